@@ -1,1 +1,3 @@
+//! SIMD kernels over slices, each beside a naive reference.
 
+pub mod program;

@@ -1,0 +1,179 @@
+//! What a backend's kernels take and give.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use burn::tensor::Tensor;
+use onnx_kiln_kernels::program::{Program, Step};
+
+use crate::Layout;
+
+/// Some float32 elements of a flat Burn tensor. Never empty.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub buffer: Tensor<1>,
+    pub layout: Layout,
+}
+
+impl View {
+    pub fn contiguous(buffer: Tensor<1>, dims: &[usize]) -> Self {
+        Self { buffer, layout: Layout::contiguous(dims) }
+    }
+
+    pub fn dims(&self) -> &[usize] {
+        &self.layout.dims
+    }
+
+    pub fn with_layout(&self, layout: Layout) -> Self {
+        Self { buffer: self.buffer.clone(), layout }
+    }
+}
+
+/// Weights in whatever form the backend that packed them likes.
+pub type Packed = Arc<dyn Any + Send + Sync>;
+
+#[derive(Clone, Debug)]
+pub enum Operand {
+    Scalar(f32),
+    /// Already broadcast to the result's dimensions: repeated axes have stride zero.
+    Tensor(View),
+}
+
+/// What happens to a product before it is stored: the bias is added, then the program runs.
+#[derive(Clone, Debug)]
+pub struct Epilogue {
+    /// Contiguous, with one value for each output column or channel.
+    pub bias: Option<View>,
+    /// `Load(0)` is the sum, and `Load(n)` is `operands[n - 1]`. Common ones are an activation, and adding a residual.
+    pub program: Program,
+    /// At most four are tensors, and they may be broadcast in any way.
+    pub operands: Vec<Operand>,
+}
+
+impl Epilogue {
+    pub const IDENTITY: Program = &[Step::Load(0)];
+    pub const NONE: Self = Self { bias: None, program: Self::IDENTITY, operands: Vec::new() };
+}
+
+/// Which elements of one axis to take, in order: `None` for all, else their indices, or `Remap::FILL`.
+#[derive(Clone, Debug)]
+pub struct Remap(pub Option<Vec<u32>>);
+
+impl Remap {
+    pub const FILL: u32 = u32::MAX;
+}
+
+/// Each output element of an axis as a weighted sum of `per_output` input elements.
+#[derive(Clone, Debug)]
+pub struct Taps {
+    pub per_output: usize,
+    pub indices: Vec<u32>,
+    pub weights: Vec<f32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Max,
+    Min,
+    Product,
+    /// The position of the first largest element, as a float. One axis only.
+    ArgMax,
+}
+
+/// Layer normalisation over the last axis, or RMS normalisation when not `centered`.
+#[derive(Clone, Debug)]
+pub struct Norm {
+    pub centered: bool,
+    pub epsilon: f32,
+    /// Both contiguous, and as long as the last axis.
+    pub scale: Option<View>,
+    pub bias: Option<View>,
+}
+
+/// `softmax(scale · query · keyᵀ + mask) · value`, on views with any strides.
+#[derive(Clone, Debug)]
+pub struct Attention {
+    /// `[batch, heads, queries, depth]`
+    pub query: View,
+    /// `[batch, key_heads, keys, depth]`. Query head `h` uses key head `h / (heads / key_heads)`.
+    pub key: View,
+    /// `[batch, key_heads, keys, value_depth]`
+    pub value: View,
+    /// Broadcast to `[batch, heads, queries, keys]`. May hold `f32::MIN` and minus infinity.
+    pub mask: Option<View>,
+    pub scale: f32,
+}
+
+/// The parts of a 2-D convolution that are known when its weights are packed. Pairs are `[height, width]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FilterSpec {
+    pub groups: usize,
+    pub strides: [usize; 2],
+    pub dilations: [usize; 2],
+}
+
+/// How a 2-D window moves over its input. Pairs are `[height, width]`; a 1-D operator has height 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub kernel: [usize; 2],
+    pub strides: [usize; 2],
+    pub dilations: [usize; 2],
+    /// Padding ahead of the input. For a transposed convolution: what is cut from the start of the output.
+    pub before: [usize; 2],
+    /// The declared padding behind. `output` decides the size: a pool's last window may reach past this.
+    pub after: [usize; 2],
+    pub output: [usize; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    Max,
+    /// Divides by the number of elements in the window that lie inside the input, or inside its declared padding.
+    Average { count_padding: bool },
+}
+
+/// How activations become 8-bit integers: `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quantization {
+    /// The scale and zero point come from the tensor's own range, as in DynamicQuantizeLinear.
+    Dynamic,
+    /// Signed activations arrive with 128 added to their zero point.
+    Static { scale: f32, zero_point: u8 },
+}
+
+/// 8-bit weights. Unsigned ones arrive with 128 taken from both values and zero points.
+#[derive(Clone, Copy, Debug)]
+pub struct QuantizedWeights<'a> {
+    /// Row-major: `[depth, columns]` for a matrix, `[outputs, inputs / groups, height, width]` for a filter.
+    pub values: &'a [i8],
+    pub dims: &'a [usize],
+    /// One for each output column or channel.
+    pub scales: &'a [f32],
+    pub zero_points: &'a [i8],
+}
+
+/// Weights of a few bits that multiply float activations: `(value - zero_point) · scale`, block by block.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockWeights<'a> {
+    pub depth: usize,
+    pub columns: usize,
+    /// 4 or 8. Values are unsigned, and the low half of a byte comes first.
+    pub bits: usize,
+    /// A power of two, at least 16. The last block of a column is padded.
+    pub block: usize,
+    /// `[columns, blocks, block · bits / 8]`
+    pub values: &'a [u8],
+    /// Both `[columns, blocks]`.
+    pub scales: &'a [f32],
+    pub zero_points: &'a [f32],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RunOptions {
+    /// `mark` will be called ahead of each operator.
+    pub profile: bool,
+    /// Set when the session asked for graph capture; equal for all runs of that session.
+    pub capture: Option<u32>,
+}

@@ -1,0 +1,214 @@
+//! The kernels that operators call. Each has a plain Burn form, which is the trait's default; the tuned backends
+//! override it. Operators have checked every shape and index by the time they get here, and pass nothing empty.
+//!
+//! Dimensions are always in ONNX's order, while a result may lie in memory in any order. A backend that convolves
+//! channels-last returns such a view, and keeps that order through `map`, `concat`, `remap` and `pool`.
+
+mod args;
+#[cfg(feature = "cpu")]
+pub mod cpu;
+#[cfg(feature = "webgpu")]
+pub mod gpu;
+pub mod plain;
+
+use burn::tensor::{Device, Tensor};
+use onnx_kiln_kernels::program::Program;
+
+pub use args::*;
+
+use crate::Result;
+
+/// Receives one float32 tensor as little-endian bytes, in pieces of any length, while its file streams in.
+pub trait Sink {
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+    fn finish(self: Box<Self>) -> Result<Tensor<1>>;
+}
+
+#[expect(async_fn_in_trait, reason = "a run stays on the thread that started it")]
+pub trait Backend: Sized {
+    fn device(&self) -> &Device;
+
+    /// Whether the device's memory is the host's, so that reading a tensor back waits for nothing.
+    fn shares_memory(&self) -> bool {
+        true
+    }
+
+    /// The bytes of GPU memory in use.
+    fn gpu_bytes(&self) -> u64 {
+        0
+    }
+
+    /// Starts a load or a run.
+    fn begin(&self, _options: RunOptions) -> Result<()> {
+        Ok(())
+    }
+
+    /// In a profiled run: another operator starts.
+    fn mark(&self) {}
+
+    /// Ends what `begin` started, also when that failed: waits for the work, and reports any fault of the device.
+    /// A backend with a clock of its own returns the milliseconds that the work after each `mark` took.
+    async fn end(&self) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
+
+    /// The session with this `RunOptions::capture` is gone.
+    fn release(&self, _session: u32) {}
+
+    fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {
+        Ok(plain::upload(self, values))
+    }
+
+    /// A place for `len` floats.
+    fn sink(&self, len: usize) -> Result<Box<dyn Sink>> {
+        plain::sink(self, len)
+    }
+
+    /// The elements in row-major order. Never stale: a fault of the device is an error.
+    async fn download(&self, x: &View) -> Result<Vec<f32>> {
+        plain::download(self, x).await
+    }
+
+    /// A row-major copy that fills its own buffer.
+    fn copy(&self, x: &View) -> Result<View> {
+        Ok(plain::copy(self, x))
+    }
+
+    fn concat(&self, parts: &[View], axis: usize) -> Result<View> {
+        plain::concat(self, parts, axis)
+    }
+
+    /// Picks elements along each axis at once: a gather, a nearest-neighbour resize, or padding with `fill`.
+    fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
+        plain::remap(self, x, axes, fill)
+    }
+
+    fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {
+        plain::resample(self, x, axis, taps)
+    }
+
+    /// Runs a program for each element of `dims`. At most six operands are tensors.
+    fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
+        plain::map(self, program, &operands, dims)
+    }
+
+    /// The result keeps the reduced axes, with one element. `axes` is ascending.
+    fn reduce(&self, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View> {
+        plain::reduce(self, x, reduction, axes)
+    }
+
+    /// Over the last axis.
+    fn softmax(&self, x: &View) -> Result<View> {
+        plain::softmax(self, x)
+    }
+
+    fn normalize(&self, x: &View, norm: &Norm) -> Result<View> {
+        plain::normalize(self, x, norm)
+    }
+
+    /// `[batch…, rows, depth] · [batch…, depth, columns]`, with the batch axes already broadcast.
+    fn matmul(&self, a: &View, b: &View) -> Result<View> {
+        plain::matmul(self, a, b)
+    }
+
+    /// Gives `[batch, heads, queries, value_depth]`. Models next want it in the memory order `[0, 2, 1, 3]`.
+    fn attention(&self, attention: &Attention) -> Result<View> {
+        plain::attention(self, attention)
+    }
+
+    /// Takes `[depth, columns]`.
+    fn pack_matrix(&self, weights: View) -> Result<Packed> {
+        plain::pack(self, &weights)
+    }
+
+    /// `[rows…, depth]` times a packed matrix.
+    fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        plain::linear(self, x, weights, epilogue)
+    }
+
+    /// Takes `[outputs, inputs / groups, height, width]`.
+    fn pack_filter(&self, weights: View, _spec: FilterSpec) -> Result<Packed> {
+        plain::pack(self, &weights)
+    }
+
+    /// Takes `[batch, channels, height, width]`.
+    fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+        plain::conv(self, x, weights, window, epilogue)
+    }
+
+    /// Takes `[inputs, outputs / groups, height, width]`.
+    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+        plain::pack_transposed_filter(self, &weights, spec)
+    }
+
+    /// Output positions that no input reaches hold the bias alone.
+    fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+        plain::conv_transpose(self, x, weights, window, epilogue)
+    }
+
+    fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
+        plain::pool(self, x, pooling, window)
+    }
+
+    fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed> {
+        Ok(plain::pack_quantized(weights))
+    }
+
+    /// Quantises `x`, sums the integer products exactly, and multiplies by both scales ahead of the epilogue.
+    fn quantized_linear(&self, x: &View, how: Quantization, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        plain::quantized_linear(self, x, how, weights, epilogue)
+    }
+
+    fn pack_quantized_filter(&self, weights: QuantizedWeights<'_>, _spec: FilterSpec) -> Result<Packed> {
+        Ok(plain::pack_quantized(weights))
+    }
+
+    /// As `quantized_linear`. Padding holds the zero point.
+    fn quantized_conv(
+        &self,
+        x: &View,
+        how: Quantization,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
+        plain::quantized_conv(self, x, how, weights, window, epilogue)
+    }
+
+    fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
+        Ok(plain::pack_blocks(weights))
+    }
+
+    fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        plain::block_linear(self, x, weights, epilogue)
+    }
+}
+
+/// The backends of this build. Calls go through a `match` rather than a vtable, so that the linker drops the kernels
+/// which a model does not use.
+#[derive(Clone)]
+pub enum Engine {
+    #[cfg(feature = "webgpu")]
+    Gpu(gpu::Gpu),
+    #[cfg(feature = "cpu")]
+    Cpu(cpu::Cpu),
+    #[cfg(feature = "ndarray")]
+    Plain(plain::Plain),
+}
+
+/// Calls a `Backend` method on an `Engine`.
+macro_rules! call {
+    ($engine:expr, $($call:tt)+) => {{
+        use $crate::backend::{Backend as _, Engine};
+        match &$engine {
+            #[cfg(feature = "webgpu")]
+            Engine::Gpu(backend) => backend.$($call)+,
+            #[cfg(feature = "cpu")]
+            Engine::Cpu(backend) => backend.$($call)+,
+            #[cfg(feature = "ndarray")]
+            Engine::Plain(backend) => backend.$($call)+,
+        }
+    }};
+}
+
+pub(crate) use call;
