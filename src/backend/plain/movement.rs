@@ -1,0 +1,70 @@
+//! Kernels that move elements without changing them, and resampling, which weighs what it moves.
+
+use burn::tensor::{Int, Tensor, TensorData};
+
+use super::{dense, into_view, upload};
+use crate::Result;
+use crate::backend::{Backend, Remap, Taps, View};
+
+fn index_tensor(backend: &impl Backend, indices: impl Iterator<Item = usize>) -> Tensor<1, Int> {
+    let indices: Vec<i32> = indices.map(|index| index as i32).collect();
+    let len = indices.len();
+    Tensor::from_data(TensorData::new(indices, [len]), backend.device())
+}
+
+/// A view's elements in row-major order.
+pub(super) fn flat(backend: &impl Backend, x: &View) -> Tensor<1> {
+    let (buffer, len) = (x.buffer.clone(), x.layout.len());
+    match x.layout.is_contiguous() {
+        true if buffer.dims() == [len] => buffer,
+        true => buffer.narrow(0, x.layout.offset, len),
+        false => buffer.select(0, index_tensor(backend, x.layout.positions())),
+    }
+}
+
+pub fn copy(backend: &impl Backend, x: &View) -> View {
+    View::contiguous(flat(backend, x), x.dims())
+}
+
+/// `[before, axis, after]`
+pub(super) fn around(backend: &impl Backend, x: &View, axis: usize) -> Tensor<3> {
+    let dims = x.dims();
+    dense(backend, x, [dims[..axis].iter().product(), dims[axis], dims[axis + 1..].iter().product()])
+}
+
+/// The inverse of `around`, for a result that differs from `like` in that axis alone.
+pub(super) fn restore(tensor: Tensor<3>, like: &View, axis: usize) -> View {
+    let mut dims = like.dims().to_vec();
+    dims[axis] = tensor.dims()[1];
+    into_view(tensor, &dims)
+}
+
+pub fn concat(backend: &impl Backend, parts: &[View], axis: usize) -> Result<View> {
+    let joined = Tensor::cat(parts.iter().map(|part| around(backend, part, axis)).collect(), 1);
+    Ok(restore(joined, &parts[0], axis))
+}
+
+pub fn remap(backend: &impl Backend, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
+    let mut x = x.clone();
+    for (axis, Remap(indices)) in axes.iter().enumerate() {
+        let Some(indices) = indices else { continue };
+        let mut source = around(backend, &x, axis);
+        let [before, size, after] = source.dims();
+        if indices.contains(&Remap::FILL) {
+            source = Tensor::cat(vec![source, Tensor::full([before, 1, after], fill, backend.device())], 1);
+        }
+        let indices = index_tensor(backend, indices.iter().map(|&index| size.min(index as usize)));
+        x = restore(source.select(1, indices), &x, axis);
+    }
+    Ok(x)
+}
+
+pub fn resample(backend: &impl Backend, x: &View, axis: usize, taps: &Taps) -> Result<View> {
+    let source = around(backend, x, axis);
+    let [before, _, after] = source.dims();
+    let outputs = taps.indices.len() / taps.per_output;
+    let picked = source.select(1, index_tensor(backend, taps.indices.iter().map(|&index| index as usize)));
+    let weighed = picked * upload(backend, taps.weights.clone()).reshape([1, taps.weights.len(), 1]);
+    let sums = weighed.reshape([before * outputs, taps.per_output, after]).sum_dim(1);
+    Ok(restore(sums.reshape([before, outputs, after]), x, axis))
+}

@@ -1,0 +1,57 @@
+//! Matrix products.
+
+use std::sync::Arc;
+
+use burn::tensor::{Tensor, activation};
+
+use super::{copy, dense, dims_of, finish, into_view, matrix};
+use crate::Result;
+use crate::backend::{Attention, Backend, Epilogue, Packed, View};
+
+pub fn pack(backend: &impl Backend, weights: &View) -> Result<Packed> {
+    Ok(Arc::new(copy(backend, weights)))
+}
+
+pub(super) fn unpack<T: 'static>(weights: &Packed) -> &T {
+    weights.downcast_ref().expect("weights are used by the backend and the kernel that they were packed for")
+}
+
+fn batched(backend: &impl Backend, x: &View) -> Tensor<3> {
+    let (batch, matrix) = x.dims().split_at(x.layout.rank() - 2);
+    dense(backend, x, [batch.iter().product(), matrix[0], matrix[1]])
+}
+
+/// `x`'s dimensions with another last one.
+fn with_columns(x: &View, columns: usize) -> Vec<usize> {
+    [&x.dims()[..x.layout.rank() - 1], &[columns]].concat()
+}
+
+pub fn matmul(backend: &impl Backend, a: &View, b: &View) -> Result<View> {
+    let product = batched(backend, a).matmul(batched(backend, b));
+    let dims = with_columns(a, product.dims()[2]);
+    Ok(into_view(product, &dims))
+}
+
+pub fn linear(backend: &impl Backend, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+    finish_rows(backend, matrix(backend, x).matmul(matrix(backend, unpack(weights))), x, epilogue)
+}
+
+/// Applies an epilogue to the sums for each row of `x`.
+pub(super) fn finish_rows(backend: &impl Backend, sums: Tensor<2>, x: &View, epilogue: &Epilogue) -> Result<View> {
+    let dims = with_columns(x, sums.dims()[1]);
+    finish(backend, into_view(sums, &dims), dims.len() - 1, epilogue)
+}
+
+pub fn attention(backend: &impl Backend, attention: &Attention) -> Result<View> {
+    let Attention { query, key, value, mask, scale } = attention;
+    let [batch, heads, queries, depth] = dims_of(query);
+    let [_, key_heads, keys, value_depth] = dims_of(value);
+    // The queries that share a key head are stacked into one matrix.
+    let (matrices, rows) = (batch * key_heads, heads / key_heads * queries);
+    let mut scores = dense(backend, query, [matrices, rows, depth]).matmul(batched(backend, key).transpose()) * *scale;
+    if let Some(mask) = mask {
+        scores = scores + dense(backend, mask, [matrices, rows, keys]);
+    }
+    let mixed = activation::softmax(scores, 2).matmul(batched(backend, value));
+    Ok(into_view(mixed, &[batch, heads, queries, value_depth]))
+}

@@ -1,0 +1,25 @@
+//! Allocation that fails with an error instead of a trap, and the limit on a tensor's size.
+
+use bytemuck::Zeroable;
+
+use crate::error::bail;
+use crate::{Error, ErrorKind, Result};
+
+/// The most elements in one tensor: 2 GiB of float32, less one element, which is all that one wasm allocation holds.
+pub const MAX_ELEMENTS: usize = (1 << 29) - 1;
+
+/// How many elements a tensor of these dimensions has, if that is within the limit.
+pub fn element_count(dims: &[usize]) -> Result<usize> {
+    // Zeros are skipped so that strides, which multiply the other dimensions, cannot overflow either.
+    match dims.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1))) {
+        Some(count) if count <= MAX_ELEMENTS => Ok(if dims.contains(&0) { 0 } else { count }),
+        _ => bail!(LimitExceeded, "a tensor of shape {dims:?} is past the limit of {MAX_ELEMENTS} elements."),
+    }
+}
+
+pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+        let mebibytes = (len as u64 * size_of::<T>() as u64) >> 20;
+        Error::new(ErrorKind::OutOfMemory, format!("There is no memory left for a tensor of {mebibytes} MiB."))
+    })
+}

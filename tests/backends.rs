@@ -1,0 +1,262 @@
+//! Holds the tuned CPU kernels to the plain Burn forms on ndarray, on seeded shapes and strides.
+#![cfg(all(feature = "cpu", feature = "ndarray"))]
+
+use fastrand::Rng;
+use onnx_kiln::Layout;
+use onnx_kiln::backend::cpu::Cpu;
+use onnx_kiln::backend::plain::Plain;
+use onnx_kiln::backend::*;
+use onnx_kiln_kernels::program::{Binary, Step, Unary};
+
+/// Draws the same random arguments for whichever backend it is given.
+struct Draw<'a, B> {
+    backend: &'a B,
+    rng: Rng,
+}
+
+impl<B: Backend> Draw<'_, B> {
+    fn size(&mut self, most: usize) -> usize {
+        self.rng.usize(1..=most)
+    }
+
+    fn dims(&mut self) -> Vec<usize> {
+        (0..self.size(4)).map(|_| self.size(9)).collect()
+    }
+
+    fn floats(&mut self, len: usize) -> Vec<f32> {
+        (0..len).map(|_| self.rng.f32() * 4.0 - 2.0).collect()
+    }
+
+    fn vector(&mut self, len: usize) -> View {
+        View::contiguous(self.backend.upload(self.floats(len)).unwrap(), &[len])
+    }
+
+    /// A view in any memory order, at times a strided or reversed part of a larger tensor.
+    fn view(&mut self, dims: &[usize]) -> View {
+        let mut order: Vec<usize> = (0..dims.len()).collect();
+        if self.rng.bool() {
+            self.rng.shuffle(&mut order);
+        }
+        let (axis, step) = (self.rng.usize(..dims.len()), [1_isize, 1, 1, 2, -1][self.rng.usize(..5)]);
+        let mut whole = dims.to_vec();
+        whole[axis] = dims[axis] * step.unsigned_abs() + self.rng.usize(..2);
+        let start = if step < 0 { dims[axis] - 1 } else { whole[axis] - dims[axis] * step.unsigned_abs() };
+        let layout = Layout::in_order(&whole, &order).slice(axis, start, dims[axis], step);
+        self.vector(whole.iter().product()).with_layout(layout)
+    }
+
+    fn broadcast(&mut self, dims: &[usize]) -> View {
+        let kept: Vec<usize> = dims.iter().map(|&size| if self.rng.bool() { size } else { 1 }).collect();
+        let view = self.view(&kept);
+        view.with_layout(view.layout.broadcast(dims).unwrap())
+    }
+
+    fn epilogue(&mut self, dims: &[usize], axis: usize) -> Epilogue {
+        let bias = self.rng.bool().then(|| self.vector(dims[axis]));
+        let operands = vec![Operand::Tensor(self.broadcast(dims))];
+        const ADD: Step = Step::Binary(Binary::Add, 0, 1);
+        match self.rng.u8(..3) {
+            0 => Epilogue { bias, ..Epilogue::NONE },
+            1 => Epilogue { bias, program: &[Step::Load(0), Step::Unary(Unary::Gelu, 0)], operands: Vec::new() },
+            _ => Epilogue { bias, program: &[Step::Load(0), Step::Load(1), ADD, Step::Unary(Unary::Relu, 2)], operands },
+        }
+    }
+
+    /// A window, and the size of an image that it fits.
+    fn window(&mut self) -> (Window, [usize; 2]) {
+        let (kernel, plain) = ([self.size(3), self.size(3)], self.rng.bool());
+        let kernel = if plain && self.rng.bool() { [3, 3] } else { kernel };
+        let [strides, dilations] = [(); 2].map(|()| if plain { [1, 1] } else { [self.size(2), self.size(2)] });
+        let [before, after] = [(); 2].map(|()| kernel.map(|size| self.rng.usize(..size)));
+        let reach = |axis: usize| (kernel[axis] - 1) * dilations[axis] + 1;
+        let input = [0, 1].map(|axis| reach(axis) + self.size(12));
+        let output = [0, 1].map(|axis| (input[axis] + before[axis] + after[axis] - reach(axis)) / strides[axis] + 1);
+        (Window { kernel, strides, dilations, before, after, output }, input)
+    }
+
+    /// The spec, and the input and output channels.
+    fn filter(&mut self, window: &Window) -> (FilterSpec, usize, usize) {
+        let (groups, inputs, outputs) = match self.rng.u8(..4) {
+            0 => (self.size(20), 1, 1),
+            1 => (self.size(3), self.size(5), self.size(5)),
+            _ => (1, self.size(40), self.size(40)),
+        };
+        (FilterSpec { groups, strides: window.strides, dilations: window.dilations }, groups * inputs, groups * outputs)
+    }
+
+    fn quantization(&mut self) -> Quantization {
+        if self.rng.bool() { Quantization::Dynamic } else { Quantization::Static { scale: 0.015625, zero_point: self.rng.u8(..) } }
+    }
+
+    fn quantized(&mut self, dims: &[usize], outputs: usize, pack: impl Fn(QuantizedWeights<'_>) -> Packed) -> Packed {
+        let [values, zero_points] = [dims.iter().product(), outputs].map(|len| (0..len).map(|_| self.rng.i8(..)).collect::<Vec<_>>());
+        pack(QuantizedWeights { values: &values, dims, scales: &self.floats(outputs), zero_points: &zero_points })
+    }
+}
+
+fn assert_close(seed: u64, tuned: (Vec<usize>, Vec<f32>), plain: (Vec<usize>, Vec<f32>)) {
+    assert_eq!(tuned.0, plain.0, "the dimensions for seed {seed}");
+    let slack = 1e-4 * plain.1.iter().filter(|x| x.is_finite()).fold(1e-2_f32, |largest, x| largest.max(x.abs()));
+    for (at, (a, b)) in tuned.1.iter().zip(&plain.1).enumerate() {
+        assert!(a == b || (a - b).abs() <= slack, "seed {seed}, element {at} of {:?}: {a}, not {b}", plain.0);
+    }
+}
+
+/// Defines a test that evaluates its body on both backends, for many seeds.
+macro_rules! agree {
+    ($($name:ident($draw:ident, $backend:ident) $body:block)+) => {$(
+        #[test]
+        fn $name() {
+            fn result($backend: &impl Backend, seed: u64) -> (Vec<usize>, Vec<f32>) {
+                let $draw = &mut Draw { backend: $backend, rng: Rng::with_seed(seed) };
+                let view: onnx_kiln::Result<View> = $body;
+                let view = view.unwrap();
+                (view.dims().to_vec(), pollster::block_on($backend.download(&view)).unwrap())
+            }
+            for seed in 0..25 {
+                assert_close(seed, result(&Cpu::new(), seed), result(&Plain::ndarray(), seed));
+            }
+        }
+    )+};
+}
+
+agree! {
+    copy(draw, backend) {
+        let dims = draw.dims();
+        backend.copy(&draw.broadcast(&dims))
+    }
+
+    concat(draw, backend) {
+        let mut dims = draw.dims();
+        let axis = draw.size(dims.len()) - 1;
+        let parts = [(); 3].map(|()| {
+            dims[axis] = draw.size(5);
+            draw.view(&dims)
+        });
+        backend.concat(&parts, axis)
+    }
+
+    remap(draw, backend) {
+        let dims = draw.dims();
+        let mut along = |size: usize| {
+            let index = |rng: &mut Rng| Some(rng.u32(..=size as u32)).filter(|&at| at < size as u32).unwrap_or(Remap::FILL);
+            Remap(draw.rng.bool().then(|| (0..draw.size(9)).map(|_| index(&mut draw.rng)).collect()))
+        };
+        let axes: Vec<Remap> = dims.iter().map(|&size| along(size)).collect();
+        backend.remap(&draw.view(&dims), &axes, 7.0)
+    }
+
+    resample(draw, backend) {
+        let (dims, per_output) = (draw.dims(), draw.size(4));
+        let (axis, len) = (draw.size(dims.len()) - 1, per_output * draw.size(9));
+        let indices = (0..len).map(|_| draw.rng.u32(..dims[axis] as u32)).collect();
+        let taps = Taps { per_output, indices, weights: draw.floats(len) };
+        backend.resample(&draw.view(&dims), axis, &taps)
+    }
+
+    map(draw, backend) {
+        use Step::{Binary as Two, Const, Load, Select, Unary as One};
+        const PROGRAM: &[Step] = &[
+            Load(0), Load(1), Load(2), Const(0.5), Two(Binary::Mul, 1, 2), One(Unary::Tanh, 0), One(Unary::Erf, 4),
+            Two(Binary::Less, 0, 3), Select(7, 5, 6), One(Unary::Sigmoid, 8), Two(Binary::PRelu, 0, 9),
+        ];
+        let dims = draw.dims();
+        let operands = [draw.view(&dims), draw.broadcast(&dims)].map(Operand::Tensor);
+        backend.map(PROGRAM, [&operands[..], &[Operand::Scalar(1.5)]].concat(), &dims)
+    }
+
+    reduce(draw, backend) {
+        use Reduction::*;
+        let (dims, reduction) = (draw.dims(), [Sum, Mean, Max, Min, Product, ArgMax][draw.rng.usize(..6)]);
+        let first = draw.size(dims.len()) - 1;
+        let more = |rng: &mut Rng| !matches!(reduction, ArgMax | Product) && rng.bool();
+        let axes: Vec<usize> = (0..dims.len()).filter(|&axis| axis == first || more(&mut draw.rng)).collect();
+        backend.reduce(&draw.view(&dims), reduction, &axes)
+    }
+
+    softmax(draw, backend) {
+        let dims = [draw.size(3), draw.size(5), draw.size(70)];
+        backend.softmax(&draw.view(&dims))
+    }
+
+    normalize(draw, backend) {
+        let dims = [draw.size(3), draw.size(5), draw.size(70)];
+        let [scale, bias] = [(); 2].map(|()| draw.rng.bool().then(|| draw.vector(dims[2])));
+        backend.normalize(&draw.view(&dims), &Norm { centered: draw.rng.bool(), epsilon: 1e-5, scale, bias })
+    }
+
+    matmul(draw, backend) {
+        let [batch, rows, depth, columns] = [3, 20, 40, 40].map(|most| draw.size(most));
+        backend.matmul(&draw.view(&[batch, rows, depth]), &draw.broadcast(&[batch, depth, columns]))
+    }
+
+    attention(draw, backend) {
+        let [batch, key_heads, shared, queries, keys, depth, value_depth] = [2, 2, 2, 20, 40, 20, 20].map(|most| draw.size(most));
+        let heads = key_heads * shared;
+        backend.attention(&Attention {
+            query: draw.view(&[batch, heads, queries, depth]),
+            key: draw.view(&[batch, key_heads, keys, depth]),
+            value: draw.view(&[batch, key_heads, keys, value_depth]),
+            mask: draw.rng.bool().then(|| draw.broadcast(&[batch, heads, queries, keys])),
+            scale: 0.3,
+        })
+    }
+
+    linear(draw, backend) {
+        let [batch, rows, depth, columns] = [2, 12, 70, 70].map(|most| draw.size(most));
+        let weights = backend.pack_matrix(draw.view(&[depth, columns])).unwrap();
+        backend.linear(&draw.view(&[batch, rows, depth]), &weights, &draw.epilogue(&[batch, rows, columns], 2))
+    }
+
+    quantized_linear(draw, backend) {
+        let [rows, depth, columns] = [12, 70, 70].map(|most| draw.size(most));
+        let weights = draw.quantized(&[depth, columns], columns, |weights| backend.pack_quantized_matrix(weights).unwrap());
+        let (x, how) = (draw.view(&[rows, depth]), draw.quantization());
+        backend.quantized_linear(&x, how, &weights, &draw.epilogue(&[rows, columns], 1))
+    }
+
+    block_linear(draw, backend) {
+        let [rows, depth, columns] = [12, 100, 40].map(|most| draw.size(most));
+        let (bits, block) = (4 * draw.size(2), 8 << draw.size(2));
+        let blocks = columns * depth.div_ceil(block);
+        let values: Vec<u8> = (0..blocks * block * bits / 8).map(|_| draw.rng.u8(..)).collect();
+        let (scales, zero_points) = (&draw.floats(blocks), &draw.floats(blocks));
+        let weights = BlockWeights { depth, columns, bits, block, values: &values, scales, zero_points };
+        let weights = backend.pack_block_matrix(weights).unwrap();
+        backend.block_linear(&draw.view(&[rows, depth]), &weights, &draw.epilogue(&[rows, columns], 1))
+    }
+
+    conv(draw, backend) {
+        let (batch, (window, [height, width])) = (draw.size(2), draw.window());
+        let (spec, inputs, outputs) = draw.filter(&window);
+        let weights = draw.view(&[outputs, inputs / spec.groups, window.kernel[0], window.kernel[1]]);
+        let epilogue = draw.epilogue(&[batch, outputs, window.output[0], window.output[1]], 1);
+        let weights = backend.pack_filter(weights, spec).unwrap();
+        backend.conv(&draw.view(&[batch, inputs, height, width]), &weights, &window, &epilogue)
+    }
+
+    quantized_conv(draw, backend) {
+        let (window, [height, width]) = draw.window();
+        let (spec, inputs, outputs) = draw.filter(&window);
+        let dims = [outputs, inputs / spec.groups, window.kernel[0], window.kernel[1]];
+        let weights = draw.quantized(&dims, outputs, |weights| backend.pack_quantized_filter(weights, spec).unwrap());
+        let epilogue = draw.epilogue(&[1, outputs, window.output[0], window.output[1]], 1);
+        backend.quantized_conv(&draw.view(&[1, inputs, height, width]), draw.quantization(), &weights, &window, &epilogue)
+    }
+
+    conv_transpose(draw, backend) {
+        let (forward, output) = draw.window();
+        let (spec, inputs, outputs) = draw.filter(&forward);
+        let weights = draw.view(&[inputs, outputs / spec.groups, forward.kernel[0], forward.kernel[1]]);
+        let weights = backend.pack_transposed_filter(weights, spec).unwrap();
+        let x = draw.view(&[1, inputs, forward.output[0], forward.output[1]]);
+        let epilogue = draw.epilogue(&[1, outputs, output[0], output[1]], 1);
+        backend.conv_transpose(&x, &weights, &Window { output, ..forward }, &epilogue)
+    }
+
+    pool(draw, backend) {
+        let (channels, (window, [height, width])) = (draw.size(20), draw.window());
+        let pooling = if draw.rng.bool() { Pooling::Max } else { Pooling::Average { count_padding: draw.rng.bool() } };
+        backend.pool(&draw.view(&[2, channels, height, width]), pooling, &window)
+    }
+}
