@@ -1,0 +1,108 @@
+//! Assembles the files of an npm package from built engines and the compiled TypeScript. Writes nothing.
+
+mod stamp;
+mod text;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use onnx_kiln_compiler::{Compiled, Outline};
+use serde::{Deserialize, Serialize};
+
+/// What `check --package` compares with. The worker never fetches it.
+const OUTLINES: &str = "outlines.json";
+const OUTLINES_VERSION: u32 = 1;
+
+/// The scripts that need to know the package's build and engines.
+const SCRIPTS_WITH_HEADER: [&str; 3] = ["worker.js", "inline.js", "index.js"];
+
+/// Everything that goes into one package.
+pub struct Contents<'a> {
+    pub name: &'a str,
+    pub version: &'a str,
+    pub build_id: &'a str,
+    /// Each model under its file's stem.
+    pub models: &'a [(String, Compiled)],
+    pub engines: &'a [BuiltEngine],
+    /// The `dist` folder that `npm run build:js` writes.
+    pub shell: &'a Path,
+}
+
+/// The output of wasm-bindgen's `no-modules` target for one engine build.
+pub struct BuiltEngine {
+    pub name: String,
+    pub glue: PathBuf,
+    pub wasm: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Outlines<Models> {
+    version: u32,
+    models: Models,
+}
+
+/// The package's files, each under a relative path with `/` between its parts.
+pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
+    let shell = contents.shell.join("package");
+    let mut files = Vec::new();
+    read_tree(&shell, "", &mut files)
+        .with_context(|| format!("cannot read {}; run `npm run build:js` in onnx-kiln's folder", shell.display()))?;
+
+    let header = text::header(contents);
+    for (path, bytes) in &mut files {
+        if SCRIPTS_WITH_HEADER.contains(&path.as_str()) {
+            bytes.splice(..0, header.bytes());
+        }
+    }
+
+    for engine in contents.engines {
+        let stamp = format!("{}/{}", contents.build_id, engine.name);
+        let unreadable = |path: &Path| format!("cannot read {}", path.display());
+        let glue = fs::read_to_string(&engine.glue).with_context(|| unreadable(&engine.glue))?;
+        let wasm = fs::read(&engine.wasm).with_context(|| unreadable(&engine.wasm))?;
+        files.push((format!("{}.js", engine.name), stamp::glue(&glue, &stamp).into_bytes()));
+        files.push((format!("{}.wasm", engine.name), stamp::wasm(wasm, &stamp)));
+    }
+
+    let models: Vec<_> = contents.models.iter().map(|(stem, model)| (stem, &model.outline)).collect();
+    let generated = [
+        ("package.json", text::manifest(contents)),
+        ("README.md", text::readme(contents)),
+        ("types/models.d.ts", text::model_types(contents)),
+        (OUTLINES, serde_json::to_string(&Outlines { version: OUTLINES_VERSION, models })?),
+    ];
+    files.retain(|(path, _)| generated.iter().all(|(replacement, _)| path != replacement));
+    files.extend(generated.map(|(path, text)| (path.to_owned(), text.into_bytes())));
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(files)
+}
+
+/// The outline of each model in a built package, under its file's stem.
+pub fn outlines(dir: &Path) -> Result<Vec<(String, Outline)>> {
+    let path = dir.join(OUTLINES);
+    let bytes = fs::read(&path)
+        .with_context(|| format!("{} is not an onnx-kiln package: cannot read its {OUTLINES}", dir.display()))?;
+    let damaged = || format!("{} is damaged; build the package again", path.display());
+    let stored: Outlines<serde_json::Value> = serde_json::from_slice(&bytes).with_context(damaged)?;
+    ensure!(
+        stored.version == OUTLINES_VERSION,
+        "{} has format version {}, but this onnx-kiln reads version {OUTLINES_VERSION}",
+        path.display(),
+        stored.version,
+    );
+    serde_json::from_value(stored.models).with_context(damaged)
+}
+
+fn read_tree(dir: &Path, prefix: &str, files: &mut Vec<(String, Vec<u8>)>) -> std::io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        if entry.file_type()?.is_dir() {
+            read_tree(&entry.path(), &format!("{path}/"), files)?;
+        } else {
+            files.push((path, fs::read(entry.path())?));
+        }
+    }
+    Ok(())
+}

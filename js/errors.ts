@@ -1,0 +1,47 @@
+import type { ErrorCode, WireError } from './protocol.js';
+
+/** What every failure of this package is. */
+export type CodedError = Error & { code: ErrorCode };
+
+export function failure(code: ErrorCode, message: string, Kind: ErrorConstructor = Error): CodedError {
+  return Object.assign(new Kind(message), { code });
+}
+
+export const typeError = (message: string): CodedError => failure('invalid-argument', message, TypeError);
+
+export const rangeError = (message: string): CodedError => failure('invalid-argument', message, RangeError);
+
+export const abortError = (): CodedError =>
+  Object.assign(failure('aborted', 'The request was cancelled.'), { name: 'AbortError' });
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export function codeOf(error: unknown): ErrorCode {
+  const code = (error as { code?: unknown } | null)?.code;
+  // Codes of the platform's own errors are numbers or upper case.
+  return typeof code === 'string' && /^[a-z-]+$/.test(code) ? (code as ErrorCode) : 'internal';
+}
+
+export function toWire(error: unknown): WireError {
+  const { name, message, stack } = error instanceof Error ? error : new Error(String(error));
+  return { name, message, stack: stack ?? '', code: codeOf(error) };
+}
+
+export function fromWire({ name, message, stack, code }: WireError): CodedError {
+  const Kind = name === 'TypeError' ? TypeError : name === 'RangeError' ? RangeError : Error;
+  const error = Object.assign(failure(code, message, Kind), { name });
+  error.stack += `\nIn the worker: ${stack}`;
+  return error;
+}
+
+/** Settles as `work` does, or rejects with the signal's reason as soon as it aborts. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+export const ignore = (): void => {};

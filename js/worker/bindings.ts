@@ -1,0 +1,51 @@
+// What an engine exports. src/bindings implements it.
+import type { DeviceTensor, LoadOptions, Metadata, ProfileEntry, Tensor } from '../protocol.js';
+
+export interface Bindings {
+  (options: { module_or_path: WebAssembly.Module; memory?: WebAssembly.Memory }): Promise<{ memory: WebAssembly.Memory }>;
+  createEngine(onPanic: (message: string, node: string | undefined) => void): Promise<Engine>;
+}
+
+/** An engine's script. Each call of its default export makes bindings for a fresh instance. */
+export interface Glue {
+  /** The build and the engine that the file belongs to. */
+  stamp: string;
+  default(queueMicrotask: (task: () => void) => void): Bindings;
+}
+
+export interface Engine {
+  load(url: string, sha256: string | undefined): Loader;
+  gpuBytes(): number;
+  /** Only in the webgpu engine. */
+  gpuDevice?(): GPUDevice;
+  free(): void;
+}
+
+export type Pause = () => Promise<void> | undefined;
+
+export interface Loader {
+  push(chunk: Uint8Array): void;
+  /** Returns the path of the next external-data file that the model needs. */
+  endFile(): string | undefined;
+  beginFile(url: string): void;
+  /** Consumes the loader. */
+  finish(options: Pick<LoadOptions, 'freeDimensionOverrides' | 'enableGraphCapture'>, pause: Pause): Promise<Model>;
+  free(): void;
+}
+
+export interface ModelRun {
+  outputs: Record<string, Tensor | DeviceTensor>;
+  inferenceMs: number;
+  readbackMs: number;
+  profile?: ProfileEntry[];
+}
+
+/** The engine's `Session`: one graph with its weights. */
+export interface Model {
+  describe(): { inputMetadata: Metadata[]; outputMetadata: Metadata[] };
+  run(
+    request: { inputs: unknown; outputs?: readonly string[]; profile?: boolean; keepOnGpu?: boolean },
+    onReading: (progress: number) => void,
+  ): Promise<ModelRun>;
+  free(): void;
+}

@@ -1,0 +1,192 @@
+// Routes requests to sessions, and sees to it that each gets exactly one reply.
+import { failure, toWire } from '../errors.js';
+import type { Port } from '../platform.js';
+import type { EngineLocations, Locate, Operation, Request, RequestId, Result, RuntimeSettings } from '../protocol.js';
+import { EngineFiles } from './engine-files.js';
+import { Engines } from './engines.js';
+import { drawTensor, readTensor } from './gpu.js';
+import { Handles } from './handles.js';
+import { type Job, Session } from './session.js';
+import { normaliseSettings } from './settings.js';
+import * as check from './validate.js';
+
+type Handlers = { [O in Operation]: (payload: unknown, job: Job) => Result<O> | Promise<Result<O>> };
+
+export interface HostOptions {
+  /** The URL of the running script. */
+  url: string;
+  /** False on a page's own thread. */
+  mayBlock: boolean;
+}
+
+const forSession = (job: Job, sessionId: string): Job => {
+  const { report } = job;
+  return Object.assign(job, { report: (status: Parameters<Job['report']>[0]) => report({ sessionId, ...status } as typeof status) });
+};
+
+function buffersOf(result: unknown): ArrayBuffer[] {
+  const { outputs = { result } } = result as { outputs?: Record<string, unknown> };
+  const views = Object.values(outputs).map((tensor) => (tensor as { data?: ArrayBufferView<ArrayBuffer> }).data);
+  return [...new Set(views.flatMap((view) => view?.buffer ?? []))];
+}
+
+export class Host {
+  readonly handles = new Handles();
+  readonly sessions = new Map<string, Session>();
+  engines: Engines | undefined;
+  readonly #jobs = new Map<RequestId, Job>();
+  readonly #canvases = new Map<string, OffscreenCanvas>();
+  readonly #disposals = new Set<Promise<void>>();
+  #settings: RuntimeSettings | undefined;
+  #locations: EngineLocations | undefined;
+  #base: string;
+
+  constructor(
+    private readonly port: Port,
+    private readonly options: HostOptions,
+  ) {
+    this.#base = options.url;
+  }
+
+  async receive(message: unknown): Promise<void> {
+    if (typeof message !== 'object' || !message) return;
+    if ((message as Locate).type === 'locate' && !('requestId' in message)) {
+      ({ engines: this.#locations, base: this.#base } = message as Locate);
+      return;
+    }
+    const { type, requestId, payload } = message as Request;
+    const job: Job = { report: (status) => this.port.post({ type: 'status', ...status, timestampMs: Date.now(), requestId }) };
+    const reply = { type: 'reply', operation: type, requestId };
+    this.#jobs.set(requestId, job);
+    try {
+      if (typeof type !== 'string' || !Object.hasOwn(this.#handlers, type)) {
+        const known = Object.keys(this.#handlers).join(', ');
+        throw failure('unknown-operation', `'${String(type)}' is not an operation. These are: ${known}.`, TypeError);
+      }
+      const result = await this.#handlers[type](payload, job);
+      this.port.post({ ...reply, ok: true, result }, buffersOf(result));
+    } catch (error) {
+      this.port.post({ ...reply, ok: false, error: toWire(error) });
+    }
+    if (this.#jobs.get(requestId) === job) this.#jobs.delete(requestId);
+  }
+
+  readonly #handlers: Handlers = {
+    'configure-runtime': (payload, job) => this.#configure(payload, job),
+
+    'load-session': (payload, job) => {
+      const request = check.fields(payload, 'payload');
+      const id = check.sessionId(request.sessionId);
+      const manifest = check.manifest(request.manifest, this.#base);
+      const options = check.loadOptions(request.options);
+      if (!this.#settings) this.#configure({}, job);
+      forSession(job, id);
+      let session = this.sessions.get(id);
+      if (!session) {
+        const forget = (gone: Session): unknown => this.sessions.get(id) === gone && this.sessions.delete(id);
+        session = new Session(id, manifest, options, { engines: this.engines!, handles: this.handles, forget }, job);
+        this.sessions.set(id, session);
+      } else if (!check.equal([session.manifest, session.options], [manifest, options])) {
+        throw failure('session-conflict', `Session '${id}' is already loaded with a different manifest or options. Dispose it first.`);
+      }
+      return session.ready(job);
+    },
+
+    'run-session': (payload, job) => {
+      const request = check.runRequest(payload);
+      const session = this.sessions.get(request.sessionId);
+      if (!session) throw failure('session-unknown', `Session '${request.sessionId}' is not loaded. Send load-session first.`);
+      return session.run(request, forSession(job, session.id));
+    },
+
+    'dispose-session': async (payload, job) => {
+      const sessionId = check.sessionId(check.fields(payload, 'payload').sessionId);
+      const session = this.sessions.get(sessionId);
+      if (session) await this.#dispose(session, job);
+      return { sessionId, disposed: !!session };
+    },
+
+    'dispose-all': async (_, job) => {
+      job.report({ stage: 'worker-disposing', message: 'Disposing all sessions.' });
+      const sessions = [...this.sessions.values()];
+      for (const session of sessions) void this.#dispose(session, job);
+      this.#canvases.clear();
+      await Promise.all(this.#disposals);
+      job.report({ stage: 'worker-disposed', message: 'All sessions are disposed.' });
+      return { disposedSessionIds: sessions.map(({ id }) => id) };
+    },
+
+    cancel: (payload) => {
+      const { requestId } = check.fields(payload, 'payload');
+      check.expect(requestId != null, 'requestId', 'the id of a request', requestId);
+      const job = this.#jobs.get(requestId as RequestId);
+      const cancel = job?.cancel;
+      if (job) job.cancel = undefined;
+      cancel?.();
+      return { cancelled: !!cancel };
+    },
+
+    'get-stats': () => {
+      const live = this.engines?.live ?? [];
+      return {
+        wasmBytes: live.reduce((sum, instance) => sum + instance.wasmBytes, 0),
+        gpuBytes: live.reduce((sum, instance) => sum + instance.gpuBytes, this.handles.gpuBytes),
+        sessions: [...this.sessions.keys()],
+      };
+    },
+
+    'read-tensor': async (payload) => {
+      const { tensor, instance } = this.handles.get(check.fields(payload, 'payload').handle);
+      return { type: tensor.type, dims: tensor.dims, data: await readTensor(instance.device!, tensor) };
+    },
+
+    'dispose-tensor': (payload) => ({ disposed: this.handles.dispose(check.fields(payload, 'payload').handle) }),
+
+    'attach-canvas': (payload) => {
+      const { canvasId, canvas } = check.fields(payload, 'payload');
+      check.expect(typeof (canvas as OffscreenCanvas | null)?.getContext === 'function', 'canvas', 'an OffscreenCanvas', canvas);
+      this.#canvases.set(check.text(canvasId, 'canvasId'), canvas as OffscreenCanvas);
+      return { canvasId: canvasId as string };
+    },
+
+    'detach-canvas': (payload) => ({
+      detached: this.#canvases.delete(check.text(check.fields(payload, 'payload').canvasId, 'canvasId')),
+    }),
+
+    'draw-tensor': async (payload) => {
+      const { handle, canvasId, range = [0, 1] } = check.fields(payload, 'payload');
+      const canvas = this.#canvases.get(canvasId as string);
+      check.expect(canvas !== undefined, 'canvasId', 'the id of an attached canvas', canvasId);
+      const { tensor, instance } = this.handles.get(handle);
+      await drawTensor(instance.device!, tensor, canvas, { range: check.numbers(range, 'range', 2) as [number, number] });
+      return { canvasId: canvasId as string };
+    },
+  };
+
+  #configure(payload: unknown, job: Job): RuntimeSettings {
+    const home = this.options.url.replace(/[^/?#]*([?#].*)?$/, '');
+    const settings = normaliseSettings(payload, this.#base, home);
+    if (this.#settings) {
+      if (check.equal(settings, this.#settings)) return this.#settings;
+      const current = JSON.stringify(this.#settings);
+      throw failure('already-configured', `The runtime is already configured, as ${current}. Start a new worker to change that.`);
+    }
+    job.report({ stage: 'runtime-configuring', message: 'Configuring the runtime.' });
+    const paths = settings.wasmPaths === home ? undefined : settings.wasmPaths;
+    this.engines = new Engines(new EngineFiles(this.#locations ?? KILN_PACKAGE.engines(), paths), settings, this.options.mayBlock);
+    job.report({ stage: 'runtime-ready', message: 'The runtime is configured.' });
+    return (this.#settings = settings);
+  }
+
+  #dispose(session: Session, job: Job): Promise<void> {
+    const { report } = forSession({ ...job }, session.id);
+    this.sessions.delete(session.id);
+    report({ stage: 'session-disposing', message: 'Disposing the session.' });
+    const disposal = session.dispose().then(() => {
+      this.#disposals.delete(disposal);
+      report({ stage: 'session-disposed', message: 'The session is disposed.' });
+    });
+    this.#disposals.add(disposal);
+    return disposal;
+  }
+}

@@ -1,0 +1,139 @@
+// One file of a model, from a URL, the cache or the caller's bytes, as a sequence of chunks.
+import { codeOf, failure, ignore, messageOf } from '../errors.js';
+import { request } from '../platform.js';
+import type { Bytes } from '../protocol.js';
+import { CacheEntry } from './model-cache.js';
+
+const SLICE_BYTES = 1 << 20;
+/** How far a download may run ahead while the engine is still being fetched and compiled. */
+const READ_AHEAD_BYTES = 64 << 20;
+const STALL_MS = 120_000;
+
+export interface FileOptions {
+  cache: boolean;
+  sha256?: string;
+  /** Set after the browser's HTTP cache may have kept a bad answer. */
+  refetch: boolean;
+  signal: AbortSignal;
+}
+
+export class ModelFile {
+  /** The file's size, where it is known. */
+  totalBytes: number | undefined;
+  loadedBytes = 0;
+  fromCache = false;
+  cacheEntry: CacheEntry | undefined;
+  readonly #chunks: Uint8Array[] = [];
+  readonly #stop = new AbortController();
+  #bufferedBytes = 0;
+  #lastHeard: number | undefined = performance.now();
+  #outcome: { error?: unknown } | undefined;
+  #wakeReader = ignore;
+  #wakeSource = ignore;
+
+  /** Starts reading at once. `name` stands for the file in messages. */
+  constructor(
+    readonly name: string,
+    source: string | Bytes,
+    options: FileOptions,
+  ) {
+    const abort = (): void => this.close(options.signal.reason);
+    options.signal.addEventListener('abort', abort, { signal: this.#stop.signal });
+    const reading = source instanceof Uint8Array ? this.#slice(source) : this.#download(source as string | Blob, options);
+    reading.then(
+      () => this.#settle({}),
+      (error: unknown) => this.#settle({ error: this.#explain(error) }),
+    );
+  }
+
+  /** The next chunk, or undefined at the end. */
+  async read(): Promise<Uint8Array | undefined> {
+    while (!this.#chunks.length && !this.#outcome) await new Promise<void>((wake) => (this.#wakeReader = wake));
+    this.#stop.signal.throwIfAborted();
+    if (this.#outcome?.error) throw this.#outcome.error;
+    const chunk = this.#chunks.shift();
+    this.#bufferedBytes -= chunk?.length ?? 0;
+    this.#wakeSource();
+    return chunk;
+  }
+
+  /** Fails the file if its host has been silent for too long. */
+  checkStall(): void {
+    if (this.#outcome || this.#lastHeard === undefined || performance.now() - this.#lastHeard < STALL_MS) return;
+    this.close(failure('network', `${this.name} sent nothing for ${STALL_MS / 1000} seconds.`));
+  }
+
+  close(reason?: unknown): void {
+    this.#stop.abort(reason);
+    this.#chunks.length = 0;
+    this.#settle({});
+    this.#wakeSource();
+  }
+
+  #settle(outcome: { error?: unknown }): void {
+    this.#outcome ??= outcome;
+    this.#wakeReader();
+  }
+
+  #add(chunk: Uint8Array): void {
+    this.#chunks.push(chunk);
+    this.#bufferedBytes += chunk.length;
+    this.loadedBytes += chunk.length;
+    // Another origin's Content-Encoding is hidden, so its length may turn out to be the compressed one.
+    if (this.loadedBytes > this.totalBytes!) this.totalBytes = undefined;
+    this.#wakeReader();
+  }
+
+  #explain(error: unknown): unknown {
+    if (codeOf(error) !== 'internal') return error;
+    const what = this.loadedBytes
+      ? `The connection dropped after ${this.loadedBytes} bytes of ${this.name}`
+      : `${this.name} could not be fetched; check the network, and CORS if it is on another origin`;
+    return failure('network', `${what} (${messageOf(error)}).`);
+  }
+
+  async #slice(bytes: Uint8Array): Promise<void> {
+    this.totalBytes = bytes.length;
+    for (let start = 0; start < bytes.length; start += SLICE_BYTES) this.#add(bytes.subarray(start, start + SLICE_BYTES));
+  }
+
+  async #open(url: string, { cache, sha256, refetch }: FileOptions): Promise<Response> {
+    const { signal } = this.#stop;
+    if (cache && url.startsWith('http')) {
+      this.cacheEntry = new CacheEntry(url, sha256);
+      const stored = await this.cacheEntry.read(signal);
+      this.fromCache = !!stored;
+      if (stored) return stored;
+    }
+    const response = await request(url, { signal, cache: refetch ? 'reload' : cache ? 'no-cache' : undefined });
+    if (!response.ok) {
+      throw failure('http-status', `${this.name} answered HTTP ${`${response.status} ${response.statusText}`.trim()}.`);
+    }
+    this.cacheEntry?.record(response);
+    return response;
+  }
+
+  async #download(source: string | Blob, options: FileOptions): Promise<void> {
+    const { body, headers } =
+      typeof source === 'string'
+        ? await this.#open(source, options)
+        : new Response(source, { headers: { 'content-length': String(source.size) } });
+    if (!headers.has('content-encoding')) this.totalBytes = Number(headers.get('content-length')) || undefined;
+    const reader = body?.getReader();
+    try {
+      while (reader && !this.#outcome) {
+        if (this.#bufferedBytes >= READ_AHEAD_BYTES) {
+          this.#lastHeard = undefined;
+          await new Promise<void>((wake) => (this.#wakeSource = wake));
+          continue;
+        }
+        this.#lastHeard = performance.now();
+        const { value } = await reader.read();
+        if (!value) return void (this.totalBytes = this.loadedBytes);
+        if (!this.#outcome) this.#add(value);
+      }
+    } finally {
+      reader?.cancel().catch(ignore);
+    }
+  }
+}

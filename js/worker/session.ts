@@ -1,0 +1,257 @@
+// One session: its load, its queue of runs, its return after the engine has died, and its disposal.
+import { abortError, codeOf, failure, ignore, typeError, unlessAborted } from '../errors.js';
+import { nextTask } from '../platform.js';
+import type { DeviceTensor, LoadOptions, LoadResult, Manifest, RunRequest, RunResult } from '../protocol.js';
+import type { ModelRun } from './bindings.js';
+import type { Engines } from './engines.js';
+import { imageToTensor } from './gpu.js';
+import type { Handles } from './handles.js';
+import { checkImage, imageToPlanes } from './image.js';
+import type { Instance } from './instance.js';
+import { Load, type Loaded, type Report } from './load.js';
+import type { Fields } from './validate.js';
+
+const MAX_QUEUED_RUNS = 10_000;
+
+/** A request that is being served. */
+export interface Job {
+  report: Report;
+  /** Set for as long as the request can be cancelled. */
+  cancel?: () => void;
+}
+
+interface QueuedRun {
+  request: RunRequest;
+  job: Job;
+  resolve(result: RunResult): void;
+  reject(error: unknown): void;
+}
+
+export interface Services {
+  engines: Engines;
+  handles: Handles;
+  /** Frees the session's id. */
+  forget(session: Session): void;
+}
+
+export class Session {
+  readonly #loading: Promise<LoadResult>;
+  readonly #abort = new AbortController();
+  /** The load requests that wait for `#loading`. */
+  readonly #waiting = new Set<Job>();
+  readonly #queue = new Set<QueuedRun>();
+  #loaded: Loaded | undefined;
+  #lastDeath: string | undefined;
+  #draining: Promise<void> | undefined;
+
+  constructor(
+    readonly id: string,
+    readonly manifest: Manifest,
+    readonly options: LoadOptions,
+    private readonly services: Services,
+    first: Job,
+  ) {
+    this.#waiting.add(first);
+    this.#loading = this.#load();
+    this.#loading.catch(() => services.forget(this));
+  }
+
+  get device(): GPUDevice | undefined {
+    return this.#loaded?.instance.device;
+  }
+
+  async #load(): Promise<LoadResult> {
+    const start = performance.now();
+    const { signature, provider, engine, fallbackReason } = await this.#place((status) => {
+      for (const job of this.#waiting) job.report(status);
+    });
+    const { inputMetadata, outputMetadata } = signature;
+    return {
+      sessionId: this.id,
+      executionProvider: provider,
+      inputNames: inputMetadata.map(({ name }) => name),
+      outputNames: outputMetadata.map(({ name }) => name),
+      inputMetadata,
+      outputMetadata,
+      loadMs: performance.now() - start,
+      engine,
+      ...(fallbackReason && { fallbackReason }),
+    };
+  }
+
+  async #place(report: Report): Promise<Loaded> {
+    const { signal } = this.#abort;
+    this.#loaded = await new Load(this.services.engines, this.manifest, this.options, signal, (status) => {
+      if (status.fallback) this.#log(2, status.message);
+      report(status);
+    }).run();
+    this.#log(1, `Loaded on ${JSON.stringify(this.#loaded.engine)}.`);
+    this.#loaded.instance.onEnd.add(this.#orphan);
+    if (signal.aborted) this.#unload();
+    signal.throwIfAborted();
+    return this.#loaded;
+  }
+
+  /** Lets go of a dead engine at once, so that an idle session does not pin its memory. */
+  readonly #orphan = (): void => {
+    this.#lastDeath = this.#loaded?.instance.death?.message;
+    this.#loaded = undefined;
+  };
+
+  #unload(): void {
+    if (!this.#loaded) return;
+    const { instance, model } = this.#loaded;
+    instance.onEnd.delete(this.#orphan);
+    this.#loaded = undefined;
+    instance.free(model);
+    instance.release();
+  }
+
+  #log(severity: number, message: string): void {
+    if (severity < (this.options.logSeverityLevel ?? 2)) return;
+    console[severity < 2 ? 'info' : 'warn'](`onnx-kiln [${this.id}]: ${message}`);
+  }
+
+  /** Waits for the load on behalf of one request. The load stops when all such requests are cancelled. */
+  async ready(job: Job): Promise<LoadResult> {
+    const own = new AbortController();
+    this.#waiting.add(job);
+    job.cancel = () => {
+      own.abort(abortError());
+      this.#waiting.delete(job);
+      if (this.#waiting.size > 0 || this.#loaded) return;
+      this.#abort.abort(abortError());
+      this.services.forget(this);
+    };
+    try {
+      const result = await unlessAborted(this.#loading, own.signal);
+      const { executionProvider } = result;
+      job.report({ stage: 'session-ready', message: 'The session is ready.', executionProvider, progress: 1 });
+      return result;
+    } finally {
+      this.#waiting.delete(job);
+    }
+  }
+
+  run(request: RunRequest, job: Job): Promise<RunResult> {
+    if (this.#queue.size >= MAX_QUEUED_RUNS) {
+      throw failure('queue-full', `Session '${this.id}' has ${MAX_QUEUED_RUNS} runs waiting. Await some before sending more.`);
+    }
+    return new Promise((resolve, reject) => {
+      const run = { request, job, resolve, reject };
+      job.cancel = () => {
+        this.#queue.delete(run);
+        reject(abortError());
+      };
+      job.report({ stage: 'inference-queued', message: 'The run is queued.', executionProvider: this.#loaded?.provider });
+      this.#queue.add(run);
+      this.#draining ??= this.#drain();
+    });
+  }
+
+  async #drain(): Promise<void> {
+    const loadError = await this.#loading.then(ignore, (error: unknown) => error);
+    for (const run of this.#queue) {
+      this.#queue.delete(run);
+      run.job.cancel = undefined;
+      if (loadError) run.reject(loadError);
+      else await this.#execute(run.request, run.job.report).then(run.resolve, run.reject);
+      // A CPU run never yields. This lets in a `cancel` or a `dispose` for the runs behind it, and
+      // costs a caller who awaits each run nothing, since it passes while the reply travels.
+      await nextTask();
+    }
+    this.#draining = undefined;
+  }
+
+  async #execute(request: RunRequest, report: Report): Promise<RunResult> {
+    const start = performance.now();
+    for (let losses = 0; ; ) {
+      const loaded = this.#loaded && !this.#loaded.instance.death ? this.#loaded : await this.#recover(report);
+      const { instance, provider: executionProvider } = loaded;
+      let entered = false;
+      try {
+        const { outputs, inferenceMs, readbackMs, profile } = await instance.enter(() => {
+          entered = true;
+          return this.#infer(loaded, request, report);
+        });
+        const timings = { inferenceMs, readbackMs, totalMs: performance.now() - start };
+        const message = `Run${request.tag ? ` '${request.tag}'` : ''} took ${timings.totalMs.toFixed(1)} ms.`;
+        this.#log(0, message);
+        report({ stage: 'inference-complete', message, executionProvider, progress: 1 });
+        return { sessionId: this.id, outputs: this.#hold(outputs, instance), timings, ...(profile && { profile }) };
+      } catch (error) {
+        // The run is repeated only if it did not cause the death: it had not begun, or the device went away.
+        const blameless = !entered || (codeOf(error) === 'gpu-lost' && losses++ === 0);
+        if (error !== instance.death || !blameless) throw error;
+      }
+    }
+  }
+
+  async #recover(report: Report): Promise<Loaded> {
+    const message = `Reloading the session on a new engine. ${this.#lastDeath ?? ''}`.trim();
+    this.#log(2, message);
+    report({ stage: 'session-recovering', message });
+    this.#unload();
+    const loaded = await this.#place(report);
+    report({ stage: 'session-ready', message: 'The session is back.', executionProvider: loaded.provider, progress: 1 });
+    return loaded;
+  }
+
+  async #infer({ instance, model, provider }: Loaded, request: RunRequest, report: Report): Promise<ModelRun> {
+    report({ stage: 'inference-running', message: 'The run has begun.', executionProvider: provider });
+    const scratch: DeviceTensor[] = [];
+    try {
+      const inputs = Object.entries(request.inputs);
+      for (const entry of inputs as [string, unknown][]) {
+        const [name, input] = entry as [string, Fields | null];
+        if (input?.handle !== undefined) entry[1] = this.#borrow(name, input.handle, instance);
+        else if (input?.image !== undefined) entry[1] = await this.#fromImage(name, input, instance, scratch);
+      }
+      return await model.run(
+        {
+          inputs: Object.fromEntries(inputs),
+          outputs: request.outputs ?? undefined,
+          profile: request.profile ?? this.options.profile ?? false,
+          keepOnGpu: provider === 'webgpu' && this.options.preferredOutputLocation === 'gpu-buffer',
+        },
+        (progress) => report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
+      );
+    } finally {
+      for (const { gpuBuffer } of scratch) gpuBuffer.destroy();
+    }
+  }
+
+  #borrow(name: string, handle: unknown, instance: Instance): DeviceTensor {
+    const held = this.services.handles.get(handle);
+    if (held.instance !== instance) throw typeError(`Input '${name}' is on the GPU, but this session runs on the CPU.`);
+    return held.tensor;
+  }
+
+  async #fromImage(name: string, input: Fields, { device }: Instance, scratch: DeviceTensor[]): Promise<unknown> {
+    const { image, ...normalisation } = checkImage(input, name);
+    try {
+      if (!device) return imageToPlanes(image, normalisation);
+      scratch.push(await imageToTensor(device, image, normalisation));
+      return scratch.at(-1);
+    } catch (error) {
+      throw codeOf(error) === 'internal' ? typeError(`Input '${name}': the image cannot be read (${String(error)}).`) : error;
+    }
+  }
+
+  #hold(outputs: ModelRun['outputs'], instance: Instance): RunResult['outputs'] {
+    const held = Object.entries(outputs).map(([name, tensor]) => [
+      name,
+      'gpuBuffer' in tensor ? this.services.handles.add({ tensor, instance, owner: this }) : tensor,
+    ]);
+    return Object.fromEntries(held);
+  }
+
+  async dispose(): Promise<void> {
+    for (const run of this.#queue) run.reject(failure('session-disposed', `Session '${this.id}' was disposed before this run began.`));
+    this.#queue.clear();
+    await this.#loading.catch(ignore);
+    await this.#draining;
+    this.services.handles.disposeOwnedBy(this);
+    this.#unload();
+  }
+}
