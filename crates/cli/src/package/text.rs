@@ -58,10 +58,8 @@ pub fn model_types(contents: &Contents) -> String {
     };
     let mut text = String::from("/** The element type of each input and output, by the model's file stem. */\n");
     text += "export interface Models {\n";
-    for (index, (stem, model)) in contents.models.iter().enumerate() {
-        // Files from different folders may share a stem, and an interface may not repeat a key.
-        let repeated = contents.models[..index].iter().any(|(earlier, _)| earlier == stem);
-        let key = if repeated { quote(&format!("{stem} ({index})")) } else { quote(stem) };
+    for (stem, model) in contents.models {
+        let key = quote(stem);
         let (inputs, outputs) = (ports(&model.signature.inputs), ports(&model.signature.outputs));
         text += &format!("  {key}: {{\n    inputs: {{{inputs} }};\n    outputs: {{{outputs} }};\n  }};\n");
     }

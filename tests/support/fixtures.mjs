@@ -1,0 +1,81 @@
+// The small models of the end-to-end tests, and the one package that holds them all.
+import path from 'node:path';
+import { buildPackage, scratch } from './build.mjs';
+import { DTYPE, Graph } from './onnx.mjs';
+import { tensor } from './tensors.mjs';
+
+function dense({ seed = 1, width = 8 } = {}) {
+  const g = new Graph({ seed });
+  const product = g.op('MatMul', [g.input('x', 'float32', ['batch', 40]), g.random([40, width])]);
+  const y = g.output(g.op('Add', [product, g.random([width])], { out: 'y' }), 'float32', ['batch', width]);
+  g.output(g.op('Relu', [y], { out: 'positive' }), 'float32', ['batch', width]);
+  return g;
+}
+
+/** A text encoder's signature, with 50 tokens and 12 positions. */
+function encoder({ typeIds, output }) {
+  const g = new Graph();
+  const [ids, mask] = ['input_ids', 'attention_mask'].map((name) => g.input(name, 'int64', ['batch', 'sequence']));
+  const ints = (...values) => tensor('int64', [values.length], values);
+  const length = g.op('Slice', [g.op('Shape', [ids]), ints(1), ints(2)]);
+  const positions = g.op('Slice', [g.random([12, 16]), ints(0), length, ints(0)]);
+  let x = g.op('Add', [g.op('Gather', [g.random([50, 16]), ids]), positions]);
+  if (typeIds) x = g.op('Add', [x, g.op('Gather', [g.random([2, 16]), g.input('token_type_ids', 'int64', ['batch', 'sequence'])])]);
+  x = g.op('LayerNormalization', [x, g.random([16]), g.random([16])]);
+  const kept = g.op('Unsqueeze', [g.op('Cast', [mask], { to: DTYPE.float32 }), ints(2)]);
+  g.output(g.op('Add', [g.op('MatMul', [x, g.random([16, 16])]), kept], { out: output }), 'float32', ['batch', 'sequence', 16]);
+  return g;
+}
+
+function dtypes() {
+  const g = new Graph();
+  const twice = (op, name, type) => g.output(g.op(op, [g.input(name, type, ['n']), name], { out: `${name}2` }), type, ['n']);
+  twice('Add', 'half', 'float16');
+  twice('Mul', 'whole', 'int32');
+  twice('Add', 'long', 'int64');
+  g.output(g.op('Cast', [g.input('byte', 'uint8', ['n'])], { to: DTYPE.float32, out: 'widened' }), 'float32', ['n']);
+  g.output(g.op('Not', [g.input('flag', 'bool', [])], { out: 'opposite' }), 'bool', []);
+  return g;
+}
+
+/** An image in, and its negative out. */
+function invert() {
+  const g = new Graph();
+  const shape = [1, 3, 'height', 'width'];
+  g.output(g.op('Sub', [tensor('float32', [], [1]), g.input('image', 'float32', shape)], { out: 'inverted' }), 'float32', shape);
+  return g;
+}
+
+/** Needs memory that grows with the square of its input. */
+function outer() {
+  const g = new Graph();
+  const column = g.input('column', 'float32', ['n', 1]);
+  const square = g.op('MatMul', [column, g.op('Transpose', [column], { perm: [1, 0] })]);
+  const twice = g.op('Concat', [square, g.op('Neg', [square]), g.op('Abs', [square])], { axis: 0 });
+  g.output(g.op('ReduceMax', [twice], { keepdims: 0, out: 'largest' }), 'float32', []);
+  return g;
+}
+
+/** Writes the models into a new folder. Returns it, and the files that the package is built from. */
+export function writeFixtures(models = scratch()) {
+  const save = (name, graph, options) => graph.save(path.join(models, `${name}.onnx`), options);
+  save('dense-tuned', dense({ seed: 2 }));
+  save('dense-external', dense({ seed: 3 }), { external: 'dense.data' });
+  save('not-compiled', dense({ width: 5 }));
+  const compiled = [
+    save('dense', dense()),
+    save('encoder', encoder({ typeIds: true, output: 'last_hidden_state' })),
+    save('encoder-untyped', encoder({ typeIds: false, output: 'token_embeddings' })),
+    save('dtypes', dtypes()),
+    save('invert', invert()),
+    save('outer', outer()),
+  ];
+  return { models, compiled };
+}
+
+/** Returns `{ pkg, models }`, two folders. $ONNX_KILN_FIXTURE_PACKAGE names a package of these models to use as it is. */
+export async function fixturePackage() {
+  const { models, compiled } = writeFixtures();
+  const pkg = process.env.ONNX_KILN_FIXTURE_PACKAGE ?? (await buildPackage(compiled, { args: ['--name', 'fixtures'] }));
+  return { pkg, models };
+}
