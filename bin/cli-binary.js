@@ -1,0 +1,64 @@
+// Compiles crates/cli and keeps a copy of the program for each checkout.
+import { createHash } from 'node:crypto';
+import * as fs from 'node:fs';
+import path from 'node:path';
+import { CACHE, ROOT, SetupError, TARGET, exclusively, run, say } from './system.js';
+
+const CRATES = ['cli', 'compiler', 'onnx', 'perf'];
+const EXE = process.platform === 'win32' ? '.exe' : '';
+const CHECKOUT = createHash('sha256').update(ROOT).digest('hex').slice(0, 16);
+
+/** @returns {string} a hash of all that the program is compiled from */
+function sourceHash() {
+  const files = CRATES.flatMap((crate) => {
+    const src = path.join('crates', crate, 'src');
+    const names = fs.readdirSync(path.join(ROOT, src), { recursive: true, encoding: 'utf8' });
+    return [path.join('crates', crate, 'Cargo.toml'), ...names.map((name) => path.join(src, name))];
+  });
+  const hash = createHash('sha256');
+  for (const file of ['Cargo.toml', 'Cargo.lock', ...files.sort()]) {
+    const full = path.join(ROOT, file);
+    if (fs.statSync(full).isFile()) hash.update(`${file}\0`).update(fs.readFileSync(full));
+  }
+  return hash.digest('hex').slice(0, 16);
+}
+
+/** @returns {Promise<string>} where cargo left the program */
+async function compile() {
+  const first = !fs.existsSync(path.join(TARGET, 'debug'));
+  say(`Compiling the onnx-kiln command${first ? '. The first time takes several minutes' : ''}.`);
+  // Cargo names a workspace's artifacts by relative path and judges them by mtime, so it would take another checkout's
+  // for ours. A profile setting is part of that name, and this one does nothing once it exceeds the number of modules.
+  const units = 1024 + parseInt(CHECKOUT.slice(0, 6), 16);
+  const ownNames = CRATES.map((crate) => `--config=profile.dev.package.onnx-kiln-${crate}.codegen-units=${units}`);
+  const manifest = path.join(ROOT, 'Cargo.toml');
+  const args = ['build', '--manifest-path', manifest, '--target-dir', TARGET, '--package', 'onnx-kiln-cli', ...ownNames];
+  if ((await run('cargo', first || process.stderr.isTTY ? args : [...args, '--quiet'])) !== 0) {
+    throw new SetupError('The command could not be compiled; cargo says why above. It needs a C compiler and linker.');
+  }
+  return path.join(TARGET, 'debug', `onnx-kiln-cli${EXE}`);
+}
+
+/**
+ * The program for this checkout's sources. Whichever Rust compiled it, it is not compiled again.
+ * @param {() => Promise<void>} useRust
+ * @returns {Promise<string>}
+ */
+export async function cliBinary(useRust) {
+  const folder = path.join(CACHE, 'cli', CHECKOUT);
+  const binary = path.join(folder, `onnx-kiln-${sourceHash()}${EXE}`);
+  if (!fs.existsSync(binary)) {
+    await useRust();
+    await exclusively('cli', async () => {
+      if (fs.existsSync(binary)) return;
+      const compiled = await compile();
+      fs.rmSync(folder, { recursive: true, force: true });
+      fs.mkdirSync(folder, { recursive: true });
+      fs.copyFileSync(compiled, `${binary}.part`);
+      fs.renameSync(`${binary}.part`, binary);
+    });
+  }
+  // The cache is trimmed by last use.
+  fs.writeFileSync(path.join(folder, 'used'), '');
+  return binary;
+}

@@ -1,0 +1,158 @@
+//! `onnx-kiln build`: models to Rust, Rust to engines, engines to a package.
+
+mod cargo;
+mod engines;
+mod output;
+mod settings;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+use onnx_kiln_compiler::Compiled;
+
+use crate::cache::{self, Cache};
+use crate::model::{CompileFlags, Model};
+use crate::package::{self, Contents};
+use crate::progress::megabytes;
+use output::Output;
+pub use settings::Settings;
+
+/// Some static hosts refuse files over 25 MiB.
+const LARGE_FILE: usize = 20 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// .onnx files, URLs, or hf:owner/repo/path.onnx
+    #[arg(required = true, value_name = "MODEL")]
+    models: Vec<String>,
+    /// The package's folder. Files that onnx-kiln did not write are never changed
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Engines, or single builds such as cpu-relaxed
+    #[arg(long, value_delimiter = ',', default_value = "webgpu,cpu,ndarray")]
+    engines: Vec<String>,
+    #[command(flatten)]
+    flags: CompileFlags,
+    /// The package's npm name [default: from the first model's file name]
+    #[arg(long, value_parser = npm_name)]
+    name: Option<String>,
+    /// The package's version
+    #[arg(long, default_value = "0.0.0", value_parser = npm_version)]
+    version: String,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let started = Instant::now();
+    let plan = Plan::new(&args.engines, &args.out)?;
+    let models = compile_all(args)?;
+    let name = args.name.clone().unwrap_or_else(|| default_name(&models[0].0));
+    let files = plan.build(&models, &name, &args.version)?;
+    for (file, bytes) in files.iter().filter(|(file, _)| file.ends_with(".wasm")) {
+        let warning = if *bytes > LARGE_FILE { "  (over 20 MiB: some static hosts refuse such files)" } else { "" };
+        eprintln!("  {:>9}  {file}{warning}", megabytes(*bytes as u64));
+    }
+    eprintln!("Wrote {name} to {} in {:.0} s.", args.out.display(), started.elapsed().as_secs_f64());
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A build whose settings and destination have been checked, so that a mistake in them costs no compile time.
+pub struct Plan {
+    settings: Settings,
+    output: Output,
+    shell: PathBuf,
+}
+
+impl Plan {
+    pub fn new(engines: &[String], out: &Path) -> Result<Self> {
+        let root = cache::root();
+        let shell = root.join("dist");
+        ensure!(shell.is_dir(), "{} is missing. Run `npm ci` in {}.", shell.display(), root.display());
+        Ok(Self { settings: Settings::read(&root)?.select(engines)?, output: Output::open(out)?, shell })
+    }
+
+    /// Writes the package, and returns the names and sizes of its files.
+    pub fn build(&self, models: &[(String, Compiled)], name: &str, version: &str) -> Result<Vec<(String, usize)>> {
+        let cache = Cache::open()?;
+        let built = engines::build(&cache, &self.settings, models)?;
+        let contents =
+            Contents { name, version, build_id: &built.id, models, engines: &built.engines, shell: &self.shell };
+        let files = package::files(&contents)?;
+        let _lock = cache.lock("package")?;
+        self.output.replace(&files)?;
+        cache.trim();
+        Ok(files.into_iter().map(|(file, bytes)| (file, bytes.len())).collect())
+    }
+}
+
+/// Compiles every model, so that one run reports all that cannot be built. Each gets a name of its own.
+fn compile_all(args: &Args) -> Result<Vec<(String, Compiled)>> {
+    let options = args.flags.options();
+    let (mut models, mut failures) = (Vec::<(String, Compiled)>::new(), Vec::new());
+    for given in &args.models {
+        let (stem, compiled) = match Model::locate(given).and_then(|model| Ok((model.stem(), model.compile(&options)?)))
+        {
+            Ok(model) => model,
+            Err(error) => {
+                failures.push(format!("{error:#}"));
+                continue;
+            }
+        };
+        let same_graph = |other: &Compiled| other.fingerprint == compiled.fingerprint;
+        if let Some((twin, _)) = models.iter().find(|(_, other)| same_graph(other)) {
+            eprintln!("{given} has the same graph as '{twin}', so they share their code.");
+        }
+        if !models.iter().any(|(name, other)| *name == stem && same_graph(other)) {
+            let mut names = std::iter::once(stem.clone()).chain((2..).map(|n| format!("{stem}-{n}")));
+            let name = names.find(|name| models.iter().all(|(taken, _)| taken != name)).expect("endless names");
+            models.push((name, compiled));
+        }
+    }
+    if !failures.is_empty() {
+        bail!(failures.join("\nerror: "));
+    }
+    Ok(models)
+}
+
+fn default_name(stem: &str) -> String {
+    let stem = stem.to_ascii_lowercase();
+    let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.chain(["onnx"]).collect::<Vec<_>>().join("-")
+}
+
+fn npm_name(name: &str) -> Result<String, String> {
+    let plain = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with(['.', '_'])
+            && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-._".contains(c))
+    };
+    let scoped = name.strip_prefix('@').and_then(|rest| rest.split_once('/'));
+    let valid = name.len() <= 214 && scoped.map_or(plain(name), |(scope, rest)| plain(scope) && plain(rest));
+    valid.then(|| name.to_owned()).ok_or_else(|| "npm takes `name` or `@scope/name`, in a-z, 0-9 and - . _".into())
+}
+
+fn npm_version(version: &str) -> Result<String, semver::Error> {
+    semver::Version::parse(version).map(|version| version.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_file_name_gives_a_name_that_npm_takes() {
+        assert_eq!(default_name("My Model_v2 (final)"), "my-model-v2-final-onnx");
+        for stem in ["", "_x", "模型", ".hidden"] {
+            assert!(npm_name(&default_name(stem)).is_ok(), "{stem}");
+        }
+    }
+
+    #[test]
+    fn names_that_npm_refuses_are_refused() {
+        assert!(npm_name("@team/search.v2").is_ok());
+        for name in ["", "Upper", "a b", "@team", "@/x", "a/b", "_private"] {
+            assert!(npm_name(name).is_err(), "{name}");
+        }
+    }
+}

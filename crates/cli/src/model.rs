@@ -1,0 +1,77 @@
+//! A model named on the command line, and the flags that say how to compile it.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use onnx_kiln_compiler::{Compiled, Options};
+
+use crate::download;
+use crate::progress::Step;
+
+#[derive(clap::Args)]
+pub struct CompileFlags {
+    /// Fix a symbolic dimension at build time; may be repeated
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dimension)]
+    dims: Vec<(String, usize)>,
+    /// Keep the graph's operators apart, to rule a fusion out as the cause of a difference
+    #[arg(long)]
+    no_fuse: bool,
+}
+
+impl CompileFlags {
+    pub fn options(&self) -> Options {
+        Options { dims: self.dims.iter().cloned().collect(), fuse: !self.no_fuse, ..Options::default() }
+    }
+}
+
+fn dimension(text: &str) -> Result<(String, usize), String> {
+    text.rsplit_once('=')
+        .and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)))
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or_else(|| "expected a name and a whole number, such as batch=1".into())
+}
+
+pub struct Model {
+    /// As the user wrote it.
+    pub given: String,
+    pub path: PathBuf,
+}
+
+impl Model {
+    /// Downloads the model if it is not a local file.
+    pub fn locate(given: &str) -> Result<Self> {
+        let path = match download::url(given)? {
+            Some(url) => download::model(&url)?,
+            None => given.into(),
+        };
+        Ok(Self { given: given.to_owned(), path })
+    }
+
+    pub fn stem(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn compile(&self, options: &Options) -> Result<Compiled> {
+        let _step = Step::start(format!("Translating {}", self.given));
+        onnx_kiln_compiler::compile(&self.path, options).map_err(|error| anyhow!(self.describe(&error)))
+    }
+
+    /// The error's message, naming the model as the user did and not by its place in the cache.
+    pub fn describe(&self, error: &onnx_kiln_compiler::Error) -> String {
+        let message = error.to_string().replace(&*self.path.to_string_lossy(), &self.given);
+        if message.contains(&self.given) { message } else { format!("{}: {message}", self.given) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dimension_is_a_name_and_a_whole_number() {
+        assert_eq!(dimension("a=b=12"), Ok(("a=b".into(), 12)));
+        for bad in ["batch", "=1", "batch=", "batch=-1", "batch=1.5"] {
+            assert!(dimension(bad).is_err(), "{bad}");
+        }
+    }
+}
