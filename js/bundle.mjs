@@ -1,17 +1,31 @@
 // Compiles the TypeScript that goes into every built package, into dist/package.
-import { rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
+const out = path.join(root, 'dist/package');
 const common = {
   absWorkingDir: root,
-  outdir: 'dist/package',
+  outdir: out,
   bundle: true,
   format: 'esm',
   target: 'es2022',
   banner: { js: 'const importUnbundled = (url) => import(/* webpackIgnore: true */ /* @vite-ignore */ url);' },
 };
 
-rmSync(`${root}/dist/package`, { recursive: true, force: true });
-await build({ ...common, entryPoints: { worker: 'js/worker/main.ts' }, minify: true });
+rmSync(out, { recursive: true, force: true });
+
+// Bundlers copy these two as they are, and minify the other two with the application.
+await build({ ...common, entryPoints: { worker: 'js/worker/main.ts', inline: 'js/worker/inline.ts' }, minify: true });
+await build({ ...common, entryPoints: ['js/index.ts'] });
+await build({ ...common, entryPoints: ['js/ort.ts'], external: ['./index.js'], banner: {} });
+
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+execFileSync(process.execPath, [tsc, '--project', path.join(root, 'js/tsconfig.types.json')], { stdio: 'inherit' });
+for (const internal of ['worker', 'platform.d.ts', 'page/connection.d.ts']) rmSync(path.join(out, 'types', internal), { recursive: true });
+writeFileSync(path.join(out, 'index.d.ts'), "export * from './types/index.js';\n");
+writeFileSync(path.join(out, 'ort.d.ts'), "export * from './types/ort.js';\nexport { default } from './types/ort.js';\n");

@@ -8,8 +8,8 @@ import { type Build, type Engines, missingEngine, WEBGPU } from './engines.js';
 import type { Instance } from './instance.js';
 import { ModelFile } from './model-file.js';
 
-/** Statuses go out at least this often, and messages are heard at least this often. */
-const HEARTBEAT_MS = 250;
+const HEARTBEAT_MS = 200;
+/** How long a load keeps the thread before it lets messages and the heartbeat in. */
 const SLICE_MS = 50;
 
 export type Report = (status: Omit<Status, 'type' | 'timestampMs' | 'requestId' | 'sessionId'>) => void;
@@ -110,6 +110,7 @@ export class Load {
       const leasing = this.engines.lease(builds, this.signal, (reason) => this.#fallBack(reason, false));
       const { manifest } = this;
       const graph = this.#open('graphUrl' in manifest ? manifest.graphUrl : manifest.graphBytes, 'The given model', manifest.sha256);
+      this.#beat();
       let instance: Instance | undefined;
       try {
         const lease = await leasing;
@@ -214,7 +215,7 @@ export class Load {
     this.report({
       stage: 'session-loading',
       message: `Loading the model (${loadedBytes} bytes read).`,
-      executionProvider: this.#provider,
+      executionProvider: files.length ? this.#provider : undefined,
       loadedBytes,
       ...(known && { totalBytes, progress: loadedBytes / totalBytes }),
     });
