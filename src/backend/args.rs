@@ -176,4 +176,6 @@ pub struct RunOptions {
     pub profile: bool,
     /// Set when the session asked for graph capture; equal for all runs of that session.
     pub capture: Option<u32>,
+    /// In a load: the model's float weights are all float16, so they may be packed as such.
+    pub half: bool,
 }

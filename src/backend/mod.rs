@@ -46,6 +46,11 @@ pub trait Backend: Sized {
     /// In a profiled run: another operator starts.
     fn mark(&self) {}
 
+    /// Burn's own kernels are about to run on this backend's tensors.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Ends what `begin` started, also when that failed: waits for the work, and reports any fault of the device.
     /// A backend with a clock of its own returns the milliseconds that the work after each `mark` took.
     async fn end(&self) -> Result<Option<Vec<f64>>> {

@@ -1,0 +1,213 @@
+//! Describes one dispatch. Sizes and strides are uniforms, so they never call for another pipeline.
+
+use std::fmt::Write as _;
+
+use burn::tensor::Tensor;
+use onnx_kiln_kernels::program::Program;
+
+use super::program;
+use crate::Layout;
+use crate::backend::{Epilogue, Operand, View};
+
+/// The most axes that a kernel walks, after neighbours that are adjacent in memory have been merged.
+pub const MAX_AXES: usize = 10;
+
+/// The text of a file in `wgsl/`.
+macro_rules! wgsl {
+    ($name:literal) => {
+        include_str!(concat!("wgsl/", $name, ".wgsl"))
+    };
+}
+
+pub(super) use wgsl;
+
+type Name = &'static str;
+
+/// All that a shader's source depends on.
+#[derive(Clone, Copy)]
+enum Part {
+    Source(&'static str),
+    Constant(Name, usize),
+    /// A member of the uniform `p`, and its type.
+    Field(Name, Name),
+    /// A member of `p` with this many `vec4i`.
+    Array(Name, usize),
+    /// A read-only array, and its element's type.
+    Input(Name, Name),
+    /// `fn NAME_at(index)`: where a layout's element lies.
+    Table(Name),
+    /// `fn NAME_of(index)`: an element of an input, or else this literal.
+    Optional(Name, Option<Name>),
+    Program(Program, program::Operands),
+}
+
+#[derive(Clone)]
+pub struct Kernel<'a> {
+    parts: Vec<Part>,
+    pub uniforms: Vec<u32>,
+    pub inputs: Vec<&'a Tensor<1>>,
+    /// False if a layout had more axes or elements than a shader can walk.
+    pub fits: bool,
+}
+
+impl<'a> Kernel<'a> {
+    /// `source` defines `run(group, thread)`, and writes to `out`, an array of `output`.
+    pub fn new(source: &'static str, output: Name) -> Self {
+        let parts = vec![Part::Field("groups", "i32"), Part::Input("out", output), Part::Source(source)];
+        Self { parts, uniforms: vec![0], inputs: Vec::new(), fits: true }
+    }
+
+    fn with(mut self, part: Part) -> Self {
+        self.parts.push(part);
+        self
+    }
+
+    fn words(mut self, part: Part, alignment: usize, words: &[u32]) -> Self {
+        self.uniforms.resize(self.uniforms.len().next_multiple_of(alignment), 0);
+        self.uniforms.extend_from_slice(words);
+        self.with(part)
+    }
+
+    pub fn source(self, source: &'static str) -> Self {
+        self.with(Part::Source(source))
+    }
+
+    /// Each value of a constant makes another pipeline, so it must not depend on the sizes of a model's inputs.
+    pub fn constant(self, name: Name, value: usize) -> Self {
+        self.with(Part::Constant(name, value))
+    }
+
+    pub fn int(self, name: Name, value: usize) -> Self {
+        self.signed(name, value as isize)
+    }
+
+    pub fn signed(self, name: Name, value: isize) -> Self {
+        self.words(Part::Field(name, "i32"), 1, &[value as u32])
+    }
+
+    pub fn float(self, name: Name, value: f32) -> Self {
+        self.words(Part::Field(name, "f32"), 1, &[value.to_bits()])
+    }
+
+    pub fn pair(self, name: Name, values: [usize; 2]) -> Self {
+        self.vector(name, &values.map(|value| value as isize))
+    }
+
+    /// Two or four integers.
+    pub fn vector(self, name: Name, values: &[isize]) -> Self {
+        let words: Vec<u32> = values.iter().map(|&value| value as u32).collect();
+        self.words(Part::Field(name, if words.len() == 2 { "vec2i" } else { "vec4i" }), words.len(), &words)
+    }
+
+    /// Three integers for each axis.
+    pub fn axes(mut self, name: Name, axes: &[[isize; 3]]) -> Self {
+        self.fits &= axes.len() <= MAX_AXES;
+        let mut words = [[0; 4]; MAX_AXES];
+        for (to, &[a, b, c]) in words.iter_mut().zip(axes) {
+            *to = [a as u32, b as u32, c as u32, 0];
+        }
+        self.words(Part::Array(name, MAX_AXES), 4, words.as_flattened())
+    }
+
+    pub fn input(mut self, name: Name, element: Name, buffer: &'a Tensor<1>) -> Self {
+        self.inputs.push(buffer);
+        self.with(Part::Input(name, element))
+    }
+
+    /// Defines `NAME_at(index)`, the position of the layout's element with that row-major index.
+    pub fn table(mut self, name: Name, layout: &Layout) -> Self {
+        let [Layout { dims, strides, offset }] = Layout::coalesce([layout]);
+        self.fits &= layout.len() <= i32::MAX as usize;
+        // The outermost axis takes what is left of the index, so a dense layout needs no division.
+        let mut axes = vec![[dims.len() as isize, offset as isize, strides.first().copied().unwrap_or(0)]];
+        axes.extend(dims.iter().zip(&strides).skip(1).rev().map(|(&size, &stride)| [size as isize, stride, 0]));
+        self.axes(name, &axes).with(Part::Table(name))
+    }
+
+    /// The input `NAME`, and `NAME_at(index)`.
+    pub fn view(self, name: Name, buffer: &'a Tensor<1>, layout: &Layout) -> Self {
+        self.input(name, "f32", buffer).table(name, layout)
+    }
+
+    /// Defines `NAME_of(position)`, which counts from the view's offset, and is `otherwise` without a view.
+    pub fn optional(self, name: Name, view: Option<&'a View>, otherwise: Name) -> Self {
+        match view {
+            Some(view) => {
+                self.input(name, "f32", &view.buffer).int(name, view.layout.offset).with(Part::Optional(name, None))
+            }
+            None => self.with(Part::Optional(name, Some(otherwise))),
+        }
+    }
+
+    /// Defines `program(index, sum)`, for a result whose axes lie in memory in `order`.
+    pub fn program(mut self, program: Program, operands: &'a [Operand], order: &[usize], takes_sum: bool) -> Self {
+        let mut kinds = program::Operands { takes_sum, tensors: 0 };
+        let mut names = program::TENSORS.into_iter();
+        let mut scalars = vec![0; operands.len().next_multiple_of(4)];
+        for (number, operand) in operands.iter().enumerate() {
+            match operand {
+                Operand::Scalar(value) => scalars[number] = value.to_bits(),
+                Operand::Tensor(view) => {
+                    kinds.tensors |= 1 << number;
+                    let name = names.next().expect("a program has at most six tensors");
+                    self = self.view(name, &view.buffer, &view.layout.permute(order));
+                }
+            }
+        }
+        if !scalars.is_empty() {
+            self = self.words(Part::Array("scalars", scalars.len() / 4), 4, &scalars);
+        }
+        self.source(wgsl!("math")).with(Part::Program(program, kinds))
+    }
+
+    /// Defines `bias_of(channel)` and `program(index, sum)`.
+    pub fn epilogue(self, epilogue: &'a Epilogue, order: &[usize]) -> Self {
+        self.optional("bias", epilogue.bias.as_ref(), "0.0").program(epilogue.program, &epilogue.operands, order, true)
+    }
+
+    /// Equal only for kernels with the same source, and far cheaper to make: all text is static, so its address will do.
+    pub fn key(&self) -> Vec<usize> {
+        let at = |text: &str| text.as_ptr() as usize;
+        let words = self.parts.iter().map(|part| match *part {
+            Part::Source(source) => [0, at(source), source.len(), 0],
+            Part::Constant(name, value) => [1, at(name), name.len(), value],
+            Part::Field(name, kind) => [2, at(name), name.len(), at(kind)],
+            Part::Array(name, len) => [3, at(name), name.len(), len],
+            Part::Input(name, element) => [4, at(name), name.len(), at(element)],
+            Part::Table(name) => [5, at(name), name.len(), 0],
+            Part::Optional(name, otherwise) => [6, at(name), name.len(), otherwise.map_or(0, at)],
+            Part::Program(steps, program::Operands { takes_sum, tensors }) => {
+                let kind = 7 + usize::from(takes_sum) + 2 * steps.len();
+                [kind, steps.as_ptr() as usize, tensors as u32 as usize, (tensors >> 32) as usize]
+            }
+        });
+        words.collect::<Vec<_>>().into_flattened()
+    }
+
+    pub fn wgsl(&self) -> String {
+        let (mut fields, mut text, mut binding) = (String::new(), String::from(wgsl!("entry")), 0);
+        for part in &self.parts {
+            let written = match *part {
+                Part::Source(source) => text.write_str(source),
+                Part::Constant(name, value) => writeln!(text, "const {name} = {value}i;"),
+                Part::Field(name, kind) => writeln!(fields, "  {name}: {kind},"),
+                Part::Array(name, len) => writeln!(fields, "  {name}: array<vec4i, {len}>,"),
+                Part::Input(name, element) => {
+                    binding += 1;
+                    let access = if binding == 1 { "read_write" } else { "read" };
+                    writeln!(text, "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;")
+                }
+                Part::Table(name) => text.write_str(&wgsl!("table").replace("NAME", name)),
+                Part::Optional(name, None) => {
+                    writeln!(text, "fn {name}_of(at: i32) -> f32 {{ return {name}[p.{name} + at]; }}")
+                }
+                Part::Optional(name, Some(value)) => {
+                    writeln!(text, "fn {name}_of(at: i32) -> f32 {{ return {value}; }}")
+                }
+                Part::Program(steps, operands) => text.write_str(&program::wgsl(steps, operands)),
+            };
+            written.expect("a String takes any text");
+        }
+        format!("struct Uniforms {{\n{fields}}}\n{text}")
+    }
+}

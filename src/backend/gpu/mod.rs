@@ -1,0 +1,253 @@
+//! The WebGPU backend: our own WGSL kernels, on the tensors and the device of Burn's wgpu backend.
+
+mod attention;
+mod conv;
+mod device;
+mod faults;
+mod kernel;
+mod memory;
+mod movement;
+mod pipelines;
+mod product;
+mod program;
+mod quantized;
+mod rows;
+mod stream;
+mod timer;
+mod transfer;
+mod weights;
+mod workspace;
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use burn::tensor::{Device, Tensor};
+use cubecl::MemoryScope;
+use onnx_kiln_kernels::program::Program;
+
+use self::device::Connection;
+use self::faults::Faults;
+use self::memory::Binding;
+use self::stream::Stream;
+use self::timer::Timer;
+use self::weights::unpack;
+use super::{
+    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Quantization,
+    QuantizedWeights, Reduction, Remap, RunOptions, Sink, Taps, View, Window,
+};
+use crate::Result;
+
+/// One device, which all clones share.
+#[derive(Clone)]
+pub struct Gpu(Rc<Shared>);
+
+struct Shared {
+    connection: Connection,
+    burn: Device,
+    faults: Faults,
+    stream: RefCell<Stream>,
+    /// The buffer that the last result was read through.
+    staging: Cell<Option<wgpu::Buffer>>,
+    /// Whether the model that is loading has float16 weights.
+    half: Cell<bool>,
+}
+
+fn buffer(device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+}
+
+fn four(dims: &[usize]) -> [usize; 4] {
+    [dims[0], dims[1], dims[2], dims[3]]
+}
+
+impl Gpu {
+    pub async fn new() -> Result<Self> {
+        let connection = Connection::open().await?;
+        Ok(Self(Rc::new(Shared {
+            burn: connection.cube.clone().into(),
+            faults: Faults::watch(&connection.device),
+            stream: RefCell::new(Stream::new(connection.clone())),
+            staging: Cell::new(None),
+            half: Cell::new(false),
+            connection,
+        })))
+    }
+
+    pub fn wgpu(&self) -> &wgpu::Device {
+        &self.0.connection.device
+    }
+
+    /// The only way to the stream, so that no work escapes the error scopes.
+    fn stream(&self) -> RefMut<'_, Stream> {
+        self.0.faults.guard();
+        self.0.stream.borrow_mut()
+    }
+
+    async fn durations(&self, timer: Timer) -> Result<Vec<f64>> {
+        let buffer = timer.resolve(self.wgpu(), self.stream().encoder());
+        let len = buffer.size() as usize / 4;
+        let words = self.read(Binding { buffer, offset: 0 }, len).await?;
+        Ok(timer.durations(&words, self.0.connection.queue.get_timestamp_period()))
+    }
+}
+
+impl Backend for Gpu {
+    fn device(&self) -> &Device {
+        &self.0.burn
+    }
+
+    fn shares_memory(&self) -> bool {
+        false
+    }
+
+    fn gpu_bytes(&self) -> u64 {
+        self.0.connection.client.memory_report(MemoryScope::Device).usage().bytes_reserved
+    }
+
+    fn begin(&self, options: RunOptions) -> Result<()> {
+        self.0.faults.alive()?;
+        self.0.half.set(options.half);
+        let mut stream = self.stream();
+        stream.begin(options.capture)?;
+        let timed = options.profile && self.wgpu().features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        stream.timer = timed.then(Timer::default);
+        Ok(())
+    }
+
+    fn mark(&self) {
+        self.0.stream.borrow_mut().mark();
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.stream().submit()
+    }
+
+    async fn end(&self) -> Result<Option<Vec<f64>>> {
+        let timer = self.0.stream.borrow_mut().timer.take();
+        let durations = match timer {
+            Some(timer) => self.durations(timer).await.map(Some),
+            None => Ok(None),
+        };
+        // Not through `stream()`: after a read there is nothing left to wait for.
+        let ended = self.0.stream.borrow_mut().end();
+        self.settle().await.and(ended).and(durations)
+    }
+
+    fn release(&self, session: u32) {
+        self.0.staging.take().inspect(wgpu::Buffer::destroy);
+        // A failure belongs to work whose own run reports it.
+        let _ = self.0.stream.borrow_mut().release(session);
+    }
+
+    fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {
+        self.send(bytemuck::cast_slice(&values))
+    }
+
+    fn sink(&self, len: usize) -> Result<Box<dyn Sink>> {
+        self.stream_in(len)
+    }
+
+    async fn download(&self, x: &View) -> Result<Vec<f32>> {
+        self.receive(x).await
+    }
+
+    fn copy(&self, x: &View) -> Result<View> {
+        self.row_major(x)
+    }
+
+    fn concat(&self, parts: &[View], axis: usize) -> Result<View> {
+        movement::concat(self, parts, axis)
+    }
+
+    fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
+        movement::remap(self, x, axes, fill)
+    }
+
+    fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {
+        movement::resample(self, x, axis, taps)
+    }
+
+    fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
+        movement::map(self, program, &operands, dims)
+    }
+
+    fn reduce(&self, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View> {
+        rows::reduce(self, x, reduction, axes)
+    }
+
+    fn softmax(&self, x: &View) -> Result<View> {
+        rows::softmax(self, x)
+    }
+
+    fn normalize(&self, x: &View, norm: &Norm) -> Result<View> {
+        rows::normalize(self, x, norm)
+    }
+
+    fn matmul(&self, a: &View, b: &View) -> Result<View> {
+        product::matmul(self, a, b)
+    }
+
+    fn attention(&self, attention: &Attention) -> Result<View> {
+        attention::attention(self, attention)
+    }
+
+    fn pack_matrix(&self, weights: View) -> Result<Packed> {
+        Ok(Arc::new(weights::pack_matrix(self, weights)?))
+    }
+
+    fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        product::linear(self, x, unpack(weights), epilogue)
+    }
+
+    fn pack_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+        Ok(Arc::new(conv::pack_filter(self, &weights, spec.groups)?))
+    }
+
+    fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+        conv::conv(self, x, unpack(weights), window, epilogue)
+    }
+
+    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+        Ok(Arc::new(conv::pack_transposed_filter(self, &weights, spec)?))
+    }
+
+    fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+        conv::conv_transpose(self, x, unpack(weights), window, epilogue)
+    }
+
+    fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
+        conv::pool(self, x, pooling, window)
+    }
+
+    fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed> {
+        Ok(Arc::new(quantized::pack_matrix(self, weights)?))
+    }
+
+    fn quantized_linear(&self, x: &View, how: Quantization, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        quantized::linear(self, x, how, unpack(weights), epilogue)
+    }
+
+    fn pack_quantized_filter(&self, weights: QuantizedWeights<'_>, spec: FilterSpec) -> Result<Packed> {
+        Ok(Arc::new(quantized::pack_filter(self, weights, spec.groups)?))
+    }
+
+    fn quantized_conv(
+        &self,
+        x: &View,
+        how: Quantization,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
+        quantized::conv(self, x, how, unpack(weights), window, epilogue)
+    }
+
+    fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
+        Ok(Arc::new(weights::pack_blocks(self, weights)?))
+    }
+
+    fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        product::linear(self, x, unpack(weights), epilogue)
+    }
+}

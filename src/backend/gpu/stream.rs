@@ -1,0 +1,167 @@
+//! Records dispatches, and submits them in order with Burn's.
+
+use burn::tensor::Tensor;
+
+use super::device::Connection;
+use super::kernel::{Kernel, MAX_AXES};
+use super::memory::Pool;
+use super::pipelines::Pipelines;
+use super::timer::Timer;
+use super::workspace::Workspace;
+use crate::error::ensure;
+use crate::{Error, ErrorKind, Result};
+
+/// The GPU starts on these while the next are recorded.
+const DISPATCHES_PER_SUBMISSION: usize = 24;
+/// How many runs may go by without a buffer or bind group before it is given up.
+const PATIENCE: u32 = 4;
+/// Weights that packing has replaced are destroyed once they amount to this.
+const REPLACED_BYTES: u64 = 64 << 20;
+/// Every device allows 65,535.
+const GRID_SIDE: usize = 1 << 15;
+
+pub struct Stream {
+    connection: Connection,
+    pipelines: Pipelines,
+    weights: Pool,
+    /// The shared one, then those of sessions with graph capture.
+    workspaces: Vec<(Option<u32>, Workspace)>,
+    current: usize,
+    pass: Option<wgpu::ComputePass<'static>>,
+    encoder: Option<wgpu::CommandEncoder>,
+    recorded: usize,
+    pub timer: Option<Timer>,
+}
+
+impl Stream {
+    pub fn new(connection: Connection) -> Self {
+        Self {
+            workspaces: vec![(None, Workspace::new(&connection.device))],
+            connection,
+            pipelines: Pipelines::default(),
+            weights: Pool::default(),
+            current: 0,
+            pass: None,
+            encoder: None,
+            recorded: 0,
+            timer: None,
+        }
+    }
+
+    pub fn begin(&mut self, capture: Option<u32>) -> Result<()> {
+        self.submit()?;
+        self.current = self.workspaces.iter().position(|(owner, _)| *owner == capture).unwrap_or_else(|| {
+            self.workspaces.push((capture, Workspace::new(&self.connection.device)));
+            self.workspaces.len() - 1
+        });
+        self.workspaces[self.current].1.rewind();
+        Ok(())
+    }
+
+    pub fn end(&mut self) -> Result<()> {
+        self.submit()?;
+        self.weights.sweep(&self.connection, 0);
+        self.workspaces[self.current].1.sweep(&self.connection, PATIENCE);
+        Ok(())
+    }
+
+    /// Gives back all that no tensor holds, apart from other sessions' captures.
+    pub fn release(&mut self, session: u32) -> Result<()> {
+        self.submit()?;
+        if let Some(found) = self.workspaces.iter().position(|(owner, _)| *owner == Some(session)) {
+            self.weights.take_over(self.workspaces.remove(found).1.pool);
+            self.current = if self.current == found { 0 } else { self.current - usize::from(self.current > found) };
+        }
+        self.weights.sweep(&self.connection, 0);
+        self.workspaces[0].1.sweep(&self.connection, 0);
+        // Burn's own kernels leave buffers in its pools.
+        self.connection.client.memory_cleanup().map_err(failed)
+    }
+
+    /// After a fault, any pipeline, bind group or spare buffer may be invalid.
+    pub fn forget(&mut self) {
+        self.pipelines = Pipelines::default();
+        for (_, workspace) in &mut self.workspaces {
+            let old = std::mem::replace(workspace, Workspace::new(&self.connection.device));
+            self.weights.take_over(old.pool);
+        }
+    }
+
+    /// For a value that lives about as long as a run.
+    pub fn scratch(&mut self, len: usize) -> Result<Tensor<1>> {
+        self.workspaces[self.current].1.pool.reuse(&self.connection, len)
+    }
+
+    /// For weights.
+    pub fn zeros(&mut self, len: usize) -> Result<Tensor<1>> {
+        if self.weights.free_bytes() > REPLACED_BYTES {
+            self.submit()?;
+            self.weights.sweep(&self.connection, 0);
+        }
+        self.weights.fresh(&self.connection, len)
+    }
+
+    /// Makes the kernel's pipeline, ahead of its first use.
+    pub fn prepare(&mut self, kernel: &Kernel) {
+        self.pipelines.get(&self.connection.device, kernel);
+    }
+
+    pub fn dispatch(&mut self, mut kernel: Kernel, output: &Tensor<1>, groups: usize) -> Result<()> {
+        ensure!(
+            kernel.fits,
+            LimitExceeded,
+            "the GPU walks at most {MAX_AXES} separate axes and 2^31 elements of a tensor. Use the CPU for this model."
+        );
+        let tensors = [output].into_iter().chain(kernel.inputs.iter().copied());
+        let bindings = tensors.map(|tensor| self.connection.binding(tensor)).collect::<Result<_>>()?;
+        if self.workspaces[self.current].1.is_full() {
+            self.submit()?;
+            self.workspaces[self.current].1.rewind();
+        }
+        let device = &self.connection.device;
+        let pipeline = self.pipelines.get(device, &kernel);
+        let workspace = &mut self.workspaces[self.current].1;
+        kernel.uniforms[0] = groups as u32;
+        let offset = workspace.push_uniforms(&kernel.uniforms);
+
+        let pass = self.pass.get_or_insert_with(|| {
+            let encoder = self.encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()));
+            let timestamp_writes = self.timer.as_mut().and_then(|timer| timer.next_pass(device));
+            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }).forget_lifetime()
+        });
+        pass.set_pipeline(&pipeline.pipeline);
+        pass.set_bind_group(0, workspace.bind_group(device, &pipeline.layout, bindings), &[offset]);
+        let rows = groups.div_ceil(GRID_SIDE);
+        pass.dispatch_workgroups(groups.div_ceil(rows) as u32, rows as u32, 1);
+        self.recorded += 1;
+        if self.recorded >= DISPATCHES_PER_SUBMISSION { self.submit() } else { Ok(()) }
+    }
+
+    pub fn mark(&mut self) {
+        if let Some(timer) = &mut self.timer {
+            self.pass = None;
+            timer.mark();
+        }
+    }
+
+    /// For commands other than dispatches.
+    pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.pass = None;
+        self.encoder.get_or_insert_with(|| self.connection.device.create_command_encoder(&Default::default()))
+    }
+
+    /// Whatever Burn has recorded is older than all that is recorded here: `Backend::flush` sees to that.
+    pub fn submit(&mut self) -> Result<()> {
+        let flushed = self.connection.client.flush();
+        (self.pass, self.recorded) = (None, 0);
+        if let Some(encoder) = self.encoder.take() {
+            self.workspaces[self.current].1.write_uniforms(&self.connection.queue);
+            self.connection.queue.submit([encoder.finish()]);
+        }
+        flushed.map_err(failed)
+    }
+}
+
+pub fn failed(error: cubecl::server::ServerError) -> Error {
+    Error::new(ErrorKind::GpuError, format!("One of Burn's GPU kernels failed: {error}"))
+}

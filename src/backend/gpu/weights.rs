@@ -1,0 +1,122 @@
+//! Packed weights. A matrix is rows of 32-bit words, with its columns padded to fours, so that neighbouring threads read
+//! neighbouring vectors. A word holds one float of a column, or two halves, four bytes or eight nibbles of it.
+
+use burn::tensor::Tensor;
+
+use super::Gpu;
+use super::kernel::{Kernel, wgsl};
+use super::product::Extent;
+use crate::backend::{BlockWeights, Packed, View};
+use crate::{Layout, Result};
+
+pub enum Format {
+    Floats,
+    Halves,
+    Bytes { asymmetric: bool },
+    Blocks { bits: usize, block: usize, words: usize },
+}
+
+/// One matrix for each group of a convolution, or just one.
+pub struct Matrix {
+    pub buffer: Tensor<1>,
+    pub format: Format,
+    pub shape: Shape,
+    pub columns: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub groups: usize,
+    /// A multiple of four: floats, or words of four bytes.
+    pub depth: usize,
+    /// The padded columns.
+    pub width: usize,
+}
+
+impl Shape {
+    /// Each of `taps` runs of `inputs` words is padded on its own.
+    pub fn new(groups: usize, taps: usize, inputs: usize, columns: usize) -> Self {
+        Self { groups, depth: taps * inputs.next_multiple_of(4), width: columns.next_multiple_of(4) }
+    }
+
+    pub fn len(self) -> usize {
+        self.groups * self.depth * self.width
+    }
+}
+
+/// The rows that follow each group of 8-bit weights: see `wgsl/integers.wgsl`.
+pub const BYTE_ROWS: usize = 3;
+
+pub fn unpack<T: 'static>(packed: &Packed) -> &T {
+    packed.downcast_ref().expect("weights go to the kernel that packed them")
+}
+
+impl Matrix {
+    /// Makes this the right operand of a product.
+    pub fn bind<'a>(&'a self, kernel: Kernel<'a>) -> Kernel<'a> {
+        let depth = self.shape.depth;
+        let (kernel, rows) = match self.format {
+            Format::Floats => (kernel.source(wgsl!("floats")).source(wgsl!("right_words")), depth),
+            Format::Halves => (kernel.source(wgsl!("floats")).source(wgsl!("right_halves")), depth / 2),
+            Format::Bytes { asymmetric } => {
+                let kernel = kernel.source(wgsl!("integers")).source(wgsl!("right_words"));
+                (kernel.constant("ASYMMETRIC", asymmetric.into()), depth + BYTE_ROWS)
+            }
+            Format::Blocks { bits, block, words } => {
+                let kernel = kernel.source(wgsl!("floats")).source(wgsl!("right_blocks"));
+                (kernel.constant("BITS", bits).constant("BLOCK", block).int("words", words), 0)
+            }
+        };
+        kernel
+            .source("fn right_of(group: i32) -> i32 { return group * p.group_step; }\n")
+            .input("weights", "vec4u", &self.buffer)
+            .int("group_step", rows * self.shape.width / 4)
+    }
+
+    pub fn extent(&self, rows: usize) -> Extent {
+        let Shape { groups, depth, .. } = self.shape;
+        Extent { batches: groups, rows, columns: self.columns, quads: depth / 4, fixed_columns: true }
+    }
+
+    /// Takes padded floats, and halves them for a float16 model.
+    pub fn of_floats(gpu: &Gpu, floats: Tensor<1>, shape: Shape, columns: usize) -> Result<Self> {
+        if !gpu.0.half.get() {
+            return Ok(Self { buffer: floats, format: Format::Floats, shape, columns });
+        }
+        let buffer = gpu.stream().zeros(shape.len() / 2)?;
+        let kernel = Kernel::new(wgsl!("halve"), "u32").input("x", "f32", &floats).int("columns", shape.width);
+        gpu.each(kernel, &buffer, shape.len() / 2)?;
+        Ok(Self { buffer, format: Format::Halves, shape, columns })
+    }
+}
+
+pub fn pack_matrix(gpu: &Gpu, weights: View) -> Result<Matrix> {
+    let (depth, columns) = (weights.dims()[0], weights.dims()[1]);
+    let shape = Shape::new(1, 1, depth, columns);
+    if weights.layout == Layout::contiguous(&[shape.depth, shape.width]) {
+        return Matrix::of_floats(gpu, weights.buffer, shape, columns);
+    }
+    let floats = gpu.stream().zeros(shape.len())?;
+    let layout = Layout { dims: vec![depth, columns], strides: vec![shape.width as isize, 1], offset: 0 };
+    gpu.copy_into(&weights, &floats, &layout)?;
+    Matrix::of_floats(gpu, floats, shape, columns)
+}
+
+pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {
+    let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
+    let shape = Shape::new(1, 1, depth, columns);
+    let blocks = depth.div_ceil(block);
+    let words = blocks * block * bits / 32;
+    let mut packed = crate::memory::zeroed::<u32>((words + 2 * blocks) * shape.width)?;
+    for (column, values) in values.chunks_exact(words * 4).enumerate() {
+        for (row, word) in values.chunks_exact(4).enumerate() {
+            packed[row * shape.width + column] = bytemuck::pod_read_unaligned(word);
+        }
+        for block in 0..blocks {
+            let at = (words + 2 * block) * shape.width + column;
+            packed[at] = scales[column * blocks + block].to_bits();
+            packed[at + shape.width] = zero_points[column * blocks + block].to_bits();
+        }
+    }
+    Ok(Matrix { buffer: gpu.send_weights(&packed)?, format: Format::Blocks { bits, block, words }, shape, columns })
+}

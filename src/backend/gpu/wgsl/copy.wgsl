@@ -1,0 +1,1 @@
+fn element(index: i32) { out[to_at(index)] = x[x_at(index)]; }
