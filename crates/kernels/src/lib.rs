@@ -1,3 +1,32 @@
-//! SIMD kernels over slices, each beside a naive reference.
+//! SIMD kernels over slices. The naive reference of each is beside its test, under `tests/`.
+//!
+//! Every public function is safe: it panics if its arguments do not fit each other, and returns `OutOfMemory` if its
+//! result cannot be allocated. Tensors are never empty, and images are channels-last.
 
+mod attention;
+mod buffer;
+pub mod conv;
+mod elementwise;
+pub mod gemm;
+mod math;
+mod movement;
+pub mod parallel;
+mod pool;
 pub mod program;
+mod quantize;
+mod reduce;
+mod rows;
+mod simd;
+mod strided;
+mod window;
+
+pub use attention::Attention;
+pub use buffer::{Filling, Floats, OutOfMemory, Result};
+pub use elementwise::{Epilogue, Operand, map};
+pub use movement::{FILL, concat, remap, resample};
+pub use pool::{Pooling, pool};
+pub use quantize::Quantization;
+pub use reduce::{Reduction, arg_max, reduce};
+pub use rows::{Norm, softmax};
+pub use strided::Strided;
+pub use window::{Image, Window};

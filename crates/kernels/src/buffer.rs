@@ -1,0 +1,104 @@
+//! Memory for results: aligned for vectors, and never zeroed only to be overwritten.
+
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ops::Deref;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+pub type Result<T> = core::result::Result<T, OutOfMemory>;
+
+/// The product of the sizes. One that overflows could never be allocated.
+pub(crate) fn count(sizes: &[usize]) -> Result<usize> {
+    sizes.iter().try_fold(1_usize, |product, &size| product.checked_mul(size)).ok_or(OutOfMemory)
+}
+
+pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map_err(|_| OutOfMemory)?;
+    values.resize(len, value);
+    Ok(values)
+}
+
+/// Floats that start on a 16-byte boundary.
+pub struct Floats {
+    vectors: Vec<MaybeUninit<u128>>,
+    len: usize,
+}
+
+/// Where a kernel writes. Its tasks share it, and each writes a part that no other touches.
+#[derive(Clone, Copy)]
+pub(crate) struct Out(pub *mut f32);
+
+// SAFETY: it is only an address; each write through it is justified where it happens.
+unsafe impl Sync for Out {}
+
+impl Out {
+    #[inline(always)]
+    pub fn at(self, index: usize) -> *mut f32 {
+        self.0.wrapping_add(index)
+    }
+}
+
+impl Floats {
+    /// Room for the product of `dims`, and the address to fill it through.
+    ///
+    /// # Safety
+    /// Every element must be written before it is read, and all of them before the buffer is used as a slice.
+    pub(crate) unsafe fn uninit(dims: &[usize]) -> Result<(Self, Out)> {
+        let len = count(dims)?;
+        let mut vectors: Vec<MaybeUninit<u128>> = Vec::new();
+        vectors.try_reserve_exact(len.div_ceil(4)).map_err(|_| OutOfMemory)?;
+        // SAFETY: the capacity was just reserved, and the elements need no value.
+        unsafe { vectors.set_len(len.div_ceil(4)) };
+        if let Some(padded) = vectors.last_mut() {
+            padded.write(0);
+        }
+        let out = Out(vectors.as_mut_ptr().cast());
+        Ok((Self { vectors, len }, out))
+    }
+
+    /// The same memory, with zeros up to the end of the last vector.
+    pub fn into_vectors(self) -> Vec<u128> {
+        let mut vectors = ManuallyDrop::new(self.vectors);
+        // SAFETY: `uninit` wrote the padding and its caller the rest, and both element types have the same layout.
+        unsafe { Vec::from_raw_parts(vectors.as_mut_ptr().cast(), vectors.len(), vectors.capacity()) }
+    }
+}
+
+impl Deref for Floats {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        // SAFETY: the vectors hold at least `len` floats, which the caller of `uninit` has written.
+        unsafe { core::slice::from_raw_parts(self.vectors.as_ptr().cast(), self.len) }
+    }
+}
+
+/// Floats that arrive as little-endian bytes, in pieces of any length.
+pub struct Filling {
+    floats: Floats,
+    written: usize,
+}
+
+const _: () = assert!(cfg!(target_endian = "little"), "weights are copied as they lie in the file");
+
+impl Filling {
+    pub fn new(len: usize) -> Result<Self> {
+        // SAFETY: `finish` hands the buffer out only once it is full.
+        Ok(Self { floats: unsafe { Floats::uninit(&[len])?.0 }, written: 0 })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.floats.len * 4 - self.written, "more bytes than the tensor holds");
+        let start = self.floats.vectors.as_mut_ptr().cast::<u8>();
+        // SAFETY: the bytes fit, as just checked.
+        unsafe { start.add(self.written).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        self.written += bytes.len();
+    }
+
+    pub fn finish(self) -> Floats {
+        assert!(self.written == self.floats.len * 4, "fewer bytes than the tensor holds");
+        self.floats
+    }
+}

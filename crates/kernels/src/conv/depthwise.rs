@@ -1,0 +1,92 @@
+//! Convolutions in which each channel has a filter of its own.
+
+use crate::elementwise::Finish;
+use crate::gemm::patches::Patches;
+use crate::gemm::{COLUMNS, ROWS, load_pair, store_pair};
+use crate::parallel::{self, part};
+use crate::simd::F32x4;
+use crate::{Epilogue, Floats, Image, Result, Window};
+
+pub const LEAST_CHANNELS: usize = COLUMNS;
+
+/// Results in one task, which are still in the first-level cache for its epilogue.
+const TASK_VALUES: usize = 4096;
+
+pub struct Depthwise {
+    /// `[taps, channels]`
+    weights: Floats,
+    channels: usize,
+}
+
+impl Depthwise {
+    pub fn new(weights: Floats, channels: usize) -> Self {
+        assert!(channels >= LEAST_CHANNELS);
+        Self { weights, channels }
+    }
+
+    /// `scales` multiply the sums, ahead of the bias.
+    pub fn conv(&self, x: Image, window: &Window, scales: Option<&[f32]>, epilogue: &Epilogue) -> Result<Floats> {
+        let channels = self.channels;
+        let patches = Patches::new(x, window, channels)?;
+        let fits = x.channels == channels && patches.taps * channels == self.weights.len();
+        assert!(fits && scales.is_none_or(|scales| scales.len() == channels));
+        // SAFETY: the tasks cover the result's rows once, and all that `tile` reads has `channels` floats.
+        unsafe {
+            let (result, out) = Floats::uninit(&[patches.rows, channels])?;
+            let finish = Finish::new(epilogue, patches.rows, channels);
+            let step = (TASK_VALUES / channels).max(1).next_multiple_of(ROWS);
+            let threads = parallel::threads_for((patches.rows * channels).saturating_mul(2 * patches.taps));
+            parallel::for_each(patches.rows.div_ceil(step), threads, &|task| {
+                let rows = part(task, step, patches.rows);
+                let table = patches.table(rows.clone())?;
+                for (first, taps) in rows.clone().step_by(ROWS).zip(table.chunks_exact(patches.taps)) {
+                    self.tile(taps, [scales, finish.bias], out.at(first * channels), rows.end - first);
+                }
+                finish.apply(out, rows, 0..channels);
+                Ok(())
+            })?;
+            Ok(result)
+        }
+    }
+
+    /// All channels of up to `ROWS` pixels.
+    ///
+    /// # Safety
+    /// There must be an entry for each tap. Its pointers, the scales, the bias and each of the `rows` pixels at `out`
+    /// must have `channels` floats.
+    #[inline(never)]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+    unsafe fn tile(
+        &self,
+        taps: &[[*const f32; ROWS]],
+        [scales, bias]: [Option<&[f32]>; 2],
+        out: *mut f32,
+        rows: usize,
+    ) {
+        let channels = self.channels;
+        // The last channels overlap the ones before them.
+        for first in (0..channels).step_by(COLUMNS).map(|first| first.min(channels - COLUMNS)) {
+            // SAFETY: `COLUMNS` channels from `first` on exist.
+            unsafe {
+                let (mut sums, mut weights) = ([[F32x4::zero(); 2]; ROWS], self.weights.as_ptr().add(first));
+                for pixels in taps {
+                    let [left, right] = load_pair(weights);
+                    weights = weights.wrapping_add(channels);
+                    for (sum, pixel) in sums.iter_mut().zip(pixels) {
+                        let values = load_pair(pixel.add(first));
+                        *sum = [values[0].mul_add(left, sum[0]), values[1].mul_add(right, sum[1])];
+                    }
+                }
+                if let Some([left, right]) = scales.map(|scales| load_pair(scales.as_ptr().add(first))) {
+                    sums = sums.map(|sum| [sum[0] * left, sum[1] * right]);
+                }
+                if let Some([left, right]) = bias.map(|bias| load_pair(bias.as_ptr().add(first))) {
+                    sums = sums.map(|sum| [sum[0] + left, sum[1] + right]);
+                }
+                for (row, sum) in sums.into_iter().enumerate().filter(|(row, _)| *row < rows) {
+                    store_pair(sum, out.add(row * channels + first), COLUMNS);
+                }
+            }
+        }
+    }
+}

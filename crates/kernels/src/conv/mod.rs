@@ -1,0 +1,163 @@
+//! Convolutions of channels-last images. Each gives `[batch, height, width, outputs]`.
+
+mod depthwise;
+mod transposed;
+mod winograd;
+
+pub use transposed::TransposedFilter;
+
+use crate::gemm::patches::{Patches, reach, stays_inside};
+use crate::gemm::{Matrix, Panels, QuantizedMatrix, QuantizedWeights, product};
+use crate::quantize::Grid;
+use crate::{Epilogue, FILL, Floats, Image, Quantization, Result, Strided, Window, remap};
+use depthwise::Depthwise;
+use winograd::Winograd;
+
+/// With fewer channels, padding a copy of the image is cheaper than visiting each tap apart.
+const FEW_CHANNELS: usize = 16;
+
+/// What a filter was packed for.
+#[derive(Clone, Copy)]
+struct Shape {
+    groups: usize,
+    /// Both over all groups.
+    inputs: usize,
+    outputs: usize,
+    kernel: [usize; 2],
+}
+
+impl Shape {
+    /// From `[outputs, inputs / groups, height, width]`.
+    fn new([outputs, inputs, height, width]: [usize; 4], groups: usize) -> Self {
+        assert!(outputs.is_multiple_of(groups), "the groups do not divide the filters");
+        Self { groups, inputs: inputs * groups, outputs, kernel: [height, width] }
+    }
+
+    fn check(&self, x: &Image, window: &Window) {
+        let fits = x.channels == self.inputs && window.kernel == self.kernel && !window.output.contains(&0);
+        assert!(fits, "the filter does not fit the image and the window");
+    }
+
+    fn is_depthwise(&self) -> bool {
+        self.groups == self.inputs && self.groups == self.outputs && self.groups >= depthwise::LEAST_CHANNELS
+    }
+
+    /// # Safety
+    /// The weights must have this shape's groups and outputs, and for each tap a group's share of the image's channels.
+    unsafe fn convolve(&self, x: Image, weights: &dyn Panels, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
+        let narrow = self.groups == 1 && x.channels < FEW_CHANNELS && window.kernel[1] > 1 && window.dilations[1] == 1;
+        let (padded, mut x, mut window) = (narrow && !stays_inside(&x, window), x, *window);
+        let copy;
+        if padded && reach(&window) < 2 * x.size[1] + window.kernel[1] {
+            let inside = |at: usize| at.checked_sub(window.before[1]).filter(|&at| at < x.size[1]);
+            let columns: Vec<u32> = (0..reach(&window)).map(|at| inside(at).map_or(FILL, |at| at as u32)).collect();
+            let lines = Strided::dense(x.data, &[x.batch * x.size[0], x.size[1], x.channels]);
+            copy = remap(&lines, &[None, Some(&columns), None], 0.0)?;
+            (x, window.before[1]) = (Image::new(&copy, [x.batch, x.size[0], columns.len(), x.channels]), 0);
+        }
+        let patches = Patches::new(x, &window, self.groups)?;
+        // SAFETY: the caller's promise.
+        unsafe { product(&patches, weights, [self.groups, self.outputs / self.groups], epilogue) }
+    }
+}
+
+enum Method {
+    Direct(Matrix),
+    Depthwise(Depthwise),
+    Winograd(Winograd),
+}
+
+pub struct Filter {
+    shape: Shape,
+    method: Method,
+}
+
+impl Filter {
+    /// Takes `[outputs, inputs / groups, height, width]`. `unit_steps` promises strides and dilations of one.
+    pub fn pack(weights: &Strided, groups: usize, unit_steps: bool) -> Result<Self> {
+        let shape = Shape::new(weights.shape().0, groups);
+        if shape.is_depthwise() {
+            let taps = weights.permute(&[2, 3, 1, 0]).copy()?;
+            return Ok(Self { shape, method: Method::Depthwise(Depthwise::new(taps, groups)) });
+        }
+        let (by_tap, mut spare) = (weights.permute(&[0, 2, 3, 1]), None);
+        let dims = [groups, shape.outputs / groups, weights.len() / shape.outputs];
+        let matrix =
+            Matrix::pack_groups(&Strided::dense(by_tap.slice_or_copy(&mut spare)?, &dims).permute(&[0, 2, 1]))?;
+        drop(spare);
+        let method =
+            if unit_steps && groups == 1 && shape.kernel == [3, 3] && winograd::pays(shape.inputs, shape.outputs) {
+                Method::Winograd(Winograd::new(&matrix)?)
+            } else {
+                Method::Direct(matrix)
+            };
+        Ok(Self { shape, method })
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.shape.outputs
+    }
+
+    pub fn conv(&self, x: Image, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
+        self.shape.check(&x, window);
+        match &self.method {
+            // SAFETY: the matrix was packed for this shape, which fits the image.
+            Method::Direct(matrix) => unsafe { self.shape.convolve(x, matrix, window, epilogue) },
+            Method::Depthwise(filter) => filter.conv(x, window, None, epilogue),
+            Method::Winograd(filter) => filter.conv(x, window, epilogue),
+        }
+    }
+}
+
+enum QuantizedMethod {
+    Direct(QuantizedMatrix),
+    /// Whole numbers as floats, `[taps, channels]`, and a scale for each channel. Such a filter is tiny.
+    Depthwise(Depthwise, Vec<f32>),
+}
+
+pub struct QuantizedFilter {
+    shape: Shape,
+    method: QuantizedMethod,
+}
+
+impl QuantizedFilter {
+    /// `dims` is `[outputs, inputs / groups, height, width]`.
+    pub fn pack(weights: QuantizedWeights, dims: [usize; 4], groups: usize) -> Result<Self> {
+        // Floats hold the sum of this many products of two 8-bit differences exactly.
+        const EXACT_TAPS: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 255);
+        let (shape, taps) = (Shape::new(dims, groups), dims[2] * dims[3]);
+        assert!(weights.scales.len() == shape.outputs, "one scale for each output");
+        let method = if shape.is_depthwise() && taps <= EXACT_TAPS {
+            let centered = |(at, &value): (usize, &i8)| f32::from(value) - f32::from(weights.zero_points[at / taps]);
+            let values: Vec<f32> = weights.values.iter().enumerate().map(centered).collect();
+            let by_tap = Strided::dense(&values, &[groups, taps]).permute(&[1, 0]).copy()?;
+            QuantizedMethod::Depthwise(Depthwise::new(by_tap, groups), weights.scales.to_vec())
+        } else {
+            let steps = [dims[1] * taps, 1, taps];
+            QuantizedMethod::Direct(QuantizedMatrix::pack_groups(weights, [groups, taps, dims[1]], steps)?)
+        };
+        Ok(Self { shape, method })
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.shape.outputs
+    }
+
+    /// Quantises `x`, sums the integer products exactly, and multiplies by both scales. Padding holds the zero point.
+    pub fn conv(&self, x: Image, how: Quantization, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
+        self.shape.check(&x, window);
+        let grid = Grid::new(how, x.data);
+        match &self.method {
+            QuantizedMethod::Direct(matrix) => {
+                let pairs = grid.pairs(x.data, matrix.inputs)?;
+                let x = Image::new(&pairs, [x.batch, x.size[0], x.size[1], matrix.groups * matrix.inputs.div_ceil(2)]);
+                // SAFETY: the matrix was packed for this shape, in pairs as the image now is.
+                unsafe { self.shape.convolve(x, &matrix.scaled(grid.scale), window, epilogue) }
+            }
+            QuantizedMethod::Depthwise(filter, scales) => {
+                let scales: Vec<f32> = scales.iter().map(|scale| scale * grid.scale).collect();
+                filter.conv(Image { data: &grid.floats(x.data)?, ..x }, window, Some(&scales), epilogue)
+            }
+        }
+    }
+}

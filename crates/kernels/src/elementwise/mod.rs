@@ -1,0 +1,80 @@
+//! Runs element-wise programs, one step at a time over chunks that stay in the first-level cache.
+
+mod passes;
+mod plan;
+
+use core::ops::Range;
+
+use crate::buffer::Out;
+use crate::parallel::{self, TOUCH};
+use crate::program::Step;
+use crate::{Floats, Result, Strided};
+use plan::{CHUNK, Plan};
+
+#[derive(Clone, Debug)]
+pub enum Operand<'a> {
+    Scalar(f32),
+    /// As many elements as the result, in the order in which the result lies in memory.
+    Tensor(Strided<'a>),
+}
+
+/// Runs a program for each of `len` elements.
+pub fn map(program: &[Step], operands: &[Operand], len: usize) -> Result<Floats> {
+    let plan = Plan::new(program, operands, len, false);
+    // SAFETY: the ranges are disjoint and cover the buffer, and this plan does not read what it overwrites.
+    unsafe {
+        let (result, out) = Floats::uninit(&[len])?;
+        parallel::for_ranges(len.div_ceil(CHUNK), CHUNK * (TOUCH + program.len()), &|chunks| {
+            plan.run(out, chunks.start * CHUNK..len.min(chunks.end * CHUNK));
+            Ok(())
+        })?;
+        Ok(result)
+    }
+}
+
+/// What happens to a product before it is stored: the bias is added, then the program runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Epilogue<'a> {
+    /// One value for each output column or channel.
+    pub bias: Option<&'a [f32]>,
+    /// `Load(0)` is the sum, and `Load(n)` is `operands[n - 1]`.
+    pub program: &'a [Step],
+    pub operands: &'a [Operand<'a>],
+}
+
+impl Epilogue<'_> {
+    pub const NONE: Self = Self { bias: None, program: &[Step::Load(0)], operands: &[] };
+}
+
+/// An epilogue that has been checked against a result of `[rows, columns]`.
+pub(crate) struct Finish<'a> {
+    pub bias: Option<&'a [f32]>,
+    plan: Option<Plan<'a>>,
+    columns: usize,
+}
+
+impl<'a> Finish<'a> {
+    pub fn new(epilogue: &Epilogue<'a>, rows: usize, columns: usize) -> Self {
+        let Epilogue { bias, program, operands } = *epilogue;
+        assert!(bias.is_none_or(|bias| bias.len() == columns), "one bias for each column");
+        let plan = (!matches!(program, [Step::Load(0)])).then(|| Plan::new(program, operands, rows * columns, true));
+        Self { bias, plan, columns }
+    }
+
+    /// Runs the program in place on a block of the result, best while it is still in cache.
+    ///
+    /// # Safety
+    /// `out` must be the whole result, and the block must be written already and be this thread's alone.
+    pub unsafe fn apply(&self, out: Out, rows: Range<usize>, columns: Range<usize>) {
+        let Some(plan) = &self.plan else { return };
+        let pitch = self.columns;
+        // SAFETY: these ranges are the block.
+        unsafe {
+            if columns.len() == pitch {
+                plan.run(out, rows.start * pitch..rows.end * pitch);
+            } else {
+                rows.for_each(|row| plan.run(out, row * pitch + columns.start..row * pitch + columns.end));
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! One operator over one chunk.
+//!
+//! Every pass has the same contract: `len` is a multiple of `GROUP`, that many elements of each input are readable and
+//! of `out` writable, and an input is either `out` itself or apart from it.
+
+use crate::math;
+use crate::program::{Binary, Unary};
+use crate::simd::{F32x4, LANES};
+
+/// Elements in one turn of a pass's loop.
+pub const GROUP: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Input {
+    group: *const f32,
+    /// From one group to the next.
+    step: usize,
+}
+
+impl Input {
+    pub fn vectors(from: *const f32) -> Self {
+        Self { group: from, step: GROUP }
+    }
+
+    pub fn repeated(group: &[f32; GROUP]) -> Self {
+        Self { group: group.as_ptr(), step: 0 }
+    }
+}
+
+/// `clamp(x · scale + shift, low, high)`, with the product rounded.
+#[derive(Clone, Copy)]
+pub struct Affine {
+    scale: f32,
+    shift: f32,
+    low: f32,
+    high: f32,
+}
+
+impl Affine {
+    /// Adding minus zero changes nothing, not even the sign of a zero.
+    pub const IDENTITY: Self = Self { scale: 1.0, shift: -0.0, low: f32::NEG_INFINITY, high: f32::INFINITY };
+
+    /// This followed by `op` with a scalar on the right, if that has the same form. Unless `regroup` allows
+    /// otherwise, it rounds exactly as the two would.
+    pub fn then(self, op: Binary, value: f32, regroup: bool) -> Option<Self> {
+        let unclamped = self.low == f32::NEG_INFINITY && self.high == f32::INFINITY;
+        let unshifted = unclamped && self.shift == 0.0;
+        let moderate = |value: f32| value == 0.0 || (1e-6..1e6).contains(&value.abs());
+        let free = regroup && unclamped && value != 0.0 && [value, self.scale, self.shift].into_iter().all(moderate);
+        Some(match op {
+            _ if value.is_nan() => return None,
+            Binary::Mul if unshifted && self.scale == 1.0 && self.shift.is_sign_negative() => {
+                Self { scale: value, ..self }
+            }
+            Binary::Mul if free => Self { scale: self.scale * value, shift: self.shift * value, ..self },
+            Binary::Div if free => return self.then(Binary::Mul, 1.0 / value, regroup),
+            Binary::Add if unshifted || free => Self { shift: self.shift + value, ..self },
+            Binary::Sub => return self.then(Binary::Add, -value, regroup),
+            Binary::Max if value <= self.high => Self { low: self.low.max(value), ..self },
+            Binary::Min => Self { high: self.high.min(value), ..self },
+            _ => return None,
+        })
+    }
+}
+
+/// Stores the expression for each vector of the inputs, whose names stand for their vectors in it.
+macro_rules! pass {
+    ($out:ident, $len:ident, |$($input:ident),+| $result:expr) => {{
+        $(let mut $input = $input;)+
+        for start in (0..$len).step_by(GROUP) {
+            for at in (0..GROUP).step_by(LANES) {
+                $(let $input = F32x4::load($input.group.add(at));)+
+                $result.store($out.add(start).add(at));
+            }
+            $($input.group = $input.group.add($input.step);)+
+        }
+    }};
+}
+
+#[inline(always)]
+fn truth(mask: F32x4) -> F32x4 {
+    mask.select(F32x4::splat(1.0), F32x4::zero())
+}
+
+/// For the operators that have no vector form.
+///
+/// # Safety
+/// See the module.
+#[inline(never)]
+unsafe fn by_element(a: Input, b: Input, out: *mut f32, len: usize, apply: &dyn Fn(f32, f32) -> f32) {
+    for at in 0..len {
+        // SAFETY: the module's contract.
+        unsafe {
+            let [a, b] = [a, b].map(|input| *input.group.add(at / GROUP * input.step + at % GROUP));
+            *out.add(at) = apply(a, b);
+        }
+    }
+}
+
+/// `other` is added to `x`, or multiplies it, first.
+///
+/// # Safety
+/// See the module.
+#[inline(never)]
+pub unsafe fn affine(x: Input, other: Option<(Binary, Input)>, affine: Affine, out: *mut f32, len: usize) {
+    let [scale, shift, low, high] = [affine.scale, affine.shift, affine.low, affine.high].map(F32x4::splat);
+    let apply = |x: F32x4| (x * scale + shift).at_least(low).at_most(high);
+    // SAFETY: the module's contract.
+    unsafe {
+        match other {
+            None => pass!(out, len, |x| apply(x)),
+            Some((Binary::Add, y)) => pass!(out, len, |x, y| apply(x + y)),
+            Some((_, y)) => pass!(out, len, |x, y| apply(x * y)),
+        }
+    }
+}
+
+/// # Safety
+/// See the module.
+#[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
+    // SAFETY: the module's contract.
+    unsafe {
+        match op {
+            Unary::Abs => pass!(out, len, |x| x.abs()),
+            Unary::Ceil => pass!(out, len, |x| x.ceil()),
+            Unary::Erf => pass!(out, len, |x| math::erf(x)),
+            Unary::Exp => pass!(out, len, |x| math::exp(x)),
+            Unary::Floor => pass!(out, len, |x| x.floor()),
+            Unary::Gelu => pass!(out, len, |x| math::gelu(x)),
+            Unary::GeluTanh => pass!(out, len, |x| math::gelu_tanh(x)),
+            Unary::Round => pass!(out, len, |x| x.round()),
+            Unary::Sigmoid => pass!(out, len, |x| math::sigmoid(x)),
+            Unary::Sqrt => pass!(out, len, |x| x.sqrt()),
+            Unary::Tanh => pass!(out, len, |x| math::tanh(x)),
+            _ => by_element(x, x, out, len, &|x, _| op.apply(x)),
+        }
+    }
+}
+
+/// # Safety
+/// See the module.
+#[inline(never)]
+pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) {
+    // SAFETY: the module's contract.
+    unsafe {
+        match op {
+            Binary::Div => pass!(out, len, |a, b| a / b),
+            Binary::Equal => pass!(out, len, |a, b| truth(a.equal(b))),
+            Binary::Less => pass!(out, len, |a, b| truth(a.less(b))),
+            Binary::LessOrEqual => pass!(out, len, |a, b| truth(a.less_or_equal(b))),
+            Binary::Max => pass!(out, len, |a, b| a.max(b)),
+            Binary::Min => pass!(out, len, |a, b| a.min(b)),
+            Binary::PRelu => pass!(out, len, |a, b| a.less(F32x4::zero()).select(a * b, a)),
+            Binary::Sub => pass!(out, len, |a, b| a - b),
+            _ => by_element(a, b, out, len, &|a, b| op.apply(a, b)),
+        }
+    }
+}
+
+/// # Safety
+/// See the module.
+#[inline(never)]
+pub unsafe fn select([condition, a, b]: [Input; 3], out: *mut f32, len: usize) {
+    // SAFETY: the module's contract.
+    unsafe { pass!(out, len, |condition, a, b| condition.equal(F32x4::zero()).select(b, a)) }
+}

@@ -1,0 +1,176 @@
+//! Products of floats with 4- and 8-bit weights that have a scale for each block of the depth.
+
+use super::float::tiles;
+use super::patches::Patches;
+use super::{Block, COLUMNS, Pair, Panels, ROWS, Strip, load_pair, product, store_pair};
+use crate::buffer::{count, filled};
+use crate::simd::{F32x4, I32x4};
+use crate::{Epilogue, Floats, Result};
+
+/// Each weight is `(value - zero_point) · scale`.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockWeights<'a> {
+    pub depth: usize,
+    pub columns: usize,
+    /// 4 or 8. Values are unsigned, and the low half of a byte comes first.
+    pub bits: usize,
+    /// A multiple of 8. The last block of a column is padded.
+    pub block: usize,
+    /// `[columns, blocks, block · bits / 8]`
+    pub values: &'a [u8],
+    /// Both `[columns, blocks]`.
+    pub scales: &'a [f32],
+    pub zero_points: &'a [f32],
+}
+
+/// Packed weights. They are expanded one panel at a time, or in registers for a single row.
+pub struct BlockMatrix {
+    /// `[panels, words]`: for each column, 32 bits of consecutive values.
+    words: Vec<[u32; COLUMNS]>,
+    /// `[panels, blocks]`
+    scales: Vec<[f32; COLUMNS]>,
+    /// The same, or a single one if all are equal.
+    zero_points: Vec<[f32; COLUMNS]>,
+    depth: usize,
+    columns: usize,
+    bits: usize,
+    block: usize,
+}
+
+/// Regroups `[columns, len]` into `[panels, len, COLUMNS]`.
+fn into_panels<S, T: Copy + Default>(values: &[S], len: usize, read: impl Fn(&S) -> T) -> Result<Vec<[T; COLUMNS]>> {
+    let mut panels = filled((values.len() / len).div_ceil(COLUMNS) * len, [T::default(); COLUMNS])?;
+    for (column, values) in values.chunks_exact(len).enumerate() {
+        for (row, value) in panels[column / COLUMNS * len..].iter_mut().zip(values) {
+            row[column % COLUMNS] = read(value);
+        }
+    }
+    Ok(panels)
+}
+
+impl BlockMatrix {
+    pub fn pack(weights: BlockWeights) -> Result<Self> {
+        let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
+        assert!(matches!(bits, 4 | 8) && block.is_multiple_of(8), "an unknown kind of block");
+        let blocks = depth.div_ceil(block);
+        let fits = count(&[columns, blocks]) == Ok(scales.len()) && zero_points.len() == scales.len();
+        assert!(
+            fits && count(&[scales.len(), block / 8, bits]) == Ok(values.len()),
+            "the weights do not fit each other"
+        );
+        let words = into_panels(values.as_chunks().0, blocks * block / 8 * bits / 4, |&word| u32::from_le_bytes(word))?;
+        let zero_points = if zero_points.iter().all(|&each| each == zero_points[0]) {
+            vec![[zero_points[0]; COLUMNS]]
+        } else {
+            into_panels(zero_points, blocks, |&each| each)?
+        };
+        Ok(Self { words, scales: into_panels(scales, blocks, |&each| each)?, zero_points, depth, columns, bits, block })
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// Multiplies the rows of `x`.
+    pub fn linear(&self, x: &[f32], epilogue: &Epilogue) -> Result<Floats> {
+        // SAFETY: the rows have this matrix's depth.
+        unsafe { product(&Patches::of_rows(x, self.depth)?, self, [1, self.columns], epilogue) }
+    }
+
+    /// Each block of a panel: its words, scales and zero points.
+    #[inline(always)]
+    fn blocks(&self, panel: usize) -> impl Iterator<Item = (&[[u32; COLUMNS]], Pair, Pair)> {
+        let (blocks, words) = (self.depth.div_ceil(self.block), self.block / 8 * self.bits / 4);
+        (panel * blocks..(panel + 1) * blocks).map(move |at| {
+            let zero_points = &self.zero_points[at.min(self.zero_points.len() - 1)];
+            // SAFETY: both arrays hold `COLUMNS` floats.
+            let (scales, zeros) = unsafe { (load_pair(self.scales[at].as_ptr()), load_pair(zero_points.as_ptr())) };
+            (&self.words[at * words..][..words], scales, zeros)
+        })
+    }
+
+    /// # Safety
+    /// `COLUMNS` floats must be writable for each row of the panel's whole blocks.
+    #[inline(never)]
+    unsafe fn expand<const BITS: u32>(&self, panel: usize, mut to: *mut f32) {
+        for (words, scales, zero_points) in self.blocks(panel) {
+            for word in words {
+                for at in 0..32 / BITS {
+                    let values = unpack::<BITS>(word, at);
+                    let weights = [0, 1].map(|half| (values[half] - zero_points[half]) * scales[half]);
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        store_pair(weights, to, COLUMNS);
+                        to = to.add(COLUMNS);
+                    }
+                }
+            }
+        }
+    }
+
+    /// `row` is padded with zeros to whole blocks, and `totals` holds the sum of each.
+    #[inline(never)]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+    fn one_row<const BITS: u32>(&self, row: &[f32], totals: &[f32], strip: &Strip) -> Pair {
+        // SAFETY: the bias holds `COLUMNS` floats.
+        let mut result = unsafe { load_pair(strip.bias.as_ptr()) };
+        let mut row = row.chunks_exact(32 / BITS as usize);
+        for ((words, scales, zero_points), &total) in self.blocks(strip.panel).zip(totals) {
+            // Two sets of sums, so that one multiply-add need not wait for the last.
+            let mut sums = [zero_points.map(|each| each * F32x4::splat(-total)), [F32x4::zero(); 2]];
+            for (word, values) in words.iter().zip(&mut row) {
+                for at in 0..32 / BITS as usize {
+                    let ([left, right], value) = (unpack::<BITS>(word, at as u32), F32x4::splat(values[at]));
+                    sums[at % 2] = [value.mul_add(left, sums[at % 2][0]), value.mul_add(right, sums[at % 2][1])];
+                }
+            }
+            for half in 0..2 {
+                result[half] = (sums[0][half] + sums[1][half]).mul_add(scales[half], result[half]);
+            }
+        }
+        result
+    }
+}
+
+/// One value of each column.
+#[inline(always)]
+fn unpack<const BITS: u32>(word: &[u32; COLUMNS], at: u32) -> Pair {
+    // SAFETY: the word holds `COLUMNS` values of 32 bits.
+    let halves = unsafe { load_pair(word.as_ptr().cast()) };
+    halves.map(|half| half.to_bits().shift_right(at * BITS).and(I32x4::splat((1 << BITS) - 1)).to_floats())
+}
+
+impl Panels for BlockMatrix {
+    unsafe fn multiply(&self, block: &Block) -> Result<()> {
+        let padded = self.depth.next_multiple_of(self.block);
+        let strips = || (0..block.panels()).map(|index| block.strip(index));
+        // SAFETY: `linear` makes blocks with one tap and no offset, whose rows hold `depth` floats. The scratch panel
+        // is written in full before it is read.
+        unsafe {
+            if block.rows < ROWS - 1 {
+                let mut values = filled(padded, 0.0)?;
+                for row in 0..block.rows {
+                    values.as_mut_ptr().copy_from_nonoverlapping(block.table[0][row], self.depth);
+                    let totals: Vec<f32> = values.chunks(self.block).map(|values| values.iter().sum()).collect();
+                    for strip in strips() {
+                        let sums = match self.bits {
+                            4 => self.one_row::<4>(&values, &totals, &strip),
+                            _ => self.one_row::<8>(&values, &totals, &strip),
+                        };
+                        store_pair(sums, strip.out.add(row * block.pitch), strip.width);
+                    }
+                }
+                return Ok(());
+            }
+            let (_scratch, panel) = Floats::uninit(&[padded, COLUMNS])?;
+            for strip in strips() {
+                match self.bits {
+                    4 => self.expand::<4>(strip.panel, panel.0),
+                    _ => self.expand::<8>(strip.panel, panel.0),
+                }
+                tiles(block, block.rows, &strip, panel.0);
+            }
+        }
+        Ok(())
+    }
+}

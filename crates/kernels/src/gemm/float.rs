@@ -1,0 +1,223 @@
+//! Products of 32-bit floats.
+
+use super::patches::Patches;
+use super::{Block, COLUMNS, Pair, Panels, ROWS, Strip, load_pair, product, product_into, store_pair, store_tile};
+use crate::buffer::Out;
+use crate::parallel::{self, TOUCH, part};
+use crate::simd::F32x4;
+use crate::strided::{copy_block, fill};
+use crate::{Epilogue, Floats, Result, Strided};
+
+/// How many panels a single row runs down at once, to keep as many sums in flight as a tile does.
+const ABREAST: usize = 4;
+
+/// Packed weights: `[groups, panels, depth, COLUMNS]`, with zeros past the last column.
+pub struct Matrix {
+    pub(crate) data: Floats,
+    pub(crate) groups: usize,
+    pub(crate) depth: usize,
+    /// In each group.
+    pub(crate) columns: usize,
+}
+
+impl Matrix {
+    /// Takes `[depth, columns]`.
+    pub fn pack(weights: &Strided) -> Result<Self> {
+        assert!(weights.axes().len() == 2, "a matrix has two axes");
+        Self::pack_groups(weights)
+    }
+
+    /// Takes `[groups…, depth, columns]`.
+    pub(crate) fn pack_groups(weights: &Strided) -> Result<Self> {
+        let [ref outer @ .., (depth, down), (columns, across)] = *weights.axes() else { panic!("not a matrix") };
+        let (groups, padded) = (weights.len() / depth / columns, columns.next_multiple_of(COLUMNS));
+        let step = 8 * COLUMNS;
+        let parts = columns.div_ceil(step);
+        // SAFETY: each task packs its own columns of one group, which the view holds, and together they cover all.
+        unsafe {
+            let (data, out) = Floats::uninit(&[groups, padded, depth])?;
+            let threads = parallel::threads_for(weights.len().saturating_mul(TOUCH));
+            parallel::for_each(groups * parts, threads, &|task| {
+                let (group, columns) = (task / parts, part(task % parts, step, columns));
+                let from = weights.address(outer.len(), group).offset(columns.start as isize * across);
+                let to = out.at((group * padded + columns.start) * depth);
+                pack_panels(from, [down, across], [depth, columns.len()], to);
+                Ok(())
+            })?;
+            Ok(Self { data, groups, depth, columns })
+        }
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// Multiplies the rows of `x`.
+    pub fn linear(&self, x: &[f32], epilogue: &Epilogue) -> Result<Floats> {
+        // SAFETY: the rows have this matrix's depth, and `pack` made one group.
+        unsafe { product(&Patches::of_rows(x, self.depth)?, self, [1, self.columns], epilogue) }
+    }
+}
+
+impl Panels for Matrix {
+    unsafe fn multiply(&self, block: &Block) -> Result<()> {
+        let group = &self.data[block.group * self.columns.next_multiple_of(COLUMNS) * self.depth..];
+        // SAFETY: the caller's promise.
+        unsafe { FloatPanels(group.as_ptr()).multiply(block) };
+        Ok(())
+    }
+}
+
+/// Packs `[depth, columns]` elements that lie `steps` apart.
+///
+/// # Safety
+/// They must be readable, and `depth` times the columns of whole panels must be writable.
+#[inline(never)]
+pub unsafe fn pack_panels(from: *const f32, steps: [isize; 2], [depth, columns]: [usize; 2], to: *mut f32) {
+    // A few rows at a time, so that neighbouring panels find their shared cache lines still there.
+    let band = if steps[1] == 1 { 32 } else { depth };
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !columns.is_multiple_of(COLUMNS) {
+            fill(to.add(columns / COLUMNS * COLUMNS * depth), COLUMNS * depth, 0.0);
+        }
+        for row in (0..depth).step_by(band) {
+            for column in (0..columns).step_by(COLUMNS) {
+                let from = from.offset(row as isize * steps[0] + column as isize * steps[1]);
+                let size = [band.min(depth - row), COLUMNS.min(columns - column)];
+                copy_block(from, steps, to.add(column * depth + row * COLUMNS), COLUMNS, size);
+            }
+        }
+    }
+}
+
+/// The first panel of one group.
+#[derive(Clone, Copy)]
+pub struct FloatPanels(pub *const f32);
+
+impl FloatPanels {
+    /// # Safety
+    /// As `Panels::multiply`.
+    pub unsafe fn multiply(self, block: &Block) {
+        let panel = |strip: &Strip| self.0.wrapping_add(strip.panel * block.taps * block.run * COLUMNS);
+        // One or two rows left over are cheaper alone than in a tile.
+        let single = if block.rows % ROWS <= 2 { block.rows % ROWS } else { 0 };
+        let abreast = block.panels() - block.panels() % ABREAST;
+        // SAFETY: the strips and the rows are the block's.
+        unsafe {
+            for index in 0..block.panels() {
+                let strip = block.strip(index);
+                tiles(block, if index < abreast { block.rows - single } else { block.rows }, &strip, panel(&strip));
+                if single > 0 && index % ABREAST == ABREAST - 1 {
+                    let strips = core::array::from_fn(|at| block.strip(index + 1 - ABREAST + at));
+                    (block.rows - single..block.rows).for_each(|row| one_row(block, row, &strips, panel(&strips[0])));
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `rows[..][at]` must be readable, and so must row `at` of the panel.
+#[inline(always)]
+unsafe fn accumulate(sums: &mut [Pair; ROWS], rows: &[*const f32; ROWS], panel: *const f32, at: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let [left, right] = load_pair(panel.add(at * COLUMNS));
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let value = F32x4::splat(*row.add(at));
+            *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
+        }
+    }
+}
+
+/// Multiplies the first `rows` rows of a block by one panel.
+///
+/// # Safety
+/// The block must be valid, the strip one of its own, and the panel as deep as the block.
+#[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *const f32) {
+    const UNROLL: usize = 4;
+    let &Block { table, taps, offset, run, pitch, .. } = block;
+    // SAFETY: each tap reads `run` values of each row and as many rows of the panel; the stores stay in the strip.
+    unsafe {
+        let mut entry = table.as_ptr();
+        for first in (0..rows).step_by(ROWS) {
+            let mut sums = [load_pair(strip.bias.as_ptr()); ROWS];
+            let mut panel = panel;
+            for _ in 0..taps {
+                let mut from = (*entry).map(|row| row.add(offset));
+                entry = entry.add(1);
+                for _ in 0..run / UNROLL {
+                    for at in 0..UNROLL {
+                        accumulate(&mut sums, &from, panel, at);
+                    }
+                    (from, panel) = (from.map(|row| row.add(UNROLL)), panel.add(UNROLL * COLUMNS));
+                }
+                for _ in 0..run % UNROLL {
+                    accumulate(&mut sums, &from, panel, 0);
+                    (from, panel) = (from.map(|row| row.add(1)), panel.add(COLUMNS));
+                }
+            }
+            store_tile(sums, strip.out.add(first * pitch), pitch, rows - first, strip.width);
+        }
+    }
+}
+
+/// Multiplies one row of a block by neighbouring panels.
+///
+/// # Safety
+/// As `tiles`, for each strip.
+#[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+unsafe fn one_row(block: &Block, row: usize, strips: &[Strip; ABREAST], mut panel: *const f32) {
+    let &Block { table, taps, offset, run, pitch, .. } = block;
+    // SAFETY: as in `tiles`.
+    unsafe {
+        let mut sums = strips.each_ref().map(|strip| load_pair(strip.bias.as_ptr()));
+        for entry in &table[row / ROWS * taps..][..taps] {
+            for at in offset..offset + run {
+                let value = F32x4::splat(*entry[row % ROWS].add(at));
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    let [left, right] = load_pair(panel.add(index * taps * run * COLUMNS));
+                    *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
+                }
+                panel = panel.add(COLUMNS);
+            }
+        }
+        for (sum, strip) in sums.into_iter().zip(strips) {
+            store_pair(sum, strip.out.add(row * pitch), strip.width);
+        }
+    }
+}
+
+/// `[batch…, rows, depth] · [batch…, depth, columns]`.
+pub fn matmul(a: &Strided, b: &Strided) -> Result<Floats> {
+    let (&[ref batch @ .., (rows, _), (depth, _)], &[ref other @ .., (inner, down), (columns, across)]) =
+        (a.axes(), b.axes())
+    else {
+        panic!("not matrices")
+    };
+    let sizes_match = batch.iter().map(|axis| axis.0).eq(other.iter().map(|axis| axis.0));
+    assert!(inner == depth && sizes_match, "the matrices do not fit each other");
+    // One right side for the whole batch makes it a single product.
+    let rows = if other.iter().all(|&(size, stride)| size == 1 || stride == 0) { a.len() / depth } else { rows };
+    let mut spare = None;
+    let left = a.slice_or_copy(&mut spare)?;
+    let matrices = left.len() / (rows * depth);
+    let threads = parallel::threads_for(left.len().saturating_mul(columns));
+    // SAFETY: each task packs one matrix of `b` in full, and then fills its own matrix of the result.
+    unsafe {
+        let (result, out) = Floats::uninit(&[matrices, rows, columns])?;
+        // A few large matrices are better shared out inside each product.
+        parallel::for_each(matrices, if matrices < 2 * threads { 1 } else { threads }, &|index| {
+            let (data, to) = Floats::uninit(&[columns.next_multiple_of(COLUMNS), depth])?;
+            pack_panels(b.address(batch.len(), index), [down, across], [depth, columns], to.0);
+            let patches = Patches::of_rows(&left[index * rows * depth..][..rows * depth], depth)?;
+            let (right, out) = (Matrix { data, groups: 1, depth, columns }, Out(out.at(index * rows * columns)));
+            product_into(&patches, &right, [1, columns], &Epilogue::NONE, out)
+        })?;
+        Ok(result)
+    }
+}

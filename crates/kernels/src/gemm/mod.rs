@@ -1,0 +1,215 @@
+//! Matrix products against packed weights, which convolutions and attention are built on too.
+//!
+//! Weights lie in panels of `COLUMNS` columns. A tile of `ROWS` rows runs down a whole panel with its sums in
+//! registers, so the left side is never packed and each result is stored once.
+
+mod blocks;
+mod float;
+mod integer;
+pub(crate) mod patches;
+
+use core::ops::Range;
+
+pub use blocks::{BlockMatrix, BlockWeights};
+pub(crate) use float::{FloatPanels, pack_panels};
+pub use float::{Matrix, matmul};
+pub use integer::{QuantizedMatrix, QuantizedWeights};
+
+use crate::buffer::Out;
+use crate::elementwise::Finish;
+use crate::parallel::{self, part};
+use crate::simd::{F32x4, LANES};
+use crate::{Epilogue, Floats, Result};
+use patches::Patches;
+
+// V8 keeps about nine vectors of sums in registers on x86-64; a larger tile spills.
+pub(crate) const ROWS: usize = 4;
+pub(crate) const COLUMNS: usize = 2 * LANES;
+
+/// How many values of the left side one task reads: with a panel and the results, they stay in the second-level cache.
+const BLOCK_VALUES: usize = 48 * 1024;
+const BLOCK_COLUMNS: usize = 128;
+const BLOCK_ROWS: usize = 128;
+
+/// Part of a product. Whoever builds one vouches that all its pointers are valid for the sizes given.
+#[derive(Clone)]
+pub(crate) struct Block<'a> {
+    /// `taps` entries for each tile of rows. Each points, after `offset` is added, at `run` 32-bit values.
+    pub table: &'a [[*const f32; ROWS]],
+    pub taps: usize,
+    pub offset: usize,
+    pub run: usize,
+    pub rows: usize,
+    pub group: usize,
+    /// Within the group. The first is the start of a panel.
+    pub columns: Range<usize>,
+    /// From the block's first column on.
+    pub bias: Option<&'a [f32]>,
+    /// The block's first result. Rows are `pitch` apart.
+    pub out: *mut f32,
+    pub pitch: usize,
+}
+
+/// The right side of a product.
+pub(crate) trait Panels: Sync {
+    /// # Safety
+    /// The block must be valid, lie within these weights, and have their depth in `taps · run`.
+    unsafe fn multiply(&self, block: &Block) -> Result<()>;
+}
+
+/// One panel's part of a block.
+pub(crate) struct Strip {
+    /// The panel's number within its group.
+    pub panel: usize,
+    pub width: usize,
+    pub bias: [f32; COLUMNS],
+    pub out: *mut f32,
+}
+
+impl<'a> Block<'a> {
+    /// All columns of the first group, from a table with one tap.
+    pub fn plain(
+        table: &'a [[*const f32; ROWS]],
+        [rows, run, columns]: [usize; 3],
+        out: *mut f32,
+        pitch: usize,
+    ) -> Self {
+        Self { table, taps: 1, offset: 0, run, rows, group: 0, columns: 0..columns, bias: None, out, pitch }
+    }
+
+    fn panels(&self) -> usize {
+        self.columns.len().div_ceil(COLUMNS)
+    }
+
+    fn strip(&self, index: usize) -> Strip {
+        let columns = part(index, COLUMNS, self.columns.len());
+        let mut bias = [0.0; COLUMNS];
+        match self.bias.map(|bias| &bias[columns.clone()]) {
+            Some(values) if values.len() == COLUMNS => bias.copy_from_slice(values),
+            Some(values) => bias[..values.len()].copy_from_slice(values),
+            None => {}
+        }
+        let panel = self.columns.start / COLUMNS + index;
+        Strip { panel, width: columns.len(), bias, out: self.out.wrapping_add(columns.start) }
+    }
+}
+
+/// One row of a panel.
+pub(crate) type Pair = [F32x4; 2];
+
+/// # Safety
+/// `COLUMNS` floats must be readable.
+#[inline(always)]
+pub(crate) unsafe fn load_pair(from: *const f32) -> Pair {
+    // SAFETY: the caller's promise.
+    unsafe { [F32x4::load(from), F32x4::load(from.add(LANES))] }
+}
+
+/// # Safety
+/// `width` floats, from one to `COLUMNS`, must be writable.
+#[inline(always)]
+pub(crate) unsafe fn store_pair([left, right]: Pair, to: *mut f32, width: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        left.store_some(to, width);
+        if width > LANES {
+            right.store_some(to.add(LANES), width - LANES);
+        }
+    }
+}
+
+/// Stores the first `rows` rows and `width` columns of a tile.
+///
+/// # Safety
+/// They must be writable.
+#[inline(always)]
+pub(crate) unsafe fn store_tile(tile: [Pair; ROWS], to: *mut f32, pitch: usize, rows: usize, width: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if rows >= ROWS && width == COLUMNS {
+            (0..ROWS).for_each(|row| store_pair(tile[row], to.add(row * pitch), COLUMNS));
+        } else {
+            (0..ROWS).filter(|&row| row < rows).for_each(|row| store_pair(tile[row], to.add(row * pitch), width));
+        }
+    }
+}
+
+/// The length of the pieces that cut `len` evenly into parts of at most about `limit`, in multiples of `unit`.
+pub(crate) fn even_step(len: usize, limit: usize, unit: usize) -> usize {
+    len.div_ceil(len.div_ceil(limit.max(unit))).next_multiple_of(unit)
+}
+
+/// `[patches.rows, groups · columns]`.
+///
+/// # Safety
+/// The weights must have that many groups and columns, and the depth `patches.taps · patches.run`.
+pub(crate) unsafe fn product(
+    patches: &Patches,
+    weights: &dyn Panels,
+    [groups, columns]: [usize; 2],
+    epilogue: &Epilogue,
+) -> Result<Floats> {
+    // SAFETY: `product_into` fills a result of this size.
+    unsafe {
+        let (result, out) = Floats::uninit(&[patches.rows, groups, columns])?;
+        product_into(patches, weights, [groups, columns], epilogue, out)?;
+        Ok(result)
+    }
+}
+
+/// # Safety
+/// As `product`, and the result must be writable.
+unsafe fn product_into(
+    patches: &Patches,
+    weights: &dyn Panels,
+    [groups, columns]: [usize; 2],
+    epilogue: &Epilogue,
+    out: Out,
+) -> Result<()> {
+    let &Patches { rows, taps, run, .. } = patches;
+    let pitch = groups * columns;
+    let finish = Finish::new(epilogue, rows, pitch);
+    // Few rows are bound by reading the weights, which costs as much as a tile of them would.
+    let threads = parallel::threads_for((rows.max(ROWS) * pitch).saturating_mul(taps * run));
+    let mut row_step = even_step(rows, (BLOCK_VALUES / (taps * run)).clamp(4 * ROWS, BLOCK_ROWS), ROWS);
+    // With groups a task takes all columns, so that its epilogue sees whole rows.
+    let whole = groups > 1 || columns < BLOCK_COLUMNS * 3 / 2;
+    let mut column_step = if whole { columns } else { even_step(columns, BLOCK_COLUMNS, 4 * COLUMNS) };
+    while threads > 1 && rows.div_ceil(row_step) * columns.div_ceil(column_step) < 6 * threads {
+        if groups == 1 && column_step > 4 * COLUMNS && column_step >= row_step {
+            column_step = column_step.div_ceil(2).next_multiple_of(4 * COLUMNS);
+        } else if row_step > 4 * ROWS {
+            row_step = row_step.div_ceil(2).next_multiple_of(ROWS);
+        } else {
+            break;
+        }
+    }
+    let across = columns.div_ceil(column_step);
+    parallel::for_each(rows.div_ceil(row_step) * across, threads, &|task| {
+        let (rows, columns) = (part(task / across, row_step, rows), part(task % across, column_step, columns));
+        let table = patches.table(rows.clone())?;
+        for group in 0..groups {
+            let first = group * (pitch / groups) + columns.start;
+            let (bias, out) = (finish.bias.map(|bias| &bias[first..]), out.at(rows.start * pitch + first));
+            let (offset, rows, columns) = (group * run, rows.len(), columns.clone());
+            // SAFETY: the table points into the image or at zeros, and no other task has this block of the result.
+            unsafe {
+                weights.multiply(&Block {
+                    table: &table,
+                    taps,
+                    offset,
+                    run,
+                    rows,
+                    group,
+                    columns,
+                    bias,
+                    out,
+                    pitch,
+                })?;
+            }
+        }
+        // SAFETY: this task has just written that block.
+        unsafe { finish.apply(out, rows, if groups > 1 { 0..pitch } else { columns }) };
+        Ok(())
+    })
+}

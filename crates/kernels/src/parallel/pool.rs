@@ -1,0 +1,127 @@
+//! A pool of threads that the host starts. It runs one job at a time, and the job's owner works on it too.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+
+use crate::{OutOfMemory, Result};
+
+/// A few tenths of a millisecond: enough to bridge the gap between two kernels of a run, since waking takes as long.
+const SPINS: usize = if cfg!(target_family = "wasm") { 400_000 } else { 10_000 };
+
+struct Job<'a> {
+    tasks: usize,
+    task: &'a (dyn Fn(usize) -> Result<()> + Sync),
+    out_of_memory: AtomicBool,
+}
+
+static THREADS: AtomicUsize = AtomicUsize::new(1);
+static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
+static UNCLAIMED: AtomicUsize = AtomicUsize::new(0);
+static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+static FAILURE: OnceLock<String> = OnceLock::new();
+static POSTED: Signal = Signal::new();
+static FINISHED: Signal = Signal::new();
+
+/// Lets threads sleep until a condition on the atomics above holds.
+struct Signal {
+    sleepers: AtomicUsize,
+    lock: Mutex<()>,
+    changed: Condvar,
+}
+
+impl Signal {
+    const fn new() -> Self {
+        Self { sleepers: AtomicUsize::new(0), lock: Mutex::new(()), changed: Condvar::new() }
+    }
+
+    fn wait_until(&self, holds: impl Fn() -> bool) {
+        for _ in 0..SPINS {
+            if holds() {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+        let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        self.sleepers.fetch_add(1, SeqCst);
+        drop(self.changed.wait_while(guard, |()| !holds()));
+        self.sleepers.fetch_sub(1, SeqCst);
+    }
+
+    fn notify(&self) {
+        if self.sleepers.load(SeqCst) > 0 {
+            // A sleeper holds the lock from its last look at the condition until it sleeps.
+            drop(self.lock.lock());
+            self.changed.notify_all();
+        }
+    }
+}
+
+/// Says how many threads there are to cut work up for: those in `serve`, and the caller.
+pub fn set_threads(count: usize) {
+    THREADS.store(count.max(1), Relaxed);
+}
+
+pub(super) fn threads() -> usize {
+    THREADS.load(Relaxed)
+}
+
+/// Makes this thread one of the pool, for good. It sleeps while there is no work.
+pub fn serve() -> ! {
+    loop {
+        POSTED.wait_until(|| UNCLAIMED.load(SeqCst) > 0);
+        work();
+    }
+}
+
+/// For a pool thread that has left `serve` by a trap, which is how a panic ends on wasm: the owner of its job then
+/// panics with `message` rather than wait for the task. Natively a panic unwinds into the pool, which does the same.
+pub fn abandon(message: String) {
+    if IN_TASK.replace(false) {
+        FAILURE.get_or_init(|| message);
+        finish_task();
+    }
+}
+
+thread_local! {
+    static IN_TASK: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+fn finish_task() {
+    if UNFINISHED.fetch_sub(1, SeqCst) == 1 {
+        FINISHED.notify();
+    }
+}
+
+fn work() {
+    while let Ok(left) = UNCLAIMED.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) {
+        // SAFETY: the job was posted before its tasks could be claimed, and its owner waits until this one is finished.
+        let job = unsafe { &*JOB.load(SeqCst) };
+        IN_TASK.set(true);
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (job.task)(job.tasks - left)));
+        IN_TASK.set(false);
+        match outcome {
+            Ok(Ok(())) => {}
+            Ok(Err(OutOfMemory)) => job.out_of_memory.store(true, SeqCst),
+            Err(_) => drop(FAILURE.set("a kernel's task panicked".into())),
+        }
+        finish_task();
+    }
+}
+
+/// Runs the tasks on all threads. `None` if the pool has a job already, as when this is called from one of its tasks.
+pub(super) fn share(tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Option<Result<()>> {
+    let job = Job { tasks, task, out_of_memory: AtomicBool::new(false) };
+    JOB.compare_exchange(std::ptr::null_mut(), (&raw const job).cast_mut().cast(), SeqCst, SeqCst).ok()?;
+    UNFINISHED.store(tasks, SeqCst);
+    UNCLAIMED.store(tasks, SeqCst);
+    POSTED.notify();
+    work();
+    FINISHED.wait_until(|| UNFINISHED.load(SeqCst) == 0);
+    if let Some(message) = FAILURE.get() {
+        // The job stays posted, with nothing to claim, so that later ones run on their owners' threads alone.
+        panic!("{message}");
+    }
+    JOB.store(std::ptr::null_mut(), SeqCst);
+    Some(if job.out_of_memory.load(SeqCst) { Err(OutOfMemory) } else { Ok(()) })
+}

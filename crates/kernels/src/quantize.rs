@@ -1,0 +1,110 @@
+//! Turns activations into 8-bit steps from their zero point, so that padding is plain zero.
+
+use crate::math::ROUNDER;
+use crate::parallel::{self, TOUCH};
+use crate::simd::{F32x4, LANES, for_vectors};
+use crate::{Floats, Result};
+
+/// A value becomes `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quantization {
+    /// The scale and zero point come from the tensor's own range, as in DynamicQuantizeLinear.
+    Dynamic,
+    Static {
+        scale: f32,
+        zero_point: u8,
+    },
+}
+
+/// A scale, and the least number of steps: minus the zero point.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub scale: f32,
+    least: f32,
+}
+
+/// The least and the greatest value, and zero.
+#[inline(never)]
+fn range(x: &[f32], [low, high]: [f32; 2]) -> [f32; 2] {
+    let (mut low, mut high) = ([F32x4::splat(low); 2], [F32x4::splat(high); 2]);
+    let (pairs, rest) = x.as_chunks::<{ 2 * LANES }>();
+    for pair in pairs {
+        for (at, vector) in pair.as_chunks::<LANES>().0.iter().map(|&lanes| F32x4::new(lanes)).enumerate() {
+            (low[at], high[at]) = (low[at].at_most(vector), high[at].at_least(vector));
+        }
+    }
+    let (low, high) = (low[0].at_most(low[1]).lanes(), high[0].at_least(high[1]).lanes());
+    [low.iter().chain(rest).fold(0.0, |a, &b| b.min(a)), high.iter().chain(rest).fold(0.0, |a, &b| b.max(a))]
+}
+
+impl Grid {
+    pub fn new(how: Quantization, x: &[f32]) -> Self {
+        match how {
+            Quantization::Static { scale, zero_point } => Self { scale, least: -f32::from(zero_point) },
+            Quantization::Dynamic => {
+                let [low, high] = x.chunks(1 << 14).fold([0.0; 2], |so_far, chunk| range(chunk, so_far));
+                let scale = if high == low { 1.0 } else { (high - low) / 255.0 };
+                Self { scale, least: -(-low / scale).clamp(0.0, 255.0).round_ties_even() }
+            }
+        }
+    }
+
+    /// The steps, plus `ROUNDER`.
+    #[inline(always)]
+    fn biased(self, x: F32x4) -> F32x4 {
+        (x / F32x4::splat(self.scale)).clamp(self.least, self.least + 255.0) + F32x4::splat(ROUNDER)
+    }
+
+    /// The steps as floats.
+    pub fn floats(self, x: &[f32]) -> Result<Floats> {
+        // SAFETY: the ranges cover `x`, and each writes the same positions of the result.
+        unsafe {
+            let (steps, out) = Floats::uninit(&[x.len()])?;
+            parallel::for_ranges(x.len(), TOUCH, &|range| {
+                let (from, to) = (x.as_ptr().add(range.start), out.at(range.start));
+                for_vectors!(range.len(), |at, n| {
+                    let steps = self.biased(F32x4::load_some(from.add(at), n, 0.0)) - F32x4::splat(ROUNDER);
+                    steps.store_some(to.add(at), n)
+                });
+                Ok(())
+            })?;
+            Ok(steps)
+        }
+    }
+
+    /// The steps as 16-bit integers, two in the place of each float. Each run of `run` values starts a new pair.
+    pub fn pairs(self, x: &[f32], run: usize) -> Result<Floats> {
+        assert!(x.len().is_multiple_of(run), "the rows do not fit the weights");
+        let (runs, words) = (x.len() / run, run.div_ceil(2));
+        // SAFETY: each run reads its own values and writes its own words.
+        unsafe {
+            let (pairs, out) = Floats::uninit(&[runs, words])?;
+            parallel::for_ranges(runs, run * TOUCH, &|runs| {
+                // Even runs need no padding, so they count as one.
+                let step = if run.is_multiple_of(2) { runs.len() } else { 1 };
+                runs.step_by(step).for_each(|at| self.pair_up(&x[at * run..][..step * run], out.at(at * words)));
+                Ok(())
+            })?;
+            Ok(pairs)
+        }
+    }
+
+    /// # Safety
+    /// Half as many floats as `x` has, rounded up, must be writable.
+    #[inline(never)]
+    unsafe fn pair_up(self, x: &[f32], to: *mut f32) {
+        let pairs = |[a, b, c, d, e, f, g, h]: [f32; 2 * LANES]| {
+            let [first, second] = [[a, b, c, d], [e, f, g, h]].map(|lanes| self.biased(F32x4::new(lanes)).to_bits());
+            first.pair_up(second).as_float_bits()
+        };
+        let (whole, rest) = x.as_chunks();
+        // SAFETY: eight values make one vector, and the rest its share of one.
+        unsafe {
+            whole.iter().enumerate().for_each(|(at, &values)| pairs(values).store(to.add(at * LANES)));
+            if !rest.is_empty() {
+                let padded = core::array::from_fn(|at| rest.get(at).copied().unwrap_or(0.0));
+                pairs(padded).store_some(to.add(whole.len() * LANES), rest.len().div_ceil(2));
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Reductions over the middle axis of `[outer, len, inner]`.
+
+use crate::buffer::count;
+use crate::parallel::{self, TOUCH, part};
+use crate::simd::{F32x4, LANES, for_vectors};
+use crate::{Floats, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Max,
+    Min,
+    Product,
+}
+
+/// Gives `[outer, inner]`. NaN passes through.
+pub fn reduce(x: &[f32], dims: [usize; 3], reduction: Reduction) -> Result<Floats> {
+    assert!(!x.is_empty() && count(&dims) == Ok(x.len()), "the dimensions do not match the data");
+    in_stages(x, dims, reduction, if reduction == Reduction::Mean { dims[1] as f32 } else { 1.0 })
+}
+
+/// A long axis is reduced block by block, and then the blocks are: that is more accurate, and can be shared out.
+fn in_stages(x: &[f32], [outer, len, inner]: [usize; 3], reduction: Reduction, divisor: f32) -> Result<Floats> {
+    let block = if inner == 1 { 2048 } else { 128 };
+    let blocks = len.div_ceil(block);
+    // SAFETY: each block writes its own `inner` floats.
+    let partial = unsafe {
+        let (partial, out) = Floats::uninit(&[outer, blocks, inner])?;
+        parallel::for_ranges(outer * blocks, (block.min(len) * inner).saturating_mul(TOUCH / 2), &|range| {
+            for index in range {
+                let rows = part(index % blocks, block, len);
+                let rows = &x[(index / blocks * len + rows.start) * inner..][..rows.len() * inner];
+                let (to, divisor) = (out.at(index * inner), if blocks == 1 { divisor } else { 1.0 });
+                match reduction {
+                    Reduction::Sum | Reduction::Mean => fold(rows, inner, to, [-0.0, divisor], |a, b| a + b),
+                    Reduction::Max => fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32x4::max),
+                    Reduction::Min => fold(rows, inner, to, [f32::INFINITY, divisor], F32x4::min),
+                    Reduction::Product => fold(rows, inner, to, [1.0, divisor], |a, b| a * b),
+                }
+            }
+            Ok(())
+        })?;
+        partial
+    };
+    if blocks == 1 { Ok(partial) } else { in_stages(&partial, [outer, blocks, inner], reduction, divisor) }
+}
+
+/// # Safety
+/// `rows` must be whole rows of `inner` floats, and one such row must be writable.
+#[inline(never)]
+unsafe fn fold(
+    rows: &[f32],
+    inner: usize,
+    to: *mut f32,
+    [neutral, divisor]: [f32; 2],
+    join: impl Fn(F32x4, F32x4) -> F32x4,
+) {
+    const WIDE: usize = 4 * LANES;
+    let (start, divisor) = (F32x4::splat(neutral), F32x4::splat(divisor));
+    // Four vectors side by side, from each of `count` places that lie `pitch` apart.
+    let abreast = |from: *const f32, count: usize, pitch: usize| {
+        // SAFETY: the callers below name only places in `rows`.
+        let load = |row: usize, at: usize| unsafe { F32x4::load(from.add(row * pitch).add(at * LANES)) };
+        (0..count).fold([start; 4], |sums, row| core::array::from_fn(|at| join(sums[at], load(row, at))))
+    };
+    let from = rows.as_ptr();
+    // SAFETY: every load is within `rows`, and every store within one row.
+    unsafe {
+        if inner == 1 {
+            let [a, b, c, d] = abreast(from, rows.len() / WIDE, WIDE);
+            let (mut all, rest) = (join(join(a, b), join(c, d)), from.add(rows.len() / WIDE * WIDE));
+            for_vectors!(rows.len() % WIDE, |at, n| all = join(all, F32x4::load_some(rest.add(at), n, neutral)));
+            let [a, b, c, d] = all.lanes().map(F32x4::splat);
+            return (join(join(a, b), join(c, d)) / divisor).store_some(to, 1);
+        }
+        let (count, wide) = (rows.len() / inner, inner / WIDE * WIDE);
+        for first in (0..wide).step_by(WIDE) {
+            for (at, all) in abreast(from.add(first), count, inner).into_iter().enumerate() {
+                (all / divisor).store(to.add(first + at * LANES));
+            }
+        }
+        for at in (wide..inner).step_by(LANES) {
+            let load = |row: usize| F32x4::load_some(from.add(row * inner + at), inner - at, neutral);
+            ((0..count).map(load).fold(start, &join) / divisor).store_some(to.add(at), inner - at);
+        }
+    }
+}
+
+/// The position of the first largest element, or of the first NaN, as `[outer, inner]` floats.
+pub fn arg_max(x: &[f32], dims @ [outer, len, inner]: [usize; 3]) -> Result<Floats> {
+    assert!(!x.is_empty() && count(&dims) == Ok(x.len()), "the dimensions do not match the data");
+    // SAFETY: the ranges cover the result.
+    unsafe {
+        let (result, out) = Floats::uninit(&[outer, inner])?;
+        parallel::for_ranges(outer * inner, len.saturating_mul(2 * TOUCH), &|range| {
+            for index in range {
+                let line = &x[index / inner * len * inner + index % inner..];
+                let mut best = (0, line[0]);
+                for (at, value) in (1..len).map(|at| (at, line[at * inner])) {
+                    if value > best.1 || (value.is_nan() && !best.1.is_nan()) {
+                        best = (at, value);
+                    }
+                }
+                *out.at(index) = best.0 as f32;
+            }
+            Ok(())
+        })?;
+        Ok(result)
+    }
+}

@@ -1,0 +1,90 @@
+//! The only code that knows an instruction set. Another one needs another file with the same two types.
+//!
+//! Relaxed SIMD is switched on function by function, so that both wasm builds share every other crate. A function
+//! whose loop reaches `F32x4::mul_add` must carry `#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]`,
+//! with only `#[inline(always)]` helpers in between: otherwise each multiply-add becomes a call.
+
+#[cfg_attr(simd128, path = "wasm.rs")]
+#[cfg_attr(not(simd128), path = "portable.rs")]
+mod arch;
+
+pub use arch::{F32x4, I32x4};
+
+pub const LANES: usize = 4;
+
+impl F32x4 {
+    /// Reads `count` floats, from one to four; the other lanes hold `rest`.
+    ///
+    /// # Safety
+    /// That many must be readable.
+    #[inline(always)]
+    pub unsafe fn load_some(from: *const f32, count: usize, rest: f32) -> Self {
+        // SAFETY: only the first `count` are read.
+        unsafe {
+            if count >= LANES {
+                return Self::load(from);
+            }
+            let lane = |at: usize| if at < count { *from.add(at) } else { rest };
+            Self::new([*from, lane(1), lane(2), rest])
+        }
+    }
+
+    /// Writes `count` floats, from one to four.
+    ///
+    /// # Safety
+    /// That many must be writable.
+    #[inline(always)]
+    pub unsafe fn store_some(self, to: *mut f32, count: usize) {
+        // SAFETY: only the first `count` are written.
+        unsafe {
+            if count >= LANES {
+                return self.store(to);
+            }
+            let [first, second, third, _] = self.lanes();
+            *to = first;
+            if count > 1 {
+                *to.add(1) = second;
+            }
+            if count > 2 {
+                *to.add(2) = third;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn zero() -> Self {
+        Self::splat(0.0)
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        let [a, b, c, d] = self.lanes();
+        (a + b) + (c + d)
+    }
+
+    /// NaN passes through.
+    #[inline(always)]
+    pub fn clamp(self, low: f32, high: f32) -> Self {
+        self.at_least(Self::splat(low)).at_most(Self::splat(high))
+    }
+}
+
+/// Runs the body with the start and the size of each vector in `0..len`. Whole vectors get a copy of their own, in
+/// which the size is a constant.
+macro_rules! for_vectors {
+    ($len:expr, |$at:ident, $count:ident| $body:expr) => {{
+        let len: usize = $len;
+        let mut $at = 0;
+        while $at + $crate::simd::LANES <= len {
+            let $count = $crate::simd::LANES;
+            $body;
+            $at += $crate::simd::LANES;
+        }
+        if $at < len {
+            let $count = len % $crate::simd::LANES;
+            $body;
+        }
+    }};
+}
+
+pub(crate) use for_vectors;

@@ -1,0 +1,167 @@
+//! WebAssembly's 128-bit vectors.
+
+use core::arch::wasm32::*;
+use core::ops::{Add, Div, Mul, Sub};
+
+#[derive(Clone, Copy)]
+pub struct F32x4(v128);
+
+/// Four 32-bit integers, or four pairs of 16-bit ones.
+#[derive(Clone, Copy)]
+pub struct I32x4(v128);
+
+macro_rules! lanewise {
+    ($($visibility:vis $name:ident($($other:ident)?) = $instruction:ident;)+) => {$(
+        #[inline(always)]
+        $visibility fn $name(self $(, $other: Self)?) -> Self {
+            Self($instruction(self.0 $(, $other.0)?))
+        }
+    )+};
+}
+
+macro_rules! operators {
+    ($($operator:ident::$name:ident = $instruction:ident;)+) => {$(
+        impl $operator for F32x4 {
+            type Output = Self;
+            lanewise! { $name(other) = $instruction; }
+        }
+    )+};
+}
+
+operators! {
+    Add::add = f32x4_add;
+    Sub::sub = f32x4_sub;
+    Mul::mul = f32x4_mul;
+    Div::div = f32x4_div;
+}
+
+impl F32x4 {
+    lanewise! {
+        pub abs() = f32x4_abs;
+        pub ceil() = f32x4_ceil;
+        pub floor() = f32x4_floor;
+        pub round() = f32x4_nearest;
+        pub sqrt() = f32x4_sqrt;
+        // NaN on either side gives NaN.
+        pub max(other) = f32x4_max;
+        pub min(other) = f32x4_min;
+        // Cheaper: NaN in `self` stays, and NaN in `other` is ignored.
+        pub at_least(other) = f32x4_pmax;
+        pub at_most(other) = f32x4_pmin;
+        // Comparisons give masks for `select`.
+        pub equal(other) = f32x4_eq;
+        pub less(other) = f32x4_lt;
+        pub less_or_equal(other) = f32x4_le;
+    }
+
+    #[inline(always)]
+    pub fn new([a, b, c, d]: [f32; 4]) -> Self {
+        Self(f32x4(a, b, c, d))
+    }
+
+    #[inline(always)]
+    pub fn splat(value: f32) -> Self {
+        Self(f32x4_splat(value))
+    }
+
+    #[inline(always)]
+    pub fn lanes(self) -> [f32; 4] {
+        let v = self.0;
+        [f32x4_extract_lane::<0>(v), f32x4_extract_lane::<1>(v), f32x4_extract_lane::<2>(v), f32x4_extract_lane::<3>(v)]
+    }
+
+    /// # Safety
+    /// Four floats must be readable.
+    #[inline(always)]
+    pub unsafe fn load(from: *const f32) -> Self {
+        // SAFETY: the caller's promise; the load needs no alignment.
+        Self(unsafe { v128_load(from.cast()) })
+    }
+
+    /// # Safety
+    /// Four floats must be writable.
+    #[inline(always)]
+    pub unsafe fn store(self, to: *mut f32) {
+        // SAFETY: the caller's promise; the store needs no alignment.
+        unsafe { v128_store(to.cast(), self.0) }
+    }
+
+    /// `self · factor + addend`, rounded once or twice.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        #[cfg(relaxed)]
+        return Self(f32x4_relaxed_madd(self.0, factor.0, addend.0));
+        #[cfg(not(relaxed))]
+        return self * factor + addend;
+    }
+
+    #[inline(always)]
+    pub fn select(self, yes: Self, no: Self) -> Self {
+        Self(v128_bitselect(yes.0, no.0, self.0))
+    }
+
+    #[inline(always)]
+    pub fn transpose([a, b, c, d]: [Self; 4]) -> [Self; 4] {
+        let low = |a, b| i32x4_shuffle::<0, 4, 1, 5>(a, b);
+        let high = |a, b| i32x4_shuffle::<2, 6, 3, 7>(a, b);
+        let (e, f, g, h) = (low(a.0, c.0), low(b.0, d.0), high(a.0, c.0), high(b.0, d.0));
+        [Self(low(e, f)), Self(high(e, f)), Self(low(g, h)), Self(high(g, h))]
+    }
+
+    #[inline(always)]
+    pub fn to_bits(self) -> I32x4 {
+        I32x4(self.0)
+    }
+}
+
+impl I32x4 {
+    lanewise! {
+        pub and(other) = v128_and;
+        pub plus(other) = i32x4_add;
+        pub minus_pairs(other) = i16x8_sub;
+        // Each lane's two 16-bit products, summed.
+        pub dot_pairs(other) = i32x4_dot_i16x8;
+    }
+
+    #[inline(always)]
+    pub fn splat(value: i32) -> Self {
+        Self(i32x4_splat(value))
+    }
+
+    /// Eight bytes as four pairs.
+    ///
+    /// # Safety
+    /// They must be readable.
+    #[inline(always)]
+    pub unsafe fn load_pairs(from: *const i8) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { i16x8_load_extend_i8x8(from) })
+    }
+
+    /// The low halves of both vectors' lanes, as four pairs.
+    #[inline(always)]
+    pub fn pair_up(self, next: Self) -> Self {
+        Self(i16x8_shuffle::<0, 2, 4, 6, 8, 10, 12, 14>(self.0, next.0))
+    }
+
+    #[inline(always)]
+    pub fn shift_left(self, bits: u32) -> Self {
+        Self(i32x4_shl(self.0, bits))
+    }
+
+    /// Shifts zeros in.
+    #[inline(always)]
+    pub fn shift_right(self, bits: u32) -> Self {
+        Self(u32x4_shr(self.0, bits))
+    }
+
+    #[inline(always)]
+    pub fn to_floats(self) -> F32x4 {
+        F32x4(f32x4_convert_i32x4(self.0))
+    }
+
+    #[inline(always)]
+    pub fn as_float_bits(self) -> F32x4 {
+        F32x4(self.0)
+    }
+}

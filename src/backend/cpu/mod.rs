@@ -1,0 +1,218 @@
+//! The tuned CPU backend: Burn's Flex device holds the tensors, and our kernels work on their slices.
+//!
+//! No method falls back on a plain form, since that would link Flex's own kernels into every engine.
+
+mod adapt;
+mod order;
+
+use std::sync::Arc;
+
+use burn::tensor::{Device, Tensor};
+use kernels::conv::{Filter, QuantizedFilter, TransposedFilter};
+use kernels::gemm::{self, BlockMatrix, Matrix, QuantizedMatrix};
+use kernels::program::Program;
+use onnx_kiln_kernels as kernels;
+
+use super::{
+    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Quantization,
+    QuantizedWeights, Reduction, Remap, Sink, Taps, View, Window,
+};
+use crate::Result;
+use adapt::{Held, HeldOperands, convolve, multiply, unpack, view, view_in_order};
+
+#[derive(Clone)]
+pub struct Cpu {
+    device: Device,
+}
+
+impl Cpu {
+    pub fn new() -> Self {
+        Self { device: Device::flex() }
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Backend for Cpu {
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {
+        Ok(adapt::upload(values))
+    }
+
+    fn sink(&self, len: usize) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(kernels::Filling::new(len)?))
+    }
+
+    async fn download(&self, x: &View) -> Result<Vec<f32>> {
+        Ok(Held::new(x).strided().to_vec()?)
+    }
+
+    fn copy(&self, x: &View) -> Result<View> {
+        Ok(view(Held::new(x).strided().copy()?, x.dims()))
+    }
+
+    fn concat(&self, parts: &[View], axis: usize) -> Result<View> {
+        let mut dims = parts[0].dims().to_vec();
+        dims[axis] = parts.iter().map(|part| part.dims()[axis]).sum();
+        let order = order::leading(parts.iter(), dims.len());
+        let held: Vec<_> = parts.iter().map(Held::new).collect();
+        let parts: Vec<_> = held.iter().map(|part| part.strided().permute(&order)).collect();
+        let [rows, ..] = order::around(&dims, &order, axis);
+        Ok(view_in_order(kernels::concat(&parts, rows)?, &dims, &order))
+    }
+
+    fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
+        let order = x.layout.order();
+        let picks: Vec<_> = order.iter().map(|&axis| axes[axis].0.as_deref()).collect();
+        let dims: Vec<_> = axes.iter().zip(x.dims()).map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len)).collect();
+        Ok(view_in_order(kernels::remap(&Held::new(x).strided().permute(&order), &picks, fill)?, &dims, &order))
+    }
+
+    fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {
+        let (order, mut dims) = (x.layout.order(), x.dims().to_vec());
+        let split = order::around(&dims, &order, axis);
+        dims[axis] = taps.indices.len() / taps.per_output;
+        let mut x = Held::new(x);
+        let result = kernels::resample(x.in_order(&order)?, split, taps.per_output, &taps.indices, &taps.weights)?;
+        Ok(view_in_order(result, &dims, &order))
+    }
+
+    fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
+        let tensors = operands.iter().filter_map(|each| if let Operand::Tensor(x) = each { Some(x) } else { None });
+        let order = order::leading(tensors, dims.len());
+        let result = kernels::map(program, &HeldOperands::new(&operands).in_order(&order), dims.iter().product())?;
+        Ok(view_in_order(result, dims, &order))
+    }
+
+    fn reduce(&self, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View> {
+        let (order, mut dims) = (x.layout.order(), x.dims().to_vec());
+        let mut held = Held::new(x);
+        let values = held.in_order(&order)?;
+        let step = |values: &[f32], split| match reduction {
+            Reduction::Sum => kernels::reduce(values, split, kernels::Reduction::Sum),
+            Reduction::Mean => kernels::reduce(values, split, kernels::Reduction::Mean),
+            Reduction::Max => kernels::reduce(values, split, kernels::Reduction::Max),
+            Reduction::Min => kernels::reduce(values, split, kernels::Reduction::Min),
+            Reduction::Product => kernels::reduce(values, split, kernels::Reduction::Product),
+            Reduction::ArgMax => kernels::arg_max(values, split),
+        };
+        let mut result = step(values, order::take_run(&mut dims, &order, axes))?;
+        while axes.iter().any(|&axis| dims[axis] > 1) {
+            result = step(&result, order::take_run(&mut dims, &order, axes))?;
+        }
+        Ok(view_in_order(result, &dims, &order))
+    }
+
+    fn softmax(&self, x: &View) -> Result<View> {
+        Ok(view(kernels::softmax(Held::new(x).row_major()?, adapt::columns(x))?, x.dims()))
+    }
+
+    fn normalize(&self, x: &View, norm: &Norm) -> Result<View> {
+        let (mut scale, mut bias) = (norm.scale.as_ref().map(Held::new), norm.bias.as_ref().map(Held::new));
+        let norm = kernels::Norm {
+            centered: norm.centered,
+            epsilon: norm.epsilon,
+            scale: scale.as_mut().map(Held::row_major).transpose()?,
+            bias: bias.as_mut().map(Held::row_major).transpose()?,
+        };
+        Ok(view(norm.apply(Held::new(x).row_major()?, adapt::columns(x))?, x.dims()))
+    }
+
+    fn matmul(&self, a: &View, b: &View) -> Result<View> {
+        let result = gemm::matmul(&Held::new(a).strided(), &Held::new(b).strided())?;
+        Ok(view(result, &adapt::with_columns(a, adapt::columns(b))))
+    }
+
+    fn attention(&self, attention: &Attention) -> Result<View> {
+        let [query, key, value] = [&attention.query, &attention.key, &attention.value].map(Held::new);
+        let mask = attention.mask.as_ref().map(Held::new);
+        let inputs = kernels::Attention {
+            query: query.strided(),
+            key: key.strided(),
+            value: value.strided(),
+            mask: mask.as_ref().map(Held::strided),
+            scale: attention.scale,
+        };
+        let dims = adapt::with_columns(&attention.query, adapt::columns(&attention.value));
+        Ok(view_in_order(inputs.run()?, &dims, &[0, 2, 1, 3]))
+    }
+
+    fn pack_matrix(&self, weights: View) -> Result<Packed> {
+        Ok(Arc::new(Matrix::pack(&Held::new(&weights).strided())?))
+    }
+
+    fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        let weights: &Matrix = unpack(weights);
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, epilogue))
+    }
+
+    fn pack_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+        let unit_steps = spec.strides == [1, 1] && spec.dilations == [1, 1];
+        Ok(Arc::new(Filter::pack(&Held::new(&weights).strided(), spec.groups, unit_steps)?))
+    }
+
+    fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+        let filter: &Filter = unpack(weights);
+        convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, window, epilogue))
+    }
+
+    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+        Ok(Arc::new(TransposedFilter::pack(&Held::new(&weights).strided(), spec.groups)?))
+    }
+
+    fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+        let filter: &TransposedFilter = unpack(weights);
+        convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, window, epilogue))
+    }
+
+    fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
+        let pooling = match pooling {
+            Pooling::Max => kernels::Pooling::Max,
+            Pooling::Average { count_padding } => kernels::Pooling::Average { count_padding },
+        };
+        convolve(x, x.dims()[1], window, &Epilogue::NONE, &|x, window, _| kernels::pool(x, pooling, window))
+    }
+
+    fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed> {
+        Ok(Arc::new(QuantizedMatrix::pack(weights.into())?))
+    }
+
+    fn quantized_linear(&self, x: &View, how: Quantization, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        let weights: &QuantizedMatrix = unpack(weights);
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, how.into(), epilogue))
+    }
+
+    fn pack_quantized_filter(&self, weights: QuantizedWeights<'_>, spec: FilterSpec) -> Result<Packed> {
+        let dims = std::array::from_fn(|axis| weights.dims[axis]);
+        Ok(Arc::new(QuantizedFilter::pack(weights.into(), dims, spec.groups)?))
+    }
+
+    fn quantized_conv(
+        &self,
+        x: &View,
+        how: Quantization,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
+        let (filter, how): (&QuantizedFilter, _) = (unpack(weights), how.into());
+        convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, how, window, epilogue))
+    }
+
+    fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
+        let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
+        Ok(Arc::new(BlockMatrix::pack(gemm::BlockWeights { depth, columns, bits, block, values, scales, zero_points })?))
+    }
+
+    fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        let weights: &BlockMatrix = unpack(weights);
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, epilogue))
+    }
+}
