@@ -100,7 +100,12 @@ impl<'a> HeldOperands<'a> {
 type Outcome = kernels::Result<Floats>;
 
 /// Runs a kernel whose result has these dimensions and lies in this order.
-fn finish(epilogue: &Epilogue, dims: &[usize], order: &[usize], kernel: &dyn Fn(&kernels::Epilogue) -> Outcome) -> Result<View> {
+fn finish(
+    epilogue: &Epilogue,
+    dims: &[usize],
+    order: &[usize],
+    kernel: &dyn Fn(&kernels::Epilogue) -> Outcome,
+) -> Result<View> {
     let (mut bias, operands) = (epilogue.bias.as_ref().map(Held::new), HeldOperands::new(&epilogue.operands));
     let bias = bias.as_mut().map(Held::row_major).transpose()?;
     let result = kernel(&kernels::Epilogue { bias, program: epilogue.program, operands: &operands.in_order(order) })?;

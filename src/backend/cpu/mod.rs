@@ -71,7 +71,8 @@ impl Backend for Cpu {
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
         let order = x.layout.order();
         let picks: Vec<_> = order.iter().map(|&axis| axes[axis].0.as_deref()).collect();
-        let dims: Vec<_> = axes.iter().zip(x.dims()).map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len)).collect();
+        let dims: Vec<_> =
+            axes.iter().zip(x.dims()).map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len)).collect();
         Ok(view_in_order(kernels::remap(&Held::new(x).strided().permute(&order), &picks, fill)?, &dims, &order))
     }
 
@@ -208,7 +209,15 @@ impl Backend for Cpu {
 
     fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
         let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
-        Ok(Arc::new(BlockMatrix::pack(gemm::BlockWeights { depth, columns, bits, block, values, scales, zero_points })?))
+        Ok(Arc::new(BlockMatrix::pack(gemm::BlockWeights {
+            depth,
+            columns,
+            bits,
+            block,
+            values,
+            scales,
+            zero_points,
+        })?))
     }
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
