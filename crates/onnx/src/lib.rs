@@ -1,1 +1,36 @@
+//! Reads ONNX files as they stream in, and reduces a graph to a canonical form with a fingerprint.
+//!
+//! The compiler and the engines share this code, so they cannot disagree on whether a file fits a package.
 
+mod canonical;
+mod decode;
+mod dtype;
+mod error;
+mod external;
+mod graph;
+mod outline;
+mod reader;
+mod resolve;
+mod wire;
+pub mod write;
+
+pub use dtype::Dtype;
+pub use error::{Fault, ReadError};
+pub use external::ExternalReader;
+pub use graph::*;
+pub use reader::{KeepAll, Reader, Store};
+
+/// Limits on a file, all far above real models.
+pub mod limits {
+    /// The most that one wasm allocation holds.
+    pub const TENSOR_BYTES: u64 = (1 << 31) - 1;
+    /// Protobuf's own limit. Larger models keep their weights in external data.
+    pub const FILE_BYTES: u64 = 1 << 31;
+    /// Everything but tensor data.
+    pub const STRUCTURE_BYTES: u64 = 256 << 20;
+    /// If, Loop and Scan bodies, and calls of local functions, inside one another.
+    pub const NESTING: usize = 32;
+    /// After local functions are inlined.
+    pub const NODES: usize = 500_000;
+    pub const RANK: usize = 32;
+}
