@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use onnx_kiln_onnx::{Fault, ReadError};
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +90,21 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        let kind = match error.fault {
+            Fault::Empty => ErrorKind::ModelEmpty,
+            Fault::Html => ErrorKind::ModelHtml,
+            Fault::LfsPointer => ErrorKind::ModelLfsPointer,
+            Fault::Truncated => ErrorKind::ModelTruncated,
+            Fault::Malformed => ErrorKind::ModelMalformed,
+            Fault::Limit => ErrorKind::LimitExceeded,
+            Fault::OutOfMemory => ErrorKind::OutOfMemory,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
 
 /// Returns an error of the given kind, with a formatted message.
 macro_rules! bail {

@@ -52,7 +52,8 @@ impl Layout {
 
     /// The axes from outermost to innermost in memory. Repeated and single-element axes keep their places.
     pub fn order(&self) -> Vec<usize> {
-        let real: Vec<usize> = (0..self.rank()).filter(|&axis| self.dims[axis] > 1 && self.strides[axis] != 0).collect();
+        let real: Vec<usize> =
+            (0..self.rank()).filter(|&axis| self.dims[axis] > 1 && self.strides[axis] != 0).collect();
         let mut order: Vec<usize> = (0..self.rank()).collect();
         for &axis in &real {
             let key = |axis: usize| (self.strides[axis].unsigned_abs(), usize::MAX - axis);
@@ -125,8 +126,9 @@ impl Layout {
         let start = |layout: &&Self| Self { dims: Vec::new(), strides: Vec::new(), offset: layout.offset };
         let mut merged: Vec<Self> = layouts.iter().map(start).collect();
         for (axis, &size) in layouts[0].dims.iter().enumerate().filter(|(_, size)| **size != 1) {
-            let continues =
-                |(to, from): (&Self, &&Self)| to.strides.last() == Some(&from.strides[axis].wrapping_mul(size as isize));
+            let continues = |(to, from): (&Self, &&Self)| {
+                to.strides.last() == Some(&from.strides[axis].wrapping_mul(size as isize))
+            };
             let joins = merged.iter().zip(layouts).all(continues);
             for (to, from) in merged.iter_mut().zip(layouts) {
                 let outer = if joins { to.strides.pop().and(to.dims.pop()) } else { None };

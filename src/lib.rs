@@ -2,9 +2,21 @@
 //! calls.
 
 pub mod backend;
+#[cfg(target_family = "wasm")]
+pub mod bindings;
+mod context;
 mod error;
 mod layout;
 pub mod memory;
+mod model;
+pub mod ops;
+mod session;
+mod value;
 
+pub use burn;
+pub use context::{Context, NodeName, Pause, current_node};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
+pub use model::{Model, Pending};
+pub use session::{Computed, Elements, LoadOptions, Loader, Session, Signature, Timing};
+pub use value::Value;

@@ -58,7 +58,9 @@ impl<B: Backend> Draw<'_, B> {
         match self.rng.u8(..3) {
             0 => Epilogue { bias, ..Epilogue::NONE },
             1 => Epilogue { bias, program: &[Step::Load(0), Step::Unary(Unary::Gelu, 0)], operands: Vec::new() },
-            _ => Epilogue { bias, program: &[Step::Load(0), Step::Load(1), ADD, Step::Unary(Unary::Relu, 2)], operands },
+            _ => {
+                Epilogue { bias, program: &[Step::Load(0), Step::Load(1), ADD, Step::Unary(Unary::Relu, 2)], operands }
+            }
         }
     }
 
@@ -85,11 +87,16 @@ impl<B: Backend> Draw<'_, B> {
     }
 
     fn quantization(&mut self) -> Quantization {
-        if self.rng.bool() { Quantization::Dynamic } else { Quantization::Static { scale: 0.015625, zero_point: self.rng.u8(..) } }
+        if self.rng.bool() {
+            Quantization::Dynamic
+        } else {
+            Quantization::Static { scale: 0.015625, zero_point: self.rng.u8(..) }
+        }
     }
 
     fn quantized(&mut self, dims: &[usize], outputs: usize, pack: impl Fn(QuantizedWeights<'_>) -> Packed) -> Packed {
-        let [values, zero_points] = [dims.iter().product(), outputs].map(|len| (0..len).map(|_| self.rng.i8(..)).collect::<Vec<_>>());
+        let [values, zero_points] =
+            [dims.iter().product(), outputs].map(|len| (0..len).map(|_| self.rng.i8(..)).collect::<Vec<_>>());
         pack(QuantizedWeights { values: &values, dims, scales: &self.floats(outputs), zero_points: &zero_points })
     }
 }

@@ -131,7 +131,9 @@ pub struct Window {
 pub enum Pooling {
     Max,
     /// Divides by the number of elements in the window that lie inside the input, or inside its declared padding.
-    Average { count_padding: bool },
+    Average {
+        count_padding: bool,
+    },
 }
 
 /// How activations become 8-bit integers: `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
@@ -174,8 +176,8 @@ pub struct BlockWeights<'a> {
 pub struct RunOptions {
     /// `mark` will be called ahead of each operator.
     pub profile: bool,
-    /// Set when the session asked for graph capture; equal for all runs of that session.
+    /// The session's number, if it asked for graph capture.
     pub capture: Option<u32>,
-    /// In a load: the model's float weights are all float16, so they may be packed as such.
+    /// In a load: the file's large weights are all float16, so packed weights may be kept that way.
     pub half: bool,
 }

@@ -28,9 +28,9 @@ pub trait Sink {
 pub trait Backend: Sized {
     fn device(&self) -> &Device;
 
-    /// Whether the device's memory is the host's, so that reading a tensor back waits for nothing.
-    fn shares_memory(&self) -> bool {
-        true
+    /// Whether kernels are compiled at first use, so that a load should end with a trial run.
+    fn needs_warm_up(&self) -> bool {
+        false
     }
 
     /// The bytes of GPU memory in use.
@@ -57,7 +57,7 @@ pub trait Backend: Sized {
         Ok(None)
     }
 
-    /// The session with this `RunOptions::capture` is gone.
+    /// The session or failed load with this number is gone, and so are its weights.
     fn release(&self, _session: u32) {}
 
     fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {

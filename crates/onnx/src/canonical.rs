@@ -106,10 +106,11 @@ impl Walk {
         let mut numbers = vec![None; self.old.bodies.len()];
         let mut nodes = take(&mut self.new.nodes);
         let mut main = 0;
-        let owned = nodes.iter_mut().flat_map(|node| &mut node.attributes).filter_map(|(_, attribute)| match attribute {
-            Attribute::Body(body) => Some(body),
-            _ => None,
-        });
+        let owned =
+            nodes.iter_mut().flat_map(|node| &mut node.attributes).filter_map(|(_, attribute)| match attribute {
+                Attribute::Body(body) => Some(body),
+                _ => None,
+            });
         for body in std::iter::once(&mut main).chain(owned) {
             if numbers[*body].replace(self.new.bodies.len()).is_some() {
                 return Err(ReadError::malformed("two nodes share one subgraph"));
@@ -120,7 +121,8 @@ impl Walk {
             self.new.bodies.push(renumbered);
         }
         for node in &mut nodes {
-            node.body = numbers[node.body].ok_or(ReadError::malformed("a node lies in a subgraph that nothing runs"))?;
+            node.body =
+                numbers[node.body].ok_or(ReadError::malformed("a node lies in a subgraph that nothing runs"))?;
         }
         Ok(Graph { inputs: self.old.inputs, outputs: self.old.outputs, nodes, ..self.new })
     }

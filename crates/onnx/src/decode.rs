@@ -135,7 +135,8 @@ fn argument(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Argument, R
     if let Some(inner) = take(&mut message, 6).next() {
         return graph(inner, tensors).map(Argument::Graph);
     }
-    let floats = |number| message.bytes(number).as_chunks().0.iter().copied().map(f32::from_le_bytes).collect::<Vec<_>>();
+    let floats =
+        |number| message.bytes(number).as_chunks().0.iter().copied().map(f32::from_le_bytes).collect::<Vec<_>>();
     // Old files leave the type out. It is one less than the number of the field that holds the value.
     let kind = message.int(20).or(message.0.iter().find(|(number, _)| *number > 1).map(|(n, _)| i64::from(n - 1)));
     Ok(Argument::Plain(match kind {

@@ -92,7 +92,10 @@ pub enum Data {
     Bytes(Vec<u8>),
     /// The `Store` took it, under this number.
     Stored(usize),
-    External { path: String, offset: u64 },
+    External {
+        path: String,
+        offset: u64,
+    },
 }
 
 impl Node {

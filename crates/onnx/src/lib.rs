@@ -20,6 +20,10 @@ pub use external::ExternalReader;
 pub use graph::*;
 pub use reader::{KeepAll, Reader, Store};
 
+/// A `Store` leaves tensors of at most this size with the reader, so that both the compiler and an engine have their
+/// values on the host.
+pub const SMALL_BYTES: usize = 256;
+
 /// Limits on a file, all far above real models.
 pub mod limits {
     /// The most that one wasm allocation holds.

@@ -58,7 +58,10 @@ impl Graph {
             visit(&format!("%{} is a weight of {}[{dims}]", slot.value, slot.dtype), &self.names[slot.value]);
         }
         for body in &self.bodies {
-            visit(&format!("a body takes ({}) and gives ({})", list(&body.inputs, value), list(&body.outputs, value)), "");
+            visit(
+                &format!("a body takes ({}) and gives ({})", list(&body.inputs, value), list(&body.outputs, value)),
+                "",
+            );
         }
     }
 

@@ -61,7 +61,9 @@ impl Message {
     }
 
     pub fn int(&self, number: u32) -> Option<i64> {
-        self.all(number).filter_map(|field| if let Field::Varint(value) = field { Some(*value as i64) } else { None }).last()
+        self.all(number)
+            .filter_map(|field| if let Field::Varint(value) = field { Some(*value as i64) } else { None })
+            .last()
     }
 
     /// Visits a repeated integer field, packed or not.
@@ -73,7 +75,8 @@ impl Message {
                     let mut rest = packed.as_slice();
                     while !rest.is_empty() {
                         let value;
-                        (value, rest) = split_varint(rest)?.ok_or(ReadError::malformed("a list ends inside a number"))?;
+                        (value, rest) =
+                            split_varint(rest)?.ok_or(ReadError::malformed("a list ends inside a number"))?;
                         visit(value as i64);
                     }
                 }

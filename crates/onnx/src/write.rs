@@ -45,7 +45,10 @@ impl AsRef<[u8]> for Proto {
 
 /// A tensor without its data.
 pub fn tensor_head(name: &str, dtype: Dtype, dims: &[usize]) -> Proto {
-    dims.iter().fold(Proto::default(), |message, &size| message.int(1, size as i64)).int(2, dtype.0.into()).bytes(8, name)
+    dims.iter()
+        .fold(Proto::default(), |message, &size| message.int(1, size as i64))
+        .int(2, dtype.0.into())
+        .bytes(8, name)
 }
 
 pub fn tensor(name: &str, dtype: Dtype, dims: &[usize], data: &[u8]) -> Proto {

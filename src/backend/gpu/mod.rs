@@ -97,8 +97,8 @@ impl Backend for Gpu {
         &self.0.burn
     }
 
-    fn shares_memory(&self) -> bool {
-        false
+    fn needs_warm_up(&self) -> bool {
+        true
     }
 
     fn gpu_bytes(&self) -> u64 {

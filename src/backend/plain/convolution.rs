@@ -70,7 +70,8 @@ pub fn conv_transpose(
 pub fn pool(backend: &impl Backend, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
     let reach = |axis: usize, at: usize, tap: usize| at * window.strides[axis] + tap * window.dilations[axis];
     let (op, fill) = if pooling == Pooling::Max { (Binary::Max, f32::NEG_INFINITY) } else { (Binary::Add, 0.0) };
-    let mut pooled = Tensor::full([x.dims()[0], x.dims()[1], window.output[0], window.output[1]], fill, backend.device());
+    let mut pooled =
+        Tensor::full([x.dims()[0], x.dims()[1], window.output[0], window.output[1]], fill, backend.device());
     for tap in 0..window.kernel[0] * window.kernel[1] {
         let tap = [tap / window.kernel[1], tap % window.kernel[1]];
         let position = |axis, at| reach(axis, at, tap[axis]).checked_sub(window.before[axis]);

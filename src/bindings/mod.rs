@@ -1,0 +1,101 @@
+//! What the worker sees of an engine.
+
+mod loader;
+mod session;
+mod tensors;
+
+use js_sys::{Function, Reflect};
+use wasm_bindgen::prelude::*;
+
+use self::loader::JsLoader;
+use crate::backend::{Engine, call};
+use crate::{Error, ErrorKind, Loader, Model, Result};
+
+/// Defines the exports that depend on the build: its id, and the models that it holds.
+#[macro_export]
+macro_rules! export_engine {
+    ($build_id:literal, $($model:path),+ $(,)?) => {
+        #[::wasm_bindgen::prelude::wasm_bindgen(js_name = buildId)]
+        pub fn build_id() -> String {
+            $build_id.into()
+        }
+
+        #[::wasm_bindgen::prelude::wasm_bindgen(js_name = createEngine)]
+        pub fn create_engine(on_panic: $crate::bindings::OnPanic) -> $crate::bindings::Promise {
+            $crate::bindings::create_engine(vec![$(&$model),+], on_panic)
+        }
+    };
+}
+
+pub use js_sys::Promise;
+
+/// Called with a panic's message and the node that it arose in. The instance is dead afterwards.
+pub type OnPanic = Function;
+
+thread_local! {
+    static ON_PANIC: std::cell::OnceCell<OnPanic> = const { std::cell::OnceCell::new() };
+}
+
+fn report_panic(panic: &std::panic::PanicHookInfo<'_>) {
+    console_error_panic_hook::hook(panic);
+    ON_PANIC.with(|on_panic| {
+        let (message, node) = (panic.to_string().into(), crate::current_node().into());
+        on_panic.get().map(|on_panic| on_panic.call2(&JsValue::NULL, &message, &node))
+    });
+}
+
+pub fn create_engine(models: Vec<&'static Model>, on_panic: OnPanic) -> Promise {
+    ON_PANIC.with(|slot| _ = slot.set(on_panic));
+    std::panic::set_hook(Box::new(report_panic));
+    wasm_bindgen_futures::future_to_promise(async { Ok(JsEngine { engine: best_engine().await?, models }.into()) })
+}
+
+async fn best_engine() -> Result<Engine> {
+    #[cfg(feature = "webgpu")]
+    return Ok(Engine::Gpu(crate::backend::gpu::Gpu::new().await?));
+    #[cfg(all(feature = "cpu", not(feature = "webgpu")))]
+    return Ok(Engine::Cpu(crate::backend::cpu::Cpu::new()));
+    #[cfg(not(any(feature = "cpu", feature = "webgpu")))]
+    return Ok(Engine::Plain(crate::backend::plain::Plain::ndarray()));
+}
+
+#[wasm_bindgen(js_name = Engine)]
+pub struct JsEngine {
+    engine: Engine,
+    models: Vec<&'static Model>,
+}
+
+#[wasm_bindgen(js_class = Engine)]
+impl JsEngine {
+    pub fn load(&self, url: &str, sha256: Option<String>) -> JsLoader {
+        JsLoader::new(Loader::new(&self.engine, &self.models, url, sha256.as_deref()))
+    }
+
+    #[wasm_bindgen(js_name = gpuBytes)]
+    pub fn gpu_bytes(&self) -> f64 {
+        call!(self.engine, gpu_bytes()) as f64
+    }
+}
+
+/// A property, or `undefined` of what is not an object.
+fn get(object: &JsValue, key: &str) -> JsValue {
+    if object.is_object() { Reflect::get(object, &key.into()).unwrap_or_default() } else { JsValue::UNDEFINED }
+}
+
+fn to_js(value: &impl serde::Serialize) -> Result<JsValue> {
+    serde_wasm_bindgen::to_value(value).map_err(|cause| Error::new(ErrorKind::InvalidValue, cause.to_string()))
+}
+
+impl From<Error> for JsValue {
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let message = error.to_string();
+        let thrown: JsValue = match error.kind() {
+            InvalidArgument | InputMissing | InputUnknown | InputType => js_sys::TypeError::new(&message).into(),
+            InputShape | InputLength | IndexOutOfRange | LimitExceeded => js_sys::RangeError::new(&message).into(),
+            _ => js_sys::Error::new(&message).into(),
+        };
+        let _ = Reflect::set(&thrown, &"code".into(), &error.kind().code().into());
+        thrown
+    }
+}

@@ -1,0 +1,92 @@
+//! Tensors as the protocol has them: `{type, data, dims}`, with the data in a typed array.
+
+use js_sys::{Array, ArrayBuffer, Function, Reflect, Symbol, Uint8Array};
+use onnx_kiln_onnx::{Dtype, Port, SMALL_BYTES};
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+
+use super::{get, to_js};
+use crate::backend::{Engine, View, call};
+use crate::error::{bail, ensure};
+use crate::memory::{element_count, zeroed};
+use crate::{Result, Signature, Value};
+
+/// The array that holds a type, then any other that is accepted for it.
+fn array_names(dtype: Dtype) -> &'static [&'static str] {
+    match dtype {
+        Dtype::F16 => &["Uint16Array", "Float16Array"],
+        Dtype::F32 => &["Float32Array"],
+        Dtype::F64 => &["Float64Array"],
+        Dtype::I8 => &["Int8Array"],
+        Dtype::I16 => &["Int16Array"],
+        Dtype::I32 => &["Int32Array"],
+        Dtype::I64 => &["BigInt64Array"],
+        Dtype::U16 => &["Uint16Array"],
+        Dtype::U32 => &["Uint32Array"],
+        Dtype::U64 => &["BigUint64Array"],
+        _ => &["Uint8Array", "Uint8ClampedArray"],
+    }
+}
+
+fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
+    let size = |size: JsValue| size.as_f64().filter(|size| *size >= 0.0 && size.fract() == 0.0);
+    let sizes =
+        get(tensor, "dims").dyn_ref::<Array>().and_then(|dims| dims.iter().map(size).collect::<Option<Vec<_>>>());
+    let Some(sizes) = sizes else { bail!(InvalidArgument, "Input '{name}' needs dims: an array of whole numbers.") };
+    let dims: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
+    element_count(&dims).map_err(|error| error.at(format_args!("Input '{name}'")))?;
+    Ok(dims)
+}
+
+pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<Value> {
+    let Port { name, dtype, .. } = port;
+    let Some(given) = get(tensor, "type").as_string() else {
+        bail!(InvalidArgument, "Input '{name}' must be a tensor: {{type, data, dims}}.")
+    };
+    Signature::check_type(port, &given)?;
+    let (dims, data) = (dims(name, tensor)?, get(tensor, "data"));
+
+    // The tag is right for an array of any realm, and for Node's Buffer.
+    let tag = ArrayBuffer::is_view(&data).then(|| Reflect::get(&data, &Symbol::to_string_tag()).ok()?.as_string());
+    let (found, accepted) = (tag.flatten().unwrap_or("no typed array".into()), array_names(*dtype));
+    let expected = accepted[0];
+    ensure!(
+        accepted.contains(&&*found),
+        InputType,
+        "Input '{name}' has {found} for data, but {dtype} takes {expected}."
+    );
+    let data: Uint8Array = data.unchecked_into();
+    let (len, needed) = (data.length() as usize, dims.iter().product::<usize>());
+    ensure!(len == needed, InputLength, "Input '{name}' holds {len} elements, but its dims {dims:?} need {needed}.");
+    if len == 0 {
+        return Ok(Value::from_bytes(*dtype, &dims, Vec::new()));
+    }
+
+    let bytes = Uint8Array::new_with_byte_offset_and_length(&data.buffer(), data.byte_offset(), data.byte_length());
+    if *dtype == Dtype::F32 && len * size_of::<f32>() > SMALL_BYTES {
+        let mut values: Vec<f32> = zeroed(len)?;
+        bytes.copy_to(bytemuck::cast_slice_mut(&mut values));
+        return Ok(Value::from_view(*dtype, View::contiguous(call!(engine, upload(values))?, &dims)));
+    }
+    let mut values = zeroed(bytes.length() as usize)?;
+    bytes.copy_to(&mut values);
+    if *dtype == Dtype::BOOL {
+        values.iter_mut().for_each(|value| *value = (*value != 0).into());
+    }
+    Ok(Value::from_bytes(*dtype, &dims, values))
+}
+
+#[derive(Serialize)]
+struct Tensor<'a> {
+    r#type: &'a str,
+    #[serde(with = "serde_wasm_bindgen::preserve")]
+    data: JsValue,
+    dims: &'a [usize],
+}
+
+/// The data is a copy in a buffer of its own, which can be transferred.
+pub(super) fn export(dtype: Dtype, dims: &[usize], bytes: &[u8]) -> std::result::Result<JsValue, JsValue> {
+    let array: Function = get(&js_sys::global(), array_names(dtype)[0]).unchecked_into();
+    let data = Reflect::construct(&array, &Array::of1(&Uint8Array::from(bytes).buffer()))?;
+    Ok(to_js(&Tensor { r#type: dtype.name(), data, dims })?)
+}

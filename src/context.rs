@@ -1,0 +1,128 @@
+//! The state of one load or run, which every operator is given.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use burn::tensor::Device;
+use web_time::Instant;
+
+use crate::backend::{Engine, View, call};
+use crate::value::Storage;
+use crate::{Error, Pending, Result, Value};
+
+/// A node as its file names it.
+pub struct NodeName {
+    pub name: String,
+    pub op: String,
+}
+
+impl std::fmt::Display for NodeName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Node '{}' ({})", self.name, self.op)
+    }
+}
+
+/// Lets the caller breathe between the steps of a load. An error cancels the load.
+pub type Pause<'a> = &'a dyn Fn() -> Pending<'static>;
+
+thread_local! {
+    static NODES: RefCell<Rc<[NodeName]>> = RefCell::default();
+    static NODE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// The node that this thread is computing. A panic hook has no other way to reach it.
+pub fn current_node() -> Option<String> {
+    NODES.with_borrow(|nodes| nodes.get(NODE.get()).map(NodeName::to_string))
+}
+
+pub struct Context<'a> {
+    pub(crate) engine: &'a Engine,
+    /// Where the code that burn-onnx generates makes its tensors.
+    pub device: Device,
+    pub(crate) frame: RefCell<Vec<Option<Value>>>,
+    /// In a profiled run: each node that started, and when.
+    pub(crate) marks: Option<RefCell<Vec<(usize, Instant)>>>,
+    pub(crate) pause: Option<Pause<'a>>,
+    /// The iterations that Loop nodes may still take, all together.
+    pub(crate) iterations_left: Cell<u64>,
+}
+
+impl<'a> Context<'a> {
+    pub const MAX_ITERATIONS: u64 = 1_000_000;
+
+    pub(crate) fn new(engine: &'a Engine, nodes: &Rc<[NodeName]>, frame: Vec<Option<Value>>) -> Self {
+        NODES.set(nodes.clone());
+        let (device, iterations_left) = (call!(engine, device()).clone(), Cell::new(Self::MAX_ITERATIONS));
+        Self { engine, device, frame: RefCell::new(frame), marks: None, pause: None, iterations_left }
+    }
+
+    /// Says which node the next operator stands for.
+    #[inline(never)]
+    pub fn at(&self, node: usize) -> &Self {
+        NODE.set(node);
+        if let Some(marks) = &self.marks {
+            marks.borrow_mut().push((node, Instant::now()));
+            call!(self.engine, mark());
+        }
+        self
+    }
+
+    /// Names the node in an error that generated code returned.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        match current_node() {
+            Some(node) => error.at(node),
+            None => error,
+        }
+    }
+
+    #[inline(never)]
+    pub fn get(&self, position: usize) -> Value {
+        self.frame.borrow()[position].clone().expect("the compiler stores a value before it loads it")
+    }
+
+    /// Like `get`, for the last time.
+    #[inline(never)]
+    pub fn take(&self, position: usize) -> Value {
+        self.frame.borrow_mut()[position].take().expect("the compiler stores a value before it loads it")
+    }
+
+    #[inline(never)]
+    pub fn put(&self, position: usize, value: Value) {
+        self.frame.borrow_mut()[position] = Some(value);
+    }
+
+    pub async fn pause(&self) -> Result<()> {
+        match self.pause {
+            Some(pause) => pause().await,
+            None => Ok(()),
+        }
+    }
+
+    /// A value on the device. One from the host is uploaded the first time.
+    pub(crate) fn view(&self, value: &Value) -> Result<View> {
+        let buffer = match value.storage() {
+            Storage::Device(buffer) => buffer.clone(),
+            Storage::Host(host) => match host.uploaded.get() {
+                Some(buffer) => buffer.clone(),
+                None => {
+                    let buffer = call!(self.engine, upload(value.buffer_as_f32()?))?;
+                    host.uploaded.get_or_init(|| buffer).clone()
+                }
+            },
+            Storage::Packed(_) => unreachable!("packed weights go only to the kernel that they were packed for"),
+        };
+        Ok(View { buffer, layout: value.layout().clone() })
+    }
+
+    /// Like `view`, in row-major order.
+    pub(crate) fn contiguous_view(&self, value: &Value) -> Result<View> {
+        let view = self.view(value)?;
+        if view.layout.is_contiguous() { Ok(view) } else { call!(self.engine, copy(&view)) }
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        NODE.set(usize::MAX);
+    }
+}

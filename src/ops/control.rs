@@ -1,0 +1,145 @@
+//! If, Loop and Scan. Their bodies are generated functions, which take and give values through the frame.
+
+use super::*;
+use crate::Pending;
+
+pub struct Body {
+    pub run: for<'a> fn(&'a Context<'a>) -> Pending<'a>,
+    /// Positions in the frame.
+    pub inputs: &'static [usize],
+    pub outputs: &'static [usize],
+}
+
+impl Body {
+    async fn call<'a>(&self, cx: &'a Context<'a>, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        self.inputs.iter().zip(inputs).for_each(|(&position, value)| cx.put(position, value));
+        (self.run)(cx).await?;
+        Ok(self.outputs.iter().map(|&position| cx.take(position)).collect())
+    }
+
+    /// Like `call`, counted against the limit on iterations.
+    async fn iterate<'a>(&self, cx: &'a Context<'a>, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        let Some(left) = cx.iterations_left.get().checked_sub(1) else {
+            bail!(LimitExceeded, "the loops of one run are limited to {} iterations.", Context::MAX_ITERATIONS)
+        };
+        cx.iterations_left.set(left);
+        self.call(cx, inputs).await
+    }
+}
+
+fn into_array<const N: usize>(values: Vec<Value>) -> [Value; N] {
+    values.try_into().unwrap_or_else(|_| unreachable!("the compiler checks a body's outputs against its node's"))
+}
+
+async fn is_true(cx: &Context<'_>, condition: Value) -> Result<bool> {
+    Ok(read(cx, condition).await?.scalar()? != 0.0)
+}
+
+pub async fn branch<'a, const N: usize>(
+    cx: &'a Context<'a>,
+    condition: Value,
+    then: &Body,
+    otherwise: &Body,
+) -> Result<[Value; N]> {
+    (if is_true(cx, condition).await? { then } else { otherwise }).call(cx, Vec::new()).await.map(into_array)
+}
+
+/// Stands for a node that can never run. It is an error only if the branch that holds it is taken.
+pub fn fail<const N: usize>(_: &Context<'_>, reason: &str) -> Result<[Value; N]> {
+    bail!(ShapeMismatch, "{reason}")
+}
+
+/// An output that collects one slice in each iteration.
+pub struct Collected {
+    pub axis: i64,
+    pub reverse: bool,
+    /// For when there are no iterations: the type, and what is known of a slice's shape.
+    pub dtype: Dtype,
+    pub dims: &'static [usize],
+}
+
+impl Collected {
+    fn stack(&self, cx: &Context<'_>, mut slices: Vec<Value>) -> Result<Value> {
+        let rank = slices.first().map_or(self.dims.len(), Value::rank);
+        let axis = resolve_axis(self.axis, rank + 1)?;
+        let widened =
+            |dims: &[usize], size| [&dims[..axis.min(dims.len())], &[size], &dims[axis.min(dims.len())..]].concat();
+        if slices.is_empty() {
+            return Ok(Value::empty(self.dtype, &widened(self.dims, 0)));
+        }
+        if self.reverse {
+            slices.reverse();
+        }
+        concat(cx, slices.iter().map(|x| reshaped(cx, x, &widened(x.dims(), 1))).collect::<Result<_>>()?, axis as i64)
+    }
+}
+
+/// The values that pass from one iteration to the next, and those that pile up.
+struct Carried<'a> {
+    state: Vec<Value>,
+    collected: Vec<(&'a Collected, Vec<Value>)>,
+}
+
+impl<'a> Carried<'a> {
+    fn new(state: Vec<Value>, collected: &'a [Collected]) -> Self {
+        Self { state, collected: collected.iter().map(|output| (output, Vec::new())).collect() }
+    }
+
+    fn absorb(&mut self, mut outputs: Vec<Value>) {
+        let slices = outputs.split_off(outputs.len() - self.collected.len());
+        self.collected.iter_mut().zip(slices).for_each(|((_, pile), slice)| pile.push(slice));
+        self.state = outputs;
+    }
+
+    fn finish(self, cx: &Context<'_>) -> Result<Vec<Value>> {
+        let stacks = self.collected.into_iter().map(|(output, slices)| output.stack(cx, slices));
+        self.state.into_iter().map(Ok).chain(stacks).collect()
+    }
+}
+
+/// Takes Loop's inputs: the trip count, the condition, and the state.
+pub async fn repeat<'a, const N: usize>(
+    cx: &'a Context<'a>,
+    mut inputs: Vec<Value>,
+    body: &Body,
+    collected: &[Collected],
+) -> Result<[Value; N]> {
+    let mut carried = Carried::new(inputs.split_off(2), collected);
+    let trips = inputs[0].present().map_or(Ok(i64::MAX), Value::int)?;
+    let mut condition = inputs[1].present().cloned().map_or_else(|| filled(Dtype::BOOL, &[], 1.0), Ok)?;
+    for trip in 0..trips {
+        if !is_true(cx, condition.clone()).await? {
+            break;
+        }
+        let head = vec![Value::from_indices(&[], &[trip as usize])?, condition];
+        let mut outputs = body.iterate(cx, [head, std::mem::take(&mut carried.state)].concat()).await?;
+        condition = outputs.remove(0);
+        carried.absorb(outputs);
+    }
+    carried.finish(cx).map(into_array)
+}
+
+/// Takes Scan's inputs: the state, then one tensor for each of `scanned`, which gives its axis and whether it is
+/// read backwards.
+pub async fn scan<'a, const N: usize>(
+    cx: &'a Context<'a>,
+    mut inputs: Vec<Value>,
+    body: &Body,
+    scanned: &[(i64, bool)],
+    collected: &[Collected],
+) -> Result<[Value; N]> {
+    let sources = inputs.split_off(inputs.len() - scanned.len());
+    let length = |(x, (axis, _)): (&Value, &(i64, bool))| resolve_axis(*axis, x.rank()).map(|axis| x.dims()[axis]);
+    let lengths = sources.iter().zip(scanned).map(length).collect::<Result<Vec<_>>>()?;
+    ensure!(lengths.iter().all(|&it| it == lengths[0]), ShapeMismatch, "the scanned lengths {lengths:?} differ.");
+    let mut carried = Carried::new(inputs, collected);
+    for step in 0..lengths[0] {
+        let mut inputs = std::mem::take(&mut carried.state);
+        for (source, &(axis, reverse)) in sources.iter().zip(scanned) {
+            let index = Value::from_indices(&[], &[if reverse { lengths[0] - 1 - step } else { step }])?;
+            inputs.push(gather(cx, source.clone(), index, axis)?);
+        }
+        carried.absorb(body.iterate(cx, inputs).await?);
+    }
+    carried.finish(cx).map(into_array)
+}

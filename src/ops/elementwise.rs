@@ -1,0 +1,79 @@
+//! Element-wise programs on the types that a device holds.
+
+use onnx_kiln_kernels::program::{Program, evaluate};
+
+use super::*;
+use crate::backend::{Epilogue, Operand};
+
+/// The most elements of a scalar or vector that is computed on the host. Such floats are often scales for shapes.
+const HOST_VECTOR: usize = 64;
+
+pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<Vec<usize>> {
+    operands.iter().try_fold(start.to_vec(), |dims, operand| broadcast_dims(&dims, operand.dims()))
+}
+
+/// The choice rests on ranks and not on sizes, so that a GPU needs no new pipeline when a length changes.
+fn operand(cx: &Context<'_>, value: &Value, dims: &[usize]) -> Result<Operand> {
+    if value.is_on_host() && value.len() == 1 && (value.rank() <= 1 || value.name().is_some()) {
+        return Ok(Operand::Scalar(value.scalar()? as f32));
+    }
+    Ok(Operand::Tensor(cx.view(&broadcast(value, dims)?)?))
+}
+
+fn operands(cx: &Context<'_>, values: &[Value], dims: &[usize]) -> Result<Vec<Operand>> {
+    values.iter().map(|value| operand(cx, value, dims)).collect()
+}
+
+pub fn map(cx: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype) -> Result<Value> {
+    let dims = common_dims(&values, &[])?;
+    let len: usize = dims.iter().product();
+    let is_small = dims.len() <= 1 && len <= HOST_VECTOR;
+    if len == 0 || values.iter().all(Value::is_on_host) && (is_small || dtype == Dtype::BOOL) {
+        let column = |value| Ok(broadcast(value, &dims)?.floats().map(|x| x as f32).collect());
+        let columns = values.iter().map(column).collect::<Result<Vec<Vec<f32>>>>()?;
+        return Value::from_floats(dtype, &dims, (0..len).map(|at| evaluate(program, |n| columns[n][at]).into()));
+    }
+    let operands = operands(cx, &values, &dims)?;
+    // A backend may compute in place, in a buffer that nothing else holds.
+    drop(values);
+    Ok(Value::from_view(dtype, call!(cx.engine, map(program, operands, &dims))?))
+}
+
+/// What follows a product: a bias, which may be absent, and a program on the sum and further operands.
+pub struct Tail {
+    pub bias: Value,
+    pub operands: Vec<Value>,
+    pub program: Program,
+}
+
+impl Tail {
+    /// Runs `product`, whose result has these dimensions and its columns or channels on `axis`, and then the tail.
+    /// `product` gets the dimensions with a unit height added if `lifted`.
+    pub(super) fn after(
+        self,
+        cx: &Context<'_>,
+        (dims, axis, lifted): (&[usize], usize, bool),
+        product: &dyn Fn(&Epilogue) -> Result<View>,
+    ) -> Result<Value> {
+        let bias = self.bias.present().map(|bias| broadcast(&reshaped(cx, bias, &[bias.len()])?, &[dims[axis]]));
+        let bias = bias.transpose()?;
+        let whole = common_dims(&self.operands, dims)?;
+        if whole.contains(&0) {
+            return Ok(Value::empty(Dtype::F32, &whole));
+        }
+        let mut epilogue = Epilogue { bias: bias.map(|bias| cx.contiguous_view(&bias)).transpose()?, ..Epilogue::NONE };
+        if whole != dims {
+            let sums = reshaped(cx, &float(product(&epilogue)?), dims)?;
+            return map(cx, [vec![sums], self.operands].concat(), self.program, Dtype::F32);
+        }
+        (epilogue.program, epilogue.operands) = (self.program, operands(cx, &self.operands, dims)?);
+        for operand in epilogue.operands.iter_mut().filter(|_| lifted) {
+            if let Operand::Tensor(View { layout, .. }) = operand {
+                layout.dims.insert(2, 1);
+                layout.strides.insert(2, 0);
+            }
+        }
+        let result = float(product(&epilogue)?);
+        if lifted { reshaped(cx, &result, dims) } else { Ok(result) }
+    }
+}

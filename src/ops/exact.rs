@@ -1,0 +1,233 @@
+//! Arithmetic on the host, for the types that a device would round: integers and float64. All inputs are on the host.
+
+use onnx_kiln_kernels::program::Program;
+
+use super::*;
+
+/// What the host computes in: `i128`, which holds every integer type, or `f64`.
+pub trait Number: Copy + PartialOrd + From<u8> {
+    fn elements(x: &Value) -> Vec<Self>;
+    fn collect(dtype: Dtype, dims: &[usize], elements: Vec<Self>) -> Result<Value>;
+    fn from_f32(constant: f32) -> Self;
+    fn unary(op: Unary, x: Self) -> Self;
+    fn binary(op: Binary, a: Self, b: Self) -> Result<Self>;
+}
+
+impl Number for i128 {
+    fn elements(x: &Value) -> Vec<Self> {
+        x.integers().collect()
+    }
+
+    fn collect(dtype: Dtype, dims: &[usize], elements: Vec<Self>) -> Result<Value> {
+        Value::from_integers(dtype, dims, elements.into_iter())
+    }
+
+    fn from_f32(constant: f32) -> Self {
+        (constant as i64).into()
+    }
+
+    fn unary(op: Unary, x: Self) -> Self {
+        match op {
+            Unary::Abs => x.abs(),
+            Unary::Neg => -x,
+            Unary::Relu => x.max(0),
+            Unary::Sign => x.signum(),
+            _ => unreachable!("the compiler takes other functions of integers in float64"),
+        }
+    }
+
+    fn binary(op: Binary, a: Self, b: Self) -> Result<Self> {
+        Ok(match op {
+            Binary::Div | Binary::Fmod if b == 0 => bail!(InvalidValue, "the integer {a} is divided by zero."),
+            Binary::Add => a.wrapping_add(b),
+            Binary::Div => a / b,
+            Binary::Equal => (a == b).into(),
+            Binary::Fmod => a % b,
+            Binary::Less => (a < b).into(),
+            Binary::LessOrEqual => (a <= b).into(),
+            Binary::Max => a.max(b),
+            Binary::Min => a.min(b),
+            Binary::Pow if a.abs() == 1 => a.pow((b & 1) as u32),
+            Binary::Pow if b < 0 => 0,
+            Binary::Pow => a.wrapping_pow(b.min(u32::MAX.into()) as u32),
+            Binary::PRelu if a >= 0 => a,
+            Binary::Mul | Binary::PRelu => a.wrapping_mul(b),
+            Binary::Sub => a.wrapping_sub(b),
+        })
+    }
+}
+
+impl Number for f64 {
+    fn elements(x: &Value) -> Vec<Self> {
+        x.floats().collect()
+    }
+
+    fn collect(dtype: Dtype, dims: &[usize], elements: Vec<Self>) -> Result<Value> {
+        Value::from_floats(dtype, dims, elements.into_iter())
+    }
+
+    fn from_f32(constant: f32) -> Self {
+        constant.into()
+    }
+
+    fn unary(op: Unary, x: Self) -> Self {
+        match op {
+            Unary::Abs => x.abs(),
+            Unary::Acos => x.acos(),
+            Unary::Acosh => libm::acosh(x),
+            Unary::Asin => x.asin(),
+            Unary::Asinh => libm::asinh(x),
+            Unary::Atan => x.atan(),
+            Unary::Atanh => libm::atanh(x),
+            Unary::Ceil => x.ceil(),
+            Unary::Cos => x.cos(),
+            Unary::Cosh => x.cosh(),
+            Unary::Erf => libm::erf(x),
+            Unary::Exp => x.exp(),
+            Unary::Floor => x.floor(),
+            Unary::Gelu => 0.5 * x * (1.0 + libm::erf(x * std::f64::consts::FRAC_1_SQRT_2)),
+            Unary::GeluTanh => 0.5 * x * (1.0 + (0.797_884_560_802_865_4 * (x + 0.044_715 * x * x * x)).tanh()),
+            Unary::IsNan => x.is_nan().into(),
+            Unary::Log => x.ln(),
+            Unary::Neg => -x,
+            Unary::Relu => x.clamp(0.0, f64::INFINITY),
+            Unary::Round => x.round_ties_even(),
+            Unary::RoundToHalf => half::f16::from_f64(x).into(),
+            Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+            Unary::Sign if x == 0.0 => 0.0,
+            Unary::Sign => x.signum(),
+            Unary::Sin => x.sin(),
+            Unary::Sinh => x.sinh(),
+            Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Unary::Sqrt => x.sqrt(),
+            Unary::Tan => x.tan(),
+            Unary::Tanh => x.tanh(),
+        }
+    }
+
+    fn binary(op: Binary, a: Self, b: Self) -> Result<Self> {
+        Ok(match op {
+            Binary::Add => a + b,
+            Binary::Div => a / b,
+            Binary::Equal => (a == b).into(),
+            Binary::Fmod => a % b,
+            Binary::Less => (a < b).into(),
+            Binary::LessOrEqual => (a <= b).into(),
+            Binary::Max | Binary::Min if a.is_nan() || b.is_nan() => f64::NAN,
+            Binary::Max => a.max(b),
+            Binary::Min => a.min(b),
+            Binary::Pow => a.powf(b),
+            Binary::PRelu if a >= 0.0 => a,
+            Binary::Mul | Binary::PRelu => a * b,
+            Binary::Sub => a - b,
+        })
+    }
+}
+
+pub fn exact_map<T: Number>(_: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype) -> Result<Value> {
+    let dims = common_dims(&values, &[])?;
+    let mut results: Vec<Vec<T>> = Vec::new();
+    for step in program {
+        let of = |at: u8| results[usize::from(at)].iter().copied();
+        results.push(match *step {
+            Step::Load(number) => T::elements(&broadcast(&values[usize::from(number)], &dims)?),
+            Step::Const(constant) => vec![T::from_f32(constant); dims.iter().product()],
+            Step::Unary(op, x) => of(x).map(|x| T::unary(op, x)).collect(),
+            Step::Binary(op, a, b) => of(a).zip(of(b)).map(|(a, b)| T::binary(op, a, b)).collect::<Result<_>>()?,
+            Step::Select(test, a, b) => {
+                of(test).zip(of(a).zip(of(b))).map(|(test, (a, b))| if test != 0.into() { a } else { b }).collect()
+            }
+        });
+    }
+    T::collect(dtype, &dims, results.swap_remove(program.len() - 1))
+}
+
+pub fn bitwise(_: &Context<'_>, a: Value, b: Value, op: fn(i128, i128) -> i128) -> Result<Value> {
+    let dims = broadcast_dims(a.dims(), b.dims())?;
+    let (a, b) = (broadcast(&a, &dims)?, broadcast(&b, &dims)?);
+    Value::from_integers(a.dtype(), &dims, a.integers().zip(b.integers()).map(|(a, b)| op(a, b)))
+}
+
+pub(crate) fn convert(x: &Value, to: Dtype) -> Result<Value> {
+    match x.dtype() {
+        from if from == to => Ok(x.clone()),
+        from if from.is_float() => Value::from_floats(to, x.dims(), x.floats()),
+        _ => Value::from_integers(to, x.dims(), x.integers()),
+    }
+}
+
+pub fn cast(_: &Context<'_>, x: Value, to: Dtype) -> Result<Value> {
+    convert(&x, to)
+}
+
+/// Combines each update with the element of `data` at its target.
+pub(super) fn accumulate(data: &Value, targets: Vec<usize>, updates: &Value, op: Binary) -> Result<Value> {
+    fn run<T: Number>(data: &Value, targets: Vec<usize>, updates: &Value, op: Binary) -> Result<Value> {
+        let mut elements = T::elements(data);
+        for (target, update) in targets.into_iter().zip(T::elements(updates)) {
+            elements[target] = T::binary(op, elements[target], update)?;
+        }
+        T::collect(data.dtype(), data.dims(), elements)
+    }
+    if data.dtype().is_float() {
+        run::<f64>(data, targets, updates, op)
+    } else {
+        run::<i128>(data, targets, updates, op)
+    }
+}
+
+/// Running sums or products along an axis.
+pub fn cumulate<T: Number>(
+    _: &Context<'_>,
+    x: Value,
+    axis: Value,
+    op: Binary,
+    exclusive: bool,
+    reverse: bool,
+) -> Result<Value> {
+    let axis = resolve_axis(axis.int()?, x.rank())?;
+    let rows = swap_with_last(&x, axis);
+    let mut elements = T::elements(&rows);
+    for row in elements.chunks_mut(x.dims()[axis].max(1)) {
+        let mut total = T::from(u8::from(op == Binary::Mul));
+        for at in 0..row.len() {
+            let element = &mut row[if reverse { x.dims()[axis] - 1 - at } else { at }];
+            let next = T::binary(op, total, *element)?;
+            (*element, total) = (if exclusive { total } else { next }, next);
+        }
+    }
+    Ok(swap_with_last(&T::collect(x.dtype(), rows.dims(), elements)?, axis))
+}
+
+pub fn exact_reduce<T: Number>(cx: &Context<'_>, x: Value, axes: Value, how: Reduce) -> Result<Value> {
+    how.run(cx, &x, &axes, &|axes, dims| {
+        let order: Vec<usize> = (0..x.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect();
+        let width: usize = axes.iter().map(|&axis| x.dims()[axis]).product();
+        let fold = |row: &[T], op| row[1..].iter().try_fold(row[0], |total, &next| T::binary(op, total, next));
+        let count = |n: usize| Value::from_indices(&[], &[n]).map(|n| T::elements(&n)[0]);
+        let reduce = |row: &[T]| match how.reduction {
+            Reduction::Sum => fold(row, Binary::Add),
+            Reduction::Mean => T::binary(Binary::Div, fold(row, Binary::Add)?, count(width)?),
+            Reduction::Max => fold(row, Binary::Max),
+            Reduction::Min => fold(row, Binary::Min),
+            Reduction::Product => fold(row, Binary::Mul),
+            Reduction::ArgMax => count((0..width).fold(0, |best, at| if row[at] > row[best] { at } else { best })),
+        };
+        let reduced = T::elements(&permuted(&x, &order)).chunks(width).map(reduce).collect::<Result<_>>()?;
+        T::collect(if how.reduction == Reduction::ArgMax { Dtype::I64 } else { x.dtype() }, dims, reduced)
+    })
+}
+
+pub fn exact_matmul<T: Number>(cx: &Context<'_>, a: Value, b: Value) -> Result<Value> {
+    multiply(cx, &a, &b, &|a, b, dims| {
+        let [rows, columns] = [dims[dims.len() - 2], dims[dims.len() - 1]];
+        let depth = a.dims()[a.rank() - 1];
+        let (left, right) = (T::elements(a), T::elements(&swap_with_last(b, b.rank() - 2)));
+        let dot = |at: usize| {
+            let column = at / (rows * columns) * columns + at % columns;
+            let mut pairs = left[at / columns * depth..][..depth].iter().zip(&right[column * depth..]);
+            pairs.try_fold(0.into(), |sum, (&a, &b)| T::binary(Binary::Add, sum, T::binary(Binary::Mul, a, b)?))
+        };
+        T::collect(a.dtype(), dims, (0..dims.iter().product()).map(dot).collect::<Result<_>>()?)
+    })
+}

@@ -1,0 +1,98 @@
+//! ONNX's rules for padding and output sizes.
+
+use super::*;
+use crate::backend::{FilterSpec, Window};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pads {
+    /// Ahead of height and width, then behind them.
+    Explicit([usize; 4]),
+    SameUpper,
+    SameLower,
+}
+
+/// A window's attributes. Pairs are `[height, width]`, and a 1-D operator has a height of 1.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    /// 1 or 2.
+    pub spatial_rank: usize,
+    pub groups: usize,
+    pub strides: [usize; 2],
+    pub dilations: [usize; 2],
+    pub pads: Pads,
+    /// For pools: whether a last, partial window counts.
+    pub ceil: bool,
+    /// For transposed convolutions.
+    pub output_padding: [usize; 2],
+    pub output_shape: Option<[usize; 2]>,
+}
+
+impl Geometry {
+    pub(super) fn spec(&self) -> FilterSpec {
+        FilterSpec { groups: self.groups, strides: self.strides, dilations: self.dilations }
+    }
+
+    /// An input's or a filter's dimensions, with a height.
+    pub(super) fn lift(&self, dims: &[usize]) -> Result<[usize; 4]> {
+        match (dims, self.spatial_rank) {
+            (&[first, second, width], 1) => Ok([first, second, 1, width]),
+            (&[first, second, height, width], 2) => Ok([first, second, height, width]),
+            _ => bail!(ShapeMismatch, "a tensor of rank {} is expected, not {dims:?}.", self.spatial_rank + 2),
+        }
+    }
+
+    pub(super) fn output_dims(&self, batch: usize, channels: usize, window: &Window) -> Vec<usize> {
+        [&[batch, channels], &window.output[2 - self.spatial_rank..]].concat()
+    }
+
+    fn start(&self, kernel: [usize; 2]) -> Window {
+        let [before, after] = match self.pads {
+            Pads::Explicit([top, left, bottom, right]) => [[top, left], [bottom, right]],
+            _ => [[0; 2]; 2],
+        };
+        Window { kernel, strides: self.strides, dilations: self.dilations, before, after, output: [0; 2] }
+    }
+
+    /// Shares out padding that is not explicit.
+    fn share(&self, window: &mut Window, axis: usize, total: usize) {
+        window.before[axis] = if self.pads == Pads::SameUpper { total / 2 } else { total.div_ceil(2) };
+        window.after[axis] = total - window.before[axis];
+    }
+
+    pub(super) fn window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
+        let mut window = self.start(kernel);
+        for axis in 0..2 {
+            let (size, stride) = (input[axis], self.strides[axis]);
+            let reach = (kernel[axis] - 1) * self.dilations[axis] + 1;
+            if !matches!(self.pads, Pads::Explicit(_)) {
+                let covered = size.div_ceil(stride).saturating_sub(1) * stride + reach;
+                self.share(&mut window, axis, covered.saturating_sub(size));
+            }
+            let padded = size + window.before[axis] + window.after[axis] + if self.ceil { stride - 1 } else { 0 };
+            ensure!(size > 0 && padded >= reach, ShapeMismatch, "a window of {kernel:?} does not fit in {input:?}.");
+            let last = (padded - reach) / stride;
+            let starts_in_padding = self.ceil && last * stride >= size + window.before[axis];
+            window.output[axis] = last + usize::from(!starts_in_padding);
+        }
+        Ok(window)
+    }
+
+    pub(super) fn transposed_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
+        let mut window = self.start(kernel);
+        for axis in 0..2 {
+            let reach = (kernel[axis] - 1) * self.dilations[axis] + 1;
+            let spread = element_count(&[input[axis].max(1) - 1, self.strides[axis]])?;
+            let whole = spread + reach + self.output_padding[axis];
+            let same = (!matches!(self.pads, Pads::Explicit(_))).then(|| whole.min(spread + self.strides[axis]));
+            window.output[axis] = match self.output_shape.map(|shape| shape[axis]).or(same) {
+                Some(size) => {
+                    self.share(&mut window, axis, whole.saturating_sub(size));
+                    size
+                }
+                None => whole.saturating_sub(window.before[axis] + window.after[axis]),
+            };
+            ensure!(input[axis].min(window.output[axis]) > 0, ShapeMismatch, "an input of {input:?} gives no output.");
+        }
+        Ok(window)
+    }
+}

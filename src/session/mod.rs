@@ -1,0 +1,151 @@
+//! A loaded model, and its runs.
+
+mod loader;
+mod signature;
+mod store;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use web_time::Instant;
+
+pub use self::loader::{LoadOptions, Loader};
+pub use self::signature::Signature;
+use crate::backend::{Engine, RunOptions, call};
+use crate::context::NodeName;
+use crate::{Context, ErrorKind, Model, Result, Value, ops};
+
+/// Tells the backend when a session, or a load that failed, is gone.
+struct Lease {
+    engine: Engine,
+    number: u32,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        call!(self.engine, release(self.number));
+    }
+}
+
+pub struct Session {
+    model: &'static Model,
+    signature: Signature,
+    nodes: Rc<[NodeName]>,
+    /// Holds the prepared weights.
+    frame: Vec<Option<Value>>,
+    first_input: usize,
+    capture: bool,
+    // Last, so that it drops after the weights.
+    lease: Lease,
+}
+
+/// The time that one operator took. A fused operator goes by the name of its main node.
+pub struct Timing<'a> {
+    pub node: &'a NodeName,
+    pub start_ms: f64,
+    pub duration_ms: f64,
+}
+
+pub struct Computed<'a> {
+    /// In the model's order. They may still be on the device.
+    pub outputs: Vec<Value>,
+    pub profile: Option<Vec<Timing<'a>>>,
+}
+
+/// An output on the host, as its declared type.
+pub enum Elements {
+    Floats(Vec<f32>),
+    /// Little-endian.
+    Bytes(Vec<u8>),
+}
+
+impl Elements {
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Floats(values) => bytemuck::cast_slice(values),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+impl Session {
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.lease.engine
+    }
+
+    /// Takes one value for each input, in the model's order.
+    pub async fn run(&self, inputs: Vec<Value>, profile: bool) -> Result<Computed<'_>> {
+        self.signature.check(&inputs)?;
+        self.compute(inputs, profile, Context::MAX_ITERATIONS).await
+    }
+
+    async fn compute(&self, inputs: Vec<Value>, profile: bool, iterations: u64) -> Result<Computed<'_>> {
+        let engine = self.engine();
+        let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
+        cx.marks = profile.then(RefCell::default);
+        cx.iterations_left.set(iterations);
+        let first_output = self.first_input + inputs.len();
+        for (at, (value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
+            cx.put(self.first_input + at, value.named(&port.name));
+        }
+
+        call!(engine, begin(RunOptions { profile, capture: self.capture.then_some(self.lease.number), half: false }))?;
+        let computed = (self.model.forward)(&cx).await.map_err(|error| cx.blame(error));
+        let finished = Instant::now();
+        let measured = call!(engine, end().await)?;
+        computed?;
+
+        Ok(Computed {
+            outputs: (0..self.signature.outputs.len()).map(|at| cx.take(first_output + at)).collect(),
+            profile: cx.marks.take().map(|marks| self.timings(&marks.into_inner(), finished, measured)),
+        })
+    }
+
+    fn timings(&self, marks: &[(usize, Instant)], finished: Instant, measured: Option<Vec<f64>>) -> Vec<Timing<'_>> {
+        let mut timings: Vec<Timing<'_>> = Vec::new();
+        let mut start_ms = 0.0;
+        for (at, &(node, started)) in marks.iter().enumerate() {
+            let on_host = (marks.get(at + 1).map_or(finished, |next| next.1) - started).as_secs_f64() * 1e3;
+            let duration_ms = measured.as_ref().and_then(|measured| measured.get(at).copied()).unwrap_or(on_host);
+            match (timings.last_mut(), self.nodes.get(node)) {
+                (Some(last), Some(node)) if std::ptr::eq(last.node, node) => last.duration_ms += duration_ms,
+                (_, node) => timings.extend(node.map(|node| Timing { node, start_ms, duration_ms })),
+            }
+            start_ms += duration_ms;
+        }
+        timings
+    }
+
+    /// Reads the `position`th output of a run.
+    pub async fn read(&self, position: usize, output: &Value) -> Result<Elements> {
+        let dtype = self.signature.outputs[position].dtype;
+        let on_host = match output.device_view() {
+            Some(view) => match call!(self.engine(), download(&view).await)? {
+                floats if dtype == ops::Dtype::F32 => return Ok(Elements::Floats(floats)),
+                floats => Value::from_device(dtype, output.dims(), &floats)?,
+            },
+            None => output.clone(),
+        };
+        ops::convert(&on_host, dtype)?.to_bytes().map(Elements::Bytes)
+    }
+
+    /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device is an error:
+    /// any other means that these inputs do not suit the model.
+    async fn warm_up(&self) -> Result<()> {
+        const ITERATIONS: u64 = 4;
+        // Networks that halve an image five times need the second size.
+        for size in [1, 32] {
+            let Ok(inputs) = self.signature.zeros(size) else { break };
+            match self.compute(inputs, false, ITERATIONS).await {
+                Err(error) if matches!(error.kind(), ErrorKind::GpuError | ErrorKind::GpuLost) => return Err(error),
+                Err(error) if error.kind() == ErrorKind::ShapeMismatch => {}
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! A model's inputs and outputs, and the checks that come before any compute.
+
+use onnx_kiln_onnx::{Dim, Port};
+
+use crate::error::{bail, ensure};
+use crate::{Result, Value};
+
+pub struct Signature {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+}
+
+fn quoted(ports: &[Port]) -> String {
+    ports.iter().map(|port| format!("'{}'", port.name)).collect::<Vec<_>>().join(", ")
+}
+
+fn describe(shape: &[Dim]) -> String {
+    let dim = |dim: &Dim| match dim {
+        Dim::Fixed(size) => size.to_string(),
+        Dim::Free(name) => if name.is_empty() { "?" } else { name }.into(),
+    };
+    format!("[{}]", shape.iter().map(dim).collect::<Vec<_>>().join(", "))
+}
+
+/// Some exporters give all free dimensions one placeholder, which does not mean that they are equal.
+fn is_symbol(name: &str) -> bool {
+    !matches!(name, "" | "?" | "-1" | "None" | "none" | "unknown" | "*")
+}
+
+impl Signature {
+    /// Fixes every dimension with this name.
+    pub(super) fn fix(&mut self, name: &str, size: u64) {
+        let shapes = self.inputs.iter_mut().chain(&mut self.outputs).filter_map(|port| port.shape.as_mut());
+        for dim in shapes.flatten().filter(|dim| matches!(dim, Dim::Free(free) if free == name)) {
+            *dim = Dim::Fixed(size);
+        }
+    }
+
+    /// Checks that these are exactly the model's inputs.
+    pub fn check_names(&self, names: &[String]) -> Result<()> {
+        if let Some(name) = names.iter().find(|name| self.inputs.iter().all(|port| port.name != **name)) {
+            bail!(InputUnknown, "The model has no input '{name}'. Its inputs are {}.", quoted(&self.inputs));
+        }
+        if let Some(Port { name, .. }) = self.inputs.iter().find(|port| !names.contains(&port.name)) {
+            bail!(InputMissing, "Input '{name}' is missing. The model's inputs are {}.", quoted(&self.inputs));
+        }
+        Ok(())
+    }
+
+    pub fn output_position(&self, name: &str) -> Result<usize> {
+        match self.outputs.iter().position(|port| port.name == name) {
+            Some(position) => Ok(position),
+            None => {
+                bail!(OutputUnknown, "The model has no output '{name}'. Its outputs are {}.", quoted(&self.outputs))
+            }
+        }
+    }
+
+    pub fn check_type(port: &Port, given: &str) -> Result<()> {
+        let Port { name, dtype, .. } = port;
+        ensure!(given == dtype.name(), InputType, "Input '{name}' has the type {given}, but the model takes {dtype}.");
+        Ok(())
+    }
+
+    pub(super) fn check(&self, inputs: &[Value]) -> Result<()> {
+        ensure!(inputs.len() == self.inputs.len(), InputMissing, "The model's inputs are {}.", quoted(&self.inputs));
+        let mut symbols: Vec<(&str, usize, &str)> = Vec::new();
+        for (port, value) in self.inputs.iter().zip(inputs) {
+            Self::check_type(port, value.dtype().name())?;
+            let (Port { name, shape: Some(shape), .. }, dims) = (port, value.dims()) else { continue };
+            let allows = |(dim, &size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if *fixed != size as u64);
+            let fits = shape.len() == dims.len() && shape.iter().zip(dims).all(allows);
+            ensure!(
+                fits,
+                InputShape,
+                "Input '{name}' has the shape {dims:?}, but the model takes {}.",
+                describe(shape)
+            );
+            for (dim, &size) in shape.iter().zip(dims) {
+                let Dim::Free(symbol) = dim else { continue };
+                match symbols.iter().find(|(seen, ..)| seen == symbol) {
+                    Some(&(_, first, other)) if first != size => {
+                        bail!(
+                            InputShape,
+                            "Input '{name}' has {size} for the dimension '{symbol}', but '{other}' has {first}."
+                        )
+                    }
+                    None if is_symbol(symbol) => symbols.push((symbol, size, name)),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Inputs of zeros, with a batch of one and `size` for the other free dimensions.
+    pub(super) fn zeros(&self, size: usize) -> Result<Vec<Value>> {
+        let dim = |(axis, dim): (usize, &Dim)| match dim {
+            Dim::Fixed(fixed) => usize::try_from(*fixed).unwrap_or(usize::MAX),
+            Dim::Free(_) if axis == 0 => 1,
+            Dim::Free(_) => size,
+        };
+        let zeros = |port: &Port| {
+            let dims: Vec<usize> = port.shape.iter().flatten().enumerate().map(dim).collect();
+            Value::from_integers(port.dtype, &dims, std::iter::empty())
+        };
+        self.inputs.iter().map(zeros).collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! Sends large float weights to the device while their file streams in.
+
+use half::f16;
+use onnx_kiln_onnx::{Data, Dtype, SMALL_BYTES, Slot, Store};
+
+use crate::backend::{Engine, Sink, View, call};
+use crate::{Error, Result, Value};
+
+struct Open {
+    sink: Box<dyn Sink>,
+    /// For float16, which is widened on the way: the first byte of an element whose second is still to come.
+    half: Option<Vec<u8>>,
+}
+
+pub(super) struct DeviceStore {
+    engine: Engine,
+    tensors: Vec<Option<Open>>,
+}
+
+impl DeviceStore {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, tensors: Vec::new() }
+    }
+
+    pub fn value(&mut self, Slot { dtype, dims, data, .. }: Slot) -> Result<Value> {
+        match data {
+            Data::Stored(number) => {
+                let open = self.tensors[number].take().expect("a stored tensor belongs to one slot");
+                Ok(Value::from_view(Dtype::F32, View::contiguous(open.sink.finish()?, &dims)))
+            }
+            // Strides cannot address half a byte.
+            Data::Bytes(bytes) if matches!(dtype, Dtype::I4 | Dtype::U4) => {
+                let wide = (0..dims.iter().product()).map(|at| dtype.integer_at(&bytes, at).into());
+                Value::from_integers(if dtype == Dtype::I4 { Dtype::I8 } else { Dtype::U8 }, &dims, wide)
+            }
+            Data::Bytes(bytes) => Ok(Value::from_bytes(dtype, &dims, bytes)),
+            Data::External { .. } => unreachable!("a load finishes after its last file"),
+        }
+    }
+}
+
+impl Store for DeviceStore {
+    type Error = Error;
+
+    fn open(&mut self, dtype: Dtype, byte_len: usize) -> Result<Option<usize>> {
+        if !matches!(dtype, Dtype::F32 | Dtype::F16) || byte_len <= SMALL_BYTES {
+            return Ok(None);
+        }
+        let sink = call!(self.engine, sink(byte_len / (dtype.bits() / 8)))?;
+        self.tensors.push(Some(Open { sink, half: (dtype == Dtype::F16).then(Vec::new) }));
+        Ok(Some(self.tensors.len() - 1))
+    }
+
+    fn write(&mut self, number: usize, bytes: &[u8]) -> Result<()> {
+        let Open { sink, half } = self.tensors[number].as_mut().expect("a tensor is written before it is taken");
+        let Some(pending) = half else { return sink.write(bytes) };
+        let joined = [pending, bytes].concat();
+        let (pairs, rest) = joined.as_chunks();
+        *pending = rest.to_vec();
+        let widened: Vec<f32> = pairs.iter().map(|pair| f16::from_le_bytes(*pair).to_f32()).collect();
+        sink.write(bytemuck::cast_slice(&widened))
+    }
+}

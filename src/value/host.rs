@@ -1,0 +1,179 @@
+//! Reading and making values on the host.
+
+use half::f16;
+use onnx_kiln_onnx::Dtype;
+
+use super::{Storage, Value};
+use crate::backend::Remap;
+use crate::error::{bail, ensure};
+use crate::memory::{element_count, zeroed};
+use crate::{Layout, Result};
+
+fn word<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    bytes.as_chunks().0[at]
+}
+
+fn integer_at(dtype: Dtype, bytes: &[u8], at: usize) -> i128 {
+    match dtype {
+        Dtype::I64 => i64::from_le_bytes(word(bytes, at)).into(),
+        Dtype::U64 => u64::from_le_bytes(word(bytes, at)).into(),
+        Dtype::F16 | Dtype::F32 | Dtype::F64 => float_at(dtype, bytes, at) as i128,
+        _ => dtype.integer_at(bytes, at).into(),
+    }
+}
+
+fn float_at(dtype: Dtype, bytes: &[u8], at: usize) -> f64 {
+    match dtype {
+        Dtype::F16 => f16::from_le_bytes(word(bytes, at)).into(),
+        Dtype::F32 => f32::from_le_bytes(word(bytes, at)).into(),
+        Dtype::F64 => f64::from_le_bytes(word(bytes, at)),
+        Dtype::U64 => u64::from_le_bytes(word(bytes, at)) as f64,
+        _ => integer_at(dtype, bytes, at) as i64 as f64,
+    }
+}
+
+impl Value {
+    /// The buffer that the layout points into. The compiler puts a `read` ahead of each operator that comes here.
+    pub(crate) fn buffer(&self) -> &[u8] {
+        match self.storage() {
+            Storage::Host(buffer) => &buffer.bytes,
+            _ => panic!("a tensor on the device was used on the host without a read"),
+        }
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.dtype().bits() / 8
+    }
+
+    /// The elements in row-major order, with floats cut towards zero.
+    pub fn integers(&self) -> impl ExactSizeIterator<Item = i128> {
+        self.layout().positions().map(|at| integer_at(self.dtype(), self.buffer(), at))
+    }
+
+    pub fn floats(&self) -> impl ExactSizeIterator<Item = f64> {
+        self.layout().positions().map(|at| float_at(self.dtype(), self.buffer(), at))
+    }
+
+    /// Shapes, axes and indices.
+    pub(crate) fn ints(&self) -> Vec<i64> {
+        self.integers().map(|value| value.min(i64::MAX.into()) as i64).collect()
+    }
+
+    pub(crate) fn scalar(&self) -> Result<f64> {
+        ensure!(self.len() == 1, ShapeMismatch, "a scalar is expected, not a tensor of shape {:?}.", self.dims());
+        Ok(float_at(self.dtype(), self.buffer(), self.layout().offset))
+    }
+
+    pub(crate) fn int(&self) -> Result<i64> {
+        self.scalar().map(|_| self.ints()[0])
+    }
+
+    /// The whole buffer as a device holds it.
+    pub(crate) fn buffer_as_f32(&self) -> Result<Vec<f32>> {
+        let (dtype, bytes) = (self.dtype(), self.buffer());
+        let mut values = zeroed(bytes.len() / self.width())?;
+        match dtype {
+            Dtype::F32 => bytemuck::cast_slice_mut(&mut values).copy_from_slice(bytes),
+            Dtype::U8 | Dtype::BOOL => values.iter_mut().zip(bytes).for_each(|(to, &from)| *to = from.into()),
+            _ => values.iter_mut().enumerate().for_each(|(at, to)| *to = float_at(dtype, bytes, at) as f32),
+        }
+        Ok(values)
+    }
+
+    fn from_words(dtype: Dtype, dims: &[usize], words: &mut dyn Iterator<Item = u64>) -> Result<Self> {
+        let width = dtype.bits() / 8;
+        let mut bytes: Vec<u8> = zeroed(element_count(dims)?.saturating_mul(width))?;
+        for (element, word) in bytes.chunks_exact_mut(width).zip(words) {
+            element.iter_mut().zip(word.to_le_bytes()).for_each(|(to, from)| *to = from);
+        }
+        Ok(Self::from_bytes(dtype, dims, bytes))
+    }
+
+    /// Converts as ONNX's Cast does: integers wrap around.
+    pub fn from_integers(dtype: Dtype, dims: &[usize], values: impl Iterator<Item = i128>) -> Result<Self> {
+        Self::from_words(dtype, dims, &mut values.map(|value| encode_integer(dtype, value)))
+    }
+
+    pub fn from_floats(dtype: Dtype, dims: &[usize], values: impl Iterator<Item = f64>) -> Result<Self> {
+        Self::from_words(dtype, dims, &mut values.map(|value| encode_float(dtype, value)))
+    }
+
+    pub(crate) fn from_indices(dims: &[usize], values: &[usize]) -> Result<Self> {
+        Self::from_integers(Dtype::I64, dims, values.iter().map(|&value| value as i128))
+    }
+
+    /// What a device gave back, as its own type again. float16 keeps the precision that it was computed in.
+    pub(crate) fn from_device(dtype: Dtype, dims: &[usize], values: &[f32]) -> Result<Self> {
+        match dtype {
+            Dtype::F32 | Dtype::F16 => Ok(Self::from_bytes(Dtype::F32, dims, bytemuck::cast_slice(values).to_vec())),
+            _ => Self::from_floats(dtype, dims, values.iter().map(|&value| value.into())),
+        }
+    }
+
+    /// The elements in row-major order.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.remap_bytes(&[], &[])
+    }
+
+    /// The host's form of `Backend::remap`. Axes past those in `axes` are taken whole.
+    pub(crate) fn remap_bytes(&self, axes: &[Remap], fill: &[u8]) -> Result<Vec<u8>> {
+        let size = |axis: usize| axes.get(axis).and_then(|it| it.0.as_ref()).map_or(self.dims()[axis], Vec::len);
+        let dims: Vec<usize> = (0..self.rank()).map(size).collect();
+        let mut bytes = zeroed(element_count(&dims)?.saturating_mul(self.width()))?;
+        let Layout { dims: sizes, strides, offset } = self.layout();
+        // From this axis on, the elements are one run in the buffer.
+        let mut dense = self.rank();
+        while dense > 0
+            && axes.get(dense - 1).is_none_or(|axis| axis.0.is_none())
+            && strides[dense - 1] == sizes[dense..].iter().product::<usize>() as isize
+        {
+            dense -= 1;
+        }
+        let run = dims[dense..].iter().product::<usize>() * self.width();
+        for (mut number, to) in bytes.chunks_exact_mut(run.max(1)).enumerate() {
+            let mut at = Some(*offset);
+            for axis in (0..dense).rev() {
+                let position = number % dims[axis];
+                number /= dims[axis];
+                let index = axes.get(axis).and_then(|it| it.0.as_ref()).map_or(position as u32, |it| it[position]);
+                at = at
+                    .filter(|_| index != Remap::FILL)
+                    .map(|at| at.wrapping_add_signed(index as isize * strides[axis]));
+            }
+            match at {
+                Some(at) => to.copy_from_slice(&self.buffer()[at * self.width()..][..run]),
+                None => to.iter_mut().zip(fill.iter().cycle()).for_each(|(to, from)| *to = *from),
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Non-negative integers that fit a dimension.
+    pub(crate) fn sizes(&self, what: &str) -> Result<Vec<usize>> {
+        let values = self.ints();
+        match values.iter().map(|&value| usize::try_from(value).ok()).collect() {
+            Some(sizes) => Ok(sizes),
+            None => bail!(InvalidValue, "{values:?} is not a valid {what}."),
+        }
+    }
+}
+
+fn encode_integer(dtype: Dtype, value: i128) -> u64 {
+    match dtype {
+        Dtype::F16 | Dtype::F32 | Dtype::F64 if value < 0 => encode_float(dtype, value as i64 as f64),
+        Dtype::F16 | Dtype::F32 | Dtype::F64 => encode_float(dtype, value as u64 as f64),
+        Dtype::BOOL => (value != 0).into(),
+        _ => value as u64,
+    }
+}
+
+fn encode_float(dtype: Dtype, value: f64) -> u64 {
+    match dtype {
+        Dtype::F16 => f16::from_f64(value).to_bits().into(),
+        Dtype::F32 => (value as f32).to_bits().into(),
+        Dtype::F64 => value.to_bits(),
+        Dtype::BOOL => (value != 0.0).into(),
+        Dtype::U64 => value as u64,
+        _ => value as i64 as u64,
+    }
+}

@@ -1,0 +1,141 @@
+//! The tensors that generated code passes around.
+//!
+//! A device holds float32 alone, which also carries float16, bool and the 8-bit integers exactly. Every other type
+//! stays on the host, where 64-bit integers are exact and indices can be checked.
+
+mod host;
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use burn::tensor::Tensor;
+use onnx_kiln_onnx::Dtype;
+
+use crate::backend::{Packed, View};
+use crate::error::bail;
+use crate::{Layout, Result};
+
+/// One pointer wide, which keeps generated code small.
+#[derive(Clone)]
+pub struct Value(Rc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    dtype: Dtype,
+    layout: Layout,
+    storage: Storage,
+    /// The name of the input or weight that this is, for messages.
+    name: Option<Rc<str>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Storage {
+    Host(Rc<HostBuffer>),
+    Device(Tensor<1>),
+    Packed(Packed),
+}
+
+pub(crate) struct HostBuffer {
+    /// Little-endian.
+    pub bytes: Vec<u8>,
+    /// The same elements on the device, once a kernel has needed them.
+    pub uploaded: OnceCell<Tensor<1>>,
+}
+
+impl Value {
+    fn new(dtype: Dtype, layout: Layout, storage: Storage) -> Self {
+        Self(Rc::new(Inner { dtype, layout, storage, name: None }))
+    }
+
+    /// Row-major, little-endian elements.
+    pub fn from_bytes(dtype: Dtype, dims: &[usize], bytes: Vec<u8>) -> Self {
+        let buffer = HostBuffer { bytes, uploaded: OnceCell::new() };
+        Self::new(dtype, Layout::contiguous(dims), Storage::Host(Rc::new(buffer)))
+    }
+
+    pub fn from_view(dtype: Dtype, view: View) -> Self {
+        Self::new(dtype, view.layout, Storage::Device(view.buffer))
+    }
+
+    pub(crate) fn from_packed(dims: &[usize], packed: Packed) -> Self {
+        Self::new(Dtype::F32, Layout::contiguous(dims), Storage::Packed(packed))
+    }
+
+    /// A tensor with a zero among its dimensions.
+    pub(crate) fn empty(dtype: Dtype, dims: &[usize]) -> Self {
+        Self::from_bytes(dtype, dims, Vec::new())
+    }
+
+    /// Stands for an optional input that a node leaves out.
+    pub fn absent() -> Self {
+        Self::empty(Dtype::UNDEFINED, &[0])
+    }
+
+    pub fn present(&self) -> Option<&Self> {
+        (self.dtype() != Dtype::UNDEFINED).then_some(self)
+    }
+
+    pub(crate) fn named(mut self, name: &str) -> Self {
+        Rc::make_mut(&mut self.0).name = Some(name.into());
+        self
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
+    pub fn dtype(&self) -> Dtype {
+        self.0.dtype
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    pub fn dims(&self) -> &[usize] {
+        &self.0.layout.dims
+    }
+
+    pub fn rank(&self) -> usize {
+        self.dims().len()
+    }
+
+    pub fn len(&self) -> usize {
+        self.layout().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.layout().is_empty()
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        matches!(self.storage(), Storage::Host(_))
+    }
+
+    /// The tensor on the device, if that is where it lives.
+    pub fn device_view(&self) -> Option<View> {
+        match self.storage() {
+            Storage::Device(buffer) => Some(View { buffer: buffer.clone(), layout: self.layout().clone() }),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn packed(&self) -> Result<&Packed> {
+        match self.storage() {
+            Storage::Packed(packed) => Ok(packed),
+            _ => bail!(ShapeMismatch, "weights of shape {:?} hold no elements.", self.dims()),
+        }
+    }
+
+    /// Other elements of the same buffer.
+    pub(crate) fn with_layout(&self, layout: Layout) -> Self {
+        if layout.is_empty() {
+            return Self::empty(self.dtype(), &layout.dims);
+        }
+        Self::new(self.dtype(), layout, self.storage().clone())
+    }
+}
