@@ -1,7 +1,7 @@
 //! Products of 32-bit floats.
 
 use super::patches::Patches;
-use super::{Block, COLUMNS, Pair, Panels, ROWS, Strip, load_pair, product, product_into, store_pair, store_tile};
+use super::{Block, COLUMNS, Panels, ROWS, Strip, load_pair, product, product_into, store_pair, store_tile};
 use crate::buffer::Out;
 use crate::parallel::{self, TOUCH, part};
 use crate::simd::F32x4;
@@ -117,20 +117,6 @@ impl FloatPanels {
     }
 }
 
-/// # Safety
-/// `rows[..][at]` must be readable, and so must row `at` of the panel.
-#[inline(always)]
-unsafe fn accumulate(sums: &mut [Pair; ROWS], rows: &[*const f32; ROWS], panel: *const f32, at: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let [left, right] = load_pair(panel.add(at * COLUMNS));
-        for (sum, row) in sums.iter_mut().zip(rows) {
-            let value = F32x4::splat(*row.add(at));
-            *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
-        }
-    }
-}
-
 /// Multiplies the first `rows` rows of a block by one panel.
 ///
 /// # Safety
@@ -138,7 +124,6 @@ unsafe fn accumulate(sums: &mut [Pair; ROWS], rows: &[*const f32; ROWS], panel: 
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *const f32) {
-    const UNROLL: usize = 4;
     let &Block { table, taps, offset, run, pitch, .. } = block;
     // SAFETY: each tap reads `run` values of each row and as many rows of the panel; the stores stay in the strip.
     unsafe {
@@ -147,17 +132,16 @@ pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *co
             let mut sums = [load_pair(strip.bias.as_ptr()); ROWS];
             let mut panel = panel;
             for _ in 0..taps {
-                let mut from = (*entry).map(|row| row.add(offset));
+                let from = *entry;
                 entry = entry.add(1);
-                for _ in 0..run / UNROLL {
-                    for at in 0..UNROLL {
-                        accumulate(&mut sums, &from, panel, at);
+                // Not unrolled: LLVM would then order the loads so that V8 runs out of registers, at half the speed.
+                for at in offset..offset + run {
+                    let [left, right] = load_pair(panel);
+                    panel = panel.add(COLUMNS);
+                    for (sum, row) in sums.iter_mut().zip(from) {
+                        let value = F32x4::splat(*row.add(at));
+                        *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
                     }
-                    (from, panel) = (from.map(|row| row.add(UNROLL)), panel.add(UNROLL * COLUMNS));
-                }
-                for _ in 0..run % UNROLL {
-                    accumulate(&mut sums, &from, panel, 0);
-                    (from, panel) = (from.map(|row| row.add(1)), panel.add(COLUMNS));
                 }
             }
             store_tile(sums, strip.out.add(first * pitch), pitch, rows - first, strip.width);

@@ -142,28 +142,6 @@ fn to_floats([left, right]: [I32x4; 2], head: &Head, strip: &Strip) -> Pair {
     [left.to_floats() * scales[0] + bias[0], right.to_floats() * scales[1] + bias[1]]
 }
 
-/// # Safety
-/// `rows[..][at]` must be readable, and so must row `at` of the panel.
-#[inline(always)]
-unsafe fn accumulate<const N: usize, const SHIFTED: bool>(
-    sums: &mut [[I32x4; 2]; N],
-    rows: &[*const f32; N],
-    (panel, zero_points): (*const i8, [I32x4; 2]),
-    at: usize,
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let [mut left, mut right] = load_row(panel.add(at * ROW));
-        if SHIFTED {
-            (left, right) = (left.minus_pairs(zero_points[0]), right.minus_pairs(zero_points[1]));
-        }
-        for (sum, row) in sums.iter_mut().zip(rows) {
-            let pair = F32x4::splat(*row.add(at)).to_bits();
-            *sum = [sum[0].plus(pair.dot_pairs(left)), sum[1].plus(pair.dot_pairs(right))];
-        }
-    }
-}
-
 /// The sums of `N` rows against a panel. `SHIFTED` is needed unless all zero points are zero.
 ///
 /// # Safety
@@ -175,22 +153,21 @@ unsafe fn sums<const N: usize, const SHIFTED: bool>(
     head: &Head,
     mut panel: *const i8,
 ) -> [[I32x4; 2]; N] {
-    const UNROLL: usize = 4;
     let mut sums = [[I32x4::splat(0); 2]; N];
     // SAFETY: each tap reads `run` pairs of each row and as many rows of the panel.
     unsafe {
         let zero_points = load_row(head.zero_points.as_ptr());
         for entry in rows {
-            let mut from = entry.map(|row| row.add(block.offset));
-            for _ in 0..block.run / UNROLL {
-                for at in 0..UNROLL {
-                    accumulate::<N, SHIFTED>(&mut sums, &from, (panel, zero_points), at);
+            for at in block.offset..block.offset + block.run {
+                let [mut left, mut right] = load_row(panel);
+                panel = panel.add(ROW);
+                if SHIFTED {
+                    (left, right) = (left.minus_pairs(zero_points[0]), right.minus_pairs(zero_points[1]));
                 }
-                (from, panel) = (from.map(|row| row.add(UNROLL)), panel.add(UNROLL * ROW));
-            }
-            for _ in 0..block.run % UNROLL {
-                accumulate::<N, SHIFTED>(&mut sums, &from, (panel, zero_points), 0);
-                (from, panel) = (from.map(|row| row.add(1)), panel.add(ROW));
+                for (sum, row) in sums.iter_mut().zip(entry) {
+                    let pair = F32x4::splat(*row.add(at)).to_bits();
+                    *sum = [sum[0].plus(pair.dot_pairs(left)), sum[1].plus(pair.dot_pairs(right))];
+                }
             }
         }
     }
