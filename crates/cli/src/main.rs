@@ -8,10 +8,12 @@ mod model;
 mod package;
 mod progress;
 
+use std::io::{stderr, stdout};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Parser;
+use onnx_kiln_perf::{gate, report};
 
 /// Graph passes and the Rust parser recurse on a model's nesting, and Windows gives the main thread only 1 MiB.
 const STACK_BYTES: usize = 256 << 20;
@@ -24,6 +26,10 @@ enum Command {
     Build(build::Args),
     /// Say whether a model compiles, and to what, without building it
     Check(check::Args),
+    /// Judge benchmark results against their history
+    Gate(gate::Args),
+    /// Chart a benchmark history as one HTML file
+    Report(report::Args),
     /// Install the wasm toolchain now, instead of during the first build
     Setup,
 }
@@ -32,18 +38,22 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Build(args) => build::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Gate(args) => Ok(ExitCode::from(u8::from(!gate::run(&args, &mut stdout(), &mut stderr())?))),
+        Command::Report(args) => report::run(&args, &mut stderr()).map(|()| ExitCode::SUCCESS),
         Command::Setup => bail!("Set-up is the launcher's job. Run `npx onnx-kiln setup`."),
     }
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
+    // Where 1 is a verdict, a failure to reach one exits 2, as a usage error does.
+    let failure = if matches!(command, Command::Gate(_)) { 2 } else { 1 };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command));
     match thread.expect("a thread can be started").join() {
         Ok(Ok(code)) => code,
         Ok(Err(error)) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(failure)
         }
         Err(panic) => std::panic::resume_unwind(panic),
     }
