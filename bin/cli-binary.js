@@ -23,16 +23,26 @@ function sourceHash() {
   return hash.digest('hex').slice(0, 16);
 }
 
+/**
+ * Cargo names a workspace's artifacts by relative path and judges them by mtime, so in a shared target folder it takes
+ * another checkout's for ours. Profile settings are part of that name, and these arguments give each checkout its own
+ * number of codegen units, which has no effect beyond the number of modules.
+ * @param {'dev' | 'release'} profile
+ * @returns {string[]}
+ */
+export function ownArtifacts(profile) {
+  const units = 1024 + parseInt(CHECKOUT.slice(0, 6), 16);
+  const packages = ['onnx-kiln', ...['kernels', ...CRATES].map((crate) => `onnx-kiln-${crate}`)];
+  return packages.map((name) => `--config=profile.${profile}.package.${name}.codegen-units=${units}`);
+}
+
 /** @returns {Promise<string>} where cargo left the program */
 async function compile() {
   const first = !fs.existsSync(path.join(TARGET, 'debug'));
   say(`Compiling the onnx-kiln command${first ? '. The first time takes several minutes' : ''}.`);
-  // Cargo names a workspace's artifacts by relative path and judges them by mtime, so it would take another checkout's
-  // for ours. A profile setting is part of that name, and this one does nothing once it exceeds the number of modules.
-  const units = 1024 + parseInt(CHECKOUT.slice(0, 6), 16);
-  const ownNames = CRATES.map((crate) => `--config=profile.dev.package.onnx-kiln-${crate}.codegen-units=${units}`);
-  const manifest = path.join(ROOT, 'Cargo.toml');
-  const args = ['build', '--manifest-path', manifest, '--target-dir', TARGET, '--package', 'onnx-kiln-cli', ...ownNames];
+  // With --workspace, dependencies get the features that `cargo test --workspace` gives them, and are compiled once.
+  const what = ['--manifest-path', path.join(ROOT, 'Cargo.toml'), '--workspace', '--bin', 'onnx-kiln-cli'];
+  const args = ['build', ...what, '--target-dir', TARGET, ...ownArtifacts('dev')];
   if ((await run('cargo', first || process.stderr.isTTY ? args : [...args, '--quiet'])) !== 0) {
     throw new SetupError('The command could not be compiled; cargo says why above. It needs a C compiler and linker.');
   }

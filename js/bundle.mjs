@@ -24,6 +24,11 @@ await build({ ...common, entryPoints: { worker: 'js/worker/main.ts', inline: 'js
 await build({ ...common, entryPoints: ['js/index.ts'] });
 await build({ ...common, entryPoints: ['js/ort.ts'], external: ['./index.js'], banner: {} });
 
+// The harness of `onnx-kiln verify` and `bench`, which is no part of a built package.
+const harness = { ...common, outdir: path.join(root, 'dist/harness'), banner: {} };
+await build({ ...harness, entryPoints: ['js/harness/main.ts'], platform: 'node', packages: 'external' });
+await build({ ...harness, entryPoints: ['page', 'probe', 'peer-worker'].map((name) => `js/harness/${name}.ts`) });
+
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--project', path.join(root, 'js/tsconfig.types.json')], { stdio: 'inherit' });
 for (const internal of ['worker', 'platform.d.ts', 'page/connection.d.ts']) rmSync(path.join(out, 'types', internal), { recursive: true });

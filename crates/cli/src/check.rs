@@ -1,78 +1,92 @@
 //! `onnx-kiln check`: all of a build but rustc.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use onnx_kiln_compiler::Compiled;
+use anyhow::Result;
+use onnx_kiln_compiler::{Compiled, Options, Outline};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::model::{CompileFlags, Model};
 use crate::package;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An .onnx file, a URL, or hf:owner/repo/path.onnx
-    model: String,
+    /// .onnx files, URLs, or hf:owner/repo/path.onnx
+    #[arg(required = true, value_name = "MODEL")]
+    models: Vec<String>,
     #[command(flatten)]
     flags: CompileFlags,
     /// Also say whether the file fits this built package, and if not, where the graphs differ
     #[arg(long, value_name = "DIR")]
     package: Option<PathBuf>,
-    /// Print the result as JSON
+    /// Print one line of JSON for each model
     #[arg(long)]
     json: bool,
 }
 
 /// How a file compares with one of a package's models.
 #[derive(Serialize)]
-pub struct Comparison {
-    pub model: String,
-    pub difference: Option<String>,
-}
-
-pub fn compare(compiled: &Compiled, package: &Path) -> Result<Vec<Comparison>> {
-    let outlines = package::outlines(package)?.into_iter();
-    Ok(outlines
-        .map(|(model, outline)| Comparison { model, difference: outline.difference(&compiled.outline) })
-        .collect())
+struct Comparison<'a> {
+    model: &'a str,
+    difference: Option<String>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let model = Model::locate(&args.model)?;
-    let compiled = match onnx_kiln_compiler::compile(&model.path, &args.flags.options()) {
-        Ok(compiled) => compiled,
-        Err(error) if args.json => {
-            let message = model.describe(&error);
-            println!("{:#}", json!({ "version": 1, "ok": false, "message": message, "error": error }));
-            return Ok(ExitCode::FAILURE);
+    let outlines = args.package.as_deref().map(package::outlines).transpose()?;
+    let mut all_ok = true;
+    for given in &args.models {
+        if args.models.len() > 1 && !args.json {
+            println!("== {given}");
         }
-        Err(error) => bail!(model.describe(&error)),
-    };
-    let comparisons = args.package.as_deref().map(|package| compare(&compiled, package)).transpose()?;
+        all_ok &= match compile(given, &args.flags.options()) {
+            Ok(compiled) => print(args, given, &compiled, outlines.as_deref()),
+            Err((message, error)) if args.json => {
+                println!("{}", json!({ "version": 1, "file": given, "ok": false, "message": message, "error": error }));
+                false
+            }
+            Err((message, _)) => {
+                eprintln!("error: {message}");
+                false
+            }
+        };
+    }
+    Ok(if all_ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A failure is a message, and the compiler's error if the file got that far.
+fn compile(given: &str, options: &Options) -> Result<Compiled, (String, Value)> {
+    let model = Model::locate(given).map_err(|error| (format!("{error:#}"), Value::Null))?;
+    onnx_kiln_compiler::compile(&model.path, options).map_err(|error| (model.describe(&error), json!(error)))
+}
+
+/// Returns whether the model fits the package, if there is one.
+fn print(args: &Args, given: &str, compiled: &Compiled, outlines: Option<&[(String, Outline)]>) -> bool {
+    let Compiled { fingerprint, signature, report, outline, .. } = compiled;
+    let comparisons: Option<Vec<_>> = outlines.map(|outlines| {
+        outlines.iter().map(|(model, built)| Comparison { model, difference: built.difference(outline) }).collect()
+    });
     let fitting = comparisons.iter().flatten().find(|comparison| comparison.difference.is_none());
     let ok = comparisons.is_none() || fitting.is_some();
-
     if args.json {
-        let Compiled { fingerprint, signature, report, .. } = &compiled;
         let result = json!({
-            "version": 1, "ok": ok, "fingerprint": fingerprint, "signature": signature, "report": report,
-            "package": comparisons,
+            "version": 1, "file": given, "ok": ok, "fingerprint": fingerprint, "signature": signature,
+            "report": report, "package": comparisons,
         });
-        println!("{result:#}");
-    } else {
-        println!("{}", compiled.report.to_string().trim_end());
-        match (&args.package, fitting) {
-            (None, _) => {}
-            (Some(dir), Some(fit)) => println!("\n{} fits {}, as '{}'.", model.given, dir.display(), fit.model),
-            (Some(dir), None) => {
-                println!("\n{} does not fit {}, so it needs a new build.", model.given, dir.display());
-                for Comparison { model, difference } in comparisons.iter().flatten() {
-                    println!("  Against '{model}': {}", difference.as_deref().unwrap_or_default());
-                }
+        println!("{result}");
+        return ok;
+    }
+    println!("{}", report.to_string().trim_end());
+    match (&args.package, fitting) {
+        (None, _) => {}
+        (Some(dir), Some(fit)) => println!("\n{given} fits {}, as '{}'.", dir.display(), fit.model),
+        (Some(dir), None) => {
+            println!("\n{given} does not fit {}, so it needs a new build.", dir.display());
+            for Comparison { model, difference } in comparisons.iter().flatten() {
+                println!("  Against '{model}': {}", difference.as_deref().unwrap_or_default());
             }
         }
     }
-    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    ok
 }

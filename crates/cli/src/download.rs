@@ -27,15 +27,36 @@ pub fn url(given: &str) -> Result<Option<String>> {
     }
 }
 
-/// Brings the cached copy of a model up to date, and returns its path.
-pub fn model(url: &str) -> Result<PathBuf> {
-    let dir = Cache::open()?.entry("models", &cache::key([url]))?;
-    let address = url.split(['?', '#']).next().unwrap_or(url);
-    let name = address.rsplit('/').next().unwrap_or_default();
-    let name = name.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
-    let path = dir.join("files").join(if name.trim_matches('.').is_empty() { "model.onnx" } else { &name });
-    fetch(url, &path, &dir)?;
-    Ok(path)
+/// A model's place on a server, and in the cache.
+pub struct Download {
+    url: String,
+    entry: PathBuf,
+}
+
+impl Download {
+    pub fn new(url: String) -> Result<Self> {
+        Ok(Self { entry: Cache::open()?.entry("models", &cache::key([&url]))?, url })
+    }
+
+    /// The URL's folder and file name.
+    fn parts(&self) -> (&str, &str) {
+        self.url.split(['?', '#']).next().and_then(|address| address.rsplit_once('/')).expect("a URL has a slash")
+    }
+
+    /// Brings the cached copy of the model up to date, and returns its path.
+    pub fn model(&self) -> Result<PathBuf> {
+        let name = self.parts().1.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
+        let path = self.entry.join("files").join(if name.trim_matches('.').is_empty() { "model.onnx" } else { &name });
+        fetch(&self.url, &path, &self.entry)?;
+        Ok(path)
+    }
+
+    /// The same for a file beside the model. `file` must not lead out of the model's folder.
+    pub fn sibling(&self, file: &str) -> Result<()> {
+        let escaped = file.replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+        let url = format!("{}/{}", self.parts().0, escaped.trim_start_matches("./"));
+        fetch(&url, &self.entry.join("files").join(file), &self.entry)
+    }
 }
 
 fn fetch(url: &str, path: &Path, entry: &Path) -> Result<()> {

@@ -1,12 +1,15 @@
 //! The `onnx-kiln` command. `bin/onnx-kiln.js` readies the toolchain and then starts this program.
 
+mod bench;
 mod build;
 mod cache;
 mod check;
 mod download;
+mod harness;
 mod model;
 mod package;
 mod progress;
+mod verify;
 
 use std::io::{stderr, stdout};
 use std::process::ExitCode;
@@ -26,6 +29,10 @@ enum Command {
     Build(build::Args),
     /// Say whether a model compiles, and to what, without building it
     Check(check::Args),
+    /// Compare every engine's results with onnxruntime-web's, in a browser
+    Verify(verify::Args),
+    /// Measure time, code size and memory, in a browser
+    Bench(bench::Args),
     /// Judge benchmark results against their history
     Gate(gate::Args),
     /// Chart a benchmark history as one HTML file
@@ -38,6 +45,8 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Build(args) => build::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Bench(args) => bench::run(&args),
         Command::Gate(args) => Ok(ExitCode::from(u8::from(!gate::run(&args, &mut stdout(), &mut stderr())?))),
         Command::Report(args) => report::run(&args, &mut stderr()).map(|()| ExitCode::SUCCESS),
         Command::Setup => bail!("Set-up is the launcher's job. Run `npx onnx-kiln setup`."),
@@ -47,7 +56,7 @@ fn run(command: Command) -> Result<ExitCode> {
 fn main() -> ExitCode {
     let command = Command::parse();
     // Where 1 is a verdict, a failure to reach one exits 2, as a usage error does.
-    let failure = if matches!(command, Command::Gate(_)) { 2 } else { 1 };
+    let failure = if matches!(command, Command::Gate(_) | Command::Verify(_)) { 2 } else { 1 };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command));
     match thread.expect("a thread can be started").join() {
         Ok(Ok(code)) => code,

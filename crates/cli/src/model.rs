@@ -1,11 +1,15 @@
 //! A model named on the command line, and the flags that say how to compile it.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use onnx_kiln_compiler::{Compiled, Options};
+use onnx_kiln_onnx::{Data, Dtype, Graph, ReadError, Reader, Store};
 
-use crate::download;
+use crate::download::{self, Download};
 use crate::progress::Step;
 
 #[derive(clap::Args)]
@@ -31,6 +35,26 @@ fn dimension(text: &str) -> Result<(String, usize), String> {
         .ok_or_else(|| "expected a name and a whole number, such as batch=1".into())
 }
 
+pub fn non_negative(text: &str) -> Result<f64, String> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or_else(|| "expected a number, 0 or more".into())
+}
+
+/// Drops the weights as they are read.
+struct Discard;
+
+impl Store for Discard {
+    type Error = ReadError;
+
+    fn open(&mut self, _: Dtype, _: usize) -> Result<Option<usize>, ReadError> {
+        Ok(Some(0))
+    }
+
+    fn write(&mut self, _: usize, _: &[u8]) -> Result<(), ReadError> {
+        Ok(())
+    }
+}
+
 pub struct Model {
     /// As the user wrote it.
     pub given: String,
@@ -38,13 +62,45 @@ pub struct Model {
 }
 
 impl Model {
-    /// Downloads the model if it is not a local file.
+    /// Downloads the model and its external data, if it is not a local file.
     pub fn locate(given: &str) -> Result<Self> {
-        let path = match download::url(given)? {
-            Some(url) => download::model(&url)?,
-            None => given.into(),
-        };
-        Ok(Self { given: given.to_owned(), path })
+        let Some(url) = download::url(given)? else { return Ok(Self { given: given.into(), path: given.into() }) };
+        let download = Download::new(url)?;
+        let model = Self { given: given.into(), path: download.model()? };
+        // An error page must not be what a later run without a network falls back on.
+        let graph = model.graph().inspect_err(|_| drop(std::fs::remove_file(&model.path)))?;
+        model.external_files(&graph)?.iter().try_for_each(|file| download.sibling(file))?;
+        Ok(model)
+    }
+
+    /// The graph without its weights.
+    pub fn graph(&self) -> Result<Graph> {
+        let unreadable = || format!("Cannot read {}", self.given);
+        let (mut file, mut reader, mut buffer) =
+            (File::open(&self.path).with_context(unreadable)?, Reader::default(), vec![0; 1 << 20]);
+        let refusal = |error: ReadError| anyhow!("{} {error}", self.given);
+        loop {
+            match file.read(&mut buffer).with_context(unreadable)? {
+                0 => return reader.finish().map_err(refusal),
+                count => reader.push(&buffer[..count], &mut Discard).map_err(refusal)?,
+            }
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The files of external data, relative to the model's folder and inside it.
+    pub fn external_files(&self, graph: &Graph) -> Result<Vec<String>> {
+        let external = |data: &Data| if let Data::External { path, .. } = data { Some(path.clone()) } else { None };
+        let files: BTreeSet<_> = graph.slots.iter().filter_map(|slot| external(&slot.data)).collect();
+        for file in &files {
+            let path = Path::new(file);
+            let is_plain = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(is_plain, "{} names the external data '{file}', which is outside its folder.", self.given);
+        }
+        Ok(files.into_iter().collect())
     }
 
     pub fn stem(&self) -> String {

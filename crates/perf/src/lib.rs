@@ -13,3 +13,5 @@ mod store;
 mod summary;
 pub mod table;
 mod verdict;
+
+pub use baseline::percentile;

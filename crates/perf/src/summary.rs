@@ -68,7 +68,13 @@ fn totals(outcomes: &[Outcome]) -> String {
 
 pub fn text(outcomes: &[Outcome], rules: &Rules) -> String {
     let case = |o: &Outcome| {
-        format!("{} ({}): {}\n{}\n", o.result.label(), o.stage.name(), o.status(), table::render(&o.rows(rules), "  "))
+        format!(
+            "{} ({}): {}\n{}\n",
+            o.result.label(),
+            o.stage.name(),
+            o.status(),
+            table::render(&o.rows(rules), 1, "  ")
+        )
     };
     outcomes.iter().map(case).chain([totals(outcomes), "\n".into()]).collect()
 }

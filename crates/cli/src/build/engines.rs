@@ -16,15 +16,8 @@ use crate::package::BuiltEngine;
 use crate::progress::Step;
 
 /// What the engines are compiled from, beside the models.
-const RUNTIME: [&str; 7] = [
-    "Cargo.toml",
-    "Cargo.lock",
-    "src",
-    "crates/kernels/Cargo.toml",
-    "crates/kernels/src",
-    "crates/onnx/Cargo.toml",
-    "crates/onnx/src",
-];
+const RUNTIME: [&str; 5] = ["Cargo.toml", "Cargo.lock", "src", "crates/kernels", "crates/onnx"];
+const NOT_LINKED: [&str; 3] = ["tests", "examples", "benches"];
 
 pub struct Built {
     /// Equal for all engines of one runtime, compiler and set of graphs.
@@ -100,7 +93,11 @@ fn bind(dir: &Path) -> Result<()> {
 fn runtime_hash(root: &Path) -> Result<String> {
     let mut parts = Vec::new();
     for part in RUNTIME {
-        for file in cache::files_under(&root.join(part))? {
+        let base = root.join(part);
+        for file in cache::files_under(&base)? {
+            if NOT_LINKED.iter().any(|folder| file.starts_with(base.join(folder))) {
+                continue;
+            }
             parts.push(file.strip_prefix(root)?.to_string_lossy().replace('\\', "/").into_bytes());
             parts.push(fs::read(&file).with_context(|| format!("Cannot read {}", file.display()))?);
         }
@@ -121,9 +118,10 @@ mod tests {
             fs::write(path, text).unwrap();
             runtime_hash(root.path()).ok()
         };
-        let files = RUNTIME.map(|part| if part.ends_with("src") { format!("{part}/deep/a.rs") } else { part.into() });
+        let files =
+            RUNTIME.map(|part| if !part.starts_with("Cargo") { format!("{part}/deep/a.rs") } else { part.into() });
         let mut last = files.iter().map(|file| hash_after_writing(file, "old")).fold(None, |_, hash| hash);
-        assert_eq!(hash_after_writing("README.md", "new"), last);
+        assert_eq!(hash_after_writing("crates/kernels/tests/a.rs", "new"), last);
         for file in &files {
             let next = hash_after_writing(file, "new");
             assert!(next.is_some() && next != last, "{file}");

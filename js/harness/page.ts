@@ -1,0 +1,110 @@
+// The harness's page. Each export is an operation that crates/cli/src/harness calls; tensors cross as files.
+import type { EngineInfo, LoadOptions, Manifest, Operations, RuntimeSettings, Stats, Tensor, TensorType } from '../protocol.js';
+import type { GpuCounts } from './probe.js';
+
+interface StoredTensor {
+  name: string;
+  type: TensorType;
+  dims: readonly number[];
+  /** In the folder that the request names. */
+  file: string;
+}
+
+type Calls = Operations & { 'gpu-counts': { payload: undefined; result: GpuCounts } };
+
+const ARRAYS = {
+  float16: Uint16Array, float32: Float32Array, float64: Float64Array, bool: Uint8Array,
+  int8: Int8Array, int16: Int16Array, int32: Int32Array, int64: BigInt64Array,
+  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, uint64: BigUint64Array,
+};
+const sessionId = 'model';
+
+/** A worker with one session: a package's, or the peer's. */
+class Subject {
+  inputs: Record<string, Tensor> = {};
+  readonly worker: Worker;
+  #pending?: { resolve(result: never): void; reject(error: Error): void };
+  #requests = 0;
+
+  constructor(url: string) {
+    const script = [new URL('probe.js', import.meta.url), url].map((module) => `import ${JSON.stringify(module)};`);
+    this.worker = new Worker(URL.createObjectURL(new Blob(script, { type: 'text/javascript' })), { type: 'module' });
+    this.worker.onerror = (event) => this.#pending?.reject(new Error(event.message ?? 'The worker did not load.'));
+    this.worker.onmessage = ({ data }) => {
+      if (data.type !== 'reply') return;
+      if (data.ok) this.#pending?.resolve(data.result as never);
+      else this.#pending?.reject(new Error(data.error.message));
+    };
+  }
+
+  call<O extends keyof Calls>(type: O, payload?: Calls[O]['payload']): Promise<Calls[O]['result']> {
+    this.worker.postMessage({ type, requestId: `${++this.#requests}`, payload });
+    return new Promise((resolve, reject) => (this.#pending = { resolve, reject }));
+  }
+
+  async run(): Promise<Record<string, Tensor>> {
+    return (await this.call('run-session', { sessionId, inputs: this.inputs })).outputs as Record<string, Tensor>;
+  }
+}
+
+const subjects = new Map<number, Subject>();
+
+export async function open(request: {
+  id: number;
+  worker: string;
+  runtime: Partial<RuntimeSettings>;
+  manifest: Manifest;
+  options: LoadOptions;
+}): Promise<{ engine?: EngineInfo; fallbackReason?: string; ms: number }> {
+  const { id, worker, runtime, manifest, options } = request;
+  const start = performance.now();
+  const subject = new Subject(worker);
+  subjects.set(id, subject);
+  await subject.call('configure-runtime', runtime);
+  const { engine, fallbackReason } = await subject.call('load-session', { sessionId, manifest, options });
+  return { engine, fallbackReason, ms: performance.now() - start };
+}
+
+/** Runs once on these inputs, which `time` then reuses. */
+export async function run(request: { id: number; folder: string; inputs: StoredTensor[] }): Promise<{ outputs: StoredTensor[]; ms: number }> {
+  const { id, folder } = request;
+  const subject = subjects.get(id)!;
+  const read = async ({ name, type, dims, file }: StoredTensor): Promise<[string, Tensor]> => {
+    const bytes = await (await fetch(`${folder}/${file}`)).arrayBuffer();
+    return [name, { type, dims, data: new ARRAYS[type](bytes) }];
+  };
+  subject.inputs = Object.fromEntries(await Promise.all(request.inputs.map(read)));
+  const start = performance.now();
+  const results = await subject.run();
+  const ms = performance.now() - start;
+  const outputs: StoredTensor[] = [];
+  for (const [name, { type, dims, data }] of Object.entries(results)) {
+    const file = `output-${outputs.length}`;
+    const { ok } = await fetch(`${folder}/${file}`, { method: 'PUT', body: new Blob([data as BufferSource]) });
+    if (!ok) throw new Error(`The output '${name}' could not be written to the temporary folder.`);
+    outputs.push({ name, type, dims, file });
+  }
+  return { outputs, ms };
+}
+
+/** Each run's round trip in milliseconds, for at least one run and `ms` in all. */
+export async function time({ id, ms }: { id: number; ms: number }): Promise<number[]> {
+  const subject = subjects.get(id)!;
+  const samples: number[] = [];
+  const end = performance.now() + ms;
+  do {
+    const start = performance.now();
+    await subject.run();
+    samples.push(performance.now() - start);
+  } while (performance.now() < end);
+  return samples;
+}
+
+export const gpuCounts = ({ id }: { id: number }): Promise<GpuCounts> => subjects.get(id)!.call('gpu-counts');
+
+export const stats = ({ id }: { id: number }): Promise<Stats> => subjects.get(id)!.call('get-stats');
+
+export async function close({ id }: { id: number }): Promise<void> {
+  subjects.get(id)?.worker.terminate();
+  subjects.delete(id);
+}
