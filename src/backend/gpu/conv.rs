@@ -96,6 +96,10 @@ fn slide<'a>(kernel: Kernel<'a>, x: &View, window: &Window) -> Kernel<'a> {
         .pair("before", window.before)
 }
 
+fn is_sequence(x: &View) -> bool {
+    x.dims()[2] == 1
+}
+
 fn result_layout(x: &View, channels: usize, window: &Window) -> Layout {
     Layout::in_order(&[x.dims()[0], channels, window.output[0], window.output[1]], &CHANNELS_LAST)
 }
@@ -114,7 +118,7 @@ pub fn conv(gpu: &Gpu, x: &View, filter: &Filter, window: &Window, epilogue: &Ep
                 .pair("dilations", window.dilations)
                 .source(wgsl!("place_rows"))
                 .pair("result_steps", [matrix.columns, outputs]);
-            gpu.multiply(kernel, matrix.extent(layout.len() / outputs), layout)
+            gpu.multiply(kernel, matrix.extent(layout.len() / outputs, is_sequence(x)), layout)
         }
         Filter::Direct { ref buffer, arithmetic, groups, inputs, outputs } => {
             let kernel = slide(Kernel::new(wgsl!("direct"), "f32"), x, window)
@@ -144,7 +148,7 @@ pub fn conv_transpose(gpu: &Gpu, x: &View, matrix: &Matrix, window: &Window, epi
         .pair("cut", before)
         .pair("output", output)
         .int("outputs", outputs);
-    gpu.multiply(kernel, matrix.extent(x.dims()[0] * grid[0] * grid[1]), result_layout(x, outputs, window))
+    gpu.multiply(kernel, matrix.extent(x.dims()[0] * grid[0] * grid[1], is_sequence(x)), result_layout(x, outputs, window))
 }
 
 pub fn pool(gpu: &Gpu, x: &View, pooling: Pooling, window: &Window) -> Result<View> {

@@ -19,12 +19,14 @@ pub struct Extent {
     pub quads: usize,
     /// Whether `columns` is the same in every run, so that the tile can be made to fit.
     pub fixed_columns: bool,
+    /// Whether `rows` is likely to change from run to run, as a sequence's length does and an image's size does not.
+    pub varies: bool,
 }
 
 impl Gpu {
     /// Takes a kernel with both operands, an epilogue and `place`.
     pub(super) fn multiply(&self, kernel: Kernel, extent: Extent, layout: Layout) -> Result<View> {
-        let Extent { batches, rows, columns, quads, fixed_columns } = extent;
+        let Extent { batches, rows, columns, quads, fixed_columns, varies } = extent;
         let lanes = columns.div_ceil(4);
         let fitted = lanes.div_ceil(lanes.div_ceil(MAX_TILE_LANES)).next_multiple_of(4);
         let tile_lanes = if fixed_columns { fitted } else { MAX_TILE_LANES };
@@ -44,8 +46,10 @@ impl Gpu {
             (split, tiled, batches * rows.div_ceil(4) * lanes.div_ceil(4))
         };
         let mut stream = self.stream();
-        // Another input size may choose the other form, and should not wait for the compiler.
-        stream.prepare(&other);
+        // Another length may choose the other form, and should not wait for the compiler.
+        if varies {
+            stream.prepare(&other);
+        }
         stream.dispatch(chosen, &result.buffer, groups)?;
         Ok(result)
     }
@@ -84,7 +88,7 @@ pub fn linear(gpu: &Gpu, x: &View, matrix: &Matrix, epilogue: &Epilogue) -> Resu
     let (layout, order) = result_layout(x, matrix.columns);
     let rows = layout.len() / matrix.columns;
     let kernel = matrix.bind(by_rows(x, rows, matrix.columns)).epilogue(epilogue, &order);
-    gpu.multiply(kernel, matrix.extent(rows), layout)
+    gpu.multiply(kernel, matrix.extent(rows, true), layout)
 }
 
 pub fn matmul(gpu: &Gpu, a: &View, b: &View) -> Result<View> {
@@ -100,6 +104,6 @@ pub fn matmul(gpu: &Gpu, a: &View, b: &View) -> Result<View> {
         .table("batch", &starts)
         .vector("right_steps", &b.layout.strides[batch_axes..])
         .epilogue(&epilogue, &order);
-    let extent = Extent { batches: starts.len(), rows, columns, quads: depth.div_ceil(4), fixed_columns: false };
+    let extent = Extent { batches: starts.len(), rows, columns, quads: depth.div_ceil(4), fixed_columns: false, varies: true };
     gpu.multiply(kernel, extent, layout)
 }

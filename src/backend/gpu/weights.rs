@@ -73,9 +73,9 @@ impl Matrix {
             .int("group_step", rows * self.shape.width / 4)
     }
 
-    pub fn extent(&self, rows: usize) -> Extent {
+    pub fn extent(&self, rows: usize, varies: bool) -> Extent {
         let Shape { groups, depth, .. } = self.shape;
-        Extent { batches: groups, rows, columns: self.columns, quads: depth / 4, fixed_columns: true }
+        Extent { batches: groups, rows, columns: self.columns, quads: depth / 4, fixed_columns: true, varies }
     }
 
     /// Takes padded floats, and halves them for a float16 model.
