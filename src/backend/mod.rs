@@ -51,6 +51,11 @@ pub trait Backend: Sized {
         Ok(())
     }
 
+    /// These will be downloaded after `end`.
+    fn prefetch(&self, _outputs: &[View]) -> Result<()> {
+        Ok(())
+    }
+
     /// Ends what `begin` started, also when that failed: waits for the work, and reports any fault of the device.
     /// A backend with a clock of its own returns the milliseconds that the work after each `mark` took.
     async fn end(&self) -> Result<Option<Vec<f64>>> {

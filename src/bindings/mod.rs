@@ -1,5 +1,7 @@
 //! What the worker sees of an engine.
 
+#[cfg_attr(not(feature = "webgpu"), path = "gpu_absent.rs")]
+mod gpu;
 mod loader;
 mod session;
 mod tensors;

@@ -7,6 +7,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 use web_time::Instant;
 
+use super::gpu::Buffers;
 use super::{get, tensors, to_js};
 use crate::error::bail;
 use crate::{Result, Session, Value};
@@ -65,17 +66,16 @@ fn strings(array: &Array) -> Vec<String> {
     array.iter().map(|name| name.as_string().unwrap_or_default()).collect()
 }
 
-fn inputs(session: &Session, given: &JsValue) -> Result<Vec<Value>> {
+fn inputs(session: &Session, given: &JsValue, buffers: &mut Buffers) -> Result<Vec<Value>> {
     let Some(object) = given.dyn_ref::<Object>().filter(|_| !Array::is_array(given)) else {
         bail!(InvalidArgument, "The inputs must be an object of tensors, by name.")
     };
     session.signature().check_names(&strings(&Object::keys(object)))?;
-    session
-        .signature()
-        .inputs
-        .iter()
-        .map(|port| tensors::import(session.engine(), port, &get(given, &port.name)))
-        .collect()
+    let import = |port: &Port| {
+        let (engine, tensor) = (session.engine(), get(given, &port.name));
+        buffers.import(engine, port, &tensor)?.map_or_else(|| tensors::import(engine, port, &tensor), Ok)
+    };
+    session.signature().inputs.iter().map(import).collect()
 }
 
 async fn run(session: &Session, request: &JsValue, on_reading: &Function) -> std::result::Result<JsValue, JsValue> {
@@ -84,17 +84,26 @@ async fn run(session: &Session, request: &JsValue, on_reading: &Function) -> std
         Some(names) => strings(names).iter().map(|name| signature.output_position(name)).collect::<Result<_>>()?,
         None => (0..signature.outputs.len()).collect(),
     };
-    let computed = session.run(inputs(session, &get(request, "inputs"))?, get(request, "profile").is_truthy()).await?;
+    let (keep_on_gpu, mut buffers) = (get(request, "keepOnGpu").is_truthy(), Buffers::default());
+    let inputs = inputs(session, &get(request, "inputs"), &mut buffers)?;
+    let reads = if keep_on_gpu { &[] } else { &wanted[..] };
+    let computed = session.run_to_read(inputs, get(request, "profile").is_truthy(), reads).await;
+    buffers.check_inputs().await?;
+    let computed = computed?;
     let inference_ms = started.elapsed().as_secs_f64() * 1e3;
 
     let entries = Array::new();
     on_reading.call1(&JsValue::NULL, &0.0.into())?;
     for (done, &position) in wanted.iter().enumerate() {
         let (port, output) = (&signature.outputs[position], &computed.outputs[position]);
-        let tensor = tensors::export(port.dtype, output.dims(), session.read(position, output).await?.as_bytes())?;
+        let tensor = match if keep_on_gpu { buffers.export(session, port, output)? } else { None } {
+            Some(tensor) => tensor,
+            None => tensors::export(port.dtype, output.dims(), session.read(position, output).await?.as_bytes())?,
+        };
         entries.push(&Array::of2(&port.name.as_str().into(), &tensor));
         on_reading.call1(&JsValue::NULL, &((done + 1) as f64 / wanted.len() as f64).into())?;
     }
+    buffers.hand_over(session.engine()).await?;
 
     let profile = computed.profile.map(|timings| {
         let entries = timings.into_iter().map(|crate::Timing { node, start_ms, duration_ms }| ProfileEntry {

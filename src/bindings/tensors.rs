@@ -28,7 +28,7 @@ fn array_names(dtype: Dtype) -> &'static [&'static str] {
     }
 }
 
-fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
+pub(super) fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
     let size = |size: JsValue| size.as_f64().filter(|size| *size >= 0.0 && size.fract() == 0.0);
     let sizes =
         get(tensor, "dims").dyn_ref::<Array>().and_then(|dims| dims.iter().map(size).collect::<Option<Vec<_>>>());

@@ -79,11 +79,22 @@ impl Session {
 
     /// Takes one value for each input, in the model's order.
     pub async fn run(&self, inputs: Vec<Value>, profile: bool) -> Result<Computed<'_>> {
-        self.signature.check(&inputs)?;
-        self.compute(inputs, profile, Context::MAX_ITERATIONS).await
+        self.run_to_read(inputs, profile, &[]).await
     }
 
-    async fn compute(&self, inputs: Vec<Value>, profile: bool, iterations: u64) -> Result<Computed<'_>> {
+    /// Like `run`. The outputs at `positions` will be read, so a GPU sends them along with the end of the run.
+    pub async fn run_to_read(&self, inputs: Vec<Value>, profile: bool, positions: &[usize]) -> Result<Computed<'_>> {
+        self.signature.check(&inputs)?;
+        self.compute(inputs, profile, Context::MAX_ITERATIONS, positions).await
+    }
+
+    async fn compute(
+        &self,
+        inputs: Vec<Value>,
+        profile: bool,
+        iterations: u64,
+        reads: &[usize],
+    ) -> Result<Computed<'_>> {
         let engine = self.engine();
         let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
@@ -96,6 +107,10 @@ impl Session {
         call!(engine, begin(RunOptions { profile, capture: self.capture.then_some(self.lease.number), half: false }))?;
         let computed = (self.model.forward)(&cx).await.map_err(|error| cx.blame(error));
         let finished = Instant::now();
+        let computed = computed.and_then(|()| {
+            let views: Vec<_> = reads.iter().filter_map(|at| cx.get(first_output + at).device_view()).collect();
+            call!(engine, prefetch(&views))
+        });
         let measured = call!(engine, end().await)?;
         computed?;
 
@@ -140,7 +155,7 @@ impl Session {
         // Networks that halve an image five times need the second size.
         for size in [1, 32] {
             let Ok(inputs) = self.signature.zeros(size) else { break };
-            match self.compute(inputs, false, ITERATIONS).await {
+            match self.compute(inputs, false, ITERATIONS, &[]).await {
                 Err(error) if matches!(error.kind(), ErrorKind::GpuError | ErrorKind::GpuLost) => return Err(error),
                 Err(error) if error.kind() == ErrorKind::ShapeMismatch => {}
                 _ => break,

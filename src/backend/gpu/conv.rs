@@ -148,7 +148,11 @@ pub fn conv_transpose(gpu: &Gpu, x: &View, matrix: &Matrix, window: &Window, epi
         .pair("cut", before)
         .pair("output", output)
         .int("outputs", outputs);
-    gpu.multiply(kernel, matrix.extent(x.dims()[0] * grid[0] * grid[1], is_sequence(x)), result_layout(x, outputs, window))
+    gpu.multiply(
+        kernel,
+        matrix.extent(x.dims()[0] * grid[0] * grid[1], is_sequence(x)),
+        result_layout(x, outputs, window),
+    )
 }
 
 pub fn pool(gpu: &Gpu, x: &View, pooling: Pooling, window: &Window) -> Result<View> {

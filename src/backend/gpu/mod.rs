@@ -11,10 +11,11 @@ mod pipelines;
 mod product;
 mod program;
 mod quantized;
+mod readback;
 mod rows;
 mod stream;
 mod timer;
-mod transfer;
+mod upload;
 mod weights;
 mod workspace;
 
@@ -28,7 +29,7 @@ use onnx_kiln_kernels::program::Program;
 
 use self::device::Connection;
 use self::faults::Faults;
-use self::memory::Binding;
+use self::readback::Readback;
 use self::stream::Stream;
 use self::timer::Timer;
 use self::weights::unpack;
@@ -47,8 +48,7 @@ struct Shared {
     burn: Device,
     faults: Faults,
     stream: RefCell<Stream>,
-    /// The buffer that the last result was read through.
-    staging: Cell<Option<wgpu::Buffer>>,
+    readback: RefCell<Readback>,
     /// Whether the model that is loading has float16 weights.
     half: Cell<bool>,
 }
@@ -68,7 +68,7 @@ impl Gpu {
             burn: connection.cube.clone().into(),
             faults: Faults::watch(&connection.device),
             stream: RefCell::new(Stream::new(connection.clone())),
-            staging: Cell::new(None),
+            readback: RefCell::default(),
             half: Cell::new(false),
             connection,
         })))
@@ -78,7 +78,7 @@ impl Gpu {
         &self.0.connection.device
     }
 
-    /// The only way to the stream, so that no work escapes the error scopes.
+    /// The stream, with the error scopes open.
     fn stream(&self) -> RefMut<'_, Stream> {
         self.0.faults.guard();
         self.0.stream.borrow_mut()
@@ -86,8 +86,7 @@ impl Gpu {
 
     async fn durations(&self, timer: Timer) -> Result<Vec<f64>> {
         let buffer = timer.resolve(self.wgpu(), self.stream().encoder());
-        let len = buffer.size() as usize / 4;
-        let words = self.read(Binding { buffer, offset: 0 }, len).await?;
+        let words = self.read_words(&buffer).await?;
         Ok(timer.durations(&words, self.0.connection.queue.get_timestamp_period()))
     }
 }
@@ -107,6 +106,7 @@ impl Backend for Gpu {
 
     fn begin(&self, options: RunOptions) -> Result<()> {
         self.0.faults.alive()?;
+        self.0.readback.borrow_mut().forget_outputs();
         self.0.half.set(options.half);
         let mut stream = self.stream();
         stream.begin(options.capture)?;
@@ -123,6 +123,10 @@ impl Backend for Gpu {
         self.stream().submit()
     }
 
+    fn prefetch(&self, outputs: &[View]) -> Result<()> {
+        self.fetch(outputs)
+    }
+
     async fn end(&self) -> Result<Option<Vec<f64>>> {
         let timer = self.0.stream.borrow_mut().timer.take();
         let durations = match timer {
@@ -135,7 +139,7 @@ impl Backend for Gpu {
     }
 
     fn release(&self, session: u32) {
-        self.0.staging.take().inspect(wgpu::Buffer::destroy);
+        self.0.readback.borrow_mut().release();
         // A failure belongs to work whose own run reports it.
         let _ = self.0.stream.borrow_mut().release(session);
     }

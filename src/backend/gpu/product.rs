@@ -104,6 +104,7 @@ pub fn matmul(gpu: &Gpu, a: &View, b: &View) -> Result<View> {
         .table("batch", &starts)
         .vector("right_steps", &b.layout.strides[batch_axes..])
         .epilogue(&epilogue, &order);
-    let extent = Extent { batches: starts.len(), rows, columns, quads: depth.div_ceil(4), fixed_columns: false, varies: true };
+    let extent =
+        Extent { batches: starts.len(), rows, columns, quads: depth.div_ceil(4), fixed_columns: false, varies: true };
     gpu.multiply(kernel, extent, layout)
 }
