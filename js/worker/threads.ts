@@ -4,8 +4,9 @@ import { type Port, startThread, type Thread } from '../platform.js';
 import type { Bindings, Glue } from './bindings.js';
 
 interface ThreadBindings extends Bindings {
-  runPoolThread(onPanic: (message: string) => void): void;
+  runPoolThread(): void;
   useThreads(count: number): void;
+  abandonTask(message: string): void;
 }
 
 export interface JoinPool {
@@ -56,13 +57,18 @@ export async function startPool({ bindings, threads, onPanic, ...shared }: PoolO
 }
 
 export async function joinPool({ glueUrl, module, memory }: JoinPool, port: Port): Promise<void> {
-  const fail = (failed: string): void => port.post({ failed });
+  let bindings: ThreadBindings;
   try {
-    const bindings = (await importUnbundled<Glue>(glueUrl)).default(queueMicrotask) as ThreadBindings;
+    bindings = (await importUnbundled<Glue>(glueUrl)).default(queueMicrotask) as ThreadBindings;
     await bindings({ module_or_path: module, memory });
-    port.post({ joined: true });
-    bindings.runPoolThread(fail);
   } catch (error) {
-    fail(messageOf(error));
+    return port.post({ failed: messageOf(error) });
+  }
+  port.post({ joined: true });
+  try {
+    bindings.runPoolThread();
+  } catch (error) {
+    // The engine's thread is waiting for this one's task and reads no messages, so it is told through memory.
+    bindings.abandonTask(messageOf(error));
   }
 }

@@ -5,6 +5,8 @@ mod gpu;
 mod loader;
 mod session;
 mod tensors;
+#[cfg(feature = "threads")]
+mod threads;
 
 use js_sys::{Function, Reflect};
 use wasm_bindgen::prelude::*;
@@ -40,6 +42,8 @@ thread_local! {
 
 fn report_panic(panic: &std::panic::PanicHookInfo<'_>) {
     console_error_panic_hook::hook(panic);
+    #[cfg(feature = "threads")]
+    threads::abandon_task(panic.to_string());
     ON_PANIC.with(|on_panic| {
         let (message, node) = (panic.to_string().into(), crate::current_node().into());
         on_panic.get().map(|on_panic| on_panic.call2(&JsValue::NULL, &message, &node))

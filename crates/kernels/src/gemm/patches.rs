@@ -1,10 +1,12 @@
 //! The left side of a product, as tables of pointers into an image: a convolution copies nothing.
 
+use core::hint::select_unpredictable;
 use core::ops::Range;
+use core::ptr::with_exposed_provenance;
 
 use super::ROWS;
 use crate::buffer::{count, filled};
-use crate::{Image, Result, Window};
+use crate::{Image, OutOfMemory, Result, Window};
 
 /// For each tile of `ROWS` rows, and each tap: where the rows' values start. A short last tile repeats its last row.
 pub type Table = Vec<[*const f32; ROWS]>;
@@ -50,21 +52,36 @@ impl<'a> Patches<'a> {
             let first = image.data[rows.start * image.channels..].as_ptr();
             return Ok(table_of_rows(first, image.channels as isize, rows.len()));
         }
-        let mut table = filled(count(&[rows.len().div_ceil(ROWS), self.taps])?, [core::ptr::null(); ROWS])?;
+        let mut table = Table::new();
+        table.try_reserve_exact(count(&[rows.len().div_ceil(ROWS), self.taps])?).map_err(|_| OutOfMemory)?;
+        let ([height, width], pixel) = (image.size, image.channels * size_of::<f32>());
+        // Addresses are plain numbers here, and there is no branch for each, so that a tile's are made as one vector.
+        let (data, zeros) = (image.data.as_ptr().expose_provenance(), self.zeros.as_ptr().expose_provenance());
         let (mut index, [mut y, mut x]) = window.locate(rows.start);
-        for row in 0..rows.len().next_multiple_of(ROWS) {
-            let lines = table[row / ROWS * self.taps..][..self.taps].chunks_exact_mut(window.kernel[1]);
-            for (down, line) in lines.enumerate() {
-                for (across, entry) in line.iter_mut().enumerate() {
-                    let position = [window.input(0, y, down), window.input(1, x, across)];
-                    entry[row % ROWS] = image.pixel(index, position, self.zeros.as_ptr());
-                }
-            }
-            if row + 1 < rows.len() {
-                x += 1;
+        for first in rows.clone().step_by(ROWS) {
+            let [mut tops, mut lefts, mut corners] = [[0; ROWS]; 3];
+            for row in 0..ROWS {
+                (tops[row], lefts[row]) = (window.input(0, y, 0), window.input(1, x, 0));
+                let position = (index * height).wrapping_add(tops[row]).wrapping_mul(width).wrapping_add(lefts[row]);
+                corners[row] = data.wrapping_add(position.wrapping_mul(pixel));
+                x += usize::from(first + row + 1 < rows.end);
                 if x == window.output[1] {
                     (index, y, x) = if y + 1 == window.output[0] { (index + 1, 0, 0) } else { (index, y + 1, 0) };
                 }
+            }
+            for down in (0..window.kernel[0]).map(|tap| tap.wrapping_mul(window.dilations[0])) {
+                table.extend((0..window.kernel[1]).map(|tap| tap.wrapping_mul(window.dilations[1])).map(|across| {
+                    let distance = down.wrapping_mul(width).wrapping_add(across).wrapping_mul(pixel);
+                    core::array::from_fn(|row| {
+                        let inside =
+                            (tops[row].wrapping_add(down) < height) & (lefts[row].wrapping_add(across) < width);
+                        with_exposed_provenance(select_unpredictable(
+                            inside,
+                            corners[row].wrapping_add(distance),
+                            zeros,
+                        ))
+                    })
+                }));
             }
         }
         Ok(table)

@@ -125,3 +125,41 @@ pub(super) fn share(tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
     JOB.store(std::ptr::null_mut(), SeqCst);
     Some(if job.out_of_memory.load(SeqCst) { Err(OutOfMemory) } else { Ok(()) })
 }
+
+#[cfg(all(test, not(target_family = "wasm")))]
+mod tests {
+    use std::sync::Barrier;
+    use std::thread;
+
+    use super::*;
+
+    /// One test, since there is one pool and a panic ends it.
+    #[test]
+    fn shares_tasks_and_survives_failures() {
+        thread::spawn(|| serve());
+        let runs = [const { AtomicUsize::new(0) }; 50];
+        for _ in 0..200 {
+            let count = |task: usize| {
+                runs[task].fetch_add(1, SeqCst);
+                assert!(share(2, &|_| Ok(())).is_none(), "a nested job stays on its thread");
+                Ok(())
+            };
+            assert_eq!(share(runs.len(), &count), Some(Ok(())));
+        }
+        assert!(runs.iter().all(|runs| runs.load(SeqCst) == 200));
+        assert_eq!(share(9, &|task| if task == 4 { Err(OutOfMemory) } else { Ok(()) }), Some(Err(OutOfMemory)));
+
+        while POSTED.sleepers.load(SeqCst) == 0 {
+            thread::yield_now();
+        }
+        // The barrier opens only if the sleeping thread wakes and takes one of the two tasks.
+        let (owner, both) = (thread::current().id(), Barrier::new(2));
+        let fail_elsewhere = |_| {
+            both.wait();
+            assert!(thread::current().id() == owner, "on purpose");
+            Ok(())
+        };
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| share(2, &fail_elsewhere))).is_err());
+        assert!(share(2, &|_| Ok(())).is_none());
+    }
+}

@@ -1,0 +1,11 @@
+//! Holds each kernel to a naive reference, on seeded and awkward sizes. Runs natively and in a browser's worker.
+
+mod convolutions;
+mod movement;
+mod products;
+mod programs;
+mod rows;
+mod support;
+
+#[cfg(target_family = "wasm")]
+wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_dedicated_worker);
