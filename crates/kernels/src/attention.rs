@@ -12,7 +12,7 @@ use crate::strided::copy_block;
 use crate::{Floats, Result, Strided};
 
 /// Queries whose scores are held at once.
-const BAND: usize = 16;
+const BAND: usize = 32;
 
 /// `softmax(scale · query · keyᵀ + mask) · value`.
 #[derive(Clone, Debug)]

@@ -70,7 +70,10 @@ pub fn remap(x: &Strided, picks: &[Option<&[u32]>], padding: f32) -> Result<Floa
                     let to = out.at(position * run);
                     match line.zip(offset(last, at)).map(|(line, offset)| line.offset(offset)) {
                         Some(from) if run == 1 => *to = *from,
-                        Some(from) => copy_block(from, [0, 1], to, 0, [1, run]),
+                        Some(from) if run <= 128 => {
+                            for_vectors!(run, |at, n| F32x4::load_some(from.add(at), n, 0.0).store_some(to.add(at), n));
+                        }
+                        Some(from) => to.copy_from_nonoverlapping(from, run),
                         None => fill(to, run, padding),
                     }
                     position += 1;

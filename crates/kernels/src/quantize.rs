@@ -2,7 +2,7 @@
 
 use crate::math::ROUNDER;
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, LANES, for_vectors};
+use crate::simd::{F32x4, LANES, constants, for_vectors};
 use crate::{Floats, Result};
 
 /// A value becomes `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
@@ -49,10 +49,12 @@ impl Grid {
         }
     }
 
-    /// The steps, plus `ROUNDER`.
+    /// A function that gives the steps, plus `ROUNDER`.
     #[inline(always)]
-    fn biased(self, x: F32x4) -> F32x4 {
-        (x / F32x4::splat(self.scale)).clamp(self.least, self.least + 255.0) + F32x4::splat(ROUNDER)
+    fn biased(self) -> impl Fn(F32x4) -> F32x4 {
+        let [scale, least, most] = [self.scale, self.least, self.least + 255.0].map(F32x4::splat);
+        let [rounder] = constants(&[ROUNDER]);
+        move |x| (x / scale).at_least(least).at_most(most) + rounder
     }
 
     /// The steps as floats.
@@ -62,8 +64,9 @@ impl Grid {
             let (steps, out) = Floats::uninit(&[x.len()])?;
             parallel::for_ranges(x.len(), TOUCH, &|range| {
                 let (from, to) = (x.as_ptr().add(range.start), out.at(range.start));
+                let biased = self.biased();
                 for_vectors!(range.len(), |at, n| {
-                    let steps = self.biased(F32x4::load_some(from.add(at), n, 0.0)) - F32x4::splat(ROUNDER);
+                    let steps = biased(F32x4::load_some(from.add(at), n, 0.0)) - F32x4::splat(ROUNDER);
                     steps.store_some(to.add(at), n)
                 });
                 Ok(())
@@ -93,8 +96,9 @@ impl Grid {
     /// Half as many floats as `x` has, rounded up, must be writable.
     #[inline(never)]
     unsafe fn pair_up(self, x: &[f32], to: *mut f32) {
+        let biased = self.biased();
         let pairs = |[a, b, c, d, e, f, g, h]: [f32; 2 * LANES]| {
-            let [first, second] = [[a, b, c, d], [e, f, g, h]].map(|lanes| self.biased(F32x4::new(lanes)).to_bits());
+            let [first, second] = [[a, b, c, d], [e, f, g, h]].map(|lanes| biased(F32x4::new(lanes)).to_bits());
             first.pair_up(second).as_float_bits()
         };
         let (whole, rest) = x.as_chunks();

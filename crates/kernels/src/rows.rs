@@ -1,6 +1,6 @@
 //! Softmax and normalisation, over the rows of a matrix.
 
-use crate::math::exp;
+use crate::math::Exp;
 use crate::parallel::{self, TOUCH};
 use crate::simd::{F32x4, for_vectors};
 use crate::{Floats, Result};
@@ -46,9 +46,9 @@ pub(crate) unsafe fn exponentials(
             greatest = y.at_least(greatest)
         });
         let [a, b, c, d] = greatest.lanes().map(F32x4::splat);
-        let greatest = a.at_least(b).at_least(c.at_least(d));
+        let (greatest, exp) = (a.at_least(b).at_least(c.at_least(d)), Exp::new());
         for_vectors!(len, |at, n| {
-            let power = exp(F32x4::load_some(to.add(at), n, f32::NEG_INFINITY) - greatest);
+            let power = exp.of(F32x4::load_some(to.add(at), n, f32::NEG_INFINITY) - greatest);
             power.store_some(to.add(at), n);
             total = total + power
         });

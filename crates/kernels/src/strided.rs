@@ -172,6 +172,9 @@ pub(crate) unsafe fn copy_block(from: *const f32, steps: [isize; 2], to: *mut f3
     // SAFETY: every row and column below is inside `size`.
     unsafe {
         match steps {
+            _ if columns < LANES && rows >= LANES => {
+                (0..columns).for_each(|column| (0..rows).for_each(|row| *target(row, column) = *source(row, column)));
+            }
             [_, 1] if columns >= LONG => {
                 (0..rows).for_each(|row| target(row, 0).copy_from_nonoverlapping(source(row, 0), columns));
             }
@@ -190,9 +193,6 @@ pub(crate) unsafe fn copy_block(from: *const f32, steps: [isize; 2], to: *mut f3
                         (0..LANES).for_each(|at| tile[at].store(target(row + at, column)));
                     }
                 }
-            }
-            _ if columns < LANES => {
-                (0..columns).for_each(|column| (0..rows).for_each(|row| *target(row, column) = *source(row, column)));
             }
             _ => (0..rows).for_each(|row| (0..columns).for_each(|column| *target(row, column) = *source(row, column))),
         }

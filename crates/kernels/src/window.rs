@@ -65,6 +65,16 @@ impl Window {
         (pixel / width / height, [pixel / width % height, pixel % width])
     }
 
+    /// The output pixel after one that `locate` gave.
+    #[inline(always)]
+    pub(crate) fn next(&self, (image, [y, x]): (usize, [usize; 2])) -> (usize, [usize; 2]) {
+        match [y + 1 < self.output[0], x + 1 < self.output[1]] {
+            [_, true] => (image, [y, x + 1]),
+            [true, false] => (image, [y + 1, 0]),
+            [false, false] => (image + 1, [0, 0]),
+        }
+    }
+
     /// The input position under one tap. Ahead of the input it wraps around.
     #[inline(always)]
     pub(crate) fn input(&self, axis: usize, output: usize, tap: usize) -> usize {

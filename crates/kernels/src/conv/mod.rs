@@ -6,10 +6,12 @@ mod winograd;
 
 pub use transposed::TransposedFilter;
 
+use crate::buffer::count;
 use crate::gemm::patches::{Patches, reach, stays_inside};
 use crate::gemm::{Matrix, Panels, QuantizedMatrix, QuantizedWeights, product};
 use crate::quantize::Grid;
-use crate::{Epilogue, FILL, Floats, Image, Quantization, Result, Strided, Window, remap};
+use crate::strided::{copy_block, fill};
+use crate::{Epilogue, Floats, Image, Quantization, Result, Strided, Window, parallel};
 use depthwise::Depthwise;
 use winograd::Winograd;
 
@@ -48,16 +50,33 @@ impl Shape {
         let narrow = self.groups == 1 && x.channels < FEW_CHANNELS && window.kernel[1] > 1 && window.dilations[1] == 1;
         let (padded, mut x, mut window) = (narrow && !stays_inside(&x, window), x, *window);
         let copy;
-        if padded && reach(&window) < 2 * x.size[1] + window.kernel[1] {
-            let inside = |at: usize| at.checked_sub(window.before[1]).filter(|&at| at < x.size[1]);
-            let columns: Vec<u32> = (0..reach(&window)).map(|at| inside(at).map_or(FILL, |at| at as u32)).collect();
-            let lines = Strided::dense(x.data, &[x.batch * x.size[0], x.size[1], x.channels]);
-            copy = remap(&lines, &[None, Some(&columns), None], 0.0)?;
-            (x, window.before[1]) = (Image::new(&copy, [x.batch, x.size[0], columns.len(), x.channels]), 0);
+        if padded && reach(&window).max(window.before[1]) < 2 * x.size[1] + window.kernel[1] {
+            let width = reach(&window).max(window.before[1] + x.size[1]);
+            copy = widen(x, window.before[1], width)?;
+            (x, window.before[1]) = (Image::new(&copy, [x.batch, x.size[0], width, x.channels]), 0);
         }
         let patches = Patches::new(x, &window, self.groups)?;
         // SAFETY: the caller's promise.
         unsafe { product(&patches, weights, [self.groups, self.outputs / self.groups], epilogue) }
+    }
+}
+
+/// Pads each line with zeros to `width` pixels, `before` of them ahead of it.
+fn widen(x: Image, before: usize, width: usize) -> Result<Floats> {
+    let (line, before, pitch) = (x.size[1] * x.channels, before * x.channels, count(&[width, x.channels])?);
+    let (lines, after) = (x.data.len() / line, pitch.checked_sub(before + line).expect("room for the line"));
+    // SAFETY: the three parts make up each line of the result.
+    unsafe {
+        let (result, out) = Floats::uninit(&[lines, pitch])?;
+        parallel::for_ranges(lines, pitch.saturating_mul(parallel::TOUCH), &|lines| {
+            for (from, to) in lines.map(|at| (x.data[at * line..].as_ptr(), out.at(at * pitch))) {
+                fill(to, before, 0.0);
+                copy_block(from, [0, 1], to.add(before), 0, [1, line]);
+                fill(to.add(before + line), after, 0.0);
+            }
+            Ok(())
+        })?;
+        Ok(result)
     }
 }
 

@@ -1,11 +1,14 @@
 //! Transposed convolutions: one product gives what each input pixel adds under each tap, and each output sums its share.
 
+use core::ops::Range;
+
 use crate::buffer::{count, filled};
 use crate::elementwise::Finish;
 use crate::gemm::patches::Patches;
 use crate::gemm::{Matrix, product};
 use crate::parallel::{self, TOUCH};
 use crate::simd::{F32x4, for_vectors};
+use crate::strided::copy_block;
 use crate::{Epilogue, Floats, Image, Result, Strided, Window};
 
 pub struct TransposedFilter {
@@ -44,6 +47,24 @@ impl Reaching {
     fn at(&self, output: usize) -> &[usize] {
         &self.offsets[self.starts[output]..self.starts[output + 1]]
     }
+
+    /// Adds `run` floats of each term to the outputs that it reaches, which lie `pitch` apart.
+    ///
+    /// # Safety
+    /// Those terms must be readable, and those outputs readable and writable.
+    #[inline(never)]
+    unsafe fn add(&self, terms: *const f32, outputs: Range<usize>, (mut to, pitch): (*mut f32, usize), run: usize) {
+        for output in outputs {
+            for &offset in self.at(output) {
+                // SAFETY: the caller's promise.
+                for_vectors!(run, |at, n| unsafe {
+                    let sum = F32x4::load_some(to.add(at), n, 0.0) + F32x4::load_some(terms.add(offset + at), n, 0.0);
+                    sum.store_some(to.add(at), n)
+                });
+            }
+            to = to.wrapping_add(pitch);
+        }
+    }
 }
 
 impl TransposedFilter {
@@ -80,22 +101,14 @@ impl TransposedFilter {
                 let mut position = range.start;
                 while position < range.end {
                     let (image, [y, first]) = window.locate(position);
-                    let (terms, lines) = (terms.as_ptr().add(image * (terms.len() / x.batch)), down.at(y));
-                    for reaching in (first..width.min(first + range.end - position)).map(|at| across.at(at)) {
-                        for group in 0..groups {
-                            let (terms, to) = (terms.add(group * columns), out.at(position * outputs + group * run));
-                            for_vectors!(run, |at, n| {
-                                let mut sum = F32x4::load_some(bias.as_ptr().add(group * run + at), n, 0.0);
-                                for (line, offset) in
-                                    lines.iter().flat_map(|line| reaching.iter().map(move |x| (line, x)))
-                                {
-                                    sum = sum + F32x4::load_some(terms.add(line + offset + at), n, 0.0);
-                                }
-                                sum.store_some(to.add(at), n)
-                            });
-                        }
-                        position += 1;
+                    let line = first..width.min(first + range.end - position);
+                    for (group, bias) in bias.chunks_exact(run).enumerate() {
+                        let terms = terms.as_ptr().add(image * (terms.len() / x.batch) + group * columns);
+                        let to = (out.at(position * outputs + group * run), outputs);
+                        copy_block(bias.as_ptr(), [0, 1], to.0, outputs, [line.len(), run]);
+                        down.at(y).iter().for_each(|&offset| across.add(terms.add(offset), line.clone(), to, run));
                     }
+                    position += line.len();
                 }
                 finish.apply(out, range, 0..outputs);
                 Ok(())

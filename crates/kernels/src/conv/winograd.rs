@@ -2,6 +2,7 @@
 //! for four times the weights.
 
 use core::array::from_fn;
+use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use crate::buffer::{Out, count, filled};
@@ -9,7 +10,7 @@ use crate::elementwise::Finish;
 use crate::gemm::patches::table_of_rows;
 use crate::gemm::{Block, COLUMNS, Matrix, Panels, ROWS, even_step};
 use crate::parallel::{self, part};
-use crate::simd::{F32x4, LANES};
+use crate::simd::{F32x4, LANES, constants};
 use crate::{Epilogue, Floats, Image, Result, Window};
 
 /// The side of a tile of outputs, and of the inputs under it.
@@ -27,11 +28,6 @@ pub fn pays(inputs: usize, outputs: usize) -> bool {
 pub struct Winograd(Matrix);
 
 #[inline(always)]
-fn times(x: F32x4, factor: f32, addend: F32x4) -> F32x4 {
-    x.mul_add(F32x4::splat(factor), addend)
-}
-
-#[inline(always)]
 fn spread_weights([a, b, c]: [F32x4; 3]) -> [F32x4; SPAN] {
     let by = |x: F32x4, factor: f32| x * F32x4::splat(factor);
     let (ones, twos) = (a + c, a + by(c, 4.0));
@@ -40,25 +36,38 @@ fn spread_weights([a, b, c]: [F32x4; 3]) -> [F32x4; SPAN] {
 }
 
 #[inline(always)]
-fn spread_inputs([a, b, c, d, e, f]: [F32x4; SPAN]) -> [F32x4; SPAN] {
-    let (even_ones, odd_ones) = (times(c, -4.0, e), times(b, -4.0, d));
+fn spread_inputs([a, b, c, d, e, f]: [F32x4; SPAN], [minus_four, two, minus_two]: [F32x4; 3]) -> [F32x4; SPAN] {
+    let (even_ones, odd_ones) = (c.mul_add(minus_four, e), b.mul_add(minus_four, d));
     let (even_twos, odd_twos) = (e - c, d - b);
-    let twice = odd_twos + odd_twos;
-    let (first, last) = (times(c - a, -4.0, even_twos), times(odd_twos, -4.0, f - d));
-    [first, even_ones + odd_ones, even_ones - odd_ones, even_twos + twice, even_twos - twice, last]
+    [
+        (c - a).mul_add(minus_four, even_twos),
+        even_ones + odd_ones,
+        even_ones - odd_ones,
+        odd_twos.mul_add(two, even_twos),
+        odd_twos.mul_add(minus_two, even_twos),
+        odd_twos.mul_add(minus_four, f - d),
+    ]
 }
 
 #[inline(always)]
-fn gather_outputs([a, b, c, d, e, f]: [F32x4; SPAN]) -> [F32x4; TILE] {
+fn gather_outputs([a, b, c, d, e, f]: [F32x4; SPAN], [two, four, eight]: [F32x4; 3]) -> [F32x4; TILE] {
     let (even_ones, odd_ones, even_twos, odd_twos) = (b + c, b - c, d + e, d - e);
-    let last = times(odd_twos, 8.0, odd_ones + f);
-    [a + even_ones + even_twos, times(odd_twos, 2.0, odd_ones), times(even_twos, 4.0, even_ones), last]
+    let last = odd_twos.mul_add(eight, odd_ones + f);
+    [a + even_ones + even_twos, odd_twos.mul_add(two, odd_ones), even_twos.mul_add(four, even_ones), last]
 }
 
-/// The starts of vectors that cover `len` floats, at least four: the last overlaps the one before it.
+/// Channels that go through one direction of a transform together, so that each step uses whole cache lines.
+const BAND: usize = 64;
+
+/// A tile between the two directions: `[y, x, BAND]`.
+type Halfway = MaybeUninit<[[F32x4; BAND / LANES]; POINTS]>;
+
+/// The starts and lengths of bands of whole vectors that cover `len` floats, at least four. The last may overlap.
 #[inline(always)]
-fn vectors(len: usize) -> impl Iterator<Item = usize> {
-    (0..len.div_ceil(LANES)).map(move |index| (index * LANES).min(len - LANES))
+fn bands(len: usize) -> impl Iterator<Item = (usize, usize)> {
+    let whole = len / LANES * LANES;
+    let start = move |first: usize| if first < whole { (first, BAND.min(whole - first)) } else { (len - LANES, LANES) };
+    (0..whole.div_ceil(BAND) + usize::from(whole < len)).map(move |band| start(band * BAND))
 }
 
 /// Room for `len` floats in an odd number of cache lines, so that the points' planes do not evict each other.
@@ -189,18 +198,23 @@ impl Job<'_> {
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn transform_inputs(pixels: &[[*const f32; SPAN]; SPAN], channels: usize, to: *mut f32, plane: usize) {
-    let mut halfway = [[F32x4::zero(); SPAN]; SPAN];
-    for at in vectors(channels) {
-        // SAFETY: four channels from `at` on exist.
+    let (mut halfway, factors) = (Halfway::uninit(), constants(&[-4.0, 2.0, -2.0]));
+    let halfway = halfway.as_mut_ptr().cast::<f32>();
+    for (first, len) in bands(channels) {
+        // SAFETY: the band's channels exist, and the first loop writes all that the second reads.
         unsafe {
-            for (column, pixels) in halfway.iter_mut().zip(pixels) {
-                *column = spread_inputs(pixels.map(|pixel| F32x4::load(pixel.add(at))));
+            for (x, column) in pixels.iter().enumerate() {
+                let (column, halfway) = (column.map(|pixel| pixel.add(first)), halfway.add(x * BAND));
+                for at in (0..len).step_by(LANES) {
+                    let values = spread_inputs(column.map(|pixel| F32x4::load(pixel.add(at))), factors);
+                    (0..SPAN).for_each(|y| values[y].store(halfway.add(at).add(y * SPAN * BAND)));
+                }
             }
-            let mut to = to.add(at);
             for y in 0..SPAN {
-                for value in spread_inputs(from_fn(|x| halfway[x][y])) {
-                    value.store(to);
-                    to = to.wrapping_add(plane);
+                let (halfway, to) = (halfway.add(y * SPAN * BAND), to.add(y * SPAN * plane + first));
+                for at in (0..len).step_by(LANES) {
+                    let values = spread_inputs(from_fn(|x| F32x4::load(halfway.add(at).add(x * BAND))), factors);
+                    (0..SPAN).for_each(|x| values[x].store(to.add(x * plane + at)));
                 }
             }
         }
@@ -220,19 +234,24 @@ unsafe fn transform_outputs(
     steps: [usize; 2],
     [lines, pixels]: [usize; 2],
 ) {
-    let mut halfway = [[F32x4::zero(); TILE]; SPAN];
-    for at in vectors(bias.len()) {
-        // SAFETY: four channels from `at` on exist.
+    let (mut halfway, factors) = (Halfway::uninit(), constants(&[2.0, 4.0, 8.0]));
+    let halfway = halfway.as_mut_ptr().cast::<f32>();
+    for (first, len) in bands(bias.len()) {
+        // SAFETY: the band's channels exist, and the first loop writes all that the second reads.
         unsafe {
-            for (x, column) in halfway.iter_mut().enumerate() {
-                *column = gather_outputs(from_fn(|y| F32x4::load(from.add((y * SPAN + x) * plane + at))));
+            for x in 0..SPAN {
+                let (from, halfway) = (from.add(x * plane + first), halfway.add(x * BAND));
+                for at in (0..len).step_by(LANES) {
+                    let values = gather_outputs(from_fn(|y| F32x4::load(from.add(y * SPAN * plane + at))), factors);
+                    (0..TILE).for_each(|y| values[y].store(halfway.add(at).add(y * SPAN * BAND)));
+                }
             }
-            let bias = F32x4::load(bias.as_ptr().add(at));
-            for y in (0..TILE).filter(|&y| y < lines) {
-                for (x, value) in gather_outputs(from_fn(|x| halfway[x][y])).into_iter().enumerate() {
-                    if x < pixels {
-                        (value + bias).store(to.add(y * steps[0] + x * steps[1] + at));
-                    }
+            for y in 0..lines {
+                let (halfway, to) = (halfway.add(y * SPAN * BAND), to.add(y * steps[0] + first));
+                for at in (0..len).step_by(LANES) {
+                    let values = gather_outputs(from_fn(|x| F32x4::load(halfway.add(at).add(x * BAND))), factors);
+                    let bias = F32x4::load(bias.as_ptr().add(first + at));
+                    (0..TILE).filter(|&x| x < pixels).for_each(|x| (values[x] + bias).store(to.add(x * steps[1] + at)));
                 }
             }
         }

@@ -5,7 +5,7 @@
 
 use crate::math;
 use crate::program::{Binary, Unary};
-use crate::simd::{F32x4, LANES};
+use crate::simd::{F32x4, LANES, constants};
 
 /// Elements in one turn of a pass's loop.
 pub const GROUP: usize = 16;
@@ -40,10 +40,14 @@ impl Affine {
     /// Adding minus zero changes nothing, not even the sign of a zero.
     pub const IDENTITY: Self = Self { scale: 1.0, shift: -0.0, low: f32::NEG_INFINITY, high: f32::INFINITY };
 
+    pub fn is_unclamped(self) -> bool {
+        self.low == f32::NEG_INFINITY && self.high == f32::INFINITY
+    }
+
     /// This followed by `op` with a scalar on the right, if that has the same form. Unless `regroup` allows
     /// otherwise, it rounds exactly as the two would.
     pub fn then(self, op: Binary, value: f32, regroup: bool) -> Option<Self> {
-        let unclamped = self.low == f32::NEG_INFINITY && self.high == f32::INFINITY;
+        let unclamped = self.is_unclamped();
         let unshifted = unclamped && self.shift == 0.0;
         let moderate = |value: f32| value == 0.0 || (1e-6..1e6).contains(&value.abs());
         let free = regroup && unclamped && value != 0.0 && [value, self.scale, self.shift].into_iter().all(moderate);
@@ -74,6 +78,14 @@ macro_rules! pass {
             }
             $($input.group = $input.group.add($input.step);)+
         }
+    }};
+}
+
+/// A pass of one of `math`'s functions.
+macro_rules! function {
+    ($out:ident, $len:ident, $x:ident, $function:expr) => {{
+        let function = $function;
+        pass!($out, $len, |$x| function.of($x))
     }};
 }
 
@@ -115,6 +127,24 @@ pub unsafe fn affine(x: Input, other: Option<(Binary, Input)>, affine: Affine, o
     }
 }
 
+/// `after(y · gate(y))` for `y = before(x)`, which is the form of hard swish. Only the gate clamps.
+///
+/// # Safety
+/// See the module.
+#[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+pub unsafe fn gated(x: Input, stages: &[Affine; 3], out: *mut f32, len: usize) {
+    let [before, gate, after] = stages.map(|stage| [stage.scale, stage.shift].map(F32x4::splat));
+    let [low, high] = [stages[1].low, stages[1].high].map(F32x4::splat);
+    // SAFETY: the module's contract.
+    unsafe {
+        pass!(out, len, |x| {
+            let y = x.mul_add(before[0], before[1]);
+            (y * y.mul_add(gate[0], gate[1]).at_least(low).at_most(high)).mul_add(after[0], after[1])
+        });
+    }
+}
+
 /// # Safety
 /// See the module.
 #[inline(never)]
@@ -125,15 +155,18 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
         match op {
             Unary::Abs => pass!(out, len, |x| x.abs()),
             Unary::Ceil => pass!(out, len, |x| x.ceil()),
-            Unary::Erf => pass!(out, len, |x| math::erf(x)),
-            Unary::Exp => pass!(out, len, |x| math::exp(x)),
+            Unary::Erf => function!(out, len, x, math::erf()),
+            Unary::Exp => function!(out, len, x, math::Exp::new()),
             Unary::Floor => pass!(out, len, |x| x.floor()),
-            Unary::Gelu => pass!(out, len, |x| math::gelu(x)),
-            Unary::GeluTanh => pass!(out, len, |x| math::gelu_tanh(x)),
+            Unary::Gelu => function!(out, len, x, math::gelu()),
+            Unary::GeluTanh => function!(out, len, x, math::gelu_tanh()),
             Unary::Round => pass!(out, len, |x| x.round()),
-            Unary::Sigmoid => pass!(out, len, |x| math::sigmoid(x)),
+            Unary::Sigmoid => {
+                let (exp, [zero, one]) = (math::Exp::new(), constants(&[0.0, 1.0]));
+                pass!(out, len, |x| one / (one + exp.of(zero - x)));
+            }
             Unary::Sqrt => pass!(out, len, |x| x.sqrt()),
-            Unary::Tanh => pass!(out, len, |x| math::tanh(x)),
+            Unary::Tanh => function!(out, len, x, math::tanh()),
             _ => by_element(x, x, out, len, &|x, _| op.apply(x)),
         }
     }

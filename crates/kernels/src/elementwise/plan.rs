@@ -25,15 +25,31 @@ enum Node<'a> {
     Gathered(Strided<'a>),
     /// A value, or the sum or product of two, then what follows it with scalars alone.
     Affine(u8, Option<(Binary, u8)>, Affine),
+    /// See `passes::gated`.
+    Gated(u8, [Affine; 3]),
     Unary(Unary, u8),
     Binary(Binary, u8, u8),
     Select(u8, u8, u8),
-    /// Became part of a later node.
-    Absorbed,
 }
 
-/// One node for each step. The last is always a pass.
-pub struct Plan<'a>(Vec<Node<'a>>);
+impl Node<'_> {
+    fn inputs(&self) -> [Option<u8>; 3] {
+        match *self {
+            Self::Affine(x, other, _) => [Some(x), other.map(|other| other.1), None],
+            Self::Gated(x, _) | Self::Unary(_, x) => [Some(x), None, None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Select(condition, a, b) => [condition, a, b].map(Some),
+            _ => [None; 3],
+        }
+    }
+}
+
+pub struct Plan<'a> {
+    /// One for each step. The last is always a pass.
+    nodes: Vec<Node<'a>>,
+    /// A bit for each node that the result depends on.
+    needed: u64,
+}
 
 fn inputs(step: Step) -> impl Iterator<Item = usize> {
     let (inputs, count) = match step {
@@ -88,9 +104,9 @@ impl<'a> Plan<'a> {
             }
         }
         let regroup = in_place && !program.iter().any(jumps);
-        let mut plan = Self(Vec::with_capacity(program.len() + 1));
+        let mut plan = Self { nodes: Vec::with_capacity(program.len() + 1), needed: 0 };
         for &step in program {
-            let mut follow = |x: u8, op, scalar| plan.follow(x, op, scalar, uses[usize::from(x)] == 1, regroup);
+            let follow = |x: u8, op, scalar| plan.follow(x, op, scalar, uses[usize::from(x)] == 1, regroup);
             let node = match step {
                 Step::Load(0) if in_place => Node::Sum,
                 Step::Load(number) => source(&operands[usize::from(number) - usize::from(in_place)], len),
@@ -101,16 +117,26 @@ impl<'a> Plan<'a> {
                 Step::Binary(op, a, b) => plan.binary(op, a, b, &uses, regroup),
                 Step::Select(condition, a, b) => Node::Select(condition, a, b),
             };
-            plan.0.push(node);
+            plan.nodes.push(node);
+        }
+        if regroup {
+            (0..program.len()).for_each(|position| plan.gate(position, &uses));
         }
         if matches!(program.last(), Some(Step::Load(_) | Step::Const(_))) {
-            plan.0.push(Node::Affine(program.len() as u8 - 1, None, Affine::IDENTITY));
+            plan.nodes.push(Node::Affine(program.len() as u8 - 1, None, Affine::IDENTITY));
+        }
+        plan.needed = 1 << (plan.nodes.len() - 1);
+        for (position, node) in plan.nodes.iter().enumerate().rev() {
+            if plan.needed >> position & 1 == 1 {
+                node.inputs().into_iter().flatten().for_each(|input| plan.needed |= 1 << input);
+            }
         }
         plan
     }
 
-    fn binary(&mut self, op: Binary, a: u8, b: u8, uses: &[u8], regroup: bool) -> Node<'a> {
-        let scalar = |at: u8| if let Node::Scalar(values) = &self.0[usize::from(at)] { Some(values[0]) } else { None };
+    fn binary(&self, op: Binary, a: u8, b: u8, uses: &[u8], regroup: bool) -> Node<'a> {
+        let scalar =
+            |at: u8| if let Node::Scalar(values) = &self.nodes[usize::from(at)] { Some(values[0]) } else { None };
         let with_scalar = match (op, scalar(a), scalar(b)) {
             (Binary::Pow, _, Some(2.0)) => return Node::Affine(a, Some((Binary::Mul, a)), Affine::IDENTITY),
             (_, _, Some(value)) => Some((a, value)),
@@ -125,16 +151,30 @@ impl<'a> Plan<'a> {
     }
 
     /// `x op scalar` as an affine node, which takes over the node of `x` if nothing else reads that.
-    fn follow(&mut self, x: u8, op: Binary, scalar: f32, only_use: bool, regroup: bool) -> Option<Node<'a>> {
-        let earlier = &mut self.0[usize::from(x)];
-        if let Node::Affine(first, second, affine) = *earlier
+    fn follow(&self, x: u8, op: Binary, scalar: f32, only_use: bool, regroup: bool) -> Option<Node<'a>> {
+        if let Node::Affine(first, second, affine) = self.nodes[usize::from(x)]
             && only_use
             && let Some(affine) = affine.then(op, scalar, regroup)
         {
-            *earlier = Node::Absorbed;
             return Some(Node::Affine(first, second, affine));
         }
         Some(Node::Affine(x, None, Affine::IDENTITY.then(op, scalar, regroup)?))
+    }
+
+    /// Makes one pass of a value times an affine function of itself, with what comes before and after.
+    fn gate(&mut self, position: usize, uses: &[u8]) {
+        let Node::Affine(a, Some((Binary::Mul, b)), after) = self.nodes[position] else { return };
+        let (y, factor) = (a.min(b), usize::from(a.max(b)));
+        let Node::Affine(input, None, gate) = self.nodes[factor] else { return };
+        if input != y || uses[factor] != 1 || !after.is_unclamped() {
+            return;
+        }
+        let (x, before) = match self.nodes[usize::from(y)] {
+            Node::Affine(x, None, before) if uses[usize::from(y)] == 2 && before.is_unclamped() => (x, before),
+            _ => (y, Affine::IDENTITY),
+        };
+
+        self.nodes[position] = Node::Gated(x, [before, gate, after]);
     }
 
     /// # Safety
@@ -164,13 +204,15 @@ impl<'a> Plan<'a> {
         let mut values = [const { MaybeUninit::<Input>::uninit() }; MAX_STEPS + 1];
         // Passes work on whole groups, so less than one goes through zero-padded copies.
         let (short, padded) = (len < GROUP, len.max(GROUP));
-        // SAFETY: each node has a slot of its own, and reads only nodes before it that were not absorbed. Operands are
+        // SAFETY: each node has a slot of its own, and reads only needed nodes before it. Operands are
         // as long as the result, and a periodic one holds a chunk beyond any position in its period.
         unsafe {
-            let mut slot = slots;
-            for (position, node) in self.0.iter().enumerate() {
-                slot = slots.add(position * CHUNK);
-                let to = if position + 1 == self.0.len() && !short { out } else { slot };
+            let (mut slot, mut left) = (slots, self.needed);
+            while left != 0 {
+                let position = left.trailing_zeros() as usize;
+                let node = &self.nodes[position];
+                (slot, left) = (slots.add(position * CHUNK), left & (left - 1));
+                let to = if left == 0 && !short { out } else { slot };
                 let value = |at: u8| values[usize::from(at)].assume_init();
                 if short {
                     slot.cast::<[f32; GROUP]>().write([0.0; GROUP]);
@@ -191,10 +233,10 @@ impl<'a> Plan<'a> {
                     Node::Affine(x, other, affine) => {
                         passes::affine(value(x), other.map(|(op, y)| (op, value(y))), affine, to, padded);
                     }
+                    Node::Gated(x, ref stages) => passes::gated(value(x), stages, to, padded),
                     Node::Unary(op, x) => passes::unary(op, value(x), to, padded),
                     Node::Binary(op, a, b) => passes::binary(op, value(a), value(b), to, padded),
                     Node::Select(condition, a, b) => passes::select([condition, a, b].map(value), to, padded),
-                    Node::Absorbed => {}
                 }
                 values[position].write(result);
             }

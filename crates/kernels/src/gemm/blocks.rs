@@ -77,6 +77,11 @@ impl BlockMatrix {
         unsafe { product(&Patches::of_rows(x, self.depth)?, self, [1, self.columns], epilogue) }
     }
 
+    /// The bits of one value.
+    fn mask(&self) -> I32x4 {
+        I32x4::splat((1 << self.bits) - 1)
+    }
+
     /// Each block of a panel: its words, scales and zero points.
     #[inline(always)]
     fn blocks(&self, panel: usize) -> impl Iterator<Item = (&[[u32; COLUMNS]], Pair, Pair)> {
@@ -93,10 +98,11 @@ impl BlockMatrix {
     /// `COLUMNS` floats must be writable for each row of the panel's whole blocks.
     #[inline(never)]
     unsafe fn expand<const BITS: u32>(&self, panel: usize, mut to: *mut f32) {
+        let mask = self.mask();
         for (words, scales, zero_points) in self.blocks(panel) {
             for word in words {
                 for at in 0..32 / BITS {
-                    let values = unpack::<BITS>(word, at);
+                    let values = unpack::<BITS>(word, at, mask);
                     let weights = [0, 1].map(|half| (values[half] - zero_points[half]) * scales[half]);
                     // SAFETY: the caller's promise.
                     unsafe {
@@ -114,13 +120,13 @@ impl BlockMatrix {
     fn one_row<const BITS: u32>(&self, row: &[f32], totals: &[f32], strip: &Strip) -> Pair {
         // SAFETY: the bias holds `COLUMNS` floats.
         let mut result = unsafe { load_pair(strip.bias.as_ptr()) };
-        let mut row = row.chunks_exact(32 / BITS as usize);
+        let (mut row, mask) = (row.chunks_exact(32 / BITS as usize), self.mask());
         for ((words, scales, zero_points), &total) in self.blocks(strip.panel).zip(totals) {
             // Two sets of sums, so that one multiply-add need not wait for the last.
             let mut sums = [zero_points.map(|each| each * F32x4::splat(-total)), [F32x4::zero(); 2]];
             for (word, values) in words.iter().zip(&mut row) {
                 for at in 0..32 / BITS as usize {
-                    let ([left, right], value) = (unpack::<BITS>(word, at as u32), F32x4::splat(values[at]));
+                    let ([left, right], value) = (unpack::<BITS>(word, at as u32, mask), F32x4::splat(values[at]));
                     sums[at % 2] = [value.mul_add(left, sums[at % 2][0]), value.mul_add(right, sums[at % 2][1])];
                 }
             }
@@ -134,10 +140,10 @@ impl BlockMatrix {
 
 /// One value of each column.
 #[inline(always)]
-fn unpack<const BITS: u32>(word: &[u32; COLUMNS], at: u32) -> Pair {
+fn unpack<const BITS: u32>(word: &[u32; COLUMNS], at: u32, mask: I32x4) -> Pair {
     // SAFETY: the word holds `COLUMNS` values of 32 bits.
     let halves = unsafe { load_pair(word.as_ptr().cast()) };
-    halves.map(|half| half.to_bits().shift_right(at * BITS).and(I32x4::splat((1 << BITS) - 1)).to_floats())
+    halves.map(|half| half.to_bits().shift_right(at * BITS).and(mask).to_floats())
 }
 
 impl Panels for BlockMatrix {

@@ -1,8 +1,7 @@
 //! The left side of a product, as tables of pointers into an image: a convolution copies nothing.
 
-use core::hint::select_unpredictable;
+use core::array::from_fn;
 use core::ops::Range;
-use core::ptr::with_exposed_provenance;
 
 use super::ROWS;
 use crate::buffer::{count, filled};
@@ -14,7 +13,7 @@ pub type Table = Vec<[*const f32; ROWS]>;
 /// Rows that lie `pitch` apart, with one tap.
 pub fn table_of_rows(first: *const f32, pitch: isize, rows: usize) -> Table {
     let row = |row: usize| first.wrapping_offset(row.min(rows - 1) as isize * pitch);
-    (0..rows.div_ceil(ROWS)).map(|tile| core::array::from_fn(|at| row(tile * ROWS + at))).collect()
+    (0..rows.div_ceil(ROWS)).map(|tile| from_fn(|at| row(tile * ROWS + at))).collect()
 }
 
 /// One row for each output pixel, made of `run` values under each tap of the window.
@@ -23,6 +22,8 @@ pub struct Patches<'a> {
     window: Window,
     /// What taps in the padding read. It is a whole pixel, so that a group's offset applies to it too.
     zeros: Vec<f32>,
+    /// The output columns whose windows reach past neither side.
+    inner: Range<usize>,
     pub rows: usize,
     pub taps: usize,
     pub run: usize,
@@ -37,7 +38,10 @@ impl<'a> Patches<'a> {
         }
         let rows = count(&[image.batch, window.output[0], window.output[1]])?;
         let zeros = filled(if window == Window::pointwise(image.size) { 0 } else { run.max(image.channels) }, 0.0)?;
-        Ok(Self { image, window, zeros, rows, taps: window.taps(), run })
+        let span = reach(&Window { output: [1, 1], ..window });
+        let end = (image.size[1] + window.before[1]).checked_sub(span).map_or(0, |room| room / window.strides[1] + 1);
+        let inner = window.before[1].div_ceil(window.strides[1])..end.min(window.output[1]);
+        Ok(Self { image, window, zeros, inner, rows, taps: window.taps(), run })
     }
 
     pub fn of_rows(data: &'a [f32], depth: usize) -> Result<Self> {
@@ -54,37 +58,49 @@ impl<'a> Patches<'a> {
         }
         let mut table = Table::new();
         table.try_reserve_exact(count(&[rows.len().div_ceil(ROWS), self.taps])?).map_err(|_| OutOfMemory)?;
-        let ([height, width], pixel) = (image.size, image.channels * size_of::<f32>());
-        // Addresses are plain numbers here, and there is no branch for each, so that a tile's are made as one vector.
-        let (data, zeros) = (image.data.as_ptr().expose_provenance(), self.zeros.as_ptr().expose_provenance());
-        let (mut index, [mut y, mut x]) = window.locate(rows.start);
-        for first in rows.clone().step_by(ROWS) {
-            let [mut tops, mut lefts, mut corners] = [[0; ROWS]; 3];
-            for row in 0..ROWS {
-                (tops[row], lefts[row]) = (window.input(0, y, 0), window.input(1, x, 0));
-                let position = (index * height).wrapping_add(tops[row]).wrapping_mul(width).wrapping_add(lefts[row]);
-                corners[row] = data.wrapping_add(position.wrapping_mul(pixel));
-                x += usize::from(first + row + 1 < rows.end);
-                if x == window.output[1] {
-                    (index, y, x) = if y + 1 == window.output[0] { (index + 1, 0, 0) } else { (index, y + 1, 0) };
+        let (mut pixel, mut first) = (window.locate(rows.start), rows.start);
+        while first < rows.end {
+            let (index, [y, x]) = pixel;
+            // Away from the sides, the tiles of a line differ only by how far along they lie.
+            let clear = if x >= self.inner.start { self.inner.end.saturating_sub(x) } else { 0 };
+            let tiles = clear.min(rows.end - first) / ROWS;
+            if tiles > 0 {
+                self.along_line(&mut table, index, [y, x], tiles);
+                pixel.1[1] += tiles * ROWS - 1;
+                pixel = window.next(pixel);
+            } else {
+                let pixels: [_; ROWS] = from_fn(|row| {
+                    let next = if first + row + 1 < rows.end { window.next(pixel) } else { pixel };
+                    core::mem::replace(&mut pixel, next)
+                });
+                for down in 0..window.kernel[0] {
+                    for across in 0..window.kernel[1] {
+                        let under = |[y, x]: [usize; 2]| [window.input(0, y, down), window.input(1, x, across)];
+                        table.push(pixels.map(|(index, at)| image.pixel(index, under(at), self.zeros.as_ptr())));
+                    }
                 }
             }
-            for down in (0..window.kernel[0]).map(|tap| tap.wrapping_mul(window.dilations[0])) {
-                table.extend((0..window.kernel[1]).map(|tap| tap.wrapping_mul(window.dilations[1])).map(|across| {
-                    let distance = down.wrapping_mul(width).wrapping_add(across).wrapping_mul(pixel);
-                    core::array::from_fn(|row| {
-                        let inside =
-                            (tops[row].wrapping_add(down) < height) & (lefts[row].wrapping_add(across) < width);
-                        with_exposed_provenance(select_unpredictable(
-                            inside,
-                            corners[row].wrapping_add(distance),
-                            zeros,
-                        ))
-                    })
-                }));
-            }
+            first += tiles.max(1) * ROWS;
         }
         Ok(table)
+    }
+
+    /// Appends tiles whose windows reach past neither side of the image, from the output pixel `[y, x]` on.
+    fn along_line(&self, table: &mut Table, index: usize, [y, x]: [usize; 2], tiles: usize) {
+        let Self { image, window, .. } = self;
+        let (start, zeros) = (table.len(), self.zeros.as_ptr());
+        table.resize(start + tiles * self.taps, [zeros; ROWS]);
+        let step = window.strides[1].wrapping_mul(image.channels);
+        for (down, across) in (0..window.kernel[0]).flat_map(|down| (0..window.kernel[1]).map(move |at| (down, at))) {
+            let first = image.pixel(index, [window.input(0, y, down), window.input(1, x, across)], zeros);
+            if first != zeros {
+                let mut entry: [_; ROWS] = from_fn(|row| first.wrapping_add(row * step));
+                for tile in 0..tiles {
+                    table[start + tile * self.taps + down * window.kernel[1] + across] = entry;
+                    entry = entry.map(|row| row.wrapping_add(ROWS * step));
+                }
+            }
+        }
     }
 }
 

@@ -61,12 +61,13 @@ impl F32x4 {
         let [a, b, c, d] = self.lanes();
         (a + b) + (c + d)
     }
+}
 
-    /// NaN passes through.
-    #[inline(always)]
-    pub fn clamp(self, low: f32, high: f32) -> Self {
-        self.at_least(Self::splat(low)).at_most(Self::splat(high))
-    }
+/// Vectors of constants, for a loop to keep in registers. V8 rebuilds a literal vector at each use, in three
+/// instructions, so these are hidden from the compiler.
+#[inline(always)]
+pub fn constants<const N: usize>(values: &'static [f32; N]) -> [F32x4; N] {
+    core::hint::black_box(values).map(F32x4::splat)
 }
 
 /// Runs the body with the start and the size of each vector in `0..len`. Whole vectors get a copy of their own, in

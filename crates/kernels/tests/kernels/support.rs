@@ -153,7 +153,8 @@ impl Draw {
             Step::Binary(Binary::Add, 10, 1),
         ];
         const PRELU: &[Step] = &[Load(0), Load(1), Step::Binary(Binary::PRelu, 0, 1)];
-        let program = self.pick(&[Epilogue::NONE.program, &[Load(0), Step::Unary(Unary::Gelu, 0)], RESIDUAL, HARD_SWISH, PRELU]);
+        let program =
+            self.pick(&[Epilogue::NONE.program, &[Load(0), Step::Unary(Unary::Gelu, 0)], RESIDUAL, HARD_SWISH, PRELU]);
         let (bias, operand) = (self.0.bool().then(|| self.floats(sums.dims[N - 1])), self.strided(sums.dims));
         let finish = |index: [usize; N]| {
             let sum = sums.at(index) + bias.as_ref().map_or(0.0, |bias| bias[index[N - 1]]);
