@@ -51,10 +51,11 @@ pub fn pool(x: Image, pooling: Pooling, window: &Window) -> Result<Floats> {
 /// # Safety
 /// `channels` floats must be readable at each source, and writable at `to`.
 #[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn greatest(sources: &[*const f32], channels: usize, to: *mut f32) {
     // SAFETY: the caller's promise.
     for_vectors!(channels, |at, n| unsafe {
-        // The quick maximum skips NaN, so a sum of magnitudes, which is NaN exactly if one of them is, goes with it.
+        // The quick maximum may skip NaN, so a sum of magnitudes, which is NaN exactly if one of them is, goes with it.
         let (mut greatest, mut magnitude) = (F32x4::splat(f32::NEG_INFINITY), F32x4::zero());
         for value in sources.iter().map(|source| F32x4::load_some(source.add(at), n, 0.0)) {
             (greatest, magnitude) = (greatest.at_least(value), magnitude + value.abs());

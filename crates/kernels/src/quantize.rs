@@ -25,6 +25,7 @@ pub(crate) struct Grid {
 
 /// The least and the greatest value, and zero.
 #[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 fn range(x: &[f32], [low, high]: [f32; 2]) -> [f32; 2] {
     let (mut low, mut high) = ([F32x4::splat(low); 2], [F32x4::splat(high); 2]);
     let (pairs, rest) = x.as_chunks::<{ 2 * LANES }>();
@@ -58,6 +59,7 @@ impl Grid {
     }
 
     /// The steps as floats.
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
     pub fn floats(self, x: &[f32]) -> Result<Floats> {
         // SAFETY: the ranges cover `x`, and each writes the same positions of the result.
         unsafe {
@@ -95,6 +97,7 @@ impl Grid {
     /// # Safety
     /// Half as many floats as `x` has, rounded up, must be writable.
     #[inline(never)]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
     unsafe fn pair_up(self, x: &[f32], to: *mut f32) {
         let biased = self.biased();
         let pairs = |[a, b, c, d, e, f, g, h]: [f32; 2 * LANES]| {

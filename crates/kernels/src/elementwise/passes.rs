@@ -114,6 +114,7 @@ unsafe fn by_element(a: Input, b: Input, out: *mut f32, len: usize, apply: &dyn 
 /// # Safety
 /// See the module.
 #[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub unsafe fn affine(x: Input, other: Option<(Binary, Input)>, affine: Affine, out: *mut f32, len: usize) {
     let [scale, shift, low, high] = [affine.scale, affine.shift, affine.low, affine.high].map(F32x4::splat);
     let apply = |x: F32x4| (x * scale + shift).at_least(low).at_most(high);

@@ -1,8 +1,9 @@
 //! The only code that knows an instruction set. Another one needs another file with the same two types.
 //!
 //! Relaxed SIMD is switched on function by function, so that both wasm builds share every other crate. A function
-//! whose loop reaches `F32x4::mul_add` must carry `#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]`,
-//! with only `#[inline(always)]` helpers in between: otherwise each multiply-add becomes a call.
+//! whose loop reaches `mul_add`, `at_least` or `at_most` must carry
+//! `#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]`, with only `#[inline(always)]` helpers in between:
+//! otherwise each of those becomes a call.
 
 #[cfg_attr(simd128, path = "wasm.rs")]
 #[cfg_attr(not(simd128), path = "portable.rs")]

@@ -45,9 +45,6 @@ impl F32x4 {
         // NaN on either side gives NaN.
         pub max(other) = f32x4_max;
         pub min(other) = f32x4_min;
-        // Cheaper: NaN in `self` stays, and NaN in `other` is ignored.
-        pub at_least(other) = f32x4_pmax;
-        pub at_most(other) = f32x4_pmin;
         // Comparisons give masks for `select`.
         pub equal(other) = f32x4_eq;
         pub less(other) = f32x4_lt;
@@ -93,6 +90,26 @@ impl F32x4 {
         return Self(f32x4_relaxed_madd(self.0, factor.0, addend.0));
         #[cfg(not(relaxed))]
         return self * factor + addend;
+    }
+
+    /// A cheaper `max`: NaN in `self` stays, and NaN in `other` may or may not.
+    #[inline(always)]
+    pub fn at_least(self, other: Self) -> Self {
+        // With relaxed SIMD on, LLVM 22 turns `pmax` into `relaxed_max(self, other)`, which drops that NaN on x86.
+        // In this order x86 and Arm both keep it.
+        #[cfg(relaxed)]
+        return Self(f32x4_relaxed_max(other.0, self.0));
+        #[cfg(not(relaxed))]
+        return Self(f32x4_pmax(self.0, other.0));
+    }
+
+    /// Like `at_least`, for `min`.
+    #[inline(always)]
+    pub fn at_most(self, other: Self) -> Self {
+        #[cfg(relaxed)]
+        return Self(f32x4_relaxed_min(other.0, self.0));
+        #[cfg(not(relaxed))]
+        return Self(f32x4_pmin(self.0, other.0));
     }
 
     #[inline(always)]
