@@ -1,8 +1,8 @@
 //! Transcendental functions on vectors. Each is a value that holds its constants, to be made ahead of the loop.
 //!
-//! The coefficients are minimax fits for relative error, highest power first.
+//! Coefficients come highest power first. Those that are not written as fractions are minimax fits for relative error.
 
-use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use core::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
 use crate::simd::{F32x4, constants};
 
@@ -105,5 +105,91 @@ impl<const N: usize, const M: usize> Gelu<N, M> {
     pub fn of(&self, x: F32x4) -> F32x4 {
         let [half] = self.half;
         x * self.curve.of(x * polynomial(x * x, &self.slope)).mul_add(half, half)
+    }
+}
+
+/// The coefficients of `ln((1 + s) / (1 - s)) / s` in `s²`, enough for `s` up to a third.
+#[inline(always)]
+fn log_series() -> [F32x4; 7] {
+    constants(&[2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0])
+}
+
+pub struct Log {
+    series: [F32x4; 7],
+    /// One, ln 2, and minus the exponent's bias.
+    numbers: [F32x4; 3],
+    /// The bits of √½, their distance to those of one, and the mask of a mantissa.
+    bits: [F32x4; 3],
+}
+
+impl Log {
+    pub const DOMAIN: [f32; 2] = [f32::MIN_POSITIVE, f32::MAX];
+
+    #[inline(always)]
+    pub fn new() -> Self {
+        const SHIFT: f32 = f32::from_bits(1.0_f32.to_bits() - FRAC_1_SQRT_2.to_bits());
+        const MANTISSA: f32 = f32::from_bits((1 << 23) - 1);
+        let bits = constants(&[FRAC_1_SQRT_2, SHIFT, MANTISSA]);
+        Self { series: log_series(), numbers: constants(&[1.0, LN_2, -127.0]), bits }
+    }
+
+    #[inline(always)]
+    pub fn of(&self, x: F32x4) -> F32x4 {
+        let ([one, ln_2, unbias], [least, shift, mask]) = (self.numbers, self.bits);
+        // Splits x into a power of two and a factor between √½ and √2.
+        let shifted = x.to_bits().plus(shift.to_bits());
+        let factor = shifted.and(mask.to_bits()).plus(least.to_bits()).as_float_bits();
+        let s = (factor - one) / (factor + one);
+        (shifted.shift_right(23).to_floats() + unbias).mul_add(ln_2, s * polynomial(s * s, &self.series))
+    }
+}
+
+pub struct Softplus(Exp, [F32x4; 7]);
+
+impl Softplus {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(Exp::new(), log_series())
+    }
+
+    #[inline(always)]
+    pub fn of(&self, x: F32x4) -> F32x4 {
+        let (small, two) = (self.0.of(F32x4::zero() - x.abs()), self.1[6]);
+        let s = small / (small + two);
+        s.mul_add(polynomial(s * s, &self.1), x.at_least(F32x4::zero()))
+    }
+}
+
+/// `sin(x + phase · π)`
+pub struct Sine {
+    phase: F32x4,
+    /// 1 / π, and `ROUNDER`.
+    numbers: [F32x4; 2],
+    /// In parts whose products with any count of half turns in the domain are exact, but for the last.
+    minus_pi: [F32x4; 4],
+    series: [F32x4; 7],
+}
+
+impl Sine {
+    pub const DOMAIN: [f32; 2] = [-8192.0, 8192.0];
+
+    #[inline(always)]
+    pub fn new(phase: f32) -> Self {
+        const PARTS: [f32; 4] = [-1608.0 / 512.0, -2029.0 / 2_097_152.0, -1297.0 / 8_589_934_592.0, -5.126_688e-12];
+        const SERIES: [f32; 7] =
+            [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
+        let (numbers, phase) = (constants(&[FRAC_1_PI, ROUNDER]), F32x4::splat(phase));
+        Self { phase, numbers, minus_pi: constants(&PARTS), series: constants(&SERIES) }
+    }
+
+    #[inline(always)]
+    pub fn of(&self, x: F32x4) -> F32x4 {
+        let biased = x.mul_add(self.numbers[0], self.phase) + self.numbers[1];
+        let (half_turns, mut rest) = (biased - self.numbers[1] - self.phase, x);
+        for part in self.minus_pi {
+            rest = half_turns.mul_add(part, rest);
+        }
+        // An odd count flips the sign bit.
+        (rest * polynomial(rest * rest, &self.series)).to_bits().plus(biased.to_bits().shift_left(31)).as_float_bits()
     }
 }

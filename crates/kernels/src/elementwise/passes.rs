@@ -94,7 +94,18 @@ fn truth(mask: F32x4) -> F32x4 {
     mask.select(F32x4::splat(1.0), F32x4::zero())
 }
 
-/// For the operators that have no vector form.
+/// Whether every element is a number between the bounds.
+///
+/// # Safety
+/// See the module.
+#[inline(never)]
+unsafe fn within(x: Input, len: usize, [low, high]: [f32; 2]) -> bool {
+    // SAFETY: the module's contract; an input is either consecutive groups, or one group.
+    let values = unsafe { core::slice::from_raw_parts(x.group, if x.step == 0 { GROUP } else { len }) };
+    values.iter().fold(true, |all, &value| all & (low <= value) & (value <= high))
+}
+
+/// For the operators that have no vector form, or none for these values.
 ///
 /// # Safety
 /// See the module.
@@ -161,11 +172,16 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
             Unary::Floor => pass!(out, len, |x| x.floor()),
             Unary::Gelu => function!(out, len, x, math::gelu()),
             Unary::GeluTanh => function!(out, len, x, math::gelu_tanh()),
+            Unary::Log if within(x, len, math::Log::DOMAIN) => function!(out, len, x, math::Log::new()),
             Unary::Round => pass!(out, len, |x| x.round()),
             Unary::Sigmoid => {
                 let (exp, [zero, one]) = (math::Exp::new(), constants(&[0.0, 1.0]));
                 pass!(out, len, |x| one / (one + exp.of(zero - x)));
             }
+            Unary::Sin | Unary::Cos if within(x, len, math::Sine::DOMAIN) => {
+                function!(out, len, x, math::Sine::new(if op == Unary::Cos { 0.5 } else { 0.0 }));
+            }
+            Unary::Softplus => function!(out, len, x, math::Softplus::new()),
             Unary::Sqrt => pass!(out, len, |x| x.sqrt()),
             Unary::Tanh => function!(out, len, x, math::tanh()),
             _ => by_element(x, x, out, len, &|x, _| op.apply(x)),
@@ -187,6 +203,10 @@ pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) 
             Binary::Max => pass!(out, len, |a, b| a.max(b)),
             Binary::Min => pass!(out, len, |a, b| a.min(b)),
             Binary::PRelu => pass!(out, len, |a, b| a.less(F32x4::zero()).select(a * b, a)),
+            Binary::Pow if within(b, len, [0.5; 2]) && within(a, len, [f32::MIN, f32::INFINITY]) => {
+                pass!(out, len, |a| (a + F32x4::zero()).sqrt());
+            }
+            Binary::Pow if within(b, len, [3.0; 2]) => pass!(out, len, |a| a * a * a),
             Binary::Sub => pass!(out, len, |a, b| a - b),
             _ => by_element(a, b, out, len, &|a, b| op.apply(a, b)),
         }

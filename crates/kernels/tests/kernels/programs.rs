@@ -8,7 +8,8 @@ const SPECIAL: [f32; 11] = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 1e30, -1e30, f32::IN
 #[case]
 fn functions_are_accurate_over_their_whole_range() {
     use Unary::*;
-    let sweep = (-12_000..12_000).map(|at| at as f32 * 0.007_9).chain((1..30).map(|power| 0.3_f32.powi(power)));
+    let sweep = (-12_000..12_000).map(|at| at as f32 * 0.007_9).chain((1..60).map(|power| 0.3_f32.powi(power)));
+    let sweep = (1..1537).map(|at| 1.05_f32.powi(at - 768)).chain((1..1537).map(|at| at as f32 * 5.3)).chain(sweep);
     let x: Vec<f32> = sweep.chain(SPECIAL).collect();
     // Both forms of GELU lose their relative accuracy where one is added to nearly minus one.
     let relative = [Exp, Erf, Tanh, Sigmoid, Log, Sin, Cos, Softplus].map(|op| (op, 1e-37));
