@@ -87,7 +87,7 @@ pub fn run(args: &Args, out: &mut dyn Write, log: &mut dyn Write) -> Result<bool
         let branch = if stage == Stage::PreMerge { &args.rules.baseline_branch } else { result.branch() };
         let judge = judges.get(&(&*result.case_key, branch)).unwrap_or(&no_history);
         let verdict = judge.judge(result, stage, &gated_metrics(args, result), &args.rules);
-        warnings.extend(doubts(args, result, judge));
+        warnings.extend(doubts(args, result, judge).into_iter().filter(|_| skipped.is_none()));
         if !args.no_upload && skipped.is_none() && present.insert(result.id()) {
             uploads.push(to_store(args, result, judge, &verdict));
         }
@@ -166,16 +166,20 @@ fn gated_metrics<'a>(args: &'a Args, result: &Record) -> Vec<&'a str> {
 
 /// Ways in which the gate would do less than its user thinks.
 fn doubts(args: &Args, result: &Record, judge: &Judge) -> Vec<String> {
-    let missing = args.gate.iter().filter(|metric| result.metric(metric).is_none());
-    let mut doubts: Vec<_> =
-        missing.map(|metric| format!("{} has no number for '{metric}'.", result.label())).collect();
-    if args.gate.is_empty() && gated_metrics(args, result).iter().all(|metric| result.metric(metric).is_none()) {
-        doubts.push(format!("No metric of {} is gated. Name some in --minimize or --maximize.", result.label()));
+    let (gated, label) = (gated_metrics(args, result), || result.label());
+    let expected = gated.iter().filter(|metric| !args.gate.is_empty() || result.get("metrics").get(metric).is_some());
+    let missing = expected.filter(|metric| result.metric(metric).is_none());
+    let mut doubts: Vec<_> = missing.map(|metric| format!("{} has no number for '{metric}'.", label())).collect();
+    if doubts.is_empty() && gated.iter().all(|metric| result.metric(metric).is_none()) {
+        doubts.push(format!("No metric of {} is gated. Name some in --minimize or --maximize.", label()));
+    }
+    if judge.history.records.is_empty() && result.stage() == Some(Stage::PreMerge) {
+        doubts.push(format!("{} has no history on {}, so it is not judged.", label(), args.rules.baseline_branch));
     }
     if args.accept && result.stage() == Some(Stage::PreMerge) {
         doubts.push("Baselines come from post-merge records. Pass --no-fail now, and --accept after the merge.".into());
     } else if args.accept && judge.history.pinned.is_some_and(|pinned| pinned.time > result.time) {
-        doubts.push(format!("A newer record of {} overrides this one. Accept a newer result.", result.label()));
+        doubts.push(format!("A newer record of {} overrides this one. Accept a newer result.", label()));
     }
     doubts
 }

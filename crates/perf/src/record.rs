@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::{Timestamp, civil, tz::Offset};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
 
 pub const VERSION: u64 = 1;
 /// As seconds this is the year 5138, and as milliseconds 1973.
@@ -119,6 +120,8 @@ fn canonical(value: &Value, out: &mut String) {
             }
             write!(out, "}}")
         }
+        // Cases hold file names, whose accents macOS decomposes.
+        Value::String(text) if !text.is_ascii() => write!(out, "{}", Value::from(text.nfc().collect::<String>())),
         other => write!(out, "{other}"),
     };
     out.push(',');
@@ -149,6 +152,7 @@ pub fn now() -> Value {
 pub fn parse_lines(text: &str) -> impl Iterator<Item = (usize, Result<Record>)> {
     let parse = |line: &str| {
         ensure!(!line.contains(char::REPLACEMENT_CHARACTER), "it is not UTF-8");
+        ensure!(!line.starts_with('['), "it is a JSON array; write one record on each line");
         // Files joined with `cat` have byte-order marks inside.
         match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
             Ok(value) => Record::new(value),
@@ -156,7 +160,7 @@ pub fn parse_lines(text: &str) -> impl Iterator<Item = (usize, Result<Record>)> 
             Err(error) => bail!("it is not JSON, from column {}", error.column()),
         }
     };
-    let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    let lines = text.lines().flat_map(|line| line.split('\r')).enumerate().filter(|(_, line)| !line.trim().is_empty());
     lines.map(move |(index, line)| (index + 1, parse(line)))
 }
 
@@ -193,6 +197,7 @@ mod tests {
             Record::new(json!({ "case": case, "metrics": {} })).unwrap().case_key
         };
         assert_eq!(key(r#"{"a": 1, "b": {"x": [2.0], "y": "z"}}"#), key(r#"{"b": {"y": "z", "x": [2]}, "a": 1.0}"#));
+        assert_eq!(key(r#"{"a": "\u00e9"}"#), key(r#"{"a": "e\u0301"}"#));
         for other in [r#"{"a": "1"}"#, r#"{"a": [1]}"#, r#"{"a": 1, "b": null}"#, r#"{"a": true}"#] {
             assert_ne!(key(r#"{"a": 1}"#), key(other));
         }

@@ -178,6 +178,7 @@ fn a_gate_that_would_do_nothing_says_so() {
     let cases = [
         (json!({ "other": 1 }), "", "No metric of model=a is gated"),
         (json!({ "ms": "12" }), "--gate ms", "has no number for 'ms'"),
+        (json!({ "ms": 1 }), "--baseline-branch trunk", "has no history on trunk"),
         (json!({ "ms": 1 }), "--accept", "Baselines come from post-merge records"),
     ];
     for (metrics, flags, expected) in cases {
