@@ -1,0 +1,33 @@
+// `npm test`, and with --full `npm run test:full`. Further arguments pick steps by the start of their names.
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+
+const root = new URL('..', import.meta.url);
+if (!existsSync(new URL('node_modules', root))) {
+  const { status } = spawnSync(process.execPath, [process.env.npm_execpath ?? 'npm', 'ci'], { cwd: root, stdio: 'inherit' });
+  if (status !== 0) process.exit(1);
+}
+
+// These need the packages installed above.
+const { SetupError, runMain, say } = await import('../bin/system.js');
+const { setUp } = await import('./set-up.mjs');
+const { steps } = await import('./steps.mjs');
+
+await runMain(async () => {
+  const args = process.argv.slice(2);
+  const all = steps({ full: args.includes('--full') });
+  const prefixes = args.filter((arg) => arg !== '--full');
+  const chosen = all.filter(({ name }) => !prefixes.length || prefixes.some((prefix) => name.startsWith(prefix)));
+  if (!chosen.length) throw new SetupError(`No step has such a name. The steps are ${all.map(({ name }) => name).join(', ')}.`);
+  await setUp();
+
+  const outcomes = [];
+  for (const step of chosen) {
+    say(`Step ${step.name}`);
+    const start = performance.now();
+    const passed = (await step.run()) === 0;
+    outcomes.push({ step: step.name, passed, seconds: Math.round((performance.now() - start) / 1000) });
+  }
+  console.table(outcomes);
+  return outcomes.every(({ passed }) => passed) ? 0 : 1;
+});
