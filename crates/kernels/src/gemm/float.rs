@@ -117,6 +117,30 @@ impl FloatPanels {
     }
 }
 
+/// Runs the body for each position `done + at` of a run that is not empty, where `at` is a constant.
+///
+/// The shape matters. Leaving after any step keeps LLVM from mixing the steps, in an order that makes V8 spill the sums.
+/// `zero`, which the compiler must not see through, keeps `at` in the loads' offsets: a quarter fewer instructions.
+macro_rules! down_the_run {
+    ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block) => {
+        down_the_run!($run, $zero, |$done, $at| $body, 0 1 2 3 4 5 6 7)
+    };
+    ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block, $($step:literal)+) => {
+        let mut $done: usize = 0;
+        loop {
+            let left = $run - $done;
+            $(
+                let $at: usize = $step;
+                $body
+                if left <= $at + 1 {
+                    break;
+                }
+            )+
+            $done = ($done + [$($step),+].len()) ^ $zero;
+        }
+    };
+}
+
 /// Multiplies the first `rows` rows of a block by one panel.
 ///
 /// # Safety
@@ -127,22 +151,21 @@ pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *co
     let &Block { table, taps, offset, run, pitch, .. } = block;
     // SAFETY: each tap reads `run` values of each row and as many rows of the panel; the stores stay in the strip.
     unsafe {
-        let mut entry = table.as_ptr();
+        let (mut entry, zero) = (table.as_ptr(), core::hint::black_box(0));
         for first in (0..rows).step_by(ROWS) {
             let mut sums = [load_pair(strip.bias.as_ptr()); ROWS];
             let mut panel = panel;
             for _ in 0..taps {
-                let from = *entry;
+                let from = (*entry).map(|row| row.add(offset));
                 entry = entry.add(1);
-                // Not unrolled: LLVM would then order the loads so that V8 runs out of registers, at half the speed.
-                for at in offset..offset + run {
-                    let [left, right] = load_pair(panel);
-                    panel = panel.add(COLUMNS);
+                down_the_run!(run, zero, |done, at| {
+                    let [left, right] = load_pair(panel.add(done * COLUMNS).add(at * COLUMNS));
                     for (sum, row) in sums.iter_mut().zip(from) {
-                        let value = F32x4::splat(*row.add(at));
+                        let value = F32x4::splat(*row.add(done).add(at));
                         *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
                     }
-                }
+                });
+                panel = panel.add(run * COLUMNS);
             }
             store_tile(sums, strip.out.add(first * pitch), pitch, rows - first, strip.width);
         }
