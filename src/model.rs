@@ -16,6 +16,8 @@ pub struct Model {
     pub pinned: &'static [(usize, &'static [u8])],
     /// What `--dim` fixed: an input's position, an axis and its size.
     pub fixed_dims: &'static [(usize, usize, u64)],
+    /// The names of inner values that follow the file's own outputs.
+    pub exposed: &'static [&'static str],
     /// As inferred, since a file need not declare them.
     pub output_types: &'static [Dtype],
     pub frame_len: usize,

@@ -44,11 +44,6 @@ pub async fn branch<'a, const N: usize>(
     (if is_true(cx, condition).await? { then } else { otherwise }).call(cx, Vec::new()).await.map(into_array)
 }
 
-/// Stands for a node that can never run. It is an error only if the branch that holds it is taken.
-pub fn fail<const N: usize>(_: &Context<'_>, reason: &str) -> Result<[Value; N]> {
-    bail!(ShapeMismatch, "{reason}")
-}
-
 /// An output that collects one slice in each iteration.
 pub struct Collected {
     pub axis: i64,

@@ -74,6 +74,7 @@ impl Number for f64 {
         match op {
             Unary::Abs => x.abs(),
             Unary::Acos => x.acos(),
+            Unary::Acosh if x < 1.0 => f64::NAN,
             Unary::Acosh => libm::acosh(x),
             Unary::Asin => x.asin(),
             Unary::Asinh => libm::asinh(x),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use onnx_kiln_onnx::{Data, Dtype, ExternalReader, Graph, Reader};
+use onnx_kiln_onnx::{Data, Dim, Dtype, ExternalReader, Graph, Port, Reader};
 use sha2::{Digest, Sha256};
 
 use super::store::DeviceStore;
@@ -129,9 +129,12 @@ impl Loader {
 
         let Graph { inputs, outputs, nodes, slots, names, .. } = graph;
         let mut signature = Signature { inputs, outputs };
+        let exposed =
+            model.exposed.iter().map(|&name| Port { name: name.into(), dtype: Dtype::UNDEFINED, shape: None });
+        signature.outputs.extend(exposed);
         signature.outputs.iter_mut().zip(model.output_types).for_each(|(port, dtype)| port.dtype = *dtype);
         for &(input, axis, size) in model.fixed_dims {
-            signature.inputs[input].shape.iter_mut().for_each(|shape| shape[axis] = onnx_kiln_onnx::Dim::Fixed(size));
+            signature.inputs[input].shape.iter_mut().for_each(|shape| shape[axis] = Dim::Fixed(size));
         }
         options.dims.iter().for_each(|(name, size)| signature.fix(name, *size));
         let nodes: Rc<[NodeName]> = nodes.into_iter().map(|node| NodeName { name: node.name, op: node.op }).collect();

@@ -101,7 +101,7 @@ impl Session {
         cx.iterations_left.set(iterations);
         let first_output = self.first_input + inputs.len();
         for (at, (value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
-            cx.put(self.first_input + at, value.named(&port.name));
+            cx.put(self.first_input + at, value.widened()?.named(&port.name));
         }
 
         call!(engine, begin(RunOptions { profile, capture: self.capture.then_some(self.lease.number), half: false }))?;

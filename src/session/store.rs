@@ -33,7 +33,7 @@ impl DeviceStore {
                 let wide = (0..dims.iter().product()).map(|at| dtype.integer_at(&bytes, at).into());
                 Value::from_integers(if dtype == Dtype::I4 { Dtype::I8 } else { Dtype::U8 }, &dims, wide)
             }
-            Data::Bytes(bytes) => Ok(Value::from_bytes(dtype, &dims, bytes)),
+            Data::Bytes(bytes) => Value::from_bytes(dtype, &dims, bytes).widened(),
             Data::External { .. } => unreachable!("a load finishes after its last file"),
         }
     }

@@ -102,6 +102,15 @@ impl Value {
         Self::from_integers(Dtype::I64, dims, values.iter().map(|&value| value as i128))
     }
 
+    /// float16 is computed as float32.
+    pub(crate) fn widened(self) -> Result<Self> {
+        match self.device_view() {
+            _ if self.dtype() != Dtype::F16 => Ok(self),
+            Some(view) => Ok(Self::from_view(Dtype::F32, view)),
+            None => Self::from_floats(Dtype::F32, self.dims(), self.floats()),
+        }
+    }
+
     /// What a device gave back, as its own type again. float16 keeps the precision that it was computed in.
     pub(crate) fn from_device(dtype: Dtype, dims: &[usize], values: &[f32]) -> Result<Self> {
         match dtype {

@@ -80,6 +80,7 @@ impl Unary {
         match self {
             Self::Abs => x.abs(),
             Self::Acos => x.acos(),
+            Self::Acosh if x < 1.0 => f32::NAN,
             Self::Acosh => libm::acoshf(x),
             Self::Asin => x.asin(),
             Self::Asinh => libm::asinhf(x),

@@ -32,7 +32,7 @@ impl Graph {
             let shape = port.shape.as_ref().map_or("any".into(), |dims| list(dims, dim));
             visit(&format!("input {}: {}[{shape}]", quoted(&port.name), port.dtype), "");
         }
-        self.outputs.iter().for_each(|port| visit(&format!("output {}", quoted(&port.name)), ""));
+        self.outputs.iter().for_each(|port| visit(&format!("output {}: {}", quoted(&port.name), port.dtype), ""));
         for node in &self.nodes {
             let inputs = list(&node.inputs, |input| input.as_ref().map_or("_".into(), value));
             let (outputs, op) = (list(&node.outputs, value), quoted(&node.op));

@@ -1,0 +1,174 @@
+//! Shares the nodes out among functions and their parts, and gives each value that leaves its part a place in the
+//! runtime's frame.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::ir::{Call, Graph, NONE, Op, Source, Value};
+
+const PART_LINES: usize = 48;
+
+pub enum Argument {
+    /// A variable of the same part, by its value's number.
+    Local(usize),
+    Code(String),
+}
+
+pub struct Line {
+    pub op: Op,
+    pub origin: usize,
+    pub arguments: Vec<Argument>,
+    /// Each result's number, and its place if it goes into the frame.
+    pub results: Vec<(usize, Option<usize>)>,
+    /// Whether the line is slow enough that a load should let the worker breathe afterwards.
+    pub pauses: bool,
+}
+
+impl Line {
+    pub fn awaits(&self) -> bool {
+        self.pauses || matches!(&self.op, Op::Call(call) if call.code.contains(".await"))
+    }
+}
+
+#[derive(Default)]
+pub struct Function {
+    pub parts: Vec<Vec<Line>>,
+    /// Places in the frame.
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+}
+
+pub struct Frame {
+    pub prepare: Function,
+    pub bodies: BTreeMap<usize, Function>,
+    pub len: usize,
+    /// The places that outlive `prepare`.
+    pub kept: Vec<usize>,
+}
+
+/// A body's number, or `None` for `prepare`.
+type Owner = Option<usize>;
+
+/// A line before its values have places.
+struct Draft<'g> {
+    op: Op,
+    origin: usize,
+    inputs: Vec<Value<'g>>,
+    outputs: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Life {
+    /// The function that gives the value, and the part, if a line does.
+    born: (Owner, Option<usize>),
+    uses: Vec<(Owner, Option<usize>)>,
+    place: Option<usize>,
+    uses_written: usize,
+}
+
+#[derive(Default)]
+struct Places {
+    lives: HashMap<usize, Life>,
+    len: usize,
+}
+
+impl Places {
+    fn add(&mut self) -> usize {
+        self.len += 1;
+        self.len - 1
+    }
+
+    fn argument(&mut self, value: Value<'_>) -> Argument {
+        let life = self.lives.entry(value.id).or_default();
+        life.uses_written += 1;
+        // A body may run again, so it leaves what belongs to the function around it.
+        let is_last = life.uses_written == life.uses.len() && life.uses.iter().all(|(owner, _)| *owner == life.born.0);
+        Argument::Code(match (value.source(), life.place) {
+            (Source::Absent, _) => "Value::absent()".into(),
+            (Source::Literal(bytes), _) => {
+                let dims = value.fact().known_dims().unwrap_or_default();
+                format!("ops::literal(Dtype({}), &{dims:?}, b\"{}\")", value.dtype().0, bytes.escape_ascii())
+            }
+            (_, Some(place)) => format!("cx.{}({place})", if is_last { "take" } else { "get" }),
+            (_, None) => return Argument::Local(value.id),
+        })
+    }
+
+    fn line(&mut self, owner: Owner, Draft { op, origin, inputs, outputs }: Draft<'_>) -> Line {
+        let pauses = owner.is_none() && matches!(&op, Op::Call(call) if call.code.starts_with("ops::pack"));
+        let arguments = inputs.into_iter().map(|input| self.argument(input)).collect();
+        Line {
+            op,
+            origin,
+            arguments,
+            results: outputs.into_iter().map(|id| (id, self.lives[&id].place)).collect(),
+            pauses,
+        }
+    }
+}
+
+impl Frame {
+    pub fn new<'g>(graph: &'g Graph<'g>) -> Self {
+        let mut drafts: BTreeMap<Owner, Vec<Draft<'g>>> = BTreeMap::from([(None, Vec::new()), (Some(0), Vec::new())]);
+        for node in graph.order().into_iter().map(|number| graph.node(number)) {
+            node.op.bodies().iter().for_each(|&body| _ = drafts.entry(Some(body)).or_default());
+            let owner = (!graph.value(node.outputs[0]).is_constant()).then_some(node.body);
+            let draft =
+                Draft { op: node.op, origin: node.origin, inputs: graph.values(&node.inputs), outputs: node.outputs };
+            drafts.entry(owner).or_default().push(draft);
+        }
+
+        // The runtime expects the slots, then the main body's inputs, then its outputs.
+        let mut places = Places { len: graph.model.slots.len(), ..Places::default() };
+        let mut functions: BTreeMap<Owner, Function> =
+            drafts.keys().map(|&owner| (owner, Function::default())).collect();
+        for ((&owner, lines), function) in drafts.iter_mut().zip(functions.values_mut()) {
+            let body = owner.map(|body| graph.bodies.borrow()[body].clone()).unwrap_or_default();
+            for id in body.inputs {
+                function.inputs.push(places.add());
+                places.lives.insert(id, Life { born: (owner, None), place: Some(places.len - 1), ..Life::default() });
+            }
+            for output in graph.values(&body.outputs) {
+                function.outputs.push(places.add());
+                let call = Call::new(format!("Context::put(cx, {}, _0)", places.len - 1), NONE);
+                lines.push(Draft { op: Op::Call(call), origin: usize::MAX, inputs: vec![output], outputs: Vec::new() });
+            }
+        }
+
+        let lines = || {
+            drafts.iter().flat_map(|(&owner, lines)| {
+                lines.iter().enumerate().map(move |(at, it)| ((owner, Some(at / PART_LINES)), it))
+            })
+        };
+        for (here, line) in lines() {
+            line.outputs.iter().for_each(|&id| places.lives.entry(id).or_default().born = here);
+            for input in &line.inputs {
+                let life = places.lives.entry(input.id).or_default();
+                life.uses.push(here);
+                if let Source::Slot(slot) = input.source() {
+                    life.place = Some(slot);
+                }
+            }
+        }
+        for id in lines().flat_map(|(_, line)| &line.outputs) {
+            if places.lives[id].uses.iter().any(|used| *used != places.lives[id].born) {
+                let place = places.add();
+                places.lives.entry(*id).or_default().place = Some(place);
+            }
+        }
+        let outlives_prepare =
+            |life: &&Life| life.born.0.is_none() && life.uses.iter().any(|(owner, _)| owner.is_some());
+        let mut kept: Vec<usize> =
+            places.lives.values().filter(outlives_prepare).filter_map(|life| life.place).collect();
+        kept.sort_unstable();
+
+        for ((owner, lines), function) in drafts.into_iter().zip(functions.values_mut()) {
+            let mut lines = lines.into_iter().map(|draft| places.line(owner, draft)).peekable();
+            while lines.peek().is_some() {
+                function.parts.push(lines.by_ref().take(PART_LINES).collect());
+            }
+        }
+        let prepare = functions.remove(&None).unwrap_or_default();
+        let bodies = functions.into_iter().filter_map(|(owner, function)| Some((owner?, function))).collect();
+        Self { prepare, bodies, len: places.len, kept }
+    }
+}

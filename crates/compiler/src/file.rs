@@ -1,0 +1,69 @@
+//! Reads a model and its external data from disk, keeping the small tensors alone.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Component, Path, PathBuf};
+
+use onnx_kiln_onnx::{Dtype, ExternalReader, Graph, ReadError, Reader, SMALL_BYTES, Store};
+
+use crate::Error;
+
+struct DropWeights;
+
+impl Store for DropWeights {
+    type Error = ReadError;
+
+    fn open(&mut self, _: Dtype, byte_len: usize) -> Result<Option<usize>, ReadError> {
+        Ok((byte_len > SMALL_BYTES).then_some(0))
+    }
+
+    fn write(&mut self, _: usize, _: &[u8]) -> Result<(), ReadError> {
+        Ok(())
+    }
+}
+
+fn about(path: &Path) -> impl Fn(ReadError) -> Error {
+    move |error| Error::new(format!("{} {error}", path.display()))
+}
+
+fn stream(path: &Path, mut push: impl FnMut(&[u8]) -> Result<(), ReadError>) -> Result<(), Error> {
+    let unreadable = |cause: std::io::Error| Error::new(format!("{} cannot be read: {cause}.", path.display()));
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path).map_err(unreadable)?);
+    loop {
+        let chunk = file.fill_buf().map_err(unreadable)?;
+        let len = chunk.len();
+        if len == 0 {
+            return Ok(());
+        }
+        push(chunk).map_err(about(path))?;
+        file.consume(len);
+    }
+}
+
+/// A model may not name a file outside its own folder. A link may lead where the model's own link leads, as in
+/// Hugging Face's cache.
+fn external_path(model: &Path, location: &str) -> Result<PathBuf, Error> {
+    let refuse = |why: &str| Error::new(format!("{} keeps weights in {location:?}, which {why}.", model.display()));
+    if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(refuse("lies outside its folder"));
+    }
+    let folder = model.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let path = folder.join(location);
+    let real = path.canonicalize().map_err(|_| refuse("is missing. Put that external data beside the model"))?;
+    let beside_target = model.canonicalize().ok().and_then(|model| model.parent().map(Path::to_owned));
+    let is_inside = folder.canonicalize().into_iter().chain(beside_target).any(|folder| real.starts_with(folder));
+    if is_inside { Ok(path) } else { Err(refuse("is a link out of its folder")) }
+}
+
+pub fn read(path: &Path) -> Result<Graph, Error> {
+    let mut reader = Reader::default();
+    stream(path, |chunk| reader.push(chunk, &mut DropWeights))?;
+    let mut graph = reader.finish().map_err(about(path))?;
+    while let Some(location) = graph.missing_file() {
+        let path = external_path(path, location)?;
+        let mut reader = ExternalReader::new(&mut graph, &mut DropWeights).map_err(about(&path))?;
+        stream(&path, |chunk| reader.push(chunk, &mut graph, &mut DropWeights))?;
+        reader.finish().map_err(about(&path))?;
+    }
+    Ok(graph)
+}

@@ -1,0 +1,81 @@
+//! Normalisations.
+
+use super::reduction::axes_from;
+use super::site::require;
+use super::{Outcome, Site, Table};
+use crate::ir::{Operand, Value};
+
+pub const TABLE: Table = &[
+    ("BatchNormalization", batch),
+    ("LayerNormalization RMSNormalization SimplifiedLayerNormalization", layer),
+    ("com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization", skip_layer),
+    ("InstanceNormalization GroupNormalization", group),
+    ("LpNormalization", lp),
+    ("MeanVarianceNormalization", mean_variance),
+];
+
+/// One multiplication and one addition, by constants that a pass folds into the layer before.
+fn batch<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    s.ignore(&["momentum", "is_test"]);
+    require(!s.flag("training_mode", false) && s.flag("spatial", true), "training is not supported")?;
+    let [x, scale, bias, mean, variance] = s.inputs()?;
+    let [scale, bias, mean, variance] = [scale, bias, mean, variance].map(|part| part.cast(x.dtype()));
+    let factor = scale / (variance + s.float("epsilon", 1e-5)).unary("Sqrt");
+    Ok(vec![x * factor.along(x, 1) + (bias - mean * factor).along(x, 1)])
+}
+
+/// The mean and the inverse deviation, which some nodes give as outputs.
+fn statistics(x: Value<'_>, axis: i64, epsilon: f64, centered: bool) -> [Value<'_>; 2] {
+    let mean = x.reduce_over("Mean", axes_from(x, axis), true, false);
+    let spread = if centered { x - mean } else { x };
+    let variance = (spread * spread).reduce_over("Mean", axes_from(x, axis), true, false);
+    [mean, 1.0.beside(x) / (variance + epsilon).unary("Sqrt")]
+}
+
+fn layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    s.ignore(&["stash_type"]);
+    let ([x, scale], centered) = (s.floats()?, s.op() == "LayerNormalization");
+    let (axis, epsilon) = (s.int("axis").unwrap_or(-1), s.float("epsilon", 1e-5));
+    let y = x.normalize([scale, s.optional_float(2)], axis, epsilon as f32, centered);
+    let [mean, inverse] = statistics(x, axis, epsilon, centered);
+    Ok(if centered { vec![y, mean, inverse] } else { vec![y, inverse] })
+}
+
+fn skip_layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let ([x, skip, scale], centered) = (s.floats()?, s.op() == "SkipLayerNormalization");
+    let (beta, bias) =
+        if centered { (s.optional_float(3), s.optional_float(4)) } else { (s.graph.absent(), s.optional_float(3)) };
+    let (sum, epsilon) = (bias.present().map_or(x, |bias| x + bias) + skip, s.float("epsilon", 1e-12));
+    let [mean, inverse] = statistics(sum, -1, epsilon, centered);
+    Ok(vec![sum.normalize([scale, beta], -1, epsilon as f32, centered), mean, inverse, sum])
+}
+
+fn group<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    s.ignore(&["stash_type"]);
+    let [x, scale, bias] = s.floats()?;
+    let groups = if s.op() == "GroupNormalization" { x.reshape(&[0, s.count("num_groups")?, -1]) } else { x };
+    let normal = groups.normalize([s.graph.absent(); 2], 2, s.float("epsilon", 1e-5) as f32, true);
+    let affine = |y: Value<'g>| y * scale.along(y, 1) + bias.along(y, 1);
+    Ok(vec![match s.node.opset {
+        _ if groups == x => affine(normal),
+        // Here the scale and the bias have one value for each group.
+        ..21 => affine(normal).reshape_like(x),
+        _ => affine(normal.reshape_like(x)),
+    }])
+}
+
+fn lp<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let (x, axes) = (s.input(0)?, [s.int("axis").unwrap_or(-1)]);
+    let length = match s.int("p").unwrap_or(2) {
+        1 => x.unary("Abs").reduce("Sum", &axes),
+        2 => (x * x).reduce("Sum", &axes).unary("Sqrt"),
+        _ => return Err("p must be 1 or 2".into()),
+    };
+    Ok(vec![x / length.is_zero().select(1.0.beside(x), length)])
+}
+
+fn mean_variance<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let (x, axes) = (s.input(0)?, s.ints("axes").unwrap_or(&[0, 2, 3]));
+    let centered = x - x.reduce("Mean", axes);
+    Ok(vec![centered / ((centered * centered).reduce("Mean", axes).unary("Sqrt") + 1e-9)])
+}
