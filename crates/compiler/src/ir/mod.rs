@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use onnx_kiln_onnx::{self as onnx, Data};
 
-pub use self::arithmetic::{Operand, elementwise};
+pub use self::arithmetic::Operand;
 pub use self::fact::{Dim, Fact};
 pub use self::factors::Factors;
 pub use self::op::*;

@@ -128,7 +128,12 @@ pub fn placeholders(range: std::ops::Range<usize>) -> String {
 
 /// A float as Rust code, exactly.
 pub fn float_code(value: f32) -> String {
-    if value.is_finite() { format!("{value:?}f32") } else { format!("f32::from_bits({:#x})", value.to_bits()) }
+    match value {
+        f32::INFINITY => "f32::INFINITY".into(),
+        f32::NEG_INFINITY => "f32::NEG_INFINITY".into(),
+        _ if value.is_nan() => "f32::NAN".into(),
+        _ => format!("{value:?}f32"),
+    }
 }
 
 /// A program as Rust code.
@@ -140,7 +145,7 @@ pub fn program_code(steps: &[Step]) -> String {
         Step::Binary(op, a, b) => format!("Step::Binary(Binary::{op}, {a}, {b}),"),
         Step::Select(test, a, b) => format!("Step::Select({test}, {a}, {b}),"),
     };
-    format!("const {{ &[{}] }}", steps.iter().map(step).collect::<String>())
+    format!("&[{}]", steps.iter().map(step).collect::<String>())
 }
 
 /// The most products of 8-bit integers whose sum is sure to be exact as a float32.
