@@ -44,7 +44,7 @@ fn fold(op: &str, a: Dim, b: Dim) -> Dim {
 }
 
 /// The result of an element-wise operator. `element` is given one element of each input.
-pub fn elementwise(dtype: Dtype, inputs: &[Value<'_>], element: impl Fn(&[Dim]) -> Dim) -> Fact {
+fn elementwise(dtype: Dtype, inputs: &[Value<'_>], element: impl Fn(&[Dim]) -> Dim) -> Fact {
     let dims = inputs.iter().try_fold(Vec::new(), |dims, input| Some(Dim::broadcast(&dims, &input.dims()?)));
     let fact = Fact::new(dtype, dims);
     let len = fact.len().filter(|&len| len <= Fact::MAX_ELEMENTS);
@@ -174,6 +174,11 @@ impl<'g> Value<'g> {
             &[self, scale, bias],
             Fact::new(Dtype::F32, dims),
         )
+    }
+
+    /// The fused form of this value, from its query, transposed key, value and mask.
+    pub fn as_attention(self, inputs: [Self; 4], scale: f64, grouped: bool) -> Self {
+        self.graph.add_node(Op::Attention { scale: scale as f32, grouped }, &inputs, self.like())
     }
 
     pub fn matmul_dims(self, other: Self) -> Option<Vec<Dim>> {

@@ -2,13 +2,18 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use super::shape::same_rank;
+use super::elementwise::swish;
+use super::shape::{padded, same_rank};
 use super::site::require;
 use super::{Outcome, Site, Table, burn};
 use crate::ir::{Dim, Fact, Factors, Geometry, Product, ProductShape, Source, Value, Weights, float_code};
 
-pub const TABLE: Table =
-    &[("Conv ConvTranspose", conv), ("MaxPool AveragePool LpPool", pool), ("Resize Upsample", resize)];
+pub const TABLE: Table = &[
+    ("Conv ConvTranspose", conv),
+    ("MaxPool AveragePool LpPool", pool),
+    ("Resize Upsample", resize),
+    ("CausalConvWithState", causal_conv),
+];
 
 pub fn spatial_rank(s: &Site<'_, '_>, inputs: &[Value<'_>]) -> Result<usize, String> {
     let of_inputs = inputs.iter().find_map(|input| input.rank()?.checked_sub(2));
@@ -59,6 +64,26 @@ fn conv<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let shape = if s.op() == "Conv" { ProductShape::Conv } else { ProductShape::ConvTranspose }(geometry(s, rank)?);
     let factors = Factors { bias: s.optional_float(2), ..Factors::new(x, weights) };
     Ok(vec![factors.build(Product::new(shape, Weights::Float))])
+}
+
+/// A depthwise filter this short is a sum of shifted products, which fuses into one pass.
+fn causal_conv<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let ([x, weights], dilation) = (s.floats()?, s.int("dilation").unwrap_or(1).max(1));
+    let taps =
+        weights.dim(2).known().filter(|taps| (1..=64).contains(taps)).ok_or("its filter must have 1 to 64 taps")?;
+    let (reach, length) = (s.graph.ints(&[(taps - 1) * dilation]), x.size_of(2));
+    let history = match s.optional_float(3).present() {
+        Some(past) => Value::concat(&[past, x], 2),
+        None => padded(x, reach, s.graph.ints(&[0]), &[2], 0.0),
+    };
+    let term = |tap: i64| {
+        let start = s.graph.ints(&[tap * dilation]);
+        history.slice_between(2, start, start + length) * weights.slice(2, tap, tap + 1).reshape(&[-1, 1])
+    };
+    let sum = (1..taps).fold(term(0), |sum, tap| sum + term(tap));
+    let sum = s.optional_float(2).present().map_or(sum, |bias| sum + bias.unsqueeze(&[1]));
+    let y = s.choice("activation", &[("none", sum), ("silu", swish(sum, 1.0)), ("swish", swish(sum, 1.0))])?;
+    Ok(vec![y, history.slice_between(2, length, length + reach)])
 }
 
 fn pool<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

@@ -35,12 +35,14 @@ pub const TABLE: Table = &[
     ("Cast CastLike", cast),
     ("Clip", clip),
     ("Dropout", dropout),
-    ("Gelu com.microsoft.Gelu", |s| {
-        Ok(vec![s.input(0)?.unary(s.choice("approximate", &[("none", "Gelu"), ("tanh", "GeluTanh")])?)])
-    }),
+    ("Gelu com.microsoft.Gelu", |s| Ok(vec![gelu(s)?])),
     ("com.microsoft.BiasGelu", |s| pair(s, |x, bias| (x + bias).unary("Gelu"))),
     ("com.microsoft.FastGelu", |s| one(s, |x| s.optional(1).present().map_or(x, |bias| x + bias).unary("GeluTanh"))),
     ("com.microsoft.QuickGelu", |s| one(s, |x| swish(x, s.float("alpha", 1.702)))),
+    ("GeGLU", |s| Ok(vec![gelu(s)? * s.input(1)?])),
+    ("SwiGLU", |s| pair(s, |gate, x| swish(gate, s.float("alpha", 1.0)) * x)),
+    ("Log1p", |s| one(s, log_1p)),
+    ("Expm1", |s| one(s, exp_m1)),
     ("Swish", |s| one(s, |x| swish(x, s.float("alpha", 1.0)))),
     ("LeakyRelu", |s| one(s, |x| x.binary("PRelu", s.float("alpha", 0.01)))),
     ("ThresholdedRelu", |s| one(s, |x| x.greater(s.float("alpha", 1.0)).select(x, 0.0))),
@@ -66,7 +68,31 @@ fn pair<'g>(s: &Site<'_, 'g>, formula: impl Fn(Value<'g>, Value<'g>) -> Value<'g
     Ok(vec![formula(a, b)])
 }
 
-fn swish(x: Value<'_>, alpha: f64) -> Value<'_> {
+fn gelu<'g>(s: &Site<'_, 'g>) -> Result<Value<'g>, String> {
+    Ok(s.input(0)?.unary(s.choice("approximate", &[("none", "Gelu"), ("tanh", "GeluTanh")])?))
+}
+
+/// Below this size, `1 + x` loses digits that a series keeps.
+const NEAR_ZERO: f64 = 0.125;
+
+/// The sum of `coefficient(n) · xⁿ`, with as many terms as float32 or float64 needs.
+fn series(x: Value<'_>, terms: [u32; 2], coefficient: fn(u32) -> f64) -> Value<'_> {
+    let last = terms[usize::from(x.dtype() == Dtype::F64)] - 1;
+    (0..last).rev().fold(coefficient(last).beside(x), |sum, n| sum * x + coefficient(n))
+}
+
+fn log_1p(x: Value<'_>) -> Value<'_> {
+    let ratio = x / (x + 2.0);
+    let near = x / (x * 0.5 + 1.0) * series(ratio * ratio, [3, 7], |n| 1.0 / f64::from(2 * n + 1));
+    x.unary("Abs").less(NEAR_ZERO).select(near, (x + 1.0).unary("Log"))
+}
+
+fn exp_m1(x: Value<'_>) -> Value<'_> {
+    let near = x * series(x, [6, 11], |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>());
+    x.unary("Abs").less(NEAR_ZERO).select(near, x.unary("Exp") - 1.0)
+}
+
+pub fn swish(x: Value<'_>, alpha: f64) -> Value<'_> {
     x * (if alpha == 1.0 { x } else { x * alpha }).unary("Sigmoid")
 }
 

@@ -24,11 +24,15 @@ pub const TABLE: Table = &[
 fn gather_nd<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let [x, indices] = s.inputs()?;
     let batch_axes = usize::try_from(s.int("batch_dims").unwrap_or(0)).map_err(|_| "batch_dims is negative")?;
+    Ok(vec![gather_tuples(x, indices, batch_axes)])
+}
+
+pub fn gather_tuples<'g>(x: Value<'g>, indices: Value<'g>, batch_axes: usize) -> Value<'g> {
     let dims = x.dims().zip(indices.dims()).and_then(|(own, indices)| {
         let (depth, outer) = indices.split_last()?;
         Some([outer, own.get(batch_axes + depth.known()? as usize..)?].concat())
     });
-    Ok(vec![x.apply("gather_nd", &[indices], &batch_axes.to_string(), x.moved(dims))])
+    x.apply("gather_nd", &[indices], &batch_axes.to_string(), x.moved(dims))
 }
 
 fn scatter<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

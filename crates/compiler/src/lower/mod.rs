@@ -1,10 +1,13 @@
 //! Rewrites each ONNX operator in primitives. Whatever a lowering does not understand is refused, never ignored.
 
+mod attention;
 mod burn;
 mod control;
 mod convolution;
+mod einsum;
 mod elementwise;
 mod indexing;
+mod losses;
 mod normalization;
 mod products;
 mod quantized;
@@ -21,11 +24,14 @@ use crate::ir::{Dim, Fact, Graph, Source, Value};
 use crate::{Error, Options, Problem};
 
 const TABLES: &[Table] = &[
+    attention::TABLE,
     burn::TABLE,
     control::TABLE,
     convolution::TABLE,
+    einsum::TABLE,
     elementwise::TABLE,
     indexing::TABLE,
+    losses::TABLE,
     normalization::TABLE,
     products::TABLE,
     quantized::TABLE,

@@ -1,10 +1,11 @@
 //! Matrix products.
 
+use super::indexing::gather_tuples;
 use super::site::require;
 use super::{Outcome, Site, Table};
 use crate::ir::Value;
 
-pub const TABLE: Table = &[("MatMul com.microsoft.FusedMatMul", matmul), ("Gemm", gemm)];
+pub const TABLE: Table = &[("MatMul com.microsoft.FusedMatMul", matmul), ("Gemm", gemm), ("GroupedMatMul", grouped)];
 
 /// FusedMatMul's and Gemm's ways of rearranging a factor.
 fn arranged<'g>(s: &Site<'_, 'g>, x: Value<'g>, side: &str) -> Result<Value<'g>, String> {
@@ -38,4 +39,12 @@ fn gemm<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
         Some(addend) if beta != 0.0 => product + scaled(addend, beta)?,
         _ => product,
     }])
+}
+
+/// Multiplies by every group's matrix, and then picks.
+fn grouped<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let [x, weights, groups] = s.inputs()?;
+    let all = x.matmul(if s.flag("transB", false) { weights.transpose(&[0, 2, 1]) } else { weights });
+    let picked = gather_tuples(all.transpose(&[1, 0, 2]), groups.unsqueeze(&[2]), 1);
+    Ok(vec![s.optional(3).present().map_or(picked, |bias| picked + bias.gather(groups, 0))])
 }

@@ -25,6 +25,7 @@ pub const TABLE: Table = &[
     ("ConstantOfShape", constant_of_shape),
     ("Range", range),
     ("Pad", pad),
+    ("CenterCropPad", center),
     ("Trilu", |s| s.input(0).map(|x| vec![triangle(x, s.optional(1), s.flag("upper", true)).select(x, 0.0)])),
     ("EyeLike", eye),
 ];
@@ -97,6 +98,20 @@ fn pad<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let fill = if s.node.opset < 11 { s.graph.scalar(x.dtype(), s.float("value", 0.0)) } else { s.optional(2) };
     let pads = s.ints_or_input("pads", 1).present().ok_or("it has no pads")?;
     Ok(vec![x.apply("pad", &[pads, fill, s.optional(3)], &format!("ops::Padding::{mode}"), same_rank(x))])
+}
+
+/// Pads some axes with a number. Negative amounts crop.
+pub fn padded<'g>(x: Value<'g>, before: Value<'g>, after: Value<'g>, axes: &[i64], fill: f64) -> Value<'g> {
+    let inputs = [Value::concat(&[before, after], 0), x.graph.scalar(x.dtype(), fill), x.graph.ints(axes)];
+    x.apply("pad", &inputs, "ops::Padding::Constant", same_rank(x))
+}
+
+fn center<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let [x, shape] = s.inputs()?;
+    let axes = s.ints("axes").map(<[i64]>::to_vec).or(x.rank().map(|rank| (0..rank as i64).collect()));
+    let axes = axes.ok_or("its input's rank is not known")?;
+    let growth = shape.cast(Dtype::I64) - x.shape().gather(s.graph.ints(&axes), 0);
+    Ok(vec![padded(x, growth / 2.0, growth - growth / 2.0, &axes, 0.0)])
 }
 
 /// True on one side of a diagonal of `like`'s matrices.

@@ -56,10 +56,6 @@ pub(super) fn softmax_of(value: Value<'_>) -> Option<Value<'_>> {
     value.is_last_axis(axis).then_some(inputs[0])
 }
 
-pub fn attention<'g>(inputs: [Value<'g>; 4], scale: f64, grouped: bool, like: Value<'g>) -> Value<'g> {
-    like.graph.add_node(Op::Attention { scale: scale as f32, grouped }, &inputs, like.like())
-}
-
 pub fn fuse(value: Value<'_>) -> Option<Value<'_>> {
     let (Op::MatMul, inputs) = value.float()?.producer()? else { return None };
     let Scores { query, key, scale, masks } = scores(softmax_of(inputs[0].single_use()?)?, 4)?;
@@ -74,5 +70,5 @@ pub fn fuse(value: Value<'_>) -> Option<Value<'_>> {
     let mask = masks.into_iter().map(additive).reduce(|a, b| a + b).unwrap_or(graph.absent());
     let [(query, of_query), (key, of_key)] = [query, key].map(|it| it.as_scaled().unwrap_or((it, 1.0)));
     inputs[0].lend_name();
-    Some(attention([query, key, inputs[1], mask], scale * of_query * of_key, false, value))
+    Some(value.as_attention([query, key, inputs[1], mask], scale * of_query * of_key, false))
 }
