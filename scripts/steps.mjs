@@ -97,6 +97,7 @@ export function steps({ full }) {
     browserTests('wasm-kernels-fixed', 'crates/kernels', []),
     browserTests('wasm-kernels-relaxed', 'crates/kernels', ['relaxed-simd']),
     nodeTests('node', '.test.mjs'),
+    step('budget', [process.execPath, 'scripts/budget.mjs']),
     ...(full ? [nodeTests('full', '.full.mjs')] : []),
   ];
 }

@@ -12,8 +12,8 @@ use onnx_kiln_compiler::Options;
 use tempfile::TempDir;
 
 use crate::build::{Plan, Settings};
-use crate::cache;
 use crate::model::{CompileFlags, Model};
+use crate::{cache, package};
 
 #[derive(clap::Args)]
 pub struct PackageFlags {
@@ -58,7 +58,9 @@ impl PackageFlags {
         let mut engines: Vec<_> = builds.iter().map(|build| engine(build.name.clone())).collect();
         let Some(dir) = &self.package else { return Package::build(model, &self.compile.options(), engines) };
 
-        ensure!(dir.join("worker.js").is_file(), "{} is not a built package: it has no worker.js.", dir.display());
+        let (outlines, outline) = (package::outlines(dir)?, model.compile(&self.compile.options())?.outline);
+        let fits = outlines.iter().any(|(_, built)| built.difference(&outline).is_none());
+        ensure!(fits, "{} does not fit {}. `onnx-kiln check --package` says why.", model.given, dir.display());
         let has = |name: &str| dir.join(format!("{name}.wasm")).is_file();
         for wanted in self.engines.iter().map(|name| name.trim()) {
             let found = builds.iter().any(|build| (build.name == wanted || build.engine == wanted) && has(&build.name));
