@@ -83,28 +83,35 @@ impl<const N: usize> Saturating<N> {
     }
 }
 
-/// `x / 2 · (1 + curve(x · slope(x²)))`
-pub struct Gelu<const N: usize, const M: usize> {
-    curve: Saturating<N>,
-    slope: [F32x4; M],
-    half: [F32x4; 1],
-}
+pub struct Gelu(Saturating<6>, [F32x4; 2]);
 
-#[inline(always)]
-pub fn gelu() -> Gelu<6, 1> {
-    Gelu { curve: erf(), slope: constants(&[FRAC_1_SQRT_2]), half: constants(&[0.5]) }
-}
+impl Gelu {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(erf(), constants(&[FRAC_1_SQRT_2, 0.5]))
+    }
 
-#[inline(always)]
-pub fn gelu_tanh() -> Gelu<5, 2> {
-    Gelu { curve: tanh(), slope: constants(&[0.797_884_6 * 0.044_715, 0.797_884_6]), half: constants(&[0.5]) }
-}
-
-impl<const N: usize, const M: usize> Gelu<N, M> {
     #[inline(always)]
     pub fn of(&self, x: F32x4) -> F32x4 {
-        let [half] = self.half;
-        x * self.curve.of(x * polynomial(x * x, &self.slope)).mul_add(half, half)
+        let [slope, half] = self.1;
+        x * self.0.of(x * slope).mul_add(half, half)
+    }
+}
+
+/// `(1 + tanh(u)) / 2` is taken as `sigmoid(2u)`, which does not cancel for negative `u`.
+pub struct GeluTanh(Exp, [F32x4; 3]);
+
+impl GeluTanh {
+    #[inline(always)]
+    pub fn new() -> Self {
+        const SLOPE: f32 = -2.0 * 0.797_884_6;
+        Self(Exp::new(), constants(&[SLOPE * 0.044_715, SLOPE, 1.0]))
+    }
+
+    #[inline(always)]
+    pub fn of(&self, x: F32x4) -> F32x4 {
+        let [cubic, linear, one] = self.1;
+        x / (one + self.0.of(x * (x * x).mul_add(cubic, linear)))
     }
 }
 

@@ -170,8 +170,8 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
             Unary::Erf => function!(out, len, x, math::erf()),
             Unary::Exp => function!(out, len, x, math::Exp::new()),
             Unary::Floor => pass!(out, len, |x| x.floor()),
-            Unary::Gelu => function!(out, len, x, math::gelu()),
-            Unary::GeluTanh => function!(out, len, x, math::gelu_tanh()),
+            Unary::Gelu => function!(out, len, x, math::Gelu::new()),
+            Unary::GeluTanh => function!(out, len, x, math::GeluTanh::new()),
             Unary::Log if within(x, len, math::Log::DOMAIN) => function!(out, len, x, math::Log::new()),
             Unary::Round => pass!(out, len, |x| x.round()),
             Unary::Sigmoid => {

@@ -11,7 +11,7 @@ fn functions_are_accurate_over_their_whole_range() {
     let sweep = (-12_000..12_000).map(|at| at as f32 * 0.007_9).chain((1..60).map(|power| 0.3_f32.powi(power)));
     let sweep = (1..1537).map(|at| 1.05_f32.powi(at - 768)).chain((1..1537).map(|at| at as f32 * 5.3)).chain(sweep);
     let x: Vec<f32> = sweep.chain(SPECIAL).collect();
-    // Both forms of GELU lose their relative accuracy where one is added to nearly minus one.
+    // The definitions of GELU lose their relative accuracy where one is added to nearly minus one.
     let relative = [Exp, Erf, Tanh, Sigmoid, Log, Sin, Cos, Softplus].map(|op| (op, 1e-37));
     for (op, floor) in relative.into_iter().chain([(Gelu, 1e-6), (GeluTanh, 1e-6)]) {
         let operands = [Operand::Tensor(Strided::dense(&x, &[x.len()]))];
@@ -21,6 +21,17 @@ fn functions_are_accurate_over_their_whole_range() {
             let near = (actual - expected).abs() <= 1e-6 * expected.abs() + floor && expected.is_finite();
             assert!(near || close(&[actual], &[expected], 0.0).is_ok(), "{op:?} of {x} is {actual}, not {expected}");
         }
+    }
+}
+
+#[case]
+fn the_tail_of_gelu_tanh_keeps_its_relative_accuracy() {
+    let x = [-3.0_f32, -3.75, -5.0, -7.0];
+    let operands = [Operand::Tensor(Strided::dense(&x, &[4]))];
+    let actual = map(&[Step::Load(0), Step::Unary(Unary::GeluTanh, 0)], &operands, 4).unwrap();
+    for (x, &actual) in x.map(f64::from).into_iter().zip(actual.iter()) {
+        let expected = x / (1.0 + (-(8.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3))).exp());
+        assert!((f64::from(actual) / expected - 1.0).abs() < 2e-5, "{actual} for {x}, not {expected}");
     }
 }
 
