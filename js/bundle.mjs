@@ -31,6 +31,10 @@ await build({ ...harness, entryPoints: ['page', 'probe', 'peer-worker'].map((nam
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--project', path.join(root, 'js/tsconfig.types.json')], { stdio: 'inherit' });
-for (const internal of ['worker', 'platform.d.ts', 'page/connection.d.ts']) rmSync(path.join(out, 'types', internal), { recursive: true });
+for (const internal of ['worker', 'platform.d.ts', 'page/connection.d.ts'])
+  rmSync(path.join(out, 'types', internal), { recursive: true });
 writeFileSync(path.join(out, 'index.d.ts'), "export * from './types/index.js';\n");
-writeFileSync(path.join(out, 'ort.d.ts'), "export * from './types/ort.js';\nexport { default } from './types/ort.js';\n");
+writeFileSync(
+  path.join(out, 'ort.d.ts'),
+  "export * from './types/ort.js';\nexport { default } from './types/ort.js';\n",
+);

@@ -6,9 +6,20 @@ export type { CodedError } from './errors.js';
 export type { Models } from './models.js';
 export type { Canvas } from './page/canvas.js';
 export { type RequestOptions, WorkerClient, type WorkerClientOptions } from './page/client.js';
-export { createInferenceEngine, type InferenceEngineConfig, ONNXInferenceEngine, type Rows } from './page/inference-engine.js';
+export {
+  createInferenceEngine,
+  type InferenceEngineConfig,
+  ONNXInferenceEngine,
+  type Rows,
+} from './page/inference-engine.js';
 export type { Backend, BackendEvent, Intent, ModelSource, Progress, SessionOptions } from './page/load-options.js';
-export { clearModelCache, type LoadedSession, loadSession, onBackendEvent, type Otherwise } from './page/load-session.js';
+export {
+  clearModelCache,
+  type LoadedSession,
+  loadSession,
+  onBackendEvent,
+  type Otherwise,
+} from './page/load-session.js';
 export type { Feed, Feeds, ModelName, OutputName, Results, RunOptions, Session } from './page/session.js';
 export { type OutputTensor, Tensor } from './page/tensor.js';
 export { type ChromeTrace, type ProfiledRun, toChromeTrace, type TraceEvent } from './page/trace.js';

@@ -1,6 +1,14 @@
 // ort.js of a built package: onnxruntime-web's entry points, over `loadSession`.
 import { typeError } from './errors.js';
-import { type ChromeTrace, loadSession, type ModelSource, type OutputTensor, type Session, type SessionOptions, Tensor } from './index.js';
+import {
+  type ChromeTrace,
+  loadSession,
+  type ModelSource,
+  type OutputTensor,
+  type Session,
+  type SessionOptions,
+  Tensor,
+} from './index.js';
 import type { Metadata, Tensor as WireTensor, WasmPaths, WasmSimd } from './protocol.js';
 
 export { Tensor };
@@ -62,14 +70,33 @@ export class InferenceSession {
   }
 
   static create(model: ModelSource, options?: CreateOptions): Promise<InferenceSession>;
-  static create(buffer: ArrayBuffer, byteOffset: number, byteLength?: number, options?: CreateOptions): Promise<InferenceSession>;
-  static async create(model: ModelSource, second?: CreateOptions | number, third?: number | CreateOptions, fourth?: CreateOptions): Promise<InferenceSession> {
+  static create(
+    buffer: ArrayBuffer,
+    byteOffset: number,
+    byteLength?: number,
+    options?: CreateOptions,
+  ): Promise<InferenceSession>;
+  static async create(
+    model: ModelSource,
+    second?: CreateOptions | number,
+    third?: number | CreateOptions,
+    fourth?: CreateOptions,
+  ): Promise<InferenceSession> {
     if (typeof second === 'number') {
       const length = typeof third === 'number' ? third : undefined;
-      return InferenceSession.create(new Uint8Array(model as ArrayBuffer, second, length), typeof third === 'object' ? third : fourth);
+      return InferenceSession.create(
+        new Uint8Array(model as ArrayBuffer, second, length),
+        typeof third === 'object' ? third : fourth,
+      );
     }
-    if (second !== undefined && (typeof second !== 'object' || !second)) throw typeError('The session options must be an object.');
-    const { executionProviders: [first] = [], externalData, preferredOutputLocation: where = 'cpu', ...rest } = second ?? {};
+    if (second !== undefined && (typeof second !== 'object' || !second))
+      throw typeError('The session options must be an object.');
+    const {
+      executionProviders: [first] = [],
+      externalData,
+      preferredOutputLocation: where = 'cpu',
+      ...rest
+    } = second ?? {};
     const onGpu = GPU_PROVIDERS.includes((typeof first === 'object' ? first.name : first) ?? 'wasm');
     const { session } = await loadSession(model, onGpu ? 'gpu' : 'cpu', {
       threads: env.wasm.numThreads || undefined,
@@ -79,7 +106,9 @@ export class InferenceSession {
       profile: rest.enableProfiling,
       ...rest,
       externalData: externalData?.map((entry) => (typeof entry === 'string' ? { path: entry, url: entry } : entry)),
-      preferredOutputLocation: (typeof where === 'string' ? [where] : Object.values(where)).includes('gpu-buffer') ? 'gpu-buffer' : 'cpu',
+      preferredOutputLocation: (typeof where === 'string' ? [where] : Object.values(where)).includes('gpu-buffer')
+        ? 'gpu-buffer'
+        : 'cpu',
     });
     return new InferenceSession(session, (name) => (typeof where === 'string' ? where : where[name]) === 'gpu-buffer');
   }
@@ -89,7 +118,10 @@ export class InferenceSession {
     fetches?: readonly string[] | Record<string, unknown>,
     options?: Record<string, unknown>,
   ): Promise<Record<string, OutputTensor>> {
-    const outputs = (await this.#session.run(feeds as never, fetches as never, options)) as Record<string, OutputTensor>;
+    const outputs = (await this.#session.run(feeds as never, fetches as never, options)) as Record<
+      string,
+      OutputTensor
+    >;
     for (const [name, output] of Object.entries(outputs)) {
       if (output.location === 'gpu-buffer' && !this.#staysOnGpu(name)) {
         outputs[name] = new Tensor(output.type, await output.getData(true), output.dims);

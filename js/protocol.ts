@@ -249,8 +249,7 @@ export interface WireError {
 }
 
 export type Reply<O extends Operation = Operation> = { type: 'reply'; operation: O; requestId: RequestId } & (
-  | { ok: true; result: Result<O> }
-  | { ok: false; error: WireError }
+  { ok: true; result: Result<O> } | { ok: false; error: WireError }
 );
 
 export type Stage =

@@ -15,7 +15,9 @@ export function attach(canvas: Canvas, client: WorkerClient): Promise<string> {
   if (!entry) {
     const element = 'transferControlToOffscreen' in canvas && !client.host;
     const surface = (element ? canvas.transferControlToOffscreen() : canvas) as OffscreenCanvas;
-    const canvasId = client.attachCanvas({ canvasId: `canvas-${++count}`, canvas: surface }).then((result) => result.canvasId);
+    const canvasId = client
+      .attachCanvas({ canvasId: `canvas-${++count}`, canvas: surface })
+      .then((result) => result.canvasId);
     attached.set(canvas, (entry = { client, canvasId }));
   }
   if (entry.client !== client) throw typeError(TAKEN);
@@ -23,7 +25,11 @@ export function attach(canvas: Canvas, client: WorkerClient): Promise<string> {
 }
 
 /** Lets the code that draws a GPU output work unchanged after a fallback to the CPU. */
-export function drawOnCpu({ type, dims, data }: Tensor, canvas: Canvas, { range: [low, high] = [0, 1] }: DrawOptions): void {
+export function drawOnCpu(
+  { type, dims, data }: Tensor,
+  canvas: Canvas,
+  { range: [low, high] = [0, 1] }: DrawOptions,
+): void {
   const [channels = 0, height = 0, width = 0] = dims.slice(-3);
   const area = width * height;
   if (type !== 'float32' || ![1, 3, 4].includes(channels) || !area || data.length !== channels * area) {

@@ -151,7 +151,8 @@ export class WorkerClient {
   #post(message: unknown, transfer: Transferable[]): void {
     try {
       // A message that must wait for the thread is copied now, as it would be if it were sent now.
-      if (!this.#connection) this.#early.push(this.#inline ? { message, transfer } : structuredClone({ message, transfer }, { transfer }));
+      if (!this.#connection)
+        this.#early.push(this.#inline ? { message, transfer } : structuredClone({ message, transfer }, { transfer }));
       this.#connection?.keepAlive(true);
       this.#connection?.post(message, transfer);
     } catch (error) {

@@ -32,9 +32,14 @@ async function inline({ onMessage }: ThreadEvents<Reply | Status>): Promise<Conn
  * To a bundler, worker.js and the engines are plain assets of this script. It copies them under new names,
  * which only this script then knows, so it tells the host.
  */
-export async function connect(worker: boolean | string | URL, events: ThreadEvents<Reply | Status>): Promise<Connection> {
+export async function connect(
+  worker: boolean | string | URL,
+  events: ThreadEvents<Reply | Status>,
+): Promise<Connection> {
   if (typeof worker !== 'boolean') return startThread(await absoluteUrl(worker), events);
-  const connection = await (worker ? startThread(new URL('./worker.js', import.meta.url).href, events) : inline(events));
+  const connection = await (worker
+    ? startThread(new URL('./worker.js', import.meta.url).href, events)
+    : inline(events));
   connection.post({ type: 'locate', engines: KILN_PACKAGE.engines(), base: await absoluteUrl('./') } satisfies Locate);
   return connection;
 }

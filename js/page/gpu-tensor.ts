@@ -34,7 +34,8 @@ export class GpuTensor implements OutputTensor<'float32'> {
 
   /** The form in which it feeds a run. */
   toInput(client: WorkerClient): TensorHandle {
-    if (client !== this.#client) throw typeError('A tensor on the GPU can only feed sessions of the same worker. Pass its getData().');
+    if (client !== this.#client)
+      throw typeError('A tensor on the GPU can only feed sessions of the same worker. Pass its getData().');
     return { type: this.type, dims: this.dims, location: this.location, handle: this.#handle };
   }
 

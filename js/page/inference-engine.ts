@@ -22,7 +22,9 @@ function flatten(name: string, rows: Rows, [batch, length]: [number, number]): n
   if (!Array.isArray(rows) || rows.length !== batch) throw typeError(`${name} must be an array of ${batch} rows.`);
   return rows.flatMap((row: readonly number[], index) => {
     if (row?.length !== length) {
-      throw typeError(`The rows are ragged: ${name}[${index}] has length ${row?.length}, not ${length}. Pad them to the same length.`);
+      throw typeError(
+        `The rows are ragged: ${name}[${index}] has length ${row?.length}, not ${length}. Pad them to the same length.`,
+      );
     }
     const values = Array.from(row);
     const bad = values.findIndex((value) => !Number.isSafeInteger(value));
@@ -54,7 +56,8 @@ export class ONNXInferenceEngine {
   async initialize(modelPath?: string): Promise<void> {
     if (this.#loading) {
       const { path, done } = this.#loading;
-      if (modelPath && modelPath !== path) console.warn(`onnx-kiln: the engine keeps ${path}. Call dispose() before loading ${modelPath}.`);
+      if (modelPath && modelPath !== path)
+        console.warn(`onnx-kiln: the engine keeps ${path}. Call dispose() before loading ${modelPath}.`);
       return done;
     }
     const path = modelPath || this.#config.modelPath;
@@ -89,7 +92,11 @@ export class ONNXInferenceEngine {
     const session = this.#session;
     if (!session) throw failure('not-initialized', 'The inference engine is not initialized. Call initialize() first.');
     const output = OUTPUTS.find((name) => session.outputNames.includes(name));
-    if (!output) throw failure('output-unknown', `The model has neither ${OUTPUTS.join(' nor ')}, only ${session.outputNames.join(', ')}.`);
+    if (!output)
+      throw failure(
+        'output-unknown',
+        `The model has neither ${OUTPUTS.join(' nor ')}, only ${session.outputNames.join(', ')}.`,
+      );
     if (!Array.isArray(inputIds)) throw typeError('inputIds must be an array of rows.');
     const dims: [number, number] = [inputIds.length, inputIds[0]?.length ?? 0];
     const ids = flatten('inputIds', inputIds, dims);
@@ -98,14 +105,19 @@ export class ONNXInferenceEngine {
       attention_mask: flatten('attentionMask', attentionMask, dims),
       token_type_ids: tokenTypeIds ? flatten('tokenTypeIds', tokenTypeIds, dims) : ids.map(() => 0),
     };
-    const feed = ({ name, type }: Metadata): [string, Tensor][] => (columns[name] ? [[name, new Tensor(type, columns[name], dims)]] : []);
+    const feed = ({ name, type }: Metadata): [string, Tensor][] =>
+      columns[name] ? [[name, new Tensor(type, columns[name], dims)]] : [];
     const feeds = Object.fromEntries(session.inputMetadata.flatMap(feed));
     const { type, data } = (await session.run(feeds as never, [output], { transfer: true }))[output] as OutputTensor;
     if (type !== 'float32') throw typeError(`The model's ${output} is ${type}, not float32. Use loadSession for it.`);
     return data as Float32Array;
   }
 
-  inferSingle(inputIds: readonly number[], attentionMask: readonly number[], tokenTypeIds?: readonly number[]): Promise<Float32Array> {
+  inferSingle(
+    inputIds: readonly number[],
+    attentionMask: readonly number[],
+    tokenTypeIds?: readonly number[],
+  ): Promise<Float32Array> {
     return this.infer([inputIds], [attentionMask], tokenTypeIds && [tokenTypeIds]);
   }
 
@@ -113,7 +125,9 @@ export class ONNXInferenceEngine {
   async embed(inputIds: Rows, attentionMask: Rows, tokenTypeIds?: Rows): Promise<Float32Array[]> {
     const tokens = await this.infer(inputIds, attentionMask, tokenTypeIds);
     const rowSize = tokens.length / inputIds.length;
-    return attentionMask.map((mask, row) => meanDirection(tokens.subarray(row * rowSize), mask, rowSize / mask.length || 0));
+    return attentionMask.map((mask, row) =>
+      meanDirection(tokens.subarray(row * rowSize), mask, rowSize / mask.length || 0),
+    );
   }
 
   /** Frees the model, or stops its load. The engine is uninitialised at once, and may be initialised again. */

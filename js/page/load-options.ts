@@ -21,7 +21,13 @@ export interface Progress {
   progress?: number;
 }
 
-type Passed = 'allowSoftwareGpu' | 'cache' | 'enableGraphCapture' | 'freeDimensionOverrides' | 'logSeverityLevel' | 'preferredOutputLocation';
+type Passed =
+  | 'allowSoftwareGpu'
+  | 'cache'
+  | 'enableGraphCapture'
+  | 'freeDimensionOverrides'
+  | 'logSeverityLevel'
+  | 'preferredOutputLocation';
 
 export interface SessionOptions extends Pick<LoadOptions, Passed> {
   /** Starts profiling at once. */

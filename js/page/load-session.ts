@@ -43,7 +43,8 @@ export async function loadSession(
   intent: Intent,
   { otherwise, ...options }: SessionOptions & { otherwise?: Otherwise<unknown> } = {},
 ): Promise<{ session: unknown; realizedBackend: string }> {
-  if (intent !== 'gpu' && intent !== 'cpu') throw typeError(`The intent must be 'gpu' or 'cpu', but is '${String(intent)}'.`);
+  if (intent !== 'gpu' && intent !== 'cpu')
+    throw typeError(`The intent must be 'gpu' or 'cpu', but is '${String(intent)}'.`);
   try {
     const loaded = await loadOnWeb(model, intent, options, emit);
     emit({ kind: 'success', backend: loaded.realizedBackend });

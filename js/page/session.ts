@@ -11,17 +11,21 @@ const MAX_PROFILED_RUNS = 1000;
 
 export type ModelName = keyof Models;
 
-export type Feed<T> = T extends wire.TensorType
-  ? wire.Tensor<T> | (T extends 'float16' ? wire.HalfTensor : T extends 'float32' ? wire.DeviceTensor | wire.ImageInput : never)
-  : never;
+export type Feed<T> =
+  | wire.Tensor<T & wire.TensorType>
+  | (T extends 'float16' ? wire.HalfTensor : T extends 'float32' ? wire.DeviceTensor | wire.ImageInput : never);
 
 export type Feeds<M extends ModelName = ModelName> = M extends unknown
   ? { readonly [Name in keyof Models[M]['inputs']]: Feed<Models[M]['inputs'][Name]> }
   : never;
 
-type Outputs<M extends ModelName> = { [Name in keyof Models[M]['outputs']]: OutputTensor<Models[M]['outputs'][Name] & wire.TensorType> };
+type Outputs<M extends ModelName> = {
+  [Name in keyof Models[M]['outputs']]: OutputTensor<Models[M]['outputs'][Name] & wire.TensorType>;
+};
 
-export type OutputName<M extends ModelName = ModelName> = M extends unknown ? keyof Models[M]['outputs'] & string : never;
+export type OutputName<M extends ModelName = ModelName> = M extends unknown
+  ? keyof Models[M]['outputs'] & string
+  : never;
 
 /** Where the model is not named, this has the outputs of every model in the package. */
 export type Results<M extends ModelName = ModelName> = {
@@ -106,15 +110,22 @@ export class WebSession implements Session {
 
   async run(feeds: object, second?: object, third?: RunOptions): Promise<Results> {
     if (this.#released) throw failure('session-disposed', 'The session has been released.');
-    if (typeof feeds !== 'object' || !feeds || Array.isArray(feeds)) throw typeError('feeds must be an object of tensors by input name.');
+    if (typeof feeds !== 'object' || !feeds || Array.isArray(feeds))
+      throw typeError('feeds must be an object of tensors by input name.');
     const outputs = this.#outputsIn(second, third !== undefined);
     const { tag, signal, transfer, onTimings }: RunOptions = (outputs ? third : (second ?? third)) ?? {};
-    const inputs = Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, toInput(feed, this.#client) as wire.Input]));
+    const inputs = Object.fromEntries(
+      Object.entries(feeds).map(([name, feed]) => [name, toInput(feed, this.#client) as wire.Input]),
+    );
     const profiled = this.#profiled;
     const request = { sessionId: this.#id, inputs, outputs, tag, profile: !!profiled };
     const result = await this.#client.runSession(request, { signal, transfer });
     const { timings, profile } = result;
-    if (profiled && profiled.push({ timings, profile, tag, startMs: performance.now() - timings.totalMs }) > MAX_PROFILED_RUNS) profiled.shift();
+    if (
+      profiled &&
+      profiled.push({ timings, profile, tag, startMs: performance.now() - timings.totalMs }) > MAX_PROFILED_RUNS
+    )
+      profiled.shift();
     onTimings?.(timings);
     const wrap = (output: wire.Tensor | wire.TensorHandle): OutputTensor =>
       'handle' in output ? new GpuTensor(output, this.#client) : new Tensor(output.type, output.data, output.dims);
@@ -125,10 +136,12 @@ export class WebSession implements Session {
   #outputsIn(second: unknown, optionsFollow: boolean): string[] | undefined {
     if (second == null || Array.isArray(second)) return second ?? undefined;
     if (typeof second !== 'object') throw typeError('The second argument of run must be output names or options.');
-    const picks = ([name, value]: [string, unknown]): boolean => value === null || (this.outputNames.includes(name) && value instanceof Tensor);
+    const picks = ([name, value]: [string, unknown]): boolean =>
+      value === null || (this.outputNames.includes(name) && value instanceof Tensor);
     const entries = Object.entries(second);
     if (!entries.length || (!optionsFollow && !entries.some(picks))) return undefined;
-    if (entries.some(([, value]) => value != null)) throw typeError('Outputs cannot be written into given tensors. Pass null for each.');
+    if (entries.some(([, value]) => value != null))
+      throw typeError('Outputs cannot be written into given tensors. Pass null for each.');
     return Object.keys(second);
   }
 
@@ -144,7 +157,10 @@ export class WebSession implements Session {
 
   release(): Promise<void> {
     // A worker that has died holds nothing to release.
-    return (this.#released ??= this.#client.disposeSession({ sessionId: this.#id }).then(ignore, ignore).finally(this.#onRelease));
+    return (this.#released ??= this.#client
+      .disposeSession({ sessionId: this.#id })
+      .then(ignore, ignore)
+      .finally(this.#onRelease));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -4,9 +4,18 @@ import { type Canvas, drawOnCpu } from './canvas.js';
 
 // `bool` comes after `uint8`, and `float16` after `uint16`, so that an array alone stands for the plainer type.
 const ARRAYS = {
-  float32: Float32Array, float64: Float64Array, int8: Int8Array, int16: Int16Array, int32: Int32Array,
-  int64: BigInt64Array, uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, uint64: BigUint64Array,
-  bool: Uint8Array, float16: Uint16Array,
+  float32: Float32Array,
+  float64: Float64Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  bool: Uint8Array,
+  float16: Uint16Array,
 } as const;
 
 type Values = ArrayLike<number> | ArrayLike<bigint> | readonly boolean[];
@@ -14,13 +23,16 @@ type Values = ArrayLike<number> | ArrayLike<bigint> | readonly boolean[];
 const kindOf = (data: unknown): string => Object.prototype.toString.call(data).slice(8, -1).replace('Clamped', '');
 
 function toArray(type: TensorType, values: Values): ArrayBufferView {
-  if (!Object.hasOwn(ARRAYS, type)) throw typeError(`'${type}' is not a tensor type. These are: ${Object.keys(ARRAYS).join(', ')}.`);
+  if (!Object.hasOwn(ARRAYS, type))
+    throw typeError(`'${type}' is not a tensor type. These are: ${Object.keys(ARRAYS).join(', ')}.`);
   const Kind = ARRAYS[type];
   if (ArrayBuffer.isView(values)) {
     if (values instanceof Uint8ClampedArray && Kind === Uint8Array) return Uint8Array.from(values);
     if (kindOf(values) === Kind.name || (type === 'float16' && kindOf(values) === 'Float16Array')) return values;
   } else if (Array.isArray(values) && type !== 'float16') {
-    return type.endsWith('int64') ? (Kind as BigInt64ArrayConstructor).from(values, BigInt) : (Kind as Int8ArrayConstructor).from(values, Number);
+    return type.endsWith('int64')
+      ? (Kind as BigInt64ArrayConstructor).from(values, BigInt)
+      : (Kind as Int8ArrayConstructor).from(values, Number);
   }
   throw typeError(`The data of a ${type} tensor must be a ${Kind.name}, but is ${kindOf(values)}.`);
 }
@@ -76,7 +88,9 @@ export class Tensor<T extends TensorType = TensorType> implements OutputTensor<T
   /** Libraries built on onnxruntime-web test with `instanceof` for tensors that onnxruntime-common has made. */
   static [Symbol.hasInstance](value: unknown): boolean {
     const { type, dims, location, getData } = (value ?? {}) as Partial<OutputTensor>;
-    return typeof type === 'string' && Array.isArray(dims) && typeof location === 'string' && typeof getData === 'function';
+    return (
+      typeof type === 'string' && Array.isArray(dims) && typeof location === 'string' && typeof getData === 'function'
+    );
   }
 
   get size(): number {

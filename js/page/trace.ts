@@ -28,7 +28,13 @@ export interface ChromeTrace {
 }
 
 const span = (name: string, cat: string, startMs: number, durationMs: number): TraceEvent => ({
-  name, cat, ph: 'X', ts: Math.round(startMs * 1000), dur: Math.round(durationMs * 1000), pid: 1, tid: 1,
+  name,
+  cat,
+  ph: 'X',
+  ts: Math.round(startMs * 1000),
+  dur: Math.round(durationMs * 1000),
+  pid: 1,
+  tid: 1,
 });
 
 export function toChromeTrace(runs: readonly ProfiledRun[]): ChromeTrace {

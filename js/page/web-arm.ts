@@ -39,7 +39,11 @@ async function manifestOf(model: ModelSource, { externalData = [], sha256 }: Ses
     path: entry?.path,
     ...(await locate(entry?.url ?? entry?.data, 'The url or data of each externalData entry')),
   }));
-  return { ...('url' in graph ? { graphUrl: graph.url } : { graphBytes: graph.data }), externalData: await Promise.all(files), sha256 };
+  return {
+    ...('url' in graph ? { graphUrl: graph.url } : { graphBytes: graph.data }),
+    externalData: await Promise.all(files),
+    sha256,
+  };
 }
 
 /** Turns the statuses of a load into backend events and progress. */
@@ -66,7 +70,14 @@ export async function loadOnWeb(
   emit: (event: BackendEvent) => void,
 ): Promise<{ session: Session; realizedBackend: Backend }> {
   const { signal, threads, simd, wasmPaths } = options;
-  const { allowSoftwareGpu, cache, enableGraphCapture, freeDimensionOverrides, logSeverityLevel, preferredOutputLocation } = options;
+  const {
+    allowSoftwareGpu,
+    cache,
+    enableGraphCapture,
+    freeDimensionOverrides,
+    logSeverityLevel,
+    preferredOutputLocation,
+  } = options;
   const manifest = await manifestOf(model, options);
   signal?.throwIfAborted();
   const [client, giveBack] = borrowClient(options);
@@ -77,9 +88,19 @@ export async function loadOnWeb(
     const loadOptions = {
       executionProvider: intent === 'gpu' ? 'webgpu' : 'wasm',
       allowWasmFallback: true,
-      ...{ allowSoftwareGpu, cache, enableGraphCapture, freeDimensionOverrides, logSeverityLevel, preferredOutputLocation },
+      ...{
+        allowSoftwareGpu,
+        cache,
+        enableGraphCapture,
+        freeDimensionOverrides,
+        logSeverityLevel,
+        preferredOutputLocation,
+      },
     } as const;
-    const loaded = await client.loadSession({ sessionId, manifest, options: loadOptions }, { signal, onStatus: follow(options, emit) });
+    const loaded = await client.loadSession(
+      { sessionId, manifest, options: loadOptions },
+      { signal, onStatus: follow(options, emit) },
+    );
     const session = new WebSession(loaded, client, giveBack);
     if (options.profile) session.startProfiling();
     return { session, realizedBackend: BACKENDS[loaded.executionProvider] };

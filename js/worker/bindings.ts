@@ -2,7 +2,10 @@
 import type { DeviceTensor, LoadOptions, Metadata, ProfileEntry, Tensor } from '../protocol.js';
 
 export interface Bindings {
-  (options: { module_or_path: WebAssembly.Module; memory?: WebAssembly.Memory }): Promise<{ memory: WebAssembly.Memory }>;
+  (options: {
+    module_or_path: WebAssembly.Module;
+    memory?: WebAssembly.Memory;
+  }): Promise<{ memory: WebAssembly.Memory }>;
   createEngine(onPanic: (message: string, node: string | undefined) => void): Promise<Engine>;
 }
 

@@ -23,7 +23,8 @@ export const hasSharedMemory = (): boolean => isNode || globalThis.crossOriginIs
 export async function findAdapter(): Promise<AdapterInfo> {
   const gpu = globalThis.navigator?.gpu;
   if (!gpu) {
-    const why = globalThis.isSecureContext === false ? 'needs a secure context (HTTPS or localhost)' : 'is not available here';
+    const why =
+      globalThis.isSecureContext === false ? 'needs a secure context (HTTPS or localhost)' : 'is not available here';
     throw failure('gpu-unavailable', `WebGPU ${why}.`);
   }
   const adapter = await gpu.requestAdapter({ powerPreference: 'high-performance' }).catch((error: unknown) => {

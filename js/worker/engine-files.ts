@@ -88,7 +88,8 @@ export class EngineFiles {
   }
 
   #warn(reason: string): void {
-    if (!this.#warned) console.warn(`onnx-kiln: wasmPaths does not hold this package's engines, so its own are used. ${reason}`);
+    if (!this.#warned)
+      console.warn(`onnx-kiln: wasmPaths does not hold this package's engines, so its own are used. ${reason}`);
     this.#warned = true;
   }
 

@@ -46,7 +46,8 @@ export class Engines {
     const { wasmSimd, wasmThreads } = this.settings;
     const shared = this.mayBlock && hasSharedMemory();
     const threads = shared ? Math.min(wasmThreads, MAX_THREADS) : 1;
-    const wanted = wasmSimd === false ? [] : wasmSimd === 'fixed' ? (['fixed'] as const) : (['relaxed', 'fixed'] as const);
+    const wanted =
+      wasmSimd === false ? [] : wasmSimd === 'fixed' ? (['fixed'] as const) : (['relaxed', 'fixed'] as const);
     const kinds = wanted.filter(hasSimd);
     const single = kinds.map((simd): Build => ({ name: `cpu-${simd}`, backend: 'flex', simd, threads: 1 }));
     const pooled = shared ? single.map((build) => ({ ...build, name: `${build.name}-threads`, threads })) : [];
@@ -54,10 +55,12 @@ export class Engines {
     const builds = [...tuned, NDARRAY].filter((build) => this.has(build));
 
     const [best] = builds;
-    if (!best) throw missingEngine(kinds.length ? 'usable cpu' : 'ndarray');
+    if (!best) throw missingEngine([...single, NDARRAY].map(({ name }) => name).join(' or '));
     if (wanted.length && !kinds.length) return { builds, shortfall: 'This browser has no WebAssembly SIMD.' };
-    if (wanted.length && best === NDARRAY) return { builds, shortfall: 'This package has no cpu engine for this browser.' };
-    if (wasmSimd === 'relaxed' && best.simd !== 'relaxed') return { builds, shortfall: 'Relaxed SIMD is not available.' };
+    if (wanted.length && best === NDARRAY)
+      return { builds, shortfall: 'This package has no cpu engine for this browser.' };
+    if (wasmSimd === 'relaxed' && best.simd !== 'relaxed')
+      return { builds, shortfall: 'Relaxed SIMD is not available.' };
     if (wanted.length && wasmThreads > 1 && !shared) {
       return { builds, shortfall: 'Threads need a worker in a cross-origin isolated page, so one is used.' };
     }

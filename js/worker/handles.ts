@@ -15,7 +15,10 @@ export class Handles {
   #count = 0;
 
   get gpuBytes(): number {
-    return [...this.#held.values()].reduce((sum, held) => sum + (held.instance.death ? 0 : held.tensor.gpuBuffer.size), 0);
+    return [...this.#held.values()].reduce(
+      (sum, held) => sum + (held.instance.death ? 0 : held.tensor.gpuBuffer.size),
+      0,
+    );
   }
 
   add(held: Held): TensorHandle {
@@ -25,9 +28,11 @@ export class Handles {
 
   get(handle: unknown): Held {
     const held = this.#held.get(handle as number);
-    if (!held) throw failure('handle-unknown', `GPU tensor ${String(handle)} does not exist: it or its session was disposed.`);
+    if (!held)
+      throw failure('handle-unknown', `GPU tensor ${String(handle)} does not exist: it or its session was disposed.`);
     const { death } = held.instance;
-    if (death) throw failure('gpu-lost', `GPU tensor ${handle} went with its device; compute it again. ${death.message}`);
+    if (death)
+      throw failure('gpu-lost', `GPU tensor ${handle} went with its device; compute it again. ${death.message}`);
     return held;
   }
 

@@ -1,5 +1,5 @@
 // Routes requests to sessions, and sees to it that each gets exactly one reply.
-import { failure, toWire } from '../errors.js';
+import { codeOf, failure, messageOf, toWire } from '../errors.js';
 import type { Port } from '../platform.js';
 import type { EngineLocations, Locate, Operation, Request, RequestId, Result, RuntimeSettings } from '../protocol.js';
 import { EngineFiles } from './engine-files.js';
@@ -19,10 +19,10 @@ export interface HostOptions {
   mayBlock: boolean;
 }
 
-const forSession = (job: Job, sessionId: string): Job => {
-  const { report } = job;
-  return Object.assign(job, { report: (status: Parameters<Job['report']>[0]) => report({ sessionId, ...status } as typeof status) });
-};
+/** WebGPU's own exceptions, which come when the device goes away under a call, have no code. */
+function gpuFailure(error: unknown): never {
+  throw codeOf(error) === 'internal' ? failure('gpu-error', `The GPU failed: ${messageOf(error)}`) : error;
+}
 
 function buffersOf(result: unknown): ArrayBuffer[] {
   const { outputs = { result } } = result as { outputs?: Record<string, unknown> };
@@ -36,7 +36,7 @@ export class Host {
   engines: Engines | undefined;
   readonly #jobs = new Map<RequestId, Job>();
   readonly #canvases = new Map<string, OffscreenCanvas>();
-  readonly #disposals = new Set<Promise<void>>();
+  readonly #leaving = new Set<Promise<void>>();
   #settings: RuntimeSettings | undefined;
   #locations: EngineLocations | undefined;
   #base: string;
@@ -55,7 +55,12 @@ export class Host {
       return;
     }
     const { type, requestId, payload } = message as Request;
-    const job: Job = { report: (status) => this.port.post({ type: 'status', ...status, timestampMs: Date.now(), requestId }) };
+    const job: Job = {
+      report: (status) => {
+        const session = job.sessionId !== undefined && { sessionId: job.sessionId };
+        this.port.post({ type: 'status', ...session, ...status, timestampMs: Date.now(), requestId });
+      },
+    };
     const reply = { type: 'reply', operation: type, requestId };
     this.#jobs.set(requestId, job);
     try {
@@ -80,14 +85,17 @@ export class Host {
       const manifest = check.manifest(request.manifest, this.#base);
       const options = check.loadOptions(request.options);
       if (!this.#settings) this.#configure({}, job);
-      forSession(job, id);
+      job.sessionId = id;
       let session = this.sessions.get(id);
       if (!session) {
-        const forget = (gone: Session): unknown => this.sessions.get(id) === gone && this.sessions.delete(id);
+        const forget = (gone: Session): void => this.#remove(gone, gone.idle());
         session = new Session(id, manifest, options, { engines: this.engines!, handles: this.handles, forget }, job);
         this.sessions.set(id, session);
       } else if (!check.equal([session.manifest, session.options], [manifest, options])) {
-        throw failure('session-conflict', `Session '${id}' is already loaded with a different manifest or options. Dispose it first.`);
+        throw failure(
+          'session-conflict',
+          `Session '${id}' is already loaded with a different manifest or options. Dispose it first.`,
+        );
       }
       return session.ready(job);
     },
@@ -95,8 +103,10 @@ export class Host {
     'run-session': (payload, job) => {
       const request = check.runRequest(payload);
       const session = this.sessions.get(request.sessionId);
-      if (!session) throw failure('session-unknown', `Session '${request.sessionId}' is not loaded. Send load-session first.`);
-      return session.run(request, forSession(job, session.id));
+      if (!session)
+        throw failure('session-unknown', `Session '${request.sessionId}' is not loaded. Send load-session first.`);
+      job.sessionId = session.id;
+      return session.run(request, job);
     },
 
     'dispose-session': async (payload, job) => {
@@ -111,7 +121,7 @@ export class Host {
       const sessions = [...this.sessions.values()];
       for (const session of sessions) void this.#dispose(session, job);
       this.#canvases.clear();
-      await Promise.all(this.#disposals);
+      await Promise.all(this.#leaving);
       job.report({ stage: 'worker-disposed', message: 'All sessions are disposed.' });
       return { disposedSessionIds: sessions.map(({ id }) => id) };
     },
@@ -137,14 +147,23 @@ export class Host {
 
     'read-tensor': async (payload) => {
       const { tensor, instance } = this.handles.get(check.fields(payload, 'payload').handle);
-      return { type: tensor.type, dims: tensor.dims, data: await readTensor(instance.device!, tensor) };
+      return {
+        type: tensor.type,
+        dims: tensor.dims,
+        data: await readTensor(instance.device!, tensor).catch(gpuFailure),
+      };
     },
 
     'dispose-tensor': (payload) => ({ disposed: this.handles.dispose(check.fields(payload, 'payload').handle) }),
 
     'attach-canvas': (payload) => {
       const { canvasId, canvas } = check.fields(payload, 'payload');
-      check.expect(typeof (canvas as OffscreenCanvas | null)?.getContext === 'function', 'canvas', 'an OffscreenCanvas', canvas);
+      check.expect(
+        typeof (canvas as OffscreenCanvas | null)?.getContext === 'function',
+        'canvas',
+        'an OffscreenCanvas',
+        canvas,
+      );
       this.#canvases.set(check.text(canvasId, 'canvasId'), canvas as OffscreenCanvas);
       return { canvasId: canvasId as string };
     },
@@ -158,7 +177,8 @@ export class Host {
       const canvas = this.#canvases.get(canvasId as string);
       check.expect(canvas !== undefined, 'canvasId', 'the id of an attached canvas', canvasId);
       const { tensor, instance } = this.handles.get(handle);
-      await drawTensor(instance.device!, tensor, canvas, { range: check.numbers(range, 'range', 2) as [number, number] });
+      const options = { range: check.numbers(range, 'range', 2) as [number, number] };
+      await drawTensor(instance.device!, tensor, canvas, options).catch(gpuFailure);
       return { canvasId: canvasId as string };
     },
   };
@@ -169,24 +189,36 @@ export class Host {
     if (this.#settings) {
       if (check.equal(settings, this.#settings)) return this.#settings;
       const current = JSON.stringify(this.#settings);
-      throw failure('already-configured', `The runtime is already configured, as ${current}. Start a new worker to change that.`);
+      throw failure(
+        'already-configured',
+        `The runtime is already configured, as ${current}. Start a new worker to change that.`,
+      );
     }
     job.report({ stage: 'runtime-configuring', message: 'Configuring the runtime.' });
     const paths = settings.wasmPaths === home ? undefined : settings.wasmPaths;
-    this.engines = new Engines(new EngineFiles(this.#locations ?? KILN_PACKAGE.engines(), paths), settings, this.options.mayBlock);
+    this.engines = new Engines(
+      new EngineFiles(this.#locations ?? KILN_PACKAGE.engines(), paths),
+      settings,
+      this.options.mayBlock,
+    );
     job.report({ stage: 'runtime-ready', message: 'The runtime is configured.' });
     return (this.#settings = settings);
   }
 
   #dispose(session: Session, job: Job): Promise<void> {
-    const { report } = forSession({ ...job }, session.id);
-    this.sessions.delete(session.id);
-    report({ stage: 'session-disposing', message: 'Disposing the session.' });
-    const disposal = session.dispose().then(() => {
-      this.#disposals.delete(disposal);
-      report({ stage: 'session-disposed', message: 'The session is disposed.' });
-    });
-    this.#disposals.add(disposal);
+    const sessionId = session.id;
+    job.report({ stage: 'session-disposing', message: 'Disposing the session.', sessionId });
+    const disposal = session
+      .dispose()
+      .then(() => job.report({ stage: 'session-disposed', message: 'The session is disposed.', sessionId }));
+    this.#remove(session, disposal);
     return disposal;
+  }
+
+  /** Frees a session's id now, and makes `dispose-all` wait until it has let go of its engine. */
+  #remove(session: Session, leaving: Promise<void>): void {
+    if (this.sessions.get(session.id) === session) this.sessions.delete(session.id);
+    this.#leaving.add(leaving);
+    void leaving.then(() => this.#leaving.delete(leaving));
   }
 }

@@ -9,9 +9,15 @@ export interface Normalisation {
 
 export function checkImage(input: check.Fields, name: string): Normalisation & { image: ImageBitmap } {
   const { image, mean = [0, 0, 0], std = [1, 1, 1] } = input;
-  check.expect(!!globalThis.ImageBitmap && image instanceof ImageBitmap, `Input '${name}': image`, 'an ImageBitmap', image);
+  check.expect(
+    !!globalThis.ImageBitmap && image instanceof ImageBitmap,
+    `Input '${name}': image`,
+    'an ImageBitmap',
+    image,
+  );
   if (!(image as ImageBitmap).width) throw typeError(`Input '${name}': the ImageBitmap is closed.`);
-  const rgb = (value: unknown, field: string): Rgb => check.numbers(value, `Input '${name}': ${field}`, 3) as unknown as Rgb;
+  const rgb = (value: unknown, field: string): Rgb =>
+    check.numbers(value, `Input '${name}': ${field}`, 3) as unknown as Rgb;
   return { image: image as ImageBitmap, mean: rgb(mean, 'mean'), std: rgb(std, 'std') };
 }
 

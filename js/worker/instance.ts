@@ -46,13 +46,16 @@ export class Instance {
     try {
       const { memory } = await bindings({ module_or_path: module });
       this.#memory = memory;
-      if (this.threads) this.#pool = await startPool({ bindings, module, memory, glueUrl, threads: this.threads, onPanic });
+      if (this.threads)
+        this.#pool = await startPool({ bindings, module, memory, glueUrl, threads: this.threads, onPanic });
     } catch (error) {
       throw failure('engine-unavailable', `The engine did not start: ${messageOf(error)}`);
     }
     this.engine = await this.#watch(() => bindings.createEngine(onPanic));
     this.device = this.engine.gpuDevice?.();
-    void this.device?.lost.then(({ message }) => this.end(failure('gpu-lost', `The GPU device was lost. ${message}`.trim())));
+    void this.device?.lost.then(({ message }) =>
+      this.end(failure('gpu-lost', `The GPU device was lost. ${message}`.trim())),
+    );
   }
 
   get wasmBytes(): number {
@@ -124,7 +127,10 @@ export class Instance {
     // A failed allocation aborts without running the panic hook, and is all that does.
     this.end(
       /unreachable/i.test(message)
-        ? failure('out-of-memory', `The engine ran out of memory at ${this.wasmBytes >>> 20} MiB. Use smaller inputs or fewer sessions.`)
+        ? failure(
+            'out-of-memory',
+            `The engine ran out of memory at ${this.wasmBytes >>> 20} MiB. Use smaller inputs or fewer sessions.`,
+          )
         : failure('panic', `The engine stopped: ${message}`),
     );
   }

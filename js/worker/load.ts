@@ -12,7 +12,7 @@ const HEARTBEAT_MS = 200;
 /** How long a load keeps the thread before it lets messages and the heartbeat in. */
 const SLICE_MS = 50;
 
-export type Report = (status: Omit<Status, 'type' | 'timestampMs' | 'requestId' | 'sessionId'>) => void;
+export type Report = (status: Omit<Status, 'type' | 'timestampMs' | 'requestId'>) => void;
 
 /** A model in an engine. The holder must free the model and release the instance. */
 export interface Loaded {
@@ -31,7 +31,8 @@ const isBadContent = (error: unknown): boolean => /^model-|^checksum-/.test(code
 
 /** Another engine would fail in the same way. */
 const isFileFault = (error: unknown): boolean =>
-  isBadContent(error) || /^(http-status|network|file-unreadable|external-data-missing|invalid-argument)$/.test(codeOf(error));
+  isBadContent(error) ||
+  /^(http-status|network|file-unreadable|external-data-missing|invalid-argument)$/.test(codeOf(error));
 
 const plainPath = (path: string): string => path.replaceAll('\\', '/').replace(/^(\.\/)+/, '');
 
@@ -72,7 +73,9 @@ export class Load {
       if (!this.engines.has(WEBGPU)) throw missingEngine('webgpu');
       const adapter = await unlessAborted(findAdapter(), this.signal);
       if (adapter.software && allowWasmFallback && !allowSoftwareGpu) {
-        throw new Error('The WebGPU adapter is a software one, slower than the CPU engine; allowSoftwareGpu uses it anyway.');
+        throw new Error(
+          'The WebGPU adapter is a software one, slower than the CPU engine; allowSoftwareGpu uses it anyway.',
+        );
       }
       tried = true;
       return await this.#attempt([{ ...WEBGPU, adapter }]);
@@ -109,7 +112,11 @@ export class Load {
       // The engine is asked for first, and the model downloads while it compiles.
       const leasing = this.engines.lease(builds, this.signal, (reason) => this.#fallBack(reason, false));
       const { manifest } = this;
-      const graph = this.#open('graphUrl' in manifest ? manifest.graphUrl : manifest.graphBytes, 'The given model', manifest.sha256);
+      const graph = this.#open(
+        'graphUrl' in manifest ? manifest.graphUrl : manifest.graphBytes,
+        'The given model',
+        manifest.sha256,
+      );
       this.#beat();
       let instance: Instance | undefined;
       try {
@@ -170,7 +177,7 @@ export class Load {
     const loader = this.#call(instance, () => instance.engine!.load(graph.name, this.manifest.sha256));
     let consumed = false;
     try {
-      for (let path = await this.#feed(instance, loader, graph); path !== undefined; ) {
+      for (let path = await this.#feed(instance, loader, graph); path !== undefined;) {
         const file = this.#openExternal(path, graph);
         this.#call(instance, () => loader.beginFile(file.name));
         path = await this.#feed(instance, loader, file);
@@ -189,7 +196,7 @@ export class Load {
   }
 
   async #feed(instance: Instance, loader: Loader, file: ModelFile): Promise<string | undefined> {
-    for (let chunk; (chunk = await file.read()); ) {
+    for (let chunk; (chunk = await file.read());) {
       this.#call(instance, () => loader.push(chunk!));
       await this.#pause();
     }

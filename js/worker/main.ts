@@ -6,7 +6,10 @@ import { joinPool, type JoinPool } from './threads.js';
 function serve(port: Port): { receive(message: unknown): void; excuse(error: unknown): boolean } {
   const host = new Host(port, { url: import.meta.url, mayBlock: true });
   return {
-    receive: (message) => void ((message as JoinPool | null)?.type === 'join-pool' ? joinPool(message as JoinPool, port) : host.receive(message)),
+    receive(message) {
+      if ((message as JoinPool | null)?.type === 'join-pool') void joinPool(message as JoinPool, port);
+      else void host.receive(message);
+    },
     // A trap in a callback that the platform made, such as a promise's or a finaliser's, has no caller to catch it.
     excuse(error) {
       if (!(error instanceof WebAssembly.RuntimeError)) return false;
@@ -20,7 +23,9 @@ function serve(port: Port): { receive(message: unknown): void; excuse(error: unk
 if (isNode) {
   void importUnbundled<typeof import('node:worker_threads')>('node:worker_threads').then(({ parentPort }) => {
     if (!parentPort) return;
-    const { receive, excuse } = serve({ post: (message, transfer) => parentPort.postMessage(message, transfer as ArrayBuffer[]) });
+    const { receive, excuse } = serve({
+      post: (message, transfer) => parentPort.postMessage(message, transfer as ArrayBuffer[]),
+    });
     parentPort.on('message', receive);
     process.on('uncaughtException', (error) => {
       if (!excuse(error)) throw error;

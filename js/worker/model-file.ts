@@ -39,7 +39,8 @@ export class ModelFile {
   ) {
     const abort = (): void => this.close(options.signal.reason);
     options.signal.addEventListener('abort', abort, { signal: this.#stop.signal });
-    const reading = source instanceof Uint8Array ? this.#slice(source) : this.#download(source as string | Blob, options);
+    const reading =
+      source instanceof Uint8Array ? this.#slice(source) : this.#download(source as string | Blob, options);
     reading.then(
       () => this.#settle({}),
       (error: unknown) => this.#settle({ error: this.#explain(error) }),
@@ -94,7 +95,8 @@ export class ModelFile {
 
   async #slice(bytes: Uint8Array): Promise<void> {
     this.totalBytes = bytes.length;
-    for (let start = 0; start < bytes.length; start += SLICE_BYTES) this.#add(bytes.subarray(start, start + SLICE_BYTES));
+    for (let start = 0; start < bytes.length; start += SLICE_BYTES)
+      this.#add(bytes.subarray(start, start + SLICE_BYTES));
   }
 
   async #open(url: string, { cache, sha256, refetch }: FileOptions): Promise<Response> {

@@ -16,6 +16,8 @@ const MAX_QUEUED_RUNS = 10_000;
 /** A request that is being served. */
 export interface Job {
   report: Report;
+  /** Goes into each status. */
+  sessionId?: string;
   /** Set for as long as the request can be cancelled. */
   cancel?: () => void;
 }
@@ -135,7 +137,10 @@ export class Session {
 
   run(request: RunRequest, job: Job): Promise<RunResult> {
     if (this.#queue.size >= MAX_QUEUED_RUNS) {
-      throw failure('queue-full', `Session '${this.id}' has ${MAX_QUEUED_RUNS} runs waiting. Await some before sending more.`);
+      throw failure(
+        'queue-full',
+        `Session '${this.id}' has ${MAX_QUEUED_RUNS} runs waiting. Await some before sending more.`,
+      );
     }
     return new Promise((resolve, reject) => {
       const run = { request, job, resolve, reject };
@@ -143,7 +148,11 @@ export class Session {
         this.#queue.delete(run);
         reject(abortError());
       };
-      job.report({ stage: 'inference-queued', message: 'The run is queued.', executionProvider: this.#loaded?.provider });
+      job.report({
+        stage: 'inference-queued',
+        message: 'The run is queued.',
+        executionProvider: this.#loaded?.provider,
+      });
       this.#queue.add(run);
       this.#draining ??= this.#drain();
     });
@@ -165,7 +174,7 @@ export class Session {
 
   async #execute(request: RunRequest, report: Report): Promise<RunResult> {
     const start = performance.now();
-    for (let losses = 0; ; ) {
+    for (let losses = 0; ;) {
       const loaded = this.#loaded && !this.#loaded.instance.death ? this.#loaded : await this.#recover(report);
       const { instance, provider: executionProvider } = loaded;
       let entered = false;
@@ -193,7 +202,12 @@ export class Session {
     report({ stage: 'session-recovering', message });
     this.#unload();
     const loaded = await this.#place(report);
-    report({ stage: 'session-ready', message: 'The session is back.', executionProvider: loaded.provider, progress: 1 });
+    report({
+      stage: 'session-ready',
+      message: 'The session is back.',
+      executionProvider: loaded.provider,
+      progress: 1,
+    });
     return loaded;
   }
 
@@ -214,7 +228,8 @@ export class Session {
           profile: request.profile ?? this.options.profile ?? false,
           keepOnGpu: provider === 'webgpu' && this.options.preferredOutputLocation === 'gpu-buffer',
         },
-        (progress) => report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
+        (progress) =>
+          report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
       );
     } finally {
       for (const { gpuBuffer } of scratch) gpuBuffer.destroy();
@@ -234,7 +249,9 @@ export class Session {
       scratch.push(await imageToTensor(device, image, normalisation));
       return scratch.at(-1);
     } catch (error) {
-      throw codeOf(error) === 'internal' ? typeError(`Input '${name}': the image cannot be read (${String(error)}).`) : error;
+      throw codeOf(error) === 'internal'
+        ? typeError(`Input '${name}': the image cannot be read (${String(error)}).`)
+        : error;
     }
   }
 
@@ -246,11 +263,17 @@ export class Session {
     return Object.fromEntries(held);
   }
 
-  async dispose(): Promise<void> {
-    for (const run of this.#queue) run.reject(failure('session-disposed', `Session '${this.id}' was disposed before this run began.`));
-    this.#queue.clear();
+  /** Resolves when the load and the queued runs have ended. */
+  async idle(): Promise<void> {
     await this.#loading.catch(ignore);
     await this.#draining;
+  }
+
+  async dispose(): Promise<void> {
+    for (const run of this.#queue)
+      run.reject(failure('session-disposed', `Session '${this.id}' was disposed before this run began.`));
+    this.#queue.clear();
+    await this.idle();
     this.services.handles.disposeOwnedBy(this);
     this.#unload();
   }

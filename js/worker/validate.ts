@@ -130,7 +130,8 @@ export function runRequest(value: unknown): RunRequest {
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   // A Blob's content cannot be compared without reading it.
-  if (typeof a !== 'object' || typeof b !== 'object' || !a || !b || a instanceof Blob || b instanceof Blob) return false;
+  if (typeof a !== 'object' || typeof b !== 'object' || !a || !b || a instanceof Blob || b instanceof Blob)
+    return false;
   if (a instanceof Uint8Array) return b instanceof Uint8Array && a.length === b.length && a.every((x, i) => x === b[i]);
   return Object.keys({ ...a, ...b }).every((key) => equal((a as Fields)[key], (b as Fields)[key]));
 }
