@@ -4,6 +4,9 @@ import { chromium } from 'playwright-core';
 
 const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
 
+/** Without these, headless Chromium's software adapter is lost as soon as it draws to a canvas. */
+export const GPU_CANVAS = ['--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader'];
+
 /** The first of `names` that is on PATH. */
 export function onPath(...names) {
   const folders = process.env.PATH.split(path.delimiter);

@@ -20,7 +20,8 @@ export async function exec(program, args, options = {}) {
   const [stdout, stderr] = [child.stdout, child.stderr].map((stream) => stream.setEncoding('utf8').toArray());
   const [code, signal] = await once(child, 'close');
   const [printed, complaints] = [(await stdout).join(''), (await stderr).join('')];
-  if (code !== 0) throw new Error(`${program} ${args.join(' ')} ended with ${code ?? signal}:\n${printed}${complaints}`);
+  if (code !== 0)
+    throw new Error(`${program} ${args.join(' ')} ended with ${code ?? signal}:\n${printed}${complaints}`);
   return printed;
 }
 

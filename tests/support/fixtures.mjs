@@ -20,16 +20,25 @@ function encoder({ typeIds, output }) {
   const length = g.op('Slice', [g.op('Shape', [ids]), ints(1), ints(2)]);
   const positions = g.op('Slice', [g.random([12, 16]), ints(0), length, ints(0)]);
   let x = g.op('Add', [g.op('Gather', [g.random([50, 16]), ids]), positions]);
-  if (typeIds) x = g.op('Add', [x, g.op('Gather', [g.random([2, 16]), g.input('token_type_ids', 'int64', ['batch', 'sequence'])])]);
+  if (typeIds)
+    x = g.op('Add', [
+      x,
+      g.op('Gather', [g.random([2, 16]), g.input('token_type_ids', 'int64', ['batch', 'sequence'])]),
+    ]);
   x = g.op('LayerNormalization', [x, g.random([16]), g.random([16])]);
   const kept = g.op('Unsqueeze', [g.op('Cast', [mask], { to: DTYPE.float32 }), ints(2)]);
-  g.output(g.op('Add', [g.op('MatMul', [x, g.random([16, 16])]), kept], { out: output }), 'float32', ['batch', 'sequence', 16]);
+  g.output(g.op('Add', [g.op('MatMul', [x, g.random([16, 16])]), kept], { out: output }), 'float32', [
+    'batch',
+    'sequence',
+    16,
+  ]);
   return g;
 }
 
 function dtypes() {
   const g = new Graph();
-  const twice = (op, name, type) => g.output(g.op(op, [g.input(name, type, ['n']), name], { out: `${name}2` }), type, ['n']);
+  const twice = (op, name, type) =>
+    g.output(g.op(op, [g.input(name, type, ['n']), name], { out: `${name}2` }), type, ['n']);
   twice('Add', 'half', 'float16');
   twice('Mul', 'whole', 'int32');
   twice('Add', 'long', 'int64');
@@ -42,7 +51,11 @@ function dtypes() {
 function invert() {
   const g = new Graph();
   const shape = [1, 3, 'height', 'width'];
-  g.output(g.op('Sub', [tensor('float32', [], [1]), g.input('image', 'float32', shape)], { out: 'inverted' }), 'float32', shape);
+  g.output(
+    g.op('Sub', [tensor('float32', [], [1]), g.input('image', 'float32', shape)], { out: 'inverted' }),
+    'float32',
+    shape,
+  );
   return g;
 }
 

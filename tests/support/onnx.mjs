@@ -6,7 +6,18 @@ import { seeded, tensor } from './tensors.mjs';
 
 /** ONNX's `TensorProto.DataType`, by wire name. */
 export const DTYPE = {
-  float32: 1, uint8: 2, int8: 3, uint16: 4, int16: 5, int32: 6, int64: 7, bool: 9, float16: 10, float64: 11, uint32: 12, uint64: 13,
+  float32: 1,
+  uint8: 2,
+  int8: 3,
+  uint16: 4,
+  int16: 5,
+  int32: 6,
+  int64: 7,
+  bool: 9,
+  float16: 10,
+  float64: 11,
+  uint32: 12,
+  uint64: 13,
 };
 
 /** Encodes `[field number, value]` pairs: integers, `{ float }`, strings, bytes, or arrays of these. */
@@ -35,8 +46,14 @@ function encodeAttribute([name, given]) {
   const as = (field, type, encoded = value) => message([1, name], [field, encoded], [20, type]);
   if (value instanceof Graph) return as(6, 5, value.encodeGraph());
   if (value.data) return as(5, 4, encodeTensor('', value));
-  if (!Array.isArray(value)) return typeof value === 'string' ? as(4, 3) : typeof value === 'number' ? as(3, 2) : as(2, 1);
-  if (value.some((item) => item.float !== undefined)) return as(7, 6, value.map((item) => float(item.float ?? item)));
+  if (!Array.isArray(value))
+    return typeof value === 'string' ? as(4, 3) : typeof value === 'number' ? as(3, 2) : as(2, 1);
+  if (value.some((item) => item.float !== undefined))
+    return as(
+      7,
+      6,
+      value.map((item) => float(item.float ?? item)),
+    );
   return typeof value[0] === 'string' ? as(9, 8) : as(8, 7);
 }
 

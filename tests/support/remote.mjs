@@ -9,8 +9,12 @@ export const ENGINES = {
 
 /** Starts a worker in `page`, and returns RawClient's methods as async functions. `inPage(fn, arg)` runs `fn(client, arg)` there. */
 export async function remoteWorker(page, url) {
-  const client = await page.evaluateHandle(async (url) => new (await import('/support/raw-client.mjs')).RawClient(url), url);
-  const method = (name) => (type, payload) => client.evaluate((c, [name, ...args]) => c[name](...args), [name, type, payload]);
+  const client = await page.evaluateHandle(
+    async (url) => new (await import('/support/raw-client.mjs')).RawClient(url),
+    url,
+  );
+  const method = (name) => (type, payload) =>
+    client.evaluate((c, [name, ...args]) => c[name](...args), [name, type, payload]);
   return {
     send: method('send'),
     call: method('call'),
@@ -27,7 +31,11 @@ export async function runOnce(page, engine, graphUrl, inputs, { workerUrl, exter
   const worker = await remoteWorker(page, workerUrl);
   try {
     await worker.call('configure-runtime', runtime);
-    const loaded = await worker.call('load-session', { sessionId: 'model', manifest: { graphUrl, externalData }, options });
+    const loaded = await worker.call('load-session', {
+      sessionId: 'model',
+      manifest: { graphUrl, externalData },
+      options,
+    });
     if (loaded.engine.backend !== backend) throw new Error(`${engine} did not start: ${loaded.fallbackReason}`);
     return (await worker.call('run-session', { sessionId: 'model', inputs })).outputs;
   } finally {

@@ -1,8 +1,17 @@
 // Making and comparing wire tensors. It has no imports, so pages load it too, from /support/tensors.mjs.
 export const ARRAYS = {
-  float32: Float32Array, float64: Float64Array, float16: Uint16Array, bool: Uint8Array,
-  int8: Int8Array, int16: Int16Array, int32: Int32Array, int64: BigInt64Array,
-  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, uint64: BigUint64Array,
+  float32: Float32Array,
+  float64: Float64Array,
+  float16: Uint16Array,
+  bool: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
 };
 
 /** A source of repeatable numbers in [0, 1). */
@@ -20,7 +29,9 @@ export function seeded(seed) {
 export function tensor(type, dims, values) {
   const length = dims.reduce((product, dim) => product * dim, 1);
   const list = typeof values === 'function' ? Array.from({ length }, (_, index) => values(index)) : values;
-  const convert = type.endsWith('int64') ? (value) => BigInt(typeof value === 'number' ? Math.floor(value) : value) : Number;
+  const convert = type.endsWith('int64')
+    ? (value) => BigInt(typeof value === 'number' ? Math.floor(value) : value)
+    : Number;
   return { type, dims, data: ARRAYS[type].from(list, convert) };
 }
 
@@ -41,10 +52,12 @@ function halfValue(bits) {
  */
 export function assertClose(actual, expected, tolerance = 1e-4) {
   if (!Object.keys(expected).length) throw new Error('nothing was expected');
-  const label = (value) => value && `${value.type}[${value.dims}] in ${value.data.constructor.name}(${value.data.length})`;
+  const label = (value) =>
+    value && `${value.type}[${value.dims}] in ${value.data.constructor.name}(${value.data.length})`;
   const values = ({ type, data }) => (type === 'float16' ? Array.from(data, halfValue) : data);
   for (const [name, want] of Object.entries(expected)) {
-    if (label(actual[name]) !== label(want)) throw new Error(`${name} is ${label(actual[name])}, expected ${label(want)}`);
+    if (label(actual[name]) !== label(want))
+      throw new Error(`${name} is ${label(actual[name])}, expected ${label(want)}`);
     const [a, b] = [values(actual[name]), values(want)];
     const largest = b.reduce((max, x) => (Number.isFinite(x) ? Math.max(max, Math.abs(x)) : max), 0);
     const share = want.type === 'float16' ? Math.max(tolerance, 2 ** -9) : tolerance;

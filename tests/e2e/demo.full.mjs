@@ -1,0 +1,82 @@
+// `npm start`, used as a visitor would. $DEMO_SCREENSHOTS names a folder for pictures of the pages.
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import path from 'node:path';
+import { createInterface } from 'node:readline';
+import { after, before, test } from 'node:test';
+import { GPU_CANVAS, launch } from '../support/browser.mjs';
+import { ROOT, scratch } from '../support/build.mjs';
+
+let demo, browser, origin;
+
+before(async () => {
+  demo = spawn(process.execPath, [path.join(ROOT, 'www/start.mjs'), '--port', '0', '--out', scratch()], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  for await (const line of createInterface(demo.stdout)) if ((origin = /http:\S+/.exec(line)?.[0])) break;
+  assert(origin, 'the demo did not start');
+  browser = await launch({ args: GPU_CANVAS });
+});
+after(() => Promise.all([browser?.close(), demo.kill()]));
+
+async function open(t, name) {
+  const page = await browser.newPage({ viewport: { width: 1200, height: 820 } });
+  const problems = [];
+  page.on('pageerror', (error) => problems.push(error.message));
+  page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
+  t.after(async () => {
+    if (process.env.DEMO_SCREENSHOTS)
+      await page.screenshot({ path: path.join(process.env.DEMO_SCREENSHOTS, `${name}.png`) });
+    await page.close();
+    assert.deepEqual(problems, []);
+  });
+  await page.goto(`${origin}${name}.html`);
+  const settle = async () => {
+    await page.locator('body[aria-busy=false]').waitFor({ timeout: 300_000 });
+    assert.equal(await page.getAttribute('#status', 'class'), '', await page.textContent('#status'));
+  };
+  await settle();
+  return { page, settle };
+}
+
+test('the search page finds sentences by meaning, on each engine', async (t) => {
+  const { page, settle } = await open(t, 'index');
+  const best = () => page.locator('#results li span').first().textContent();
+  assert.match(await best(), /dough/);
+  await page.fill('#sentences', 'It will rain.\n\n<b>Cats</b> purr.\nStocks fell.');
+  await page.fill('#query', 'pets');
+  await settle();
+  for (const [engine, label] of [
+    ['webgpu', /WebGPU/],
+    ['ndarray', /ndarray/],
+    ['cpu', /CPU, .*SIMD/],
+  ]) {
+    await page.selectOption('#engine', engine);
+    await settle();
+    assert.equal(await best(), '<b>Cats</b> purr.');
+    assert.match(await page.textContent('#engine-in-use'), label);
+    assert.match(await page.innerText('#timings .current'), /(\s+[\d.]+ ms){3}/);
+  }
+});
+
+test('the image page marks the text, on the CPU and straight from the GPU', async (t) => {
+  const { page, settle } = await open(t, 'image');
+  for (const [engine, source] of [
+    ['cpu', /the CPU/],
+    ['webgpu', /the GPU/],
+  ]) {
+    await page.selectOption('#engine', engine);
+    await settle();
+    assert.match(await page.textContent('#status'), source);
+    const picture = await page.locator('#map canvas').screenshot();
+    const [heading, blank] = await page.evaluate(async (bytes) => {
+      const context = new OffscreenCanvas(512, 320).getContext('2d');
+      context.drawImage(await createImageBitmap(new Blob([bytes])), 0, 0, 512, 320);
+      return [
+        [150, 48],
+        [430, 210],
+      ].map(([x, y]) => context.getImageData(x, y, 1, 1).data[0]);
+    }, new Uint8Array(picture));
+    assert(heading > 200 && blank < 30, `${engine} gave ${heading} on text and ${blank} beside it`);
+  }
+});
