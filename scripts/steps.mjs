@@ -85,6 +85,7 @@ function nodeTests(name, suffix) {
  * @returns {Step[]}
  */
 export function steps({ full }) {
+  const threadedKernels = ['--package', 'onnx-kiln-kernels', '--features', 'threads', ...ownArtifacts('dev')];
   return [
     step('rustfmt', ['cargo', 'fmt', '--all', '--check']),
     step('eslint', [process.execPath, 'node_modules/eslint/bin/eslint.js', '.']),
@@ -92,6 +93,8 @@ export function steps({ full }) {
     step('bundle', [process.execPath, 'js/bundle.mjs']),
     step('clippy-native', ['cargo', 'clippy', '--workspace', '--all-targets', '--locked', ...ownArtifacts('dev'), '--', '-Dwarnings']),
     step('cargo-test', ['cargo', 'test', '--workspace', '--locked', '--no-fail-fast', ...ownArtifacts('dev')]),
+    step('clippy-native-threads', ['cargo', 'clippy', ...threadedKernels, '--all-targets', '--', '-Dwarnings']),
+    step('cargo-test-threads', ['cargo', 'test', ...threadedKernels]),
     ...BUILDS.map(clippyWasm),
     browserTests('wasm-runtime', '.', ['cpu']),
     browserTests('wasm-kernels-fixed', 'crates/kernels', []),

@@ -30,7 +30,7 @@ function saveProto(name, { type, dims, data }) {
 test('every engine build is compared with onnxruntime-web', async () => {
   const { code, trials } = await verify(layer, '--package', pkg, '--shape', 'batch=2,sequence=5', '--range', 'ids=0:49');
   assert.equal(code, 0, JSON.stringify(trials));
-  for (const engine of ['webgpu', 'cpu-relaxed', 'cpu-fixed', 'ndarray']) {
+  for (const engine of ['webgpu', 'cpu-relaxed', 'cpu-fixed', 'cpu-relaxed-threads', 'cpu-fixed-threads', 'ndarray']) {
     const { inputs, outputs: [y] } = trials.find((trial) => trial.engine === engine);
     assert.deepEqual([inputs, y.name, y.matches], ['2x5', 'y', true]);
     assert.ok(y.largest_value > 1 && y.largest_error < 1e-4);

@@ -62,8 +62,7 @@ impl Download {
 fn fetch(url: &str, path: &Path, entry: &Path) -> Result<()> {
     let etag_file = entry.join(format!("{}.etag", cache::key([url])));
     let mut request = onnx_kiln_perf::http::agent().get(url.replace(' ', "%20"));
-    let known = fs::read_to_string(&etag_file).ok().filter(|_| path.exists());
-    if let Some(etag) = &known {
+    if let (true, Ok(etag)) = (path.exists(), fs::read_to_string(&etag_file)) {
         request = request.header("If-None-Match", etag);
     }
     if let (true, Ok(token)) = (url.starts_with(&format!("{}/", hub())), env::var("HF_TOKEN")) {
@@ -78,10 +77,6 @@ fn fetch(url: &str, path: &Path, entry: &Path) -> Result<()> {
         Err(error) => bail!("{url} cannot be reached: {error}"),
     };
     match response.status().as_u16() {
-        // Some mirrors ignore the condition, but their headers still tell.
-        200 if known.is_some_and(|known| response.headers().get("ETag").is_some_and(|etag| *etag == known)) => {
-            return Ok(());
-        }
         200 => {}
         304 => return Ok(()),
         401 | 403 => {
