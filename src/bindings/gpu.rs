@@ -59,7 +59,6 @@ impl JsEngine {
 }
 
 /// The GPU buffers of one run.
-#[derive(Default)]
 pub(super) struct Buffers {
     /// Whether each input could be copied. The answers come while the run goes on.
     copies: Vec<Pending<'static>>,
@@ -77,6 +76,11 @@ struct DeviceTensor<'a> {
 }
 
 impl Buffers {
+    pub fn new(session: &Session) -> Result<Self> {
+        gpu(session.engine()).expect_inputs(session.capture())?;
+        Ok(Self { copies: Vec::new(), outputs: Vec::new() })
+    }
+
     /// `None` if the tensor is not on the GPU.
     pub fn import(&mut self, engine: &Engine, port: &Port, tensor: &JsValue) -> Result<Option<Value>> {
         let (name, source) = (port.name.clone(), get(tensor, "gpuBuffer"));

@@ -8,10 +8,13 @@ use wasm_bindgen::JsValue;
 use crate::backend::Engine;
 use crate::{Result, Session, Value};
 
-#[derive(Default)]
-pub(super) struct Buffers {}
+pub(super) struct Buffers;
 
 impl Buffers {
+    pub fn new(_: &Session) -> Result<Self> {
+        Ok(Self)
+    }
+
     pub fn import(&mut self, _: &Engine, _: &Port, _: &JsValue) -> Result<Option<Value>> {
         Ok(None)
     }

@@ -84,7 +84,7 @@ async fn run(session: &Session, request: &JsValue, on_reading: &Function) -> std
         Some(names) => strings(names).iter().map(|name| signature.output_position(name)).collect::<Result<_>>()?,
         None => (0..signature.outputs.len()).collect(),
     };
-    let (keep_on_gpu, mut buffers) = (get(request, "keepOnGpu").is_truthy(), Buffers::default());
+    let (keep_on_gpu, mut buffers) = (get(request, "keepOnGpu").is_truthy(), Buffers::new(session)?);
     let inputs = inputs(session, &get(request, "inputs"), &mut buffers)?;
     let reads = if keep_on_gpu { &[] } else { &wanted[..] };
     let computed = session.run_to_read(inputs, get(request, "profile").is_truthy(), reads).await;

@@ -77,6 +77,11 @@ impl Session {
         &self.lease.engine
     }
 
+    /// The `RunOptions::capture` of its runs.
+    pub(crate) fn capture(&self) -> Option<u32> {
+        self.capture.then_some(self.lease.number)
+    }
+
     /// Takes one value for each input, in the model's order.
     pub async fn run(&self, inputs: Vec<Value>, profile: bool) -> Result<Computed<'_>> {
         self.run_to_read(inputs, profile, &[]).await
@@ -104,7 +109,7 @@ impl Session {
             cx.put(self.first_input + at, value.widened()?.named(&port.name));
         }
 
-        call!(engine, begin(RunOptions { profile, capture: self.capture.then_some(self.lease.number), half: false }))?;
+        call!(engine, begin(RunOptions { profile, capture: self.capture(), half: false }))?;
         let computed = (self.model.forward)(&cx).await.map_err(|error| cx.blame(error));
         let finished = Instant::now();
         let computed = computed.and_then(|()| {

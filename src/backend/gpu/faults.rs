@@ -4,14 +4,15 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use wgpu::{ErrorFilter, ErrorScopeGuard};
+use wgpu::ErrorFilter;
 
+use super::scope::Scope;
 use crate::{Error, ErrorKind, Result};
 
 pub struct Faults {
     device: wgpu::Device,
     /// Innermost first: the order in which they must be popped, or dropped.
-    scopes: RefCell<Vec<ErrorScopeGuard>>,
+    scopes: RefCell<Vec<Scope>>,
     lost: Arc<OnceLock<String>>,
     uncaptured: Arc<Mutex<Option<Error>>>,
 }
@@ -20,12 +21,12 @@ pub fn lost(reason: &str) -> Error {
     Error::new(ErrorKind::GpuLost, format!("The GPU device was lost ({reason})."))
 }
 
-fn describe(error: wgpu::Error) -> Error {
-    match error {
-        wgpu::Error::OutOfMemory { .. } => {
+fn describe((filter, message): (ErrorFilter, String)) -> Error {
+    match filter {
+        ErrorFilter::OutOfMemory => {
             Error::new(ErrorKind::OutOfMemory, "The GPU is out of memory. Use smaller inputs, or dispose of a session.")
         }
-        other => Error::new(ErrorKind::GpuError, format!("The GPU refused the work: {}", other.to_string().trim())),
+        _ => Error::new(ErrorKind::GpuError, format!("The GPU refused the work: {}", message.trim())),
     }
 }
 
@@ -41,11 +42,11 @@ impl Faults {
         let lost = faults.lost.clone();
         device.set_device_lost_callback(move |_, message| drop(lost.set(message)));
         let uncaptured = faults.uncaptured.clone();
-        device.on_uncaptured_error(Arc::new(move |error| {
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             // Scopes belong to a thread, and natively Burn has its own. In a browser, only an application that shares
             // the device works outside them, and its errors are not ours.
             if let (false, Ok(mut first)) = (cfg!(target_family = "wasm"), uncaptured.lock()) {
-                first.get_or_insert(describe(error));
+                first.get_or_insert(describe((ErrorFilter::Validation, error.to_string())));
             }
         }));
         faults
@@ -57,7 +58,7 @@ impl Faults {
         if scopes.is_empty() {
             // Running out of memory leaves an invalid buffer behind, so it is the cause of the other errors.
             for filter in [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory] {
-                scopes.insert(0, self.device.push_error_scope(filter));
+                scopes.insert(0, Scope::open(&self.device, filter));
             }
         }
     }
@@ -73,7 +74,7 @@ impl Faults {
 
     /// The first fault since the last check. The scopes close now, so their answers can travel while the GPU works.
     pub fn check(&self) -> impl Future<Output = Result<()>> {
-        let answers: Vec<_> = self.scopes.take().into_iter().map(ErrorScopeGuard::pop).collect();
+        let answers: Vec<_> = self.scopes.take().into_iter().map(Scope::close).collect();
         async move {
             let mut first = None;
             for answer in answers {

@@ -13,6 +13,7 @@ mod program;
 mod quantized;
 mod readback;
 mod rows;
+mod scope;
 mod stream;
 mod timer;
 mod upload;

@@ -52,6 +52,11 @@ impl Sink for Streamed {
 }
 
 impl Gpu {
+    /// Inputs are uploaded ahead of their run, and belong with its other buffers.
+    pub fn expect_inputs(&self, capture: Option<u32>) -> Result<()> {
+        self.0.stream.borrow_mut().begin(capture)
+    }
+
     pub(super) fn stream_in(&self, len: usize) -> Result<Box<dyn Sink>> {
         let tensor = self.stream().zeros(len)?;
         let buffer = self.0.connection.binding(&tensor)?.buffer;
