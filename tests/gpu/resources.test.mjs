@@ -1,0 +1,83 @@
+// What runs ask of the device, and what happens when it cannot give it.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { assertClose, noise } from '../support/tensors.mjs';
+import { harness } from './harness.mjs';
+import { ENCODER, MODELS, WIDE } from './models.mjs';
+
+const h = await harness(MODELS);
+
+const sentences = (batch, length, seed = 1) => ({ x: noise([batch, length, ENCODER.width], { seed }), mask: noise([batch, 1, 1, length]) });
+const column = (length, seed = 1) => ({ x: noise([length, 1], { seed }) });
+const assertRuns = async (worker, name, inputs) => assertClose(await worker.run(name, inputs), await h.expected(name, inputs));
+
+test('a transformer', async (t) => {
+  const worker = await h.worker(t);
+  await worker.load('encoder', { enableGraphCapture: true });
+
+  await t.test('takes seven dispatches a layer and one wait, and compiles nothing after its load', async () => {
+    for (const [batch, length] of [[1, 1], [1, 7], [3, 2], [1, 33], [12, 64]]) {
+      const calls = await worker.calls(() => worker.run('encoder', sentences(batch, length)));
+      const found = [calls.dispatchWorkgroups, calls.mapAsync + calls.onSubmittedWorkDone, calls.createComputePipeline];
+      assert.deepEqual(found, [7 * ENCODER.layers, 1, 0], `${batch} × ${length}`);
+    }
+  });
+
+  await t.test('with graph capture, replays its buffers, bind groups and uniforms on new inputs, whatever ran between', async () => {
+    for (let run = 0; run < 3; run++) await worker.run('encoder', sentences(1, 9));
+    await worker.load('outer');
+    for (let run = 0; run < 6; run++) await worker.run('outer', column(300 + run));
+    const calls = await worker.calls(() => assertRuns(worker, 'encoder', sentences(1, 9, 2)));
+    assert.deepEqual([calls.createBuffer, calls.createBindGroup, calls.writeBuffer], [0, 0, 2]);
+    await assertRuns(worker, 'encoder', sentences(2, 5));
+  });
+
+  await t.test("is profiled on the GPU's clock", async () => {
+    const { profile, timings } = await worker.call('run-session', { sessionId: 'encoder', inputs: sentences(4, 32), profile: true });
+    const measured = profile.filter(({ durationMs }) => durationMs > 0);
+    assert.ok(measured.some(({ op }) => op === 'MatMul'), JSON.stringify(profile));
+    assert.ok(measured.reduce((sum, { durationMs }) => sum + durationMs, 0) <= timings.totalMs);
+  });
+});
+
+test('float16 weights take half the memory, and each disposal gives its memory back', async (t) => {
+  const worker = await h.worker(t);
+  const inputs = { x: noise([3, WIDE]) };
+  await worker.load('outer');
+  for (const [name, width] of [['single', 4], ['half', 2]]) {
+    const before = await worker.gpuBytes();
+    await worker.load(name);
+    assertClose(await worker.run(name, inputs), await h.expected('single', inputs), 2e-3);
+    assert.equal(Math.round(((await worker.gpuBytes()) - before) / WIDE ** 2), width);
+    await worker.call('dispose-session', { sessionId: name });
+    assert.ok((await worker.gpuBytes()) <= before);
+  }
+});
+
+test('the buffers of one large run are given up after a few small ones', async (t) => {
+  const worker = await h.worker(t);
+  await worker.load('outer');
+  await assertRuns(worker, 'outer', column(600));
+  assert.ok((await worker.gpuBytes()) >= 4 * 600 ** 2);
+  for (let run = 0; run < 5; run++) await worker.run('outer', column(3));
+  assert.ok((await worker.gpuBytes()) < 4 * 600 ** 2 / 10);
+});
+
+test('more workgroups than one side of a grid holds are folded, and too large a tensor is refused by name', async (t) => {
+  const worker = await h.worker(t, { modest: true });
+  await worker.load('outer');
+  const { code, message } = await worker.refusal('run-session', { sessionId: 'outer', inputs: column(6000) });
+  assert.equal(code, 'limit-exceeded');
+  assert.match(message, /Node '.*144000000 bytes.*134217728/);
+  await assertRuns(worker, 'outer', column(2900));
+});
+
+for (const [failure, expected] of [['out-of-memory', 'out-of-memory'], ['internal', 'gpu-error']]) {
+  test(`an ${failure} error fails its run, and the next one is right`, async (t) => {
+    const worker = await h.worker(t);
+    await worker.load('outer');
+    await worker.watch({ failure });
+    assert.equal((await worker.refusal('run-session', { sessionId: 'outer', inputs: column(400) })).code, expected);
+    await assertRuns(worker, 'outer', column(400, 2));
+  });
+}
