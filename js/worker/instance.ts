@@ -32,7 +32,7 @@ export class Instance {
   async #start(code: Promise<EngineCode>): Promise<void> {
     const { module, glue, glueUrl } = await code;
     const onPanic = (message: string, node?: string): void =>
-      this.end(failure('panic', `The engine panicked${node ? ` in node '${node}'` : ''}: ${message}`));
+      this.end(failure('panic', `The engine panicked${node ? `. ${node}` : ''}: ${message}`));
     // The engine polls its futures in microtasks, where a trap would otherwise be an uncaught exception.
     const bindings = glue.default((task) =>
       queueMicrotask(() => {
