@@ -115,3 +115,51 @@ impl Grid {
         }
     }
 }
+
+#[cfg(relaxed)]
+impl Grid {
+    /// What to add to a signed byte of `bytes` to get its steps.
+    pub fn byte_offset(self) -> i32 {
+        self.least as i32 + 128
+    }
+
+    /// Each row as signed bytes, padded to whole vectors with steps of zero, and then the sum of its steps in 32 bits.
+    pub fn bytes(self, x: &[f32], depth: usize) -> Result<Floats> {
+        assert!(x.len().is_multiple_of(depth), "the rows do not fit the weights");
+        let (rows, pitch) = (x.len() / depth, depth.div_ceil(4 * LANES) * LANES + 1);
+        // SAFETY: each row writes its own `pitch` words.
+        unsafe {
+            let (bytes, out) = Floats::uninit(&[rows, pitch])?;
+            parallel::for_ranges(rows, depth * TOUCH, &|rows| {
+                rows.for_each(|row| self.row_of_bytes(&x[row * depth..][..depth], out.at(row * pitch)));
+                Ok(())
+            })?;
+            Ok(bytes)
+        }
+    }
+
+    /// # Safety
+    /// A row of `bytes` must be writable.
+    #[inline(never)]
+    #[target_feature(enable = "relaxed-simd")]
+    unsafe fn row_of_bytes(self, x: &[f32], mut to: *mut f32) {
+        use crate::simd::I32x4;
+        let (biased, offset) = (self.biased(), I32x4::splat(-self.byte_offset()));
+        let ((whole, rest), mut last, mut sums) = (x.as_chunks(), [0.0; 4 * LANES], I32x4::splat(0));
+        last[..rest.len()].copy_from_slice(rest);
+        for values in whole.iter().chain((!rest.is_empty()).then_some(&last)) {
+            let steps: [I32x4; 4] = core::array::from_fn(|at| biased(F32x4::new(values.as_chunks().0[at])).to_bits());
+            // The low halves are the steps themselves.
+            sums = steps.into_iter().fold(sums, |sums, steps| sums.plus(steps.shift_left(16).high_halves()));
+            let [a, b, c, d] = steps.map(|steps| steps.plus(offset));
+            // SAFETY: sixteen values make one vector.
+            unsafe {
+                a.pair_up(b).low_bytes(c.pair_up(d)).as_float_bits().store(to);
+                to = to.add(LANES);
+            }
+        }
+        let total = sums.as_float_bits().lanes().map(f32::to_bits).into_iter().fold(0, u32::wrapping_add);
+        // SAFETY: the row ends with its total.
+        unsafe { to.cast::<u32>().write(total) };
+    }
+}

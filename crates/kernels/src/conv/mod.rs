@@ -8,7 +8,7 @@ pub use transposed::TransposedFilter;
 
 use crate::buffer::count;
 use crate::gemm::patches::{Patches, reach, stays_inside};
-use crate::gemm::{Matrix, Panels, QuantizedMatrix, QuantizedWeights, product};
+use crate::gemm::{Matrix, Panels, QuantizedWeights, WideMatrix, product};
 use crate::quantize::Grid;
 use crate::strided::{copy_block, fill};
 use crate::{Epilogue, Floats, Image, Quantization, Result, Strided, Window, parallel};
@@ -129,7 +129,7 @@ impl Filter {
 }
 
 enum QuantizedMethod {
-    Direct(QuantizedMatrix),
+    Direct(WideMatrix),
     /// Whole numbers as floats, `[taps, channels]`, and a scale for each channel. Such a filter is tiny.
     Depthwise(Depthwise, Vec<f32>),
 }
@@ -153,7 +153,7 @@ impl QuantizedFilter {
             QuantizedMethod::Depthwise(Depthwise::new(by_tap, groups), weights.scales.to_vec())
         } else {
             let steps = [dims[1] * taps, 1, taps];
-            QuantizedMethod::Direct(QuantizedMatrix::pack_groups(weights, [groups, taps, dims[1]], steps)?)
+            QuantizedMethod::Direct(WideMatrix::pack_groups(weights, [groups, taps, dims[1]], steps)?)
         };
         Ok(Self { shape, method })
     }

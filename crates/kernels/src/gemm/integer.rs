@@ -1,8 +1,10 @@
 //! Products of 8-bit integers.
 //!
 //! Weights are widened to 16 bits as they are loaded, and multiplied two at a time into 32-bit sums. That is exact for
-//! all values on every CPU, which relaxed SIMD's 8-bit dot product is not.
+//! all values on every CPU, which relaxed SIMD's 8-bit dot product is not; `narrow` uses that where it is.
 
+#[cfg(relaxed)]
+use super::narrow::NarrowMatrix;
 use super::patches::Patches;
 use super::{Block, COLUMNS, Pair, Panels, ROWS, Strip, load_pair, product, store_pair, store_tile};
 use crate::buffer::{count, filled};
@@ -22,6 +24,42 @@ pub struct QuantizedWeights<'a> {
     pub zero_points: &'a [i8],
 }
 
+pub struct QuantizedMatrix {
+    columns: usize,
+    form: Form,
+}
+
+enum Form {
+    Wide(WideMatrix),
+    #[cfg(relaxed)]
+    Narrow(NarrowMatrix),
+}
+
+impl QuantizedMatrix {
+    pub fn pack(weights: QuantizedWeights) -> Result<Self> {
+        let columns = weights.scales.len();
+        #[cfg(relaxed)]
+        if let Some(narrow) = NarrowMatrix::pack(weights)? {
+            return Ok(Self { columns, form: Form::Narrow(narrow) });
+        }
+        let wide = WideMatrix::pack_groups(weights, [1, 1, weights.values.len() / columns], [1, 0, columns])?;
+        Ok(Self { columns, form: Form::Wide(wide) })
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// Quantises the rows of `x`, sums their products with the weights exactly, and multiplies by both scales.
+    pub fn linear(&self, x: &[f32], how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
+        match &self.form {
+            Form::Wide(matrix) => matrix.linear(x, how, epilogue),
+            #[cfg(relaxed)]
+            Form::Narrow(matrix) => matrix.linear(x, self.columns, how, epilogue),
+        }
+    }
+}
+
 /// What a panel's columns share from top to bottom.
 #[derive(Clone, Copy, Default)]
 struct Head {
@@ -31,7 +69,7 @@ struct Head {
 }
 
 /// Packed weights: `[groups, panels, taps, inputs / 2, COLUMNS, 2]`.
-pub struct QuantizedMatrix {
+pub(crate) struct WideMatrix {
     data: Vec<i8>,
     heads: Vec<Head>,
     pub(crate) groups: usize,
@@ -40,12 +78,7 @@ pub struct QuantizedMatrix {
     pub(crate) columns: usize,
 }
 
-impl QuantizedMatrix {
-    pub fn pack(weights: QuantizedWeights) -> Result<Self> {
-        let columns = weights.scales.len();
-        Self::pack_groups(weights, [1, 1, weights.values.len() / columns], [1, 0, columns])
-    }
-
+impl WideMatrix {
     /// `steps` are the distances in `weights.values` between columns, taps and inputs.
     pub(crate) fn pack_groups(weights: QuantizedWeights, shape: [usize; 3], steps: [usize; 3]) -> Result<Self> {
         let ([groups, taps, inputs], QuantizedWeights { values, scales, zero_points }) = (shape, weights);
@@ -69,16 +102,11 @@ impl QuantizedMatrix {
         Ok(Self { data, heads, groups, inputs, columns })
     }
 
-    pub fn columns(&self) -> usize {
-        self.columns
-    }
-
-    /// Quantises the rows of `x`, sums their products with the weights exactly, and multiplies by both scales.
-    pub fn linear(&self, x: &[f32], how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
+    fn linear(&self, x: &[f32], how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
         let grid = Grid::new(how, x);
         let pairs = grid.pairs(x, self.inputs)?;
         let patches = Patches::of_rows(&pairs, self.inputs.div_ceil(2))?;
-        // SAFETY: the rows have this matrix's depth, and `pack` made one group with one tap.
+        // SAFETY: the rows have this matrix's depth, and `QuantizedMatrix::pack` made one group with one tap.
         unsafe { product(&patches, &self.scaled(grid.scale), [1, self.columns], epilogue) }
     }
 
@@ -103,7 +131,7 @@ fn interleave(values: &[i8], [down, across]: [usize; 2], [inputs, width]: [usize
     }
 }
 
-struct Scaled<'a>(&'a QuantizedMatrix, f32);
+struct Scaled<'a>(&'a WideMatrix, f32);
 
 impl Panels for Scaled<'_> {
     unsafe fn multiply(&self, block: &Block) -> Result<()> {

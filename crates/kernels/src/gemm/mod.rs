@@ -6,6 +6,8 @@
 mod blocks;
 mod float;
 mod integer;
+#[cfg(relaxed)]
+mod narrow;
 pub(crate) mod patches;
 
 use core::ops::Range;
@@ -13,6 +15,7 @@ use core::ops::Range;
 pub use blocks::{BlockMatrix, BlockWeights};
 pub(crate) use float::{FloatPanels, pack_panels};
 pub use float::{Matrix, matmul};
+pub(crate) use integer::WideMatrix;
 pub use integer::{QuantizedMatrix, QuantizedWeights};
 
 use crate::buffer::Out;

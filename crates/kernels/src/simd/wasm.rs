@@ -182,3 +182,25 @@ impl I32x4 {
         F32x4(self.0)
     }
 }
+
+/// What products of bytes need, which only relaxed SIMD makes worth while.
+#[cfg(relaxed)]
+impl I32x4 {
+    lanewise! {
+        pub times(other) = i32x4_mul;
+        // Each pair of signed bytes times a pair of `other`'s, summed into 16 bits. Exact if those are 0 to 127.
+        pub dot_bytes(other) = i16x8_relaxed_dot_i8x16_i7x16;
+    }
+
+    /// With their signs.
+    #[inline(always)]
+    pub fn high_halves(self) -> Self {
+        Self(i32x4_shr(self.0, 16))
+    }
+
+    /// The low bytes of both vectors' 16-bit values.
+    #[inline(always)]
+    pub fn low_bytes(self, next: Self) -> Self {
+        Self(i8x16_shuffle::<0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30>(self.0, next.0))
+    }
+}

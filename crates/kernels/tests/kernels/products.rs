@@ -43,12 +43,24 @@ fn quantized_linear() {
 fn extreme_integers_do_not_saturate() {
     let (rows, depth, columns) = (5, 256, 9);
     for (x, zero_point) in [(255.0, 0), (-255.0, 255)] {
-        for (weight, shift) in [(-128, 0), (127, 0), (-128, 127), (127, -128)] {
-            let (values, zero_points) = (vec![weight; depth * columns], vec![shift; columns]);
+        for (first, weight, shift) in [
+            (127, -128, 0),
+            (-128, 127, 0),
+            (127, -128, 127),
+            (-128, 127, -128),
+            (0, 127, -128),
+            (-64, 63, 0),
+            (-64, 64, 0),
+            (0, -128, 127),
+        ] {
+            let (mut values, zero_points) = (vec![weight; depth * columns], vec![shift; columns]);
+            // The first row sets how many bits each column spans.
+            values[..columns].fill(first);
             let weights = QuantizedWeights { values: &values, scales: &vec![1.0; columns], zero_points: &zero_points };
             let how = Quantization::Static { scale: 1.0, zero_point };
             let sums = QuantizedMatrix::pack(weights).unwrap().linear(&vec![x; rows * depth], how, &Epilogue::NONE);
-            let exact = x * (f32::from(weight) - f32::from(shift)) * depth as f32;
+            let centered = |weight: i8| f32::from(weight) - f32::from(shift);
+            let exact = x * (centered(first) + centered(weight) * (depth - 1) as f32);
             assert_eq!(*sums.unwrap(), *vec![exact; rows * columns]);
         }
     }

@@ -122,11 +122,12 @@ impl Draw {
         }
     }
 
-    /// Weights over the whole range, their scales, and zero points that are at times all zero.
+    /// Weights over the whole range or about half of it, their scales, and zero points that are at times all zero.
     pub fn quantized(&mut self, len: usize, outputs: usize) -> (Vec<i8>, Vec<f32>, Vec<i8>) {
         let shifted = self.0.bool();
         let zero_points = (0..outputs).map(|_| if shifted { self.0.i8(..) } else { 0 }).collect();
-        ((0..len).map(|_| self.0.i8(..)).collect(), self.floats(outputs), zero_points)
+        let range = self.pick(&[[-128, 127], [-64, 64], [0, 127], [-128, 0]]);
+        ((0..len).map(|_| self.0.i8(range[0]..=range[1])).collect(), self.floats(outputs), zero_points)
     }
 
     /// Runs a kernel with a random epilogue, and compares it with that epilogue of the sums.
