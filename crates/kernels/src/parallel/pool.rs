@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::{OutOfMemory, Result};
 
@@ -19,7 +19,7 @@ static THREADS: AtomicUsize = AtomicUsize::new(1);
 static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 static UNCLAIMED: AtomicUsize = AtomicUsize::new(0);
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
-static FAILURE: OnceLock<String> = OnceLock::new();
+static FAILURE: Mutex<Option<String>> = Mutex::new(None);
 static POSTED: Signal = Signal::new();
 static FINISHED: Signal = Signal::new();
 
@@ -78,13 +78,17 @@ pub fn serve() -> ! {
 /// panics with `message` rather than wait for the task. Natively a panic unwinds into the pool, which does the same.
 pub fn abandon(message: String) {
     if IN_TASK.replace(false) {
-        FAILURE.get_or_init(|| message);
+        failure().get_or_insert(message);
         finish_task();
     }
 }
 
 thread_local! {
     static IN_TASK: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+fn failure() -> MutexGuard<'static, Option<String>> {
+    FAILURE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn finish_task() {
@@ -103,7 +107,7 @@ fn work() {
         match outcome {
             Ok(Ok(())) => {}
             Ok(Err(OutOfMemory)) => job.out_of_memory.store(true, SeqCst),
-            Err(_) => drop(FAILURE.set("a kernel's task panicked".into())),
+            Err(_) => *failure() = Some("a kernel's task panicked".into()),
         }
         finish_task();
     }
@@ -118,7 +122,8 @@ pub(super) fn share(tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
     POSTED.notify();
     work();
     FINISHED.wait_until(|| UNFINISHED.load(SeqCst) == 0);
-    if let Some(message) = FAILURE.get() {
+    let failed = failure().take();
+    if let Some(message) = failed {
         // The job stays posted, with nothing to claim, so that later ones run on their owners' threads alone.
         panic!("{message}");
     }
