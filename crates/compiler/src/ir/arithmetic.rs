@@ -161,11 +161,6 @@ impl<'g> Value<'g> {
         self.graph.add_node(Op::Softmax { axis }, &[self], self.like())
     }
 
-    pub fn log_softmax(self, axis: i64) -> Self {
-        let shifted = self - self.reduce("Max", &[axis]);
-        shifted - shifted.unary("Exp").reduce("Sum", &[axis]).unary("Log")
-    }
-
     pub fn normalize(self, [scale, bias]: [Self; 2], axis: i64, epsilon: f32, centered: bool) -> Self {
         let applied: Vec<Self> = [self, scale, bias].into_iter().filter_map(Self::present).collect();
         let dims = elementwise(Dtype::F32, &applied, |_| Dim::Unknown).dims;

@@ -10,7 +10,7 @@ use crate::ir::{BurnOp, Fact, Op, Value};
 
 pub const TABLE: Table = &[
     ("LSTM GRU RNN", recurrent),
-    ("GridSample", |s| with_ranks(s, &[4, 4])),
+    ("GridSample", grid_sample),
     ("DeformConv", |s| with_ranks(s, &[4, 4, 4, 1, 4])),
     ("LRN", |s| with_ranks(s, &[4])),
     ("RandomNormal RandomUniform RandomNormalLike RandomUniformLike", random),
@@ -52,6 +52,12 @@ pub fn with_ranks<'g>(s: &Site<'_, 'g>, ranks: &[usize]) -> Outcome<'g> {
     s.input(0)?;
     let inputs: Vec<_> = (0..ranks.len()).map(|at| s.optional(at)).collect();
     delegate(s, typed(s, &inputs, ranks)?, &inputs, 1)
+}
+
+fn grid_sample<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    // burn-onnx also writes the cubic mode, which Burn's backends panic on.
+    s.choice("mode", &[("linear", ()), ("bilinear", ()), ("nearest", ())])?;
+    with_ranks(s, &[4, 4])
 }
 
 fn recurrent<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

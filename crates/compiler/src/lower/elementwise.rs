@@ -81,7 +81,7 @@ fn series(x: Value<'_>, terms: [u32; 2], coefficient: fn(u32) -> f64) -> Value<'
     (0..last).rev().fold(coefficient(last).beside(x), |sum, n| sum * x + coefficient(n))
 }
 
-fn log_1p(x: Value<'_>) -> Value<'_> {
+pub fn log_1p(x: Value<'_>) -> Value<'_> {
     let ratio = x / (x + 2.0);
     let near = x / (x * 0.5 + 1.0) * series(ratio * ratio, [3, 7], |n| 1.0 / f64::from(2 * n + 1));
     x.unary("Abs").less(NEAR_ZERO).select(near, (x + 1.0).unary("Log"))

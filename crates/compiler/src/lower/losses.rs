@@ -2,6 +2,7 @@
 
 use onnx_kiln_onnx::Dtype;
 
+use super::reduction::log_softmax;
 use super::{Outcome, Site, Table};
 use crate::ir::Value;
 
@@ -9,7 +10,7 @@ pub const TABLE: Table = &[("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
 
 fn loss<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let (x, labels) = (s.input(0)?, s.input(1)?.cast(Dtype::I64));
-    let logs = if s.op() == "SoftmaxCrossEntropyLoss" { x.log_softmax(1) } else { x };
+    let logs = if s.op() == "SoftmaxCrossEntropyLoss" { log_softmax(x, 1) } else { x };
     let counts = s.int("ignore_index").map_or(labels.equal(labels), |ignored| labels.equal(ignored as f64).is_zero());
     let labels = counts.select(labels, 0.0);
     let weights = s.optional(2).present().map_or(s.graph.scalar(x.dtype(), 1.0), |weights| weights.gather(labels, 0));

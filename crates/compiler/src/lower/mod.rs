@@ -12,6 +12,7 @@ mod normalization;
 mod products;
 mod quantized;
 mod reduction;
+mod resize;
 mod shape;
 mod site;
 
@@ -36,6 +37,7 @@ const TABLES: &[Table] = &[
     products::TABLE,
     quantized::TABLE,
     reduction::TABLE,
+    resize::TABLE,
     shape::TABLE,
 ];
 

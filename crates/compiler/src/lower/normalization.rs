@@ -77,5 +77,5 @@ fn lp<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
 fn mean_variance<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let (x, axes) = (s.input(0)?, s.ints("axes").unwrap_or(&[0, 2, 3]));
     let centered = x - x.reduce("Mean", axes);
-    Ok(vec![centered / ((centered * centered).reduce("Mean", axes).unary("Sqrt") + 1e-9)])
+    Ok(vec![centered / ((centered * centered).reduce("Mean", axes).unary("Sqrt") + s.float("epsilon", 1e-9))])
 }

@@ -13,7 +13,7 @@ fn arranged<'g>(s: &Site<'_, 'g>, x: Value<'g>, side: &str) -> Result<Value<'g>,
     if !swaps && !moves_batch || x.rank() == Some(1) {
         return Ok(x);
     }
-    let rank = if s.op() == "Gemm" { Some(2) } else { x.rank().filter(|&rank| rank >= 2) };
+    let rank = x.rank().or((s.op() == "Gemm").then_some(2)).filter(|&rank| rank >= 2);
     let rank = rank.ok_or("its input's rank is not known")?;
     let mut axes: Vec<i64> = (0..rank as i64).collect();
     axes[..rank - 1].rotate_left(moves_batch.into());

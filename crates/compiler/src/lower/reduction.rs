@@ -2,7 +2,9 @@
 
 use onnx_kiln_onnx::Dtype;
 
+use super::elementwise::log_1p;
 use super::indexing::marks;
+use super::site::require;
 use super::{Outcome, Site, Table};
 use crate::ir::{ALL, Value};
 
@@ -62,12 +64,21 @@ fn arg_extreme<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     Ok(vec![x.size_of(axis).reshape(&[]) - arg_max(reversed, axis, keep_dims) - 1.0])
 }
 
+/// The largest term of the sum is exactly 1. It is kept apart, so that the logarithm of a near certainty is not lost.
+pub fn log_softmax(x: Value<'_>, axis: i64) -> Value<'_> {
+    let shifted = x - x.reduce("Max", &[axis]);
+    let ones = shifted.is_zero().cast(x.dtype());
+    shifted - log_1p((shifted.unary("Exp") - ones).reduce("Sum", &[axis]) + (ones.reduce("Sum", &[axis]) - 1.0))
+}
+
 fn softmax<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
-    let [x] = s.floats()?;
+    let x = s.input(0)?;
+    require(x.dtype().is_float(), "it takes floats")?;
     let along = |x: Value<'g>, axis| match s.op() {
-        "Softmax" => x.softmax(axis),
-        "LogSoftmax" => x.log_softmax(axis),
-        _ => marks(arg_max(x, axis, false), x.size_of(axis), axis).cast(Dtype::F32),
+        "Softmax" if x.dtype() == Dtype::F32 => x.softmax(axis),
+        "Softmax" => log_softmax(x, axis).unary("Exp"),
+        "LogSoftmax" => log_softmax(x, axis),
+        _ => marks(arg_max(x, axis, false), x.size_of(axis), axis).cast(x.dtype()),
     };
     let axis = s.int("axis").unwrap_or(if s.node.opset < 13 { 1 } else { -1 });
     let is_last = axis == -1 || x.axis(axis).is_some() && x.axis(axis) == x.axis(-1);
