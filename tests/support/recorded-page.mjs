@@ -1,4 +1,4 @@
-// Runs node tests in a page, and judges each by its own tolerances.
+// Runs recorded cases in a page, and judges each by its own tolerances.
 import { RawClient } from '/support/raw-client.mjs';
 import { ARRAYS } from '/support/tensors.mjs';
 

@@ -1,0 +1,31 @@
+// Small models against onnxruntime-web: written ones on every engine, and random ones with the passes on and off.
+import { test } from 'node:test';
+import { reference } from '../support/reference.mjs';
+import { assertClose } from '../support/tensors.mjs';
+import { CASES } from './cases.mjs';
+import { BUILDS, runner, writeModels } from './harness.mjs';
+import { randomGraph } from './random.mjs';
+
+const RANDOM = Number(process.env.RANDOM_GRAPHS ?? 40);
+/** The software adapter takes about a second for each new shader. */
+const RANDOM_ON_GPU = RANDOM / 10;
+
+const seeds = Array.from({ length: RANDOM }, (_, seed) => [`random graph ${seed}`, randomGraph, seed]);
+const { folder, models } = writeModels([...seeds, ...Object.entries(CASES)]);
+const files = models.map(({ file }) => file);
+const fused = await runner(folder, files, Object.keys(BUILDS));
+const unfused = await runner(folder, files, ['cpu'], ['--no-fuse']);
+
+for (const [at, { name, file, runs }] of models.entries()) {
+  test(name, async (t) => {
+    const expected = await Promise.all(runs.map((inputs) => reference(file, inputs)));
+    const agrees = (label, run, engine) =>
+      t.test(label, async () => {
+        for (const [number, inputs] of runs.entries()) assertClose(await run(engine, file, inputs), expected[number], 2e-4);
+      });
+    await agrees('cpu', fused, 'cpu');
+    await agrees('cpu, not fused', unfused, 'cpu');
+    await agrees('ndarray', fused, 'ndarray');
+    if (at < RANDOM_ON_GPU || at >= RANDOM) await agrees('webgpu', fused, 'webgpu');
+  });
+}
