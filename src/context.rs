@@ -43,17 +43,17 @@ pub struct Context<'a> {
     /// In a profiled run: each node that started, and when.
     pub(crate) marks: Option<RefCell<Vec<(usize, Instant)>>>,
     pub(crate) pause: Option<Pause<'a>>,
-    /// The iterations that Loop nodes may still take, all together.
-    pub(crate) iterations_left: Cell<u64>,
+    /// Of all Loop and Scan nodes together.
+    pub(crate) iterations: Cell<u64>,
+    /// Whether the inputs are made up, for a warm-up.
+    pub(crate) is_trial: bool,
 }
 
 impl<'a> Context<'a> {
-    pub const MAX_ITERATIONS: u64 = 1_000_000;
-
     pub(crate) fn new(engine: &'a Engine, nodes: &Rc<[NodeName]>, frame: Vec<Option<Value>>) -> Self {
         NODES.set(nodes.clone());
-        let (device, iterations_left) = (call!(engine, device()).clone(), Cell::new(Self::MAX_ITERATIONS));
-        Self { engine, device, frame: RefCell::new(frame), marks: None, pause: None, iterations_left }
+        let (device, frame) = (call!(engine, device()).clone(), RefCell::new(frame));
+        Self { engine, device, frame, marks: None, pause: None, iterations: Cell::new(0), is_trial: false }
     }
 
     /// Says which node the next operator stands for.

@@ -1,5 +1,8 @@
-//! Holds the tuned CPU kernels to the plain Burn forms on ndarray, on seeded shapes and strides.
-#![cfg(all(feature = "cpu", feature = "ndarray"))]
+//! Holds the tuned CPU kernels to the plain Burn forms, on seeded shapes and strides.
+#![cfg(feature = "cpu")]
+
+#[path = "support/native_or_worker.rs"]
+mod native_or_worker;
 
 use fastrand::Rng;
 use onnx_kiln::Layout;
@@ -101,6 +104,14 @@ impl<B: Backend> Draw<'_, B> {
     }
 }
 
+/// The browser's build has Flex alone, so that it shares the compiled Burn of the cpu engine.
+fn plain() -> Plain {
+    #[cfg(feature = "ndarray")]
+    return Plain::ndarray();
+    #[cfg(not(feature = "ndarray"))]
+    return Plain(Cpu::new().device().clone());
+}
+
 fn assert_close(seed: u64, tuned: (Vec<usize>, Vec<f32>), plain: (Vec<usize>, Vec<f32>)) {
     assert_eq!(tuned.0, plain.0, "the dimensions for seed {seed}");
     let slack = 1e-4 * plain.1.iter().filter(|x| x.is_finite()).fold(1e-2_f32, |largest, x| largest.max(x.abs()));
@@ -112,7 +123,7 @@ fn assert_close(seed: u64, tuned: (Vec<usize>, Vec<f32>), plain: (Vec<usize>, Ve
 /// Defines a test that evaluates its body on both backends, for many seeds.
 macro_rules! agree {
     ($($name:ident($draw:ident, $backend:ident) $body:block)+) => {$(
-        #[test]
+        #[native_or_worker::test]
         fn $name() {
             fn result($backend: &impl Backend, seed: u64) -> (Vec<usize>, Vec<f32>) {
                 let $draw = &mut Draw { backend: $backend, rng: Rng::with_seed(seed) };
@@ -121,7 +132,7 @@ macro_rules! agree {
                 (view.dims().to_vec(), pollster::block_on($backend.download(&view)).unwrap())
             }
             for seed in 0..25 {
-                assert_close(seed, result(&Cpu::new(), seed), result(&Plain::ndarray(), seed));
+                assert_close(seed, result(&Cpu::new(), seed), result(&plain(), seed));
             }
         }
     )+};

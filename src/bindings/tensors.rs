@@ -1,7 +1,7 @@
 //! Tensors as the protocol has them: `{type, data, dims}`, with the data in a typed array.
 
 use js_sys::{Array, ArrayBuffer, Function, Reflect, Symbol, Uint8Array};
-use onnx_kiln_onnx::{Dtype, Port, SMALL_BYTES};
+use onnx_kiln_onnx::{Dtype, Port, SMALL_BYTES, limits};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
@@ -33,6 +33,7 @@ pub(super) fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
     let sizes =
         get(tensor, "dims").dyn_ref::<Array>().and_then(|dims| dims.iter().map(size).collect::<Option<Vec<_>>>());
     let Some(sizes) = sizes else { bail!(InvalidArgument, "Input '{name}' needs dims: an array of whole numbers.") };
+    ensure!(sizes.len() <= limits::RANK, LimitExceeded, "Input '{name}' has more than {} dimensions.", limits::RANK);
     let dims: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
     element_count(&dims).map_err(|error| error.at(format_args!("Input '{name}'")))?;
     Ok(dims)

@@ -6,6 +6,8 @@ use super::*;
 
 /// `expected` holds the dimensions that the compiler knew, which burn-onnx may have built on, and zero for the others.
 pub fn to_burn<const D: usize>(cx: &Context<'_>, x: Value, expected: [usize; D]) -> Result<Tensor<D>> {
+    // Burn panics on shapes that do not suit an operator, as made-up ones may not.
+    ensure!(!cx.is_trial, InvalidValue, "a warm-up ends here.");
     let fits = x.rank() == D && x.dims().iter().zip(expected).all(|(&size, known)| size == known || known == 0);
     ensure!(fits, ShapeMismatch, "a tensor of shape {:?} does not fit this operator.", x.dims());
     ensure!(!x.is_empty(), ShapeMismatch, "this operator takes no empty tensor, and got {:?}.", x.dims());

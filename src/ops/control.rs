@@ -3,6 +3,10 @@
 use super::*;
 use crate::Pending;
 
+const MAX_ITERATIONS: u64 = 1_000_000;
+/// Made-up inputs may keep a loop going for ever.
+const TRIAL_ITERATIONS: u64 = 4;
+
 pub struct Body {
     pub run: for<'a> fn(&'a Context<'a>) -> Pending<'a>,
     /// Positions in the frame.
@@ -19,10 +23,9 @@ impl Body {
 
     /// Like `call`, counted against the limit on iterations.
     async fn iterate<'a>(&self, cx: &'a Context<'a>, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        let Some(left) = cx.iterations_left.get().checked_sub(1) else {
-            bail!(LimitExceeded, "the loops of one run are limited to {} iterations.", Context::MAX_ITERATIONS)
-        };
-        cx.iterations_left.set(left);
+        let most = if cx.is_trial { TRIAL_ITERATIONS } else { MAX_ITERATIONS };
+        ensure!(cx.iterations.get() < most, LimitExceeded, "the loops of one run are limited to {most} iterations.");
+        cx.iterations.update(|done| done + 1);
         self.call(cx, inputs).await
     }
 }

@@ -90,20 +90,20 @@ impl Session {
     /// Like `run`. The outputs at `positions` will be read, so a GPU sends them along with the end of the run.
     pub async fn run_to_read(&self, inputs: Vec<Value>, profile: bool, positions: &[usize]) -> Result<Computed<'_>> {
         self.signature.check(&inputs)?;
-        self.compute(inputs, profile, Context::MAX_ITERATIONS, positions).await
+        self.compute(inputs, profile, false, positions).await
     }
 
     async fn compute(
         &self,
         inputs: Vec<Value>,
         profile: bool,
-        iterations: u64,
+        is_trial: bool,
         reads: &[usize],
     ) -> Result<Computed<'_>> {
         let engine = self.engine();
         let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
-        cx.iterations_left.set(iterations);
+        cx.is_trial = is_trial;
         let first_output = self.first_input + inputs.len();
         for (at, (value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
             cx.put(self.first_input + at, value.widened()?.named(&port.name));
@@ -156,11 +156,10 @@ impl Session {
     /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device is an error:
     /// any other means that these inputs do not suit the model.
     async fn warm_up(&self) -> Result<()> {
-        const ITERATIONS: u64 = 4;
         // Networks that halve an image five times need the second size.
         for size in [1, 32] {
             let Ok(inputs) = self.signature.zeros(size) else { break };
-            match self.compute(inputs, false, ITERATIONS, &[]).await {
+            match self.compute(inputs, false, true, &[]).await {
                 Err(error) if matches!(error.kind(), ErrorKind::GpuError | ErrorKind::GpuLost) => return Err(error),
                 Err(error) if error.kind() == ErrorKind::ShapeMismatch => {}
                 _ => break,

@@ -143,6 +143,23 @@ const optimized = {
     outputs(g, [g.op('FusedMatMul', [g.op('QuickGelu', [activated], { domain }), 'x'], { domain, transB: 1, alpha: 0.5 }), rms[3]]);
     return declare(g, { x: hidden, mask: padding, lengths: tensor('int32', [2], [3, 2]) });
   },
+  'EmbedLayerNormalization, then the fused 8-bit products'(g) {
+    const tables = [[20, 16], [9, 16], [2, 16], [16], [16]].map((dims) => g.random(dims));
+    const [x, lengths] = g.op('EmbedLayerNormalization', ['ids', 'mask', ...tables, 'mask'], { domain, out: ['x', 'lengths'] });
+    const [weights, scales, zero] = [bytes('uint8', [16, 5], 1), g.random([5], 0.01), scalar('uint8', 99)];
+    outputs(g, [x, g.op('DynamicQuantizeMatMul', ['rows', weights, scales, zero, g.random([5])], { domain })]);
+    outputs(g, g.op('MatMulIntegerToFloat', ['bytes', weights, scalar('float32', 0.1), scales, zero, zero], { domain }));
+    outputs(g, lengths, 'int32');
+    return declare(g, { ids: tensor('int32', [2, 3], [0, 19, 4, 4, 7, 1]), mask: padding, rows: hidden, bytes: bytes('uint8', [3, 16], 2) });
+  },
+  'the QLinear operators of a quantised classifier'(g) {
+    const [fine, coarse] = [[0.0213, 120], [0.0571, 131]].map(([scale, zero]) => [scalar('float32', scale), scalar('uint8', zero)]);
+    const [sum, product] = ['QLinearAdd', 'QLinearMul'].map((op) => g.op(op, ['a', ...fine, 'b', ...coarse, ...coarse], { domain }));
+    const pooled = g.op('Flatten', [g.op('QLinearGlobalAveragePool', [sum, ...coarse, ...fine], { domain })]);
+    outputs(g, g.op('QGemm', [pooled, ...fine, bytes('uint8', [5, 4], 3), ...coarse, tensor('int32', [5], (at) => 99 * at)], { domain, transB: 1 }));
+    outputs(g, product, 'uint8');
+    return declare(g, { a: bytes('uint8', [2, 4, 3, 3], 1), b: bytes('uint8', [2, 4, 3, 3], 2) });
+  },
   'MultiHeadAttention with a cache, and RotaryEmbedding'(g) {
     const turned = (interleaved) => g.op('RotaryEmbedding', ['x', 'positions', angles(Math.cos), angles(Math.sin)], { domain, interleaved });
     const inputs = [turned(0), turned(1), 'x', g.random([48]), 'mask', '', 'past', 'past'];

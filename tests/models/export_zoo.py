@@ -58,7 +58,7 @@ def export(family: str, model: torch.nn.Module, inputs: dict, free: dict) -> dic
     axes = dict.fromkeys(inputs, free)
     torch.onnx.export(wrapper, f=OUT / f"{family}-script.onnx", dynamo=False, opset_version=14, dynamic_axes=axes, **common)
     shapes = (tuple(dict.fromkeys(free, torch.export.Dim.AUTO) for _ in inputs),)
-    torch.onnx.export(wrapper, f=OUT / f"{family}-dynamo.onnx", dynamic_shapes=shapes, external_data=False, **common)
+    torch.onnx.export(wrapper, f=OUT / f"{family}-dynamo.onnx", dynamo=True, dynamic_shapes=shapes, external_data=False, **common)
     record(f"{family}-script", feeds)
     record(f"{family}-dynamo", feeds)
     return feeds
@@ -117,12 +117,10 @@ class Decoder(torch.nn.Module):
         self.model = hf.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
 
     def forward(self, tokens: torch.Tensor, mask: torch.Tensor, *past: torch.Tensor) -> tuple:
-        cache = hf.DynamicCache()
-        for layer in range(len(past) // 2):
-            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        cache = tuple(zip(past[::2], past[1::2]))
         positions = (mask.cumsum(1) - 1)[:, -tokens.shape[1] :]
         result = self.model(tokens, attention_mask=mask, position_ids=positions, past_key_values=cache)
-        return result.logits[:, -1], *(part for layer in result.past_key_values.layers for part in (layer.keys, layer.values))
+        return result.logits[:, -1], *(part for layer in result.past_key_values for part in layer)
 
 
 def decoder() -> dict:

@@ -32,7 +32,9 @@ fn attribute(text: &str) -> Attribute {
     match (text.parse(), text.parse()) {
         (Ok(whole), _) => Attribute::Int(whole),
         (_, Ok(float)) => Attribute::Float(float),
-        _ if text.contains(',') && !text.contains(char::is_alphabetic) => Attribute::Ints(text.split_terminator(',').map(|it| it.parse().unwrap()).collect()),
+        _ if text.contains(',') && !text.contains(char::is_alphabetic) => {
+            Attribute::Ints(text.split_terminator(',').map(|it| it.parse().unwrap()).collect())
+        }
         _ => Attribute::Text(text.into()),
     }
 }

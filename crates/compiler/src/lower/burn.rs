@@ -65,7 +65,14 @@ fn recurrent<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     // The lengths of sequences and the peepholes stay unseen, and so are refused.
     let mut inputs = vec![x, weights, recurrence, s.optional(3), s.graph.absent(), s.optional(5)];
     inputs.extend(is_lstm.then(|| s.optional(6)));
-    delegate(s, typed(s, &inputs, &[3, 3, 3, 2, 1, 3, 3])?, &inputs, if is_lstm { 3 } else { 2 })
+    let mut op = typed(s, &inputs, &[3, 3, 3, 2, 1, 3, 3])?;
+    // The runtime checks the sizes that are known, where Burn would panic.
+    for (input, weight) in [(0, weights), (5, recurrence), (6, recurrence)] {
+        if let (Some(Some(dims)), Some(size)) = (op.inputs.get_mut(input), weight.dim(2).known()) {
+            dims[2] = size as usize;
+        }
+    }
+    delegate(s, op, &inputs, if is_lstm { 3 } else { 2 })
 }
 
 fn random<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

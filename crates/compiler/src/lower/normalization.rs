@@ -1,5 +1,7 @@
 //! Normalisations.
 
+use onnx_kiln_onnx::Dtype;
+
 use super::reduction::axes_from;
 use super::site::require;
 use super::{Outcome, Site, Table};
@@ -9,6 +11,7 @@ pub const TABLE: Table = &[
     ("BatchNormalization", batch),
     ("LayerNormalization RMSNormalization SimplifiedLayerNormalization", layer),
     ("com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization", skip_layer),
+    ("com.microsoft.EmbedLayerNormalization", embed_layer),
     ("InstanceNormalization GroupNormalization", group),
     ("LpNormalization", lp),
     ("MeanVarianceNormalization", mean_variance),
@@ -48,6 +51,19 @@ fn skip_layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let (sum, epsilon) = (bias.present().map_or(x, |bias| x + bias) + skip, s.float("epsilon", 1e-12));
     let [mean, inverse] = statistics(sum, -1, epsilon, centered);
     Ok(vec![sum.normalize([scale, beta], -1, epsilon as f32, centered), mean, inverse, sum])
+}
+
+fn embed_layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    s.ignore(&["mask_index_type"]);
+    let (ids, table) = (s.input(0)?, |at| s.input(at).map(|table| table.cast(Dtype::F32)));
+    let positions = s.optional(8).present().unwrap_or(ids.size_of(1).count_up());
+    let mut sum = table(2)?.gather(ids, 0) + table(3)?.gather(positions, 0);
+    if let Some(segments) = s.optional(1).present() {
+        sum = sum + table(4)?.gather(segments, 0);
+    }
+    let mask = s.optional(7).present().unwrap_or(s.graph.scalar(Dtype::I32, 0.0).expand(ids.shape()));
+    let lengths = mask.equal(1.0).cast(Dtype::I32).reduce_over("Sum", s.graph.ints(&[1]), false, false);
+    Ok(vec![sum.normalize([table(5)?, table(6)?], -1, s.float("epsilon", 1e-12) as f32, true), lengths, sum])
 }
 
 fn group<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

@@ -8,7 +8,7 @@ use crate::ir::Value;
 pub const TABLE: Table = &[("MatMul com.microsoft.FusedMatMul", matmul), ("Gemm", gemm), ("GroupedMatMul", grouped)];
 
 /// FusedMatMul's and Gemm's ways of rearranging a factor.
-fn arranged<'g>(s: &Site<'_, 'g>, x: Value<'g>, side: &str) -> Result<Value<'g>, String> {
+pub fn arranged<'g>(s: &Site<'_, 'g>, x: Value<'g>, side: &str) -> Result<Value<'g>, String> {
     let (swaps, moves_batch) = (s.flag(&format!("trans{side}"), false), s.flag(&format!("transBatch{side}"), false));
     if !swaps && !moves_batch || x.rank() == Some(1) {
         return Ok(x);

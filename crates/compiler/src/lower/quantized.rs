@@ -3,6 +3,8 @@
 use onnx_kiln_onnx::Dtype;
 
 use super::convolution::{geometry, spatial_rank};
+use super::products::arranged;
+use super::reduction::axes_from;
 use super::site::require;
 use super::{Outcome, Site, Table};
 use crate::ir::{Dim, EXACT_DEPTH, Fact, Factors, Op, Product, ProductShape, Value, Weights};
@@ -13,6 +15,9 @@ pub const TABLE: Table = &[
     ("DynamicQuantizeLinear", dynamic_quantize),
     ("MatMulInteger ConvInteger", integer_product),
     ("QLinearMatMul QLinearConv", linear_product),
+    ("com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat", scaled_product),
+    ("com.microsoft.QGemm", gemm),
+    ("com.microsoft.QLinearGlobalAveragePool", average_pool),
     ("com.microsoft.MatMulNBits", n_bits),
     ("com.microsoft.QLinearAdd com.microsoft.QLinearMul", linear_pair),
 ];
@@ -76,6 +81,39 @@ fn linear_product<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
         factors.build(Product::new(shape, Weights::Float))
     };
     Ok(vec![quantize([sums, scale, zero], zero.dtype(), -2, 0)])
+}
+
+/// Written as the separate nodes that it stands for, which a pass then fuses.
+fn scaled_product<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let (quantized, rest) = match s.op() {
+        "DynamicQuantizeMatMul" => (dynamic_quantize(s)?, [2, 3, 4]),
+        _ => (vec![s.input(0)?, s.input(2)?, s.optional(4)], [3, 5, 6]),
+    };
+    let (x, weights, scale) = (quantized[0], s.input(1)?, quantized[1] * s.input(rest[0])?);
+    let inputs = [x, weights, quantized[2], s.optional(rest[1])];
+    let sums = s.graph.add_node(Op::IntegerProduct(None), &inputs, Fact::new(Dtype::I32, x.matmul_dims(weights)));
+    let y = sums.cast(Dtype::F32) * scale;
+    Ok(vec![s.optional(rest[2]).present().map_or(y, |bias| y + bias)])
+}
+
+fn gemm<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let [x, x_scale, x_zero, w, w_scale, w_zero] = s.inputs()?;
+    let (x, w) = (
+        dequantize([arranged(s, x, "A")?, x_scale, x_zero], 0, 0),
+        dequantize([arranged(s, w, "B")?, w_scale, w_zero], 1, 0),
+    );
+    let sums =
+        s.optional(6).present().map_or(x.matmul(w), |bias| x.matmul(w) + bias.cast(Dtype::F32) * (x_scale * w_scale));
+    let (y, zero) = (sums * s.float("alpha", 1.0), s.optional(8));
+    let dtype = zero.present().map_or(Dtype::U8, Value::dtype);
+    Ok(vec![s.optional(7).present().map_or(y, |scale| quantize([y, scale, zero], dtype, 0, 0))])
+}
+
+fn average_pool<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    require(!s.flag("channels_last", false), "channels_last is not supported")?;
+    let [x, x_scale, x_zero, scale, zero] = s.inputs()?;
+    let mean = dequantize([x, x_scale, x_zero], 1, 0).reduce_over("Mean", axes_from(x, 2), true, true);
+    Ok(vec![quantize([mean, scale, zero], x.dtype(), 1, 0)])
 }
 
 fn linear_pair<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
