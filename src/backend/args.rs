@@ -33,6 +33,7 @@ impl View {
 pub type Packed = Arc<dyn Any + Send + Sync>;
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "webgpu", expect(clippy::large_enum_variant, reason = "the large one is the common one"))]
 pub enum Operand {
     Scalar(f32),
     /// Already broadcast to the result's dimensions: repeated axes have stride zero.

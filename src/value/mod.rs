@@ -29,6 +29,7 @@ struct Inner {
 }
 
 #[derive(Clone)]
+#[cfg_attr(feature = "webgpu", expect(clippy::large_enum_variant, reason = "the large one is the common one"))]
 pub(crate) enum Storage {
     Host(Rc<HostBuffer>),
     Device(Tensor<1>),
