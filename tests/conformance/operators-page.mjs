@@ -9,10 +9,10 @@ These are held to onnxruntime-web by \`tests/models\`, except those marked †.
 | com.microsoft MultiHeadAttention | separate query, key and value; no shared cache buffer |
 | com.microsoft GroupQueryAttention | no smooth softmax, head sink or quantised cache |
 | com.microsoft RotaryEmbedding | no \`scale\` or packed batches |
-| com.microsoft SkipLayerNormalization, SkipSimplifiedLayerNormalization; SimplifiedLayerNormalization † | |
+| com.microsoft EmbedLayerNormalization, SkipLayerNormalization, SkipSimplifiedLayerNormalization; SimplifiedLayerNormalization † | |
 | com.microsoft BiasGelu, FastGelu, QuickGelu, FusedMatMul, Gelu † | |
 | com.microsoft MatMulNBits | 4 or 8 bits; no \`g_idx\` |
-| com.microsoft QuantizeLinear †, DequantizeLinear †, QLinearAdd †, QLinearMul † | |
+| com.microsoft DynamicQuantizeMatMul, MatMulIntegerToFloat, QGemm, QLinearAdd, QLinearMul, QLinearGlobalAveragePool, QuantizeLinear †, DequantizeLinear † | no \`channels_last\` |
 | RandomNormal †, RandomNormalLike †, RandomUniform †, RandomUniformLike † | float32 and float16; \`seed\` is not used |
 `;
 
