@@ -4,7 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
+pub use onnx_kiln_kernels::gemm::BlockWeights;
 use onnx_kiln_kernels::program::{Program, Step};
+pub use onnx_kiln_kernels::{Pooling, Window};
 
 use crate::Layout;
 
@@ -33,7 +35,7 @@ impl View {
 pub type Packed = Arc<dyn Any + Send + Sync>;
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "webgpu", expect(clippy::large_enum_variant, reason = "the large one is the common one"))]
+#[allow(clippy::large_enum_variant, reason = "a tensor is the common case, and its size depends on the build")]
 pub enum Operand {
     Scalar(f32),
     /// Already broadcast to the result's dimensions: repeated axes have stride zero.
@@ -115,28 +117,6 @@ pub struct FilterSpec {
     pub dilations: [usize; 2],
 }
 
-/// How a 2-D window moves over its input. Pairs are `[height, width]`; a 1-D operator has height 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    pub kernel: [usize; 2],
-    pub strides: [usize; 2],
-    pub dilations: [usize; 2],
-    /// Padding ahead of the input. For a transposed convolution: what is cut from the start of the output.
-    pub before: [usize; 2],
-    /// The declared padding behind. `output` decides the size: a pool's last window may reach past this.
-    pub after: [usize; 2],
-    pub output: [usize; 2],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pooling {
-    Max,
-    /// Divides by the number of elements in the window that lie inside the input, or inside its declared padding.
-    Average {
-        count_padding: bool,
-    },
-}
-
 /// How activations become 8-bit integers: `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantization {
@@ -155,22 +135,6 @@ pub struct QuantizedWeights<'a> {
     /// One for each output column or channel.
     pub scales: &'a [f32],
     pub zero_points: &'a [i8],
-}
-
-/// Weights of a few bits that multiply float activations: `(value - zero_point) · scale`, block by block.
-#[derive(Clone, Copy, Debug)]
-pub struct BlockWeights<'a> {
-    pub depth: usize,
-    pub columns: usize,
-    /// 4 or 8. Values are unsigned, and the low half of a byte comes first.
-    pub bits: usize,
-    /// A power of two, at least 16. The last block of a column is padded.
-    pub block: usize,
-    /// `[columns, blocks, block · bits / 8]`
-    pub values: &'a [u8],
-    /// Both `[columns, blocks]`.
-    pub scales: &'a [f32],
-    pub zero_points: &'a [f32],
 }
 
 #[derive(Clone, Copy, Debug, Default)]

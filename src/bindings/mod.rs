@@ -15,15 +15,10 @@ use self::loader::JsLoader;
 use crate::backend::{Engine, call};
 use crate::{Error, ErrorKind, Loader, Model, Result};
 
-/// Defines the exports that depend on the build: its id, and the models that it holds.
+/// Defines the export that starts an engine with these models.
 #[macro_export]
 macro_rules! export_engine {
-    ($build_id:literal, $($model:path),+ $(,)?) => {
-        #[::wasm_bindgen::prelude::wasm_bindgen(js_name = buildId)]
-        pub fn build_id() -> String {
-            $build_id.into()
-        }
-
+    ($($model:path),+ $(,)?) => {
         #[::wasm_bindgen::prelude::wasm_bindgen(js_name = createEngine)]
         pub fn create_engine(on_panic: $crate::bindings::OnPanic) -> $crate::bindings::Promise {
             $crate::bindings::create_engine(vec![$(&$model),+], on_panic)

@@ -29,7 +29,7 @@ struct Inner {
 }
 
 #[derive(Clone)]
-#[cfg_attr(feature = "webgpu", expect(clippy::large_enum_variant, reason = "the large one is the common one"))]
+#[allow(clippy::large_enum_variant, reason = "a tensor is the common case, and its size depends on the build")]
 pub(crate) enum Storage {
     Host(Rc<HostBuffer>),
     Device(Tensor<1>),

@@ -1,13 +1,11 @@
 //! A model named on the command line, and the flags that say how to compile it.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use onnx_kiln_compiler::{Compiled, Options};
-use onnx_kiln_onnx::{Data, Dtype, Graph, ReadError, Reader, Store};
+use onnx_kiln_onnx::{Data, Graph};
 
 use crate::download::{self, Download};
 use crate::progress::Step;
@@ -40,21 +38,6 @@ pub fn non_negative(text: &str) -> Result<f64, String> {
     number.ok_or_else(|| "expected a number, 0 or more".into())
 }
 
-/// Drops the weights as they are read.
-struct Discard;
-
-impl Store for Discard {
-    type Error = ReadError;
-
-    fn open(&mut self, _: Dtype, _: usize) -> Result<Option<usize>, ReadError> {
-        Ok(Some(0))
-    }
-
-    fn write(&mut self, _: usize, _: &[u8]) -> Result<(), ReadError> {
-        Ok(())
-    }
-}
-
 pub struct Model {
     /// As the user wrote it.
     pub given: String,
@@ -75,16 +58,7 @@ impl Model {
 
     /// The graph without its weights.
     pub fn graph(&self) -> Result<Graph> {
-        let unreadable = || format!("Cannot read {}", self.given);
-        let (mut file, mut reader, mut buffer) =
-            (File::open(&self.path).with_context(unreadable)?, Reader::default(), vec![0; 1 << 20]);
-        let refusal = |error: ReadError| anyhow!("{} {error}", self.given);
-        loop {
-            match file.read(&mut buffer).with_context(unreadable)? {
-                0 => return reader.finish().map_err(refusal),
-                count => reader.push(&buffer[..count], &mut Discard).map_err(refusal)?,
-            }
-        }
+        onnx_kiln_compiler::read_graph(&self.path).map_err(|error| anyhow!(self.describe(&error)))
     }
 
     pub fn folder(&self) -> &Path {

@@ -55,10 +55,15 @@ fn external_path(model: &Path, location: &str) -> Result<PathBuf, Error> {
     if is_inside { Ok(path) } else { Err(refuse("is a link out of its folder")) }
 }
 
-pub fn read(path: &Path) -> Result<Graph, Error> {
+/// Reads the .onnx file alone, without its large tensors.
+pub fn read_graph(path: &Path) -> Result<Graph, Error> {
     let mut reader = Reader::default();
     stream(path, |chunk| reader.push(chunk, &mut DropWeights))?;
-    let mut graph = reader.finish().map_err(about(path))?;
+    reader.finish().map_err(about(path))
+}
+
+pub fn read(path: &Path) -> Result<Graph, Error> {
+    let mut graph = read_graph(path)?;
     while let Some(location) = graph.missing_file() {
         let path = external_path(path, location)?;
         let mut reader = ExternalReader::new(&mut graph, &mut DropWeights).map_err(about(&path))?;

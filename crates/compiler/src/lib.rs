@@ -18,6 +18,7 @@ use std::path::Path;
 use onnx_kiln_onnx as onnx;
 
 pub use self::error::{Error, Problem};
+pub use self::file::read_graph;
 pub use self::lower::operators;
 pub use self::outline::Outline;
 pub use self::report::{Dim, Port, Report, Signature};

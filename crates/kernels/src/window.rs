@@ -36,7 +36,7 @@ impl<'a> Image<'a> {
     }
 }
 
-/// Pairs are `[height, width]`.
+/// How a window moves over its input. Pairs are `[height, width]`; a 1-D operator has height 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
     pub kernel: [usize; 2],
@@ -44,7 +44,7 @@ pub struct Window {
     pub dilations: [usize; 2],
     /// Padding ahead of the input. For a transposed convolution: what is cut from the start of the output.
     pub before: [usize; 2],
-    /// The declared padding behind, which only an average pool cares about.
+    /// The declared padding behind, for averages. `output` decides the size: a last window may reach past this.
     pub after: [usize; 2],
     pub output: [usize; 2],
 }

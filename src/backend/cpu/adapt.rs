@@ -130,14 +130,12 @@ pub fn convolve(
     outputs: usize,
     window: &Window,
     epilogue: &Epilogue,
-    kernel: &dyn Fn(Image, &kernels::Window, &kernels::Epilogue) -> Outcome,
+    kernel: &dyn Fn(Image, &Window, &kernels::Epilogue) -> Outcome,
 ) -> Result<View> {
-    let Window { kernel: size, strides, dilations, before, after, output } = *window;
-    let window = kernels::Window { kernel: size, strides, dilations, before, after, output };
     let mut held = Held::new(x);
     let image = Image::new(held.in_order(&CHANNELS_LAST)?, CHANNELS_LAST.map(|axis| x.dims()[axis]));
-    let dims = [x.dims()[0], outputs, output[0], output[1]];
-    finish(epilogue, &dims, &CHANNELS_LAST, &|epilogue| kernel(image, &window, epilogue))
+    let dims = [x.dims()[0], outputs, window.output[0], window.output[1]];
+    finish(epilogue, &dims, &CHANNELS_LAST, &|epilogue| kernel(image, window, epilogue))
 }
 
 impl Sink for Filling {

@@ -174,10 +174,6 @@ impl Backend for Cpu {
     }
 
     fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
-        let pooling = match pooling {
-            Pooling::Max => kernels::Pooling::Max,
-            Pooling::Average { count_padding } => kernels::Pooling::Average { count_padding },
-        };
         convolve(x, x.dims()[1], window, &Epilogue::NONE, &|x, window, _| kernels::pool(x, pooling, window))
     }
 
@@ -208,16 +204,7 @@ impl Backend for Cpu {
     }
 
     fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
-        let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
-        Ok(Arc::new(BlockMatrix::pack(gemm::BlockWeights {
-            depth,
-            columns,
-            bits,
-            block,
-            values,
-            scales,
-            zero_points,
-        })?))
+        Ok(Arc::new(BlockMatrix::pack(weights)?))
     }
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {

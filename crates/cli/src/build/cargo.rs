@@ -22,7 +22,7 @@ pub struct Crate<'a> {
     pub dir: &'a Path,
     /// The runtime's folder.
     pub root: &'a Path,
-    pub id: &'a str,
+
     /// One module for each graph.
     pub sources: &'a [&'a str],
 }
@@ -61,9 +61,9 @@ impl Crate<'_> {
         for (index, source) in self.sources.iter().enumerate() {
             fs::write(self.dir.join(format!("model_{index}.rs")), source)?;
             writeln!(modules, "mod model_{index};")?;
-            write!(models, ", model_{index}::MODEL")?;
+            write!(models, "model_{index}::MODEL,")?;
         }
-        Ok(fs::write(self.dir.join("lib.rs"), format!("{modules}onnx_kiln::export_engine!({:?}{models});\n", self.id))?)
+        Ok(fs::write(self.dir.join("lib.rs"), format!("{modules}onnx_kiln::export_engine!({models});\n"))?)
     }
 
     /// Returns rustc's output, which the next build overwrites. The caller holds the cache's build lock.

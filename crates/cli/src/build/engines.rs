@@ -59,7 +59,7 @@ pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) 
                 pending.push((build, None));
                 continue;
             }
-            let generated = Crate { dir: &entry.join("crate"), root: &root, id: &id, sources: &sources };
+            let generated = Crate { dir: &entry.join("crate"), root: &root, sources: &sources };
             let wasm = generated.compile(cache, &settings.profile, build)?;
             fs::create_dir(scratch.path().join(&build.name))?;
             fs::copy(wasm, scratch.path().join(&build.name).join(RAW))?;

@@ -70,14 +70,17 @@ fn collected(slices: &[Value<'_>], axes: &[i64], directions: &[i64]) -> (String,
     each.unzip()
 }
 
+/// A body's results, and what is known of its state.
+type Iterated<'g> = (Vec<Value<'g>>, Vec<Fact>);
+
 /// Lowers a body whose state may change its shape from one iteration to the next. The state's ranks are taken to
-/// hold, and given up if the body changes them. Returns the body's results and what is known of the state.
+/// hold, and given up if the body changes them.
 fn iterate<'g>(
     s: &Site<'_, 'g>,
     body: usize,
     [ahead, behind]: [Vec<Fact>; 2],
     state: &[Value<'g>],
-) -> Result<Option<(Vec<Value<'g>>, Vec<Fact>)>, String> {
+) -> Result<Option<Iterated<'g>>, String> {
     // Loop's body gives its condition ahead of the state.
     let skipped = ahead.len() / 2;
     require(s.node.outputs.len() >= state.len(), "it has fewer outputs than states")?;

@@ -14,7 +14,7 @@ pub struct BlockWeights<'a> {
     pub columns: usize,
     /// 4 or 8. Values are unsigned, and the low half of a byte comes first.
     pub bits: usize,
-    /// A multiple of 8. The last block of a column is padded.
+    /// A power of two, at least 16. The last block of a column is padded.
     pub block: usize,
     /// `[columns, blocks, block · bits / 8]`
     pub values: &'a [u8],
