@@ -55,8 +55,8 @@ pub fn with_ranks<'g>(s: &Site<'_, 'g>, ranks: &[usize]) -> Outcome<'g> {
 }
 
 fn grid_sample<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
-    // burn-onnx also writes the cubic mode, which Burn's backends panic on.
-    s.choice("mode", &[("linear", ()), ("bilinear", ()), ("nearest", ())])?;
+    // burn-onnx also writes the nearest and cubic modes, which Burn panics on when it runs on a GPU.
+    s.choice("mode", &[("linear", ()), ("bilinear", ())])?;
     with_ranks(s, &[4, 4])
 }
 

@@ -132,7 +132,14 @@ fn pool<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
         |x, count_padding: bool| pooled(s, x, kernel.len(), &format!("Average {{ count_padding: {count_padding} }}"));
     Ok(vec![match s.op() {
         "MaxPool" => pooled(s, x, kernel.len(), "Max")?,
-        "AveragePool" => average(x, s.flag("count_include_pad", false))?,
+        "AveragePool" => {
+            // ONNX's own tests count the overhang of a last, dilated window, but not that of a plain one.
+            let is_dilated = s.ints("dilations").is_some_and(|steps| steps.iter().any(|&step| step > 1));
+            let count_padding = s.flag("count_include_pad", false);
+            let is_ambiguous = count_padding && is_dilated && s.flag("ceil_mode", false);
+            require(!is_ambiguous, "count_include_pad with both ceil_mode and dilations is ambiguous")?;
+            average(x, count_padding)?
+        }
         _ => {
             require(!s.flag("ceil_mode", false), "ceil_mode is not supported")?;
             let (p, count) = (s.int("p").unwrap_or(2) as f64, kernel.iter().map(|&size| size as f64).product::<f64>());
