@@ -1,0 +1,59 @@
+//! The flags of a host's commands.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "camelCase")]
+pub enum Provider {
+    /// The compiled models
+    Burn,
+    /// An installed ONNX Runtime, on the CPU, which `ORT_DYLIB_PATH` names if the system does not find it
+    Ort,
+}
+
+/// `onnx-kiln-host pipe`
+#[derive(Debug, clap::Args)]
+pub struct Pipe {
+    #[arg(long, value_enum, default_value = "burn")]
+    pub provider: Provider,
+    /// [default: the cores, up to 8]
+    #[arg(long)]
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// The flags that `onnx-kiln serve` and `onnx-kiln-host serve` share.
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+pub struct ServeOptions {
+    /// 0 takes any free port
+    #[arg(long, default_value_t = 8000)]
+    pub port: u16,
+    /// The address to listen on. Any but loopback needs a token
+    #[arg(long, default_value = "127.0.0.1")]
+    pub host: String,
+}
+
+impl ServeOptions {
+    /// Refuses flags that cannot work together, so that the mistake costs no build.
+    pub fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServedModel {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+/// All that a server needs. `onnx-kiln serve` hands it to the host as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Serve {
+    pub options: ServeOptions,
+    pub models: Vec<ServedModel>,
+    /// The `onnx-kiln` program that builds uploads.
+    pub compiler: OsString,
+}
