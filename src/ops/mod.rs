@@ -47,9 +47,10 @@ pub async fn read(cx: &Context<'_>, x: Value) -> Result<Value> {
 
 /// An axis that may count from the end.
 fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
-    let resolved = if axis < 0 { axis + rank as i64 } else { axis };
-    ensure!((0..rank as i64).contains(&resolved), InvalidValue, "axis {axis} is out of range for rank {rank}.");
-    Ok(resolved as usize)
+    match onnx_kiln_onnx::resolve_axis(axis, rank) {
+        Some(resolved) => Ok(resolved),
+        None => bail!(InvalidValue, "axis {axis} is out of range for rank {rank}."),
+    }
 }
 
 fn resolve_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {

@@ -1,14 +1,14 @@
 //! Operators that look at a tensor's elements in another way, and copy only where strides cannot express that.
 //! Every input but the first is on the host.
 
+use onnx_kiln_onnx::Positions;
+
 use super::*;
 use crate::Layout;
 
 pub fn shape(_: &Context<'_>, x: Value, start: i64, end: i64) -> Result<Value> {
-    let rank = x.rank() as i64;
-    let [start, end] = [start, end].map(|at| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize);
-    let dims = &x.dims()[start..end.max(start)];
-    Value::from_indices(&[dims.len()], dims)
+    let Positions { start, count, .. } = Positions::of_slice(x.rank(), [start, end, 1]);
+    Value::from_indices(&[count], &x.dims()[start..][..count])
 }
 
 pub fn size(_: &Context<'_>, x: Value) -> Result<Value> {
@@ -99,13 +99,8 @@ pub fn slice(_: &Context<'_>, x: Value, starts: Value, ends: Value, axes: Value,
     ensure!(valid, InvalidValue, "starts {starts:?}, ends {ends:?} and steps {steps:?} do not make a slice.");
     let mut layout = x.layout().clone();
     for (at, &axis) in axes.iter().enumerate() {
-        let size = x.dims()[axis] as i64;
-        let step = steps[at].clamp(-size - 1, size + 1);
-        let [start, end] = [starts[at], ends[at]].map(|bound| if bound < 0 { bound + size } else { bound });
-        let last = if step > 0 { size } else { size - 1 };
-        let (start, end) = (start.max(0).min(last), end.max(if step > 0 { 0 } else { -1 }).min(last));
-        let count = (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
-        layout = layout.slice(axis, start.max(0) as usize, count as usize, step as isize);
+        let Positions { start, count, step } = Positions::of_slice(x.dims()[axis], [starts[at], ends[at], steps[at]]);
+        layout = layout.slice(axis, start, count, step);
     }
     Ok(x.with_layout(layout))
 }

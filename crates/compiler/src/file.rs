@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
-use onnx_kiln_onnx::{Dtype, ExternalReader, Graph, ReadError, Reader, SMALL_BYTES, Store};
+use onnx_kiln_onnx::{Dtype, ExternalReader, Graph, ReadError, Reader, SMALL_BYTES, Store, external_path};
 
 use crate::Error;
 
@@ -40,21 +40,6 @@ fn stream(path: &Path, mut push: impl FnMut(&[u8]) -> Result<(), ReadError>) -> 
     }
 }
 
-/// A model may not name a file outside its own folder. A link may lead where the model's own link leads, as in
-/// Hugging Face's cache.
-fn external_path(model: &Path, location: &str) -> Result<PathBuf, Error> {
-    let refuse = |why: &str| Error::new(format!("{} keeps weights in {location:?}, which {why}.", model.display()));
-    if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-        return Err(refuse("lies outside its folder"));
-    }
-    let folder = model.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let path = folder.join(location);
-    let real = path.canonicalize().map_err(|_| refuse("is missing. Put that external data beside the model"))?;
-    let beside_target = model.canonicalize().ok().and_then(|model| model.parent().map(Path::to_owned));
-    let is_inside = folder.canonicalize().into_iter().chain(beside_target).any(|folder| real.starts_with(folder));
-    if is_inside { Ok(path) } else { Err(refuse("is a link out of its folder")) }
-}
-
 /// Reads the .onnx file alone, without its large tensors.
 pub fn read_graph(path: &Path) -> Result<Graph, Error> {
     let mut reader = Reader::default();
@@ -65,7 +50,7 @@ pub fn read_graph(path: &Path) -> Result<Graph, Error> {
 pub fn read(path: &Path) -> Result<Graph, Error> {
     let mut graph = read_graph(path)?;
     while let Some(location) = graph.missing_file() {
-        let path = external_path(path, location)?;
+        let path = external_path(path, location).map_err(Error::new)?;
         let mut reader = ExternalReader::new(&mut graph, &mut DropWeights).map_err(about(&path))?;
         stream(&path, |chunk| reader.push(chunk, &mut graph, &mut DropWeights))?;
         reader.finish().map_err(about(&path))?;

@@ -57,6 +57,11 @@ impl Dtype {
         u8::try_from(number).ok().filter(|&number| usize::from(number) < TYPES.len()).map_or(Self::UNDEFINED, Self)
     }
 
+    /// The type of an input or output, by its name on the wire.
+    pub fn from_wire(name: &str) -> Option<Self> {
+        (0..TYPES.len() as u8).map(Self).find(|dtype| dtype.is_wire() && dtype.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         TYPES[usize::from(self.0)].0
     }

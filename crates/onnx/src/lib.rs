@@ -2,11 +2,13 @@
 //!
 //! The compiler and the engines share this code, so they cannot disagree on whether a file fits a package.
 
+mod axes;
 mod canonical;
 mod decode;
 mod dtype;
 mod error;
 mod external;
+mod folder;
 mod graph;
 mod outline;
 mod reader;
@@ -14,9 +16,11 @@ mod resolve;
 mod wire;
 pub mod write;
 
+pub use axes::{Positions, resolve_axis};
 pub use dtype::Dtype;
 pub use error::{Fault, ReadError};
 pub use external::ExternalReader;
+pub use folder::external_path;
 pub use graph::*;
 pub use reader::{KeepAll, Reader, Store};
 

@@ -1,18 +1,8 @@
 //! Builds the primitives that move elements, and follows the elements of shapes through them.
 
-use onnx_kiln_onnx::Dtype;
+use onnx_kiln_onnx::{Dtype, Positions, resolve_axis};
 
-use super::value::resolve_axis;
 use super::{Call, Dim, Fact, NONE, Op, REST, Value, placeholders};
-
-/// The positions that a slice takes from an axis of this size.
-fn slice_positions(size: i64, [start, end, step]: [i64; 3]) -> (i64, i64) {
-    let step = step.clamp(-size - 1, size + 1);
-    let [start, end] = [start, end].map(|bound| if bound < 0 { bound + size } else { bound });
-    let last = if step > 0 { size } else { size - 1 };
-    let (start, end) = (start.max(0).min(last), end.max(if step > 0 { 0 } else { -1 }).min(last));
-    (start, (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs().max(1)) as i64)
-}
 
 impl<'g> Value<'g> {
     /// A result that holds some of this value's elements, and so lies where they do.
@@ -32,8 +22,8 @@ impl<'g> Value<'g> {
 
     pub fn shape_between(self, start: i64, end: i64) -> Self {
         let elements = self.dims().map(|dims| {
-            let (start, count) = slice_positions(dims.len() as i64, [start, end, 1]);
-            dims[start as usize..][..count as usize].to_vec()
+            let Positions { start, count, .. } = Positions::of_slice(dims.len(), [start, end, 1]);
+            dims[start..][..count].to_vec()
         });
         let len = elements.as_ref().map_or(Dim::Unknown, |elements| Dim::Known(elements.len() as i64));
         let fact = Fact::new(Dtype::I64, Some(vec![len])).with_elements(elements);
@@ -148,10 +138,12 @@ impl<'g> Value<'g> {
                 let bound = |list: &Option<Vec<Dim>>| list.as_ref()?.get(at)?.known();
                 dims[axis] = match (dims[axis], bound(&starts.elements()), bound(&ends.elements()), bound(&steps)) {
                     (Dim::Known(size), Some(start), Some(end), Some(step)) if step != 0 => {
-                        let (first, count) = slice_positions(size, [start, end, step]);
+                        let Positions { start, count, step } = Positions::of_slice(size as usize, [start, end, step]);
                         let own = self.fact().elements.filter(|_| dims.len() == 1 && axes.len() == 1);
-                        elements = own.map(|own| (0..count).map(|at| own[(first + at * step) as usize]).collect());
-                        Dim::Known(count)
+                        elements = own.map(|own| {
+                            (0..count as isize).map(|at| own[start.wrapping_add_signed(at * step)]).collect()
+                        });
+                        Dim::Known(count as i64)
                     }
                     (whole, Some(0), Some(0x7fff_ffff..), Some(1)) => whole,
                     _ => Dim::Unknown,

@@ -1,7 +1,7 @@
 //! A handle on one value: what it is, and how it was made.
 
 use half::f16;
-use onnx_kiln_onnx::Dtype;
+use onnx_kiln_onnx::{Dtype, resolve_axis};
 
 use super::{Call, Dim, Fact, Graph, Op, Source};
 
@@ -181,8 +181,4 @@ impl<'g> Value<'g> {
         let len = fact.len().filter(|&len| len <= onnx_kiln_onnx::limits::RANK);
         fact.elements.or(len.map(|len| vec![Dim::Unknown; len]))
     }
-}
-
-pub fn resolve_axis(axis: i64, rank: usize) -> Option<usize> {
-    usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok().filter(|&axis| axis < rank)
 }

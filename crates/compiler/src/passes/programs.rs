@@ -6,8 +6,9 @@ use onnx_kiln_onnx::Dtype;
 
 use crate::ir::{ALL, Call, Dim, Graph, Op, Source, Step, Value, placeholders, program_code};
 
-/// The runtime's limits.
+/// The kernels' own limit, which a test below ties this to.
 const MAX_STEPS: usize = 48;
+/// With the output, this stays within the eight storage buffers that any WebGPU device binds.
 const MAX_TENSORS: usize = 6;
 
 /// The inputs of an element-wise primitive, and whether a device can compute it.
@@ -125,4 +126,12 @@ pub fn build<'g>(graph: &'g Graph<'g>, fuse: bool) -> usize {
         Some(graph.add_node(Op::Call(Call::new(code, ALL)), &operands, root.fact().on_host(true)))
     });
     chains
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_longest_program_is_the_longest_that_kernels_run() {
+        assert_eq!(super::MAX_STEPS, onnx_kiln_kernels::program::MAX_STEPS);
+    }
 }
