@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import path from 'node:path';
 import { CACHE, ROOT, SetupError, TARGET, exclusively, run, say } from './system.js';
 
-const CRATES = ['cli', 'compiler', 'onnx', 'perf'];
+const CRATES = ['cli', 'compiler', 'onnx', 'perf', 'wire'];
 const EXE = process.platform === 'win32' ? '.exe' : '';
 const CHECKOUT = createHash('sha256').update(ROOT).digest('hex').slice(0, 16);
 
@@ -32,7 +32,7 @@ function sourceHash() {
  */
 export function ownArtifacts(profile) {
   const units = 1024 + parseInt(CHECKOUT.slice(0, 6), 16);
-  const packages = ['onnx-kiln', ...['kernels', ...CRATES].map((crate) => `onnx-kiln-${crate}`)];
+  const packages = ['onnx-kiln', ...['host', 'kernels', 'server', ...CRATES].map((crate) => `onnx-kiln-${crate}`)];
   return packages.map((name) => `--config=profile.${profile}.package.${name}.codegen-units=${units}`);
 }
 

@@ -71,7 +71,8 @@ export function run(program, args, options = {}) {
   return new Promise((resolve, reject) => {
     child.on('error', reject).on('close', (code, signal) => {
       process.off('SIGINT', forward).off('SIGTERM', forward);
-      if (received) process.exit(128 + os.constants.signals[received]);
+      // A server that has finished its work after a signal has succeeded.
+      if (received && code !== 0) process.exit(128 + os.constants.signals[received]);
       resolve(code ?? 128 + (signal ? os.constants.signals[signal] : 0));
     });
   });

@@ -29,7 +29,7 @@ function step(name, [program = '', ...args], env = {}) {
  * @returns {Record<string, string>}
  */
 function engineEnv(build) {
-  const features = build['target-features'] ? [`target-feature=+${build['target-features'].join(',+')}`] : [];
+  const features = build['target-features'] && (build.name !== 'native' || process.arch === 'x64') ? [`target-feature=+${build['target-features'].join(',+')}`] : [];
   const options = [...features, ...(build['link-args'] ?? []).map((arg) => `link-arg=${arg}`)];
   const threads = { RUSTC_BOOTSTRAP: '1', CARGO_TARGET_DIR: path.join(TARGET, 'build-std') };
   return { CARGO_ENCODED_RUSTFLAGS: options.flatMap((option) => ['-C', option]).join('\x1f'), ...(build['build-std'] && threads) };
@@ -41,13 +41,15 @@ function engineEnv(build) {
  * @param {Build} build
  * @returns {Step}
  */
-function clippyWasm(build) {
-  const unoptimised = ['onnx-kiln', 'onnx-kiln-kernels'].map((name) => `--config=profile.release.package.${name}.opt-level=0`);
-  const targets = build['build-std'] ? ['--lib', '-Zbuild-std=std,panic_abort'] : ['--lib', '--tests'];
+function clippyEngine(build) {
+  const crates = ['onnx-kiln', 'onnx-kiln-kernels', 'onnx-kiln-host', 'onnx-kiln-server'];
+  const unoptimised = crates.map((name) => `--config=profile.release.package.${name}.opt-level=0`);
+  const wasm = ['--target', WASM_TARGET, ...(build['build-std'] ? ['-Zbuild-std=std,panic_abort'] : ['--tests'])];
+  const targets = build.name === 'native' ? ['--target', 'host-tuple', '--package', 'onnx-kiln-host'] : wasm;
   const features = ['--no-default-features', '--features', build.features.join(',')];
-  const command = ['cargo', 'build', '--release', '--target', WASM_TARGET, ...targets, ...features];
+  const command = ['cargo', 'build', '--release', '--lib', ...targets, ...features];
   const env = { ...engineEnv(build), RUSTC_WORKSPACE_WRAPPER: 'clippy-driver', CLIPPY_ARGS: '-Dwarnings' };
-  return step(`clippy-${build.name}`, [...command, ...unoptimised, ...ownArtifacts('release')], env);
+  return step(`clippy-${build.name === 'native' ? 'host' : build.name}`, [...command, ...unoptimised, ...ownArtifacts('release')], env);
 }
 
 /**
@@ -95,7 +97,7 @@ export function steps({ full }) {
     step('cargo-test', ['cargo', 'test', '--workspace', '--locked', '--no-fail-fast', ...ownArtifacts('dev')]),
     step('clippy-native-threads', ['cargo', 'clippy', ...threadedKernels, '--all-targets', '--', '-Dwarnings']),
     step('cargo-test-threads', ['cargo', 'test', ...threadedKernels]),
-    ...BUILDS.map(clippyWasm),
+    ...BUILDS.map(clippyEngine),
     browserTests('wasm-runtime', '.', ['cpu']),
     browserTests('wasm-kernels-fixed', 'crates/kernels', []),
     browserTests('wasm-kernels-relaxed', 'crates/kernels', ['relaxed-simd']),

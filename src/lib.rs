@@ -18,5 +18,5 @@ pub use context::{Context, NodeName, Pause, current_node};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use model::{Model, Pending};
-pub use session::{Computed, Elements, LoadOptions, Loader, Session, Signature, Timing};
+pub use session::{Computed, Elements, LoadOptions, Loader, Session, Signature, Timing, input};
 pub use value::Value;

@@ -222,3 +222,9 @@ macro_rules! call {
 }
 
 pub(crate) use call;
+
+impl Engine {
+    pub fn gpu_bytes(&self) -> u64 {
+        call!(self, gpu_bytes())
+    }
+}

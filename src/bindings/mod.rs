@@ -12,7 +12,7 @@ use js_sys::{Function, Reflect};
 use wasm_bindgen::prelude::*;
 
 use self::loader::JsLoader;
-use crate::backend::{Engine, call};
+use crate::backend::Engine;
 use crate::{Error, ErrorKind, Loader, Model, Result};
 
 /// Defines the export that starts an engine with these models.
@@ -74,7 +74,7 @@ impl JsEngine {
 
     #[wasm_bindgen(js_name = gpuBytes)]
     pub fn gpu_bytes(&self) -> f64 {
-        call!(self.engine, gpu_bytes()) as f64
+        self.engine.gpu_bytes() as f64
     }
 }
 

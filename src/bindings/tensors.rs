@@ -1,15 +1,15 @@
 //! Tensors as the protocol has them: `{type, data, dims}`, with the data in a typed array.
 
 use js_sys::{Array, ArrayBuffer, Function, Reflect, Symbol, Uint8Array};
-use onnx_kiln_onnx::{Dtype, Port, SMALL_BYTES, limits};
+use onnx_kiln_onnx::{Dtype, Port};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
 use super::{get, to_js};
-use crate::backend::{Engine, View, call};
+use crate::backend::Engine;
 use crate::error::{bail, ensure};
-use crate::memory::{element_count, zeroed};
-use crate::{Result, Signature, Value};
+
+use crate::{Result, Signature, Value, input};
 
 /// The array that holds a type, then any other that is accepted for it.
 fn array_names(dtype: Dtype) -> &'static [&'static str] {
@@ -33,9 +33,8 @@ pub(super) fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
     let sizes =
         get(tensor, "dims").dyn_ref::<Array>().and_then(|dims| dims.iter().map(size).collect::<Option<Vec<_>>>());
     let Some(sizes) = sizes else { bail!(InvalidArgument, "Input '{name}' needs dims: an array of whole numbers.") };
-    ensure!(sizes.len() <= limits::RANK, LimitExceeded, "Input '{name}' has more than {} dimensions.", limits::RANK);
     let dims: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
-    element_count(&dims).map_err(|error| error.at(format_args!("Input '{name}'")))?;
+    input::check_dims(name, &dims)?;
     Ok(dims)
 }
 
@@ -57,24 +56,11 @@ pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<V
         "Input '{name}' has {found} for data, but {dtype} takes {expected}."
     );
     let data: Uint8Array = data.unchecked_into();
-    let (len, needed) = (data.length() as usize, dims.iter().product::<usize>());
-    ensure!(len == needed, InputLength, "Input '{name}' holds {len} elements, but its dims {dims:?} need {needed}.");
-    if len == 0 {
-        return Ok(Value::from_bytes(*dtype, &dims, Vec::new()));
-    }
-
-    let bytes = Uint8Array::new_with_byte_offset_and_length(&data.buffer(), data.byte_offset(), data.byte_length());
-    if *dtype == Dtype::F32 && len * size_of::<f32>() > SMALL_BYTES {
-        let mut values: Vec<f32> = zeroed(len)?;
-        bytes.copy_to(bytemuck::cast_slice_mut(&mut values));
-        return Ok(Value::from_view(*dtype, View::contiguous(call!(engine, upload(values))?, &dims)));
-    }
-    let mut values = zeroed(bytes.length() as usize)?;
-    bytes.copy_to(&mut values);
-    if *dtype == Dtype::BOOL {
-        values.iter_mut().for_each(|value| *value = (*value != 0).into());
-    }
-    Ok(Value::from_bytes(*dtype, &dims, values))
+    input::check_length(name, &dims, data.length() as usize)?;
+    input::import(engine, *dtype, &dims, &|bytes| {
+        Uint8Array::new_with_byte_offset_and_length(&data.buffer(), data.byte_offset(), data.byte_length())
+            .copy_to(bytes)
+    })
 }
 
 #[derive(Serialize)]

@@ -1,5 +1,6 @@
 //! A loaded model, and its runs.
 
+pub mod input;
 mod loader;
 mod signature;
 mod store;

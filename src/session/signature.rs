@@ -29,7 +29,7 @@ fn is_symbol(name: &str) -> bool {
 
 impl Signature {
     /// Fixes every dimension with this name.
-    pub(super) fn fix(&mut self, name: &str, size: u64) {
+    pub fn fix(&mut self, name: &str, size: u64) {
         let shapes = self.inputs.iter_mut().chain(&mut self.outputs).filter_map(|port| port.shape.as_mut());
         for dim in shapes.flatten().filter(|dim| matches!(dim, Dim::Free(free) if free == name)) {
             *dim = Dim::Fixed(size);
@@ -64,10 +64,15 @@ impl Signature {
 
     pub(super) fn check(&self, inputs: &[Value]) -> Result<()> {
         ensure!(inputs.len() == self.inputs.len(), InputMissing, "The model's inputs are {}.", quoted(&self.inputs));
+        self.inputs.iter().zip(inputs).try_for_each(|(port, value)| Self::check_type(port, value.dtype().name()))?;
+        self.check_shapes(inputs.iter().map(Value::dims))
+    }
+
+    /// Takes the dimensions of each input, in the model's order.
+    pub fn check_shapes<'a>(&self, inputs: impl Iterator<Item = &'a [usize]>) -> Result<()> {
         let mut symbols: Vec<(&str, usize, &str)> = Vec::new();
-        for (port, value) in self.inputs.iter().zip(inputs) {
-            Self::check_type(port, value.dtype().name())?;
-            let (Port { name, shape: Some(shape), .. }, dims) = (port, value.dims()) else { continue };
+        for (port, dims) in self.inputs.iter().zip(inputs) {
+            let Port { name, shape: Some(shape), .. } = port else { continue };
             let allows = |(dim, &size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if *fixed != size as u64);
             let fits = shape.len() == dims.len() && shape.iter().zip(dims).all(allows);
             ensure!(

@@ -41,6 +41,13 @@ impl Cache {
         Ok(dir)
     }
 
+    /// Keeps an entry from being trimmed, until the file is closed in every process that inherits it.
+    pub fn claim(&self, shelf: &str, key: &str) -> Result<File> {
+        let file = File::open(self.entry(shelf, key)?.join(USED))?;
+        file.lock_shared()?;
+        Ok(file)
+    }
+
     /// Waits for a lock, which is held until the file is dropped or the process dies.
     pub fn lock(&self, name: &str) -> Result<File> {
         let file = File::create(self.0.join(format!("{name}.flock")))?;
@@ -70,7 +77,8 @@ fn trim(shelf: &Path, limit: u64) -> io::Result<()> {
     let mut total = 0;
     for (age, dir) in entries {
         total += files_under(&dir)?.iter().filter_map(|file| fs::metadata(file).ok()).map(|m| m.len()).sum::<u64>();
-        if total > limit && age > GRACE {
+        let is_claimed = || File::open(dir.join(USED)).is_ok_and(|used| used.try_lock().is_err());
+        if total > limit && age > GRACE && !is_claimed() {
             fs::remove_dir_all(dir)?;
         }
     }
@@ -120,6 +128,10 @@ mod tests {
         };
         assert_eq!(left(400), [true; 4]);
         assert_eq!(left(399), [true, true, true, false]);
+        let claim = File::open(shelf.path().join("old").join(USED)).unwrap();
+        claim.lock_shared().unwrap();
+        assert_eq!(left(0), [true, true, true, false]);
+        drop(claim);
         assert_eq!(left(0), [true, true, false, false]);
     }
 

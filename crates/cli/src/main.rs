@@ -9,6 +9,7 @@ mod harness;
 mod model;
 mod package;
 mod progress;
+mod serve;
 mod verify;
 
 use std::io::{stderr, stdout};
@@ -29,10 +30,12 @@ enum Command {
     Build(build::Args),
     /// Say whether a model compiles, and to what, without building it
     Check(check::Args),
-    /// Compare every engine's results with onnxruntime-web's, in a browser
+    /// Compare every engine's results with onnxruntime-web's
     Verify(verify::Args),
-    /// Measure time, code size and memory, in a browser
+    /// Measure time, code size and memory: in a browser, natively or on a server
     Bench(bench::Args),
+    /// Serve models over HTTP with the Open Inference Protocol (KServe v2)
+    Serve(serve::Args),
     /// Judge benchmark results against their history
     Gate(gate::Args),
     /// Chart a benchmark history as one HTML file
@@ -47,6 +50,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Check(args) => check::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Serve(args) => serve::run(&args),
         Command::Gate(args) => Ok(ExitCode::from(u8::from(!gate::run(&args, &mut stdout(), &mut stderr())?))),
         Command::Report(args) => report::run(&args, &mut stderr()).map(|()| ExitCode::SUCCESS),
         Command::Setup => bail!("Set-up is the launcher's job. Run `npx onnx-kiln setup`."),

@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use onnx_kiln_compiler::{Compiled, Outline};
+use onnx_kiln_wire::host_path;
 use serde::{Deserialize, Serialize};
+
+use crate::build::NATIVE;
 
 /// What `check --package` compares with. The worker never fetches it.
 const OUTLINES: &str = "outlines.json";
@@ -29,11 +32,18 @@ pub struct Contents<'a> {
     pub shell: &'a Path,
 }
 
-/// The output of wasm-bindgen's `no-modules` target for one engine build.
 pub struct BuiltEngine {
     pub name: String,
-    pub glue: PathBuf,
-    pub wasm: PathBuf,
+    pub files: EngineFiles,
+}
+
+pub enum EngineFiles {
+    /// The output of wasm-bindgen's `no-modules` target.
+    Web {
+        glue: PathBuf,
+        wasm: PathBuf,
+    },
+    Host(PathBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,12 +67,17 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
     }
 
     for engine in contents.engines {
-        let stamp = format!("{}/{}", contents.build_id, engine.name);
         let unreadable = |path: &Path| format!("cannot read {}", path.display());
-        let glue = fs::read_to_string(&engine.glue).with_context(|| unreadable(&engine.glue))?;
-        let wasm = fs::read(&engine.wasm).with_context(|| unreadable(&engine.wasm))?;
-        files.push((format!("{}.js", engine.name), stamp::glue(&glue, &stamp).into_bytes()));
-        files.push((format!("{}.wasm", engine.name), stamp::wasm(wasm, &stamp)));
+        match &engine.files {
+            EngineFiles::Web { glue, wasm } => {
+                let stamp = format!("{}/{}", contents.build_id, engine.name);
+                let glue = fs::read_to_string(glue).with_context(|| unreadable(glue))?;
+                let wasm = fs::read(wasm).with_context(|| unreadable(wasm))?;
+                files.push((format!("{}.js", engine.name), stamp::glue(&glue, &stamp).into_bytes()));
+                files.push((format!("{}.wasm", engine.name), stamp::wasm(wasm, &stamp)));
+            }
+            EngineFiles::Host(host) => files.push((host_path(), fs::read(host).with_context(|| unreadable(host))?)),
+        }
     }
 
     let models: Vec<_> = contents.models.iter().map(|(stem, model)| (stem, &model.outline)).collect();
@@ -76,6 +91,11 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
     files.extend(generated.map(|(path, text)| (path.to_owned(), text.into_bytes())));
     files.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(files)
+}
+
+/// Whether a built package has an engine build that runs here.
+pub fn has(dir: &Path, build: &str) -> bool {
+    dir.join(if build == NATIVE { host_path() } else { format!("{build}.wasm") }).is_file()
 }
 
 /// The outline of each model in a built package, under its file's stem.

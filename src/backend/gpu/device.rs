@@ -34,13 +34,24 @@ pub struct Connection {
     pub largest: u64,
 }
 
+/// The platform's own API. wgpu would otherwise settle for OpenGL, which lacks what the kernels need.
+const API: (wgpu::Backends, &str) = cfg_select! {
+    target_family = "wasm" => (wgpu::Backends::BROWSER_WEBGPU, "WebGPU"),
+    target_vendor = "apple" => (wgpu::Backends::METAL, "Metal"),
+    windows => (wgpu::Backends::DX12, "Direct3D 12"),
+    _ => (wgpu::Backends::VULKAN, "Vulkan"),
+};
+
 fn unavailable(reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::GpuUnavailable, format!("WebGPU is not available: {reason}"))
+    Error::new(ErrorKind::GpuUnavailable, format!("{} is not available: {reason}", API.1))
 }
 
 impl Connection {
     pub async fn open() -> Result<Self> {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+            backends: API.0,
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        });
         let wanted = wgpu::RequestAdapterOptions {
             power_preference: wgpu::PowerPreference::HighPerformance,
             ..Default::default()

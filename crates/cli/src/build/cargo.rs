@@ -16,8 +16,6 @@ use super::settings::Build;
 use crate::cache::Cache;
 use crate::progress::Step;
 
-const TARGET: &str = "wasm32-unknown-unknown";
-
 pub struct Crate<'a> {
     pub dir: &'a Path,
     /// The runtime's folder.
@@ -34,24 +32,30 @@ pub fn rustc_version(cache: &Cache) -> Result<String> {
 }
 
 impl Crate<'_> {
-    /// Every generated crate has the same name, so that its artifacts replace the last one's instead of piling up.
+    /// Generated crates keep their names, so that its artifacts replace the last one's instead of piling up.
     /// Cargo tells them apart by mtime alone, so the files are written anew for each build.
     fn write(&self, profile: &toml::Table, build: &Build) -> Result<()> {
         let root = self.root.to_str().context("onnx-kiln is installed under a path that is not Unicode")?;
         let (features, profile) = (build.features.clone(), profile.clone());
-        let mut manifest = toml::toml! {
-            [package]
-            name = "onnx-kiln-engine"
-            edition = "2024"
-            [lib]
-            crate-type = ["cdylib"]
-            path = "lib.rs"
-            [dependencies]
-            onnx-kiln = { path = root, default-features = false, features = features }
-            wasm-bindgen = "0.2"
-            [profile]
-            release = profile
+        let mut manifest = if build.is_native() {
+            let host = format!("{root}/crates/host");
+            toml::toml! {
+                package = { name = "onnx-kiln-native", edition = "2024" }
+                bin = [{ name = "onnx-kiln-native", path = "root.rs" }]
+                [dependencies]
+                onnx-kiln = { path = root, default-features = false }
+                onnx-kiln-host = { path = host, features = features }
+            }
+        } else {
+            toml::toml! {
+                package = { name = "onnx-kiln-engine", edition = "2024" }
+                lib = { crate-type = ["cdylib"], path = "root.rs" }
+                [dependencies]
+                onnx-kiln = { path = root, default-features = false, features = features }
+                wasm-bindgen = "0.2"
+            }
         };
+        manifest.insert("profile".into(), toml::toml! { release = profile }.into());
         manifest.insert("workspace".into(), toml::Table::new().into());
         fs::create_dir_all(self.dir)?;
         fs::write(self.dir.join("Cargo.toml"), manifest.to_string())?;
@@ -63,7 +67,8 @@ impl Crate<'_> {
             writeln!(modules, "mod model_{index};")?;
             write!(models, "model_{index}::MODEL,")?;
         }
-        Ok(fs::write(self.dir.join("lib.rs"), format!("{modules}onnx_kiln::export_engine!({models});\n"))?)
+        let export = if build.is_native() { "onnx_kiln_host::export_host" } else { "onnx_kiln::export_engine" };
+        Ok(fs::write(self.dir.join("root.rs"), format!("{modules}{export}!({models});\n"))?)
     }
 
     /// Returns rustc's output, which the next build overwrites. The caller holds the cache's build lock.
@@ -72,7 +77,9 @@ impl Crate<'_> {
         let mut step = Step::start(format!("Compiling {}", build.name));
         let log_path = self.dir.join(format!("{}.log", build.name));
         let mut command = Command::new("cargo");
-        command.args(["build", "--release", "--target", TARGET, "--message-format", "json", "--color", "never"]);
+        // With a target named, the flags stay off build scripts and macros, so all engines share those.
+        let triple = if build.is_native() { "host-tuple" } else { "wasm32-unknown-unknown" };
+        command.args(["rustc", "--release", "--target", triple, "--message-format", "json", "--color", "never"]);
         command.env("CARGO_ENCODED_RUSTFLAGS", build.rustflags().join("\x1f")).env_remove("RUSTC_BOOTSTRAP");
         let mut target = cache.target();
         if build.build_std {
@@ -81,6 +88,9 @@ impl Crate<'_> {
             command.args(["-Z", "build-std=std,panic_abort"]).env("RUSTC_BOOTSTRAP", "1");
         }
         command.arg("--target-dir").arg(&target).current_dir(self.dir);
+        if build.is_native() {
+            command.args(["--", "-Cstrip=symbols"]);
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log_path)?);
         let mut child = command.spawn().context("Cannot run cargo. Run `npx onnx-kiln setup`")?;
 
@@ -89,10 +99,13 @@ impl Crate<'_> {
         thread::spawn(move || {
             lines.filter_map(|line| serde_json::from_str(&line).ok()).try_for_each(|m| sender.send(m))
         });
-        let (mut errors, mut compiled) = (Vec::new(), 0);
+        let (mut errors, mut compiled, mut artifact) = (Vec::new(), 0, None);
         loop {
             match messages.recv_timeout(Duration::from_millis(250)) {
-                Ok(message) if message["fresh"] == false => compiled += 1,
+                Ok(message) if message["reason"] == "compiler-artifact" => {
+                    compiled += usize::from(message["fresh"] == false);
+                    artifact = message["filenames"][0].as_str().map(PathBuf::from);
+                }
                 Ok(mut message) if message["message"]["level"] == "error" => errors.push(message["message"].take()),
                 Ok(_) | Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -103,7 +116,8 @@ impl Crate<'_> {
             });
         }
         if child.wait()?.success() {
-            return Ok(target.join(TARGET).join("release/onnx_kiln_engine.wasm"));
+            // The generated crate depends on all others, so it comes last.
+            return artifact.context("cargo named no output");
         }
         let log = String::from_utf8_lossy(&fs::read(&log_path)?).into_owned();
         let rendered: String = errors.iter().filter_map(|error| error["rendered"].as_str()).collect();

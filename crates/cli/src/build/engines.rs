@@ -12,11 +12,13 @@ use tempfile::TempDir;
 use super::cargo::{self, Crate};
 use super::settings::{Build, Settings};
 use crate::cache::{self, Cache};
-use crate::package::BuiltEngine;
+use crate::package::{BuiltEngine, EngineFiles};
 use crate::progress::Step;
 
 /// What the engines are compiled from, beside the models.
 const RUNTIME: [&str; 5] = ["Cargo.toml", "Cargo.lock", "src", "crates/kernels", "crates/onnx"];
+/// What the native host is compiled from, beside that.
+const HOST: [&str; 3] = ["crates/host", "crates/server", "crates/wire"];
 const NOT_LINKED: [&str; 3] = ["tests", "examples", "benches"];
 
 pub struct Built {
@@ -24,27 +26,33 @@ pub struct Built {
     pub id: String,
     pub engines: Vec<BuiltEngine>,
     /// Holds the engines that did not go into the cache.
-    _scratch: TempDir,
+    pub scratch: TempDir,
 }
 
 pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) -> Result<Built> {
     let root = cache::root();
     let graphs: BTreeMap<_, _> = models.iter().map(|(_, model)| (&model.fingerprint, &*model.source)).collect();
     let sources: Vec<&str> = graphs.into_values().collect();
-    let runtime = runtime_hash(&root)?;
+    let hashes = || anyhow::Ok([source_hash(&root, &RUNTIME)?, source_hash(&root, &HOST)?]);
+    let [runtime, host] = hashes()?;
     let inputs = [env!("CARGO_PKG_VERSION"), &runtime, &cargo::rustc_version(cache)?, &settings.profile.to_string()];
     let id = cache::key(inputs.iter().chain(&sources));
 
     let entry = cache.entry("engines", &id)?;
     let scratch = TempDir::new_in(&entry)?;
-    let cached = |build: &Build| entry.join(format!("{}-{}", build.name, cache::key([format!("{build:?}")])));
+    let cached = |build: &Build| {
+        let host = if build.is_native() { &*host } else { "" };
+        entry.join(format!("{}-{}", build.name, cache::key([&format!("{build:?}"), host])))
+    };
     let _lock = settings.builds.iter().any(|build| !cached(build).exists()).then(|| cache.lock("build")).transpose()?;
 
     let finish = |build: &Build| -> Result<PathBuf> {
         let dir = scratch.path().join(&build.name);
-        bind(&dir)?;
+        if !build.is_native() {
+            bind(&dir)?;
+        }
         // If the runtime was edited meanwhile, this engine may not be what its key describes.
-        if runtime_hash(&root)? != runtime {
+        if hashes()? != [&*runtime, &*host] {
             return Ok(dir);
         }
         fs::rename(&dir, cached(build))?;
@@ -60,23 +68,37 @@ pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) 
                 continue;
             }
             let generated = Crate { dir: &entry.join("crate"), root: &root, sources: &sources };
-            let wasm = generated.compile(cache, &settings.profile, build)?;
+            let output = generated.compile(cache, &settings.profile, build)?;
             fs::create_dir(scratch.path().join(&build.name))?;
-            fs::copy(wasm, scratch.path().join(&build.name).join(RAW))?;
+            fs::copy(
+                output,
+                scratch.path().join(&build.name).join(if build.is_native() { host_name() } else { RAW.into() }),
+            )?;
             pending.push((build, Some(scope.spawn(|| finish(build)))));
         }
-        let _step = pending.iter().any(|(_, job)| job.is_some()).then(|| Step::start("Generating bindings".into()));
+        let _step = pending
+            .iter()
+            .any(|(build, job)| job.is_some() && !build.is_native())
+            .then(|| Step::start("Generating bindings".into()));
         let join = |(build, job): (&Build, Option<thread::ScopedJoinHandle<'_, Result<PathBuf>>>)| {
             let dir = job.map_or_else(|| Ok(cached(build)), |job| job.join().expect("binding does not panic"))?;
-            Ok(BuiltEngine { name: build.name.clone(), glue: dir.join("engine.js"), wasm: dir.join("engine_bg.wasm") })
+            let files = match build.is_native() {
+                true => EngineFiles::Host(dir.join(host_name())),
+                false => EngineFiles::Web { glue: dir.join("engine.js"), wasm: dir.join("engine_bg.wasm") },
+            };
+            Ok(BuiltEngine { name: build.name.clone(), files })
         };
         pending.into_iter().map(join).collect()
     })?;
-    Ok(Built { id, engines, _scratch: scratch })
+    Ok(Built { id, engines, scratch })
 }
 
 /// rustc's output, before wasm-bindgen.
 const RAW: &str = "raw.wasm";
+
+fn host_name() -> String {
+    format!("onnx-kiln-host{}", std::env::consts::EXE_SUFFIX)
+}
 
 fn bind(dir: &Path) -> Result<()> {
     let result = Command::new("wasm-bindgen")
@@ -90,9 +112,9 @@ fn bind(dir: &Path) -> Result<()> {
     Ok(fs::remove_file(dir.join(RAW))?)
 }
 
-fn runtime_hash(root: &Path) -> Result<String> {
+fn source_hash(root: &Path, sources: &[&str]) -> Result<String> {
     let mut parts = Vec::new();
-    for part in RUNTIME {
+    for part in sources {
         let base = root.join(part);
         for file in cache::files_under(&base)? {
             if NOT_LINKED.iter().any(|folder| file.starts_with(base.join(folder))) {
@@ -116,7 +138,7 @@ mod tests {
             let path = root.path().join(file);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
-            runtime_hash(root.path()).ok()
+            source_hash(root.path(), &RUNTIME).ok()
         };
         let files =
             RUNTIME.map(|part| if !part.starts_with("Cargo") { format!("{part}/deep/a.rs") } else { part.into() });

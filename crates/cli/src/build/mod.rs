@@ -5,19 +5,21 @@ mod engines;
 mod output;
 mod settings;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use onnx_kiln_compiler::Compiled;
+use onnx_kiln_wire::host_path;
 
 use crate::cache::{self, Cache};
 use crate::model::{CompileFlags, Model};
-use crate::package::{self, Contents};
+use crate::package::{self, Contents, EngineFiles};
 use crate::progress::megabytes;
 use output::Output;
-pub use settings::Settings;
+pub use settings::{NATIVE, Settings};
 
 /// Some static hosts refuse files over 25 MiB.
 const LARGE_FILE: usize = 20 << 20;
@@ -30,7 +32,7 @@ pub struct Args {
     /// The package's folder. Files that onnx-kiln did not write are never changed
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Engines, or single builds such as cpu-relaxed
+    /// Engines (webgpu, cpu, ndarray, native), or single builds such as cpu-relaxed
     #[arg(long, value_delimiter = ',', default_value = "webgpu,cpu,ndarray")]
     engines: Vec<String>,
     #[command(flatten)]
@@ -49,8 +51,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let models = compile_all(args)?;
     let name = args.name.clone().unwrap_or_else(|| default_name(&models[0].0));
     let files = plan.build(&models, &name, &args.version)?;
-    for (file, bytes) in files.iter().filter(|(file, _)| file.ends_with(".wasm")) {
-        let warning = if *bytes > LARGE_FILE { "  (over 20 MiB: some static hosts refuse such files)" } else { "" };
+    for (file, bytes) in files.iter().filter(|(file, _)| file.ends_with(".wasm") || *file == host_path()) {
+        let warning = if *bytes > LARGE_FILE && file.ends_with(".wasm") {
+            "  (over 20 MiB: some static hosts refuse such files)"
+        } else {
+            ""
+        };
         eprintln!("  {:>9}  {file}{warning}", megabytes(*bytes as u64));
     }
     eprintln!("Wrote {name} to {} in {:.0} s.", args.out.display(), started.elapsed().as_secs_f64());
@@ -83,6 +89,18 @@ impl Plan {
         self.output.replace(&files)?;
         cache.trim();
         Ok(files.into_iter().map(|(file, bytes)| (file, bytes.len())).collect())
+    }
+}
+
+/// The native host for these models, in the cache, and a claim that keeps it there for as long as it is open.
+pub fn host(models: &[(String, Compiled)]) -> Result<(PathBuf, File)> {
+    let cache = Cache::open()?;
+    let built = engines::build(&cache, &Settings::read(&cache::root())?.select(&[NATIVE.into()])?, models)?;
+    let claim = cache.claim("engines", &built.id)?;
+    cache.trim();
+    match built.engines.first().map(|engine| &engine.files) {
+        Some(EngineFiles::Host(program)) if !program.starts_with(built.scratch.path()) => Ok((program.clone(), claim)),
+        _ => bail!("onnx-kiln's own source changed during the build. Run the command again."),
     }
 }
 

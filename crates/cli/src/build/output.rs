@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -47,9 +47,17 @@ impl Output {
         old: &BTreeSet<String>,
         new: BTreeSet<String>,
     ) -> Result<()> {
+        // An interrupted build may have left it.
+        let _ = fs::remove_dir_all(staging);
         fs::create_dir_all(staging)?;
         for (index, (name, bytes)) in files.iter().enumerate() {
-            fs::write(staging.join(index.to_string()), bytes)?;
+            let mut options = fs::OpenOptions::new();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(
+                &mut options,
+                if *name == onnx_kiln_wire::host_path() { 0o777 } else { 0o666 },
+            );
+            options.write(true).create_new(true).open(staging.join(index.to_string()))?.write_all(bytes)?;
             fs::create_dir_all(self.0.join(name).parent().expect("a file in the folder"))?;
         }
         // Claimed before they appear, so that the next build can replace them wherever this one stops.

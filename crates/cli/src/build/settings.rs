@@ -6,6 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+/// The one build that is a program for this machine. All others are wasm.
+pub const NATIVE: &str = "native";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
@@ -53,9 +56,13 @@ impl Settings {
 }
 
 impl Build {
+    pub fn is_native(&self) -> bool {
+        self.name == NATIVE
+    }
+
     pub fn rustflags(&self) -> Vec<String> {
-        let features =
-            (!self.target_features.is_empty()).then(|| format!("target-feature=+{}", self.target_features.join(",+")));
+        let has_features = !self.target_features.is_empty() && (!self.is_native() || cfg!(target_arch = "x86_64"));
+        let features = has_features.then(|| format!("target-feature=+{}", self.target_features.join(",+")));
         let link_args = self.link_args.iter().map(|arg| format!("link-arg={arg}"));
         features.into_iter().chain(link_args).flat_map(|option| ["-C".into(), option]).collect()
     }

@@ -7,13 +7,14 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use onnx_kiln_onnx::Dtype;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::Engine;
-use super::tensor::{Tensor, Tensors, wire_dtype};
+use super::tensor::{Tensor, Tensors};
 use crate::cache;
 
 pub struct Browser {
@@ -163,7 +164,8 @@ impl Worker<'_> {
         let request = json!({ "id": self.id, "folder": self.browser.exchange_url, "inputs": stored });
         let Reply { outputs, ms } = self.browser.call("run", request)?;
         let read = |Stored { name, r#type, dims, file }| {
-            let dtype = wire_dtype(&r#type).with_context(|| format!("The output '{name}' has the type {type}"))?;
+            let dtype =
+                Dtype::from_wire(&r#type).with_context(|| format!("The output '{name}' has the type {type}"))?;
             Ok((name, Tensor { dtype, dims, bytes: fs::read(folder.join(file))? }))
         };
         Ok((outputs.into_iter().map(read).collect::<Result<_>>()?, ms))

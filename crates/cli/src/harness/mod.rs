@@ -54,6 +54,7 @@ impl PackageFlags {
     pub fn package(&self, model: &Model) -> Result<Package> {
         let settings = Settings::read(&cache::root())?;
         let builds = if self.engines.is_empty() { settings.builds } else { settings.select(&self.engines)?.builds };
+        let builds: Vec<_> = builds.into_iter().filter(|build| !build.is_native()).collect();
         let engine = |name: String| Engine { threads: if name.ends_with("-threads") { self.threads } else { 1 }, name };
         let mut engines: Vec<_> = builds.iter().map(|build| engine(build.name.clone())).collect();
         let Some(dir) = &self.package else { return Package::build(model, &self.compile.options(), engines) };

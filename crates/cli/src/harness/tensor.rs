@@ -20,10 +20,6 @@ pub fn named<'a>(tensors: &'a Tensors, name: &str) -> Option<&'a Tensor> {
     tensors.iter().find(|(key, _)| key == name).map(|(_, tensor)| tensor)
 }
 
-pub fn wire_dtype(name: &str) -> Option<Dtype> {
-    (0..=u8::MAX).map(Dtype).filter(|dtype| dtype.is_wire()).find(|dtype| dtype.name() == name)
-}
-
 impl Tensor {
     /// Floats are rounded to the type. Integers must fit it.
     pub fn from_numbers(dtype: Dtype, dims: Vec<usize>, numbers: impl Iterator<Item = f64>) -> Result<Self> {
@@ -98,9 +94,9 @@ fn from_npy(bytes: &[u8]) -> Result<Tensor> {
     let name = |family: &str| format!("{family}{}", size * 8);
     let dtype = match kind {
         Some("b") if size == 1 => Some(Dtype::BOOL),
-        Some("f") => wire_dtype(&name("float")),
-        Some("i") => wire_dtype(&name("int")),
-        Some("u") => wire_dtype(&name("uint")),
+        Some("f") => Dtype::from_wire(&name("float")),
+        Some("i") => Dtype::from_wire(&name("int")),
+        Some("u") => Dtype::from_wire(&name("uint")),
         _ => None,
     };
     let dtype = dtype.with_context(|| format!("its type, {descr}, is not a kind of number that models take"))?;

@@ -3,7 +3,7 @@
 use onnx_kiln_compiler::Port;
 use serde_json::{Value, json};
 
-use super::Contents;
+use super::{Contents, EngineFiles};
 
 fn quote(text: &str) -> Value {
     Value::from(text)
@@ -17,6 +17,7 @@ pub fn header(contents: &Contents) -> String {
     let engines: Vec<_> = contents
         .engines
         .iter()
+        .filter(|engine| matches!(engine.files, EngineFiles::Web { .. }))
         .map(|engine| engine.name.as_str())
         .map(|name| format!("{}:{{glue:{},wasm:{}}}", quote(name), url(name, "js"), url(name, "wasm")))
         .collect();
@@ -40,6 +41,8 @@ pub fn manifest(contents: &Contents) -> String {
   "exports": {{
     ".": {{ "types": "./index.d.ts", "default": "./index.js" }},
     "./ort": {{ "types": "./ort.d.ts", "default": "./ort.js" }},
+    "./native": {{ "types": "./native.d.ts", "default": "./native.js" }},
+    "./remote": {{ "types": "./remote.d.ts", "default": "./remote.js" }},
     "./worker": "./worker.js",
     "./*": "./*"
   }},
