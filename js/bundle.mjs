@@ -19,9 +19,11 @@ const common = {
 
 rmSync(out, { recursive: true, force: true });
 
-// Bundlers copy these two as they are, and minify the other two with the application.
-await build({ ...common, entryPoints: { worker: 'js/worker/main.ts', inline: 'js/worker/inline.ts' }, minify: true });
-await build({ ...common, entryPoints: ['js/index.ts'] });
+// Bundlers copy these as they are, and minify the others with the application.
+const assets = { worker: 'js/worker/main.ts', inline: 'js/worker/inline.ts', 'native-arm': 'js/native/arm.ts' };
+await build({ ...common, entryPoints: assets, minify: true });
+await build({ ...common, entryPoints: ['js/index.ts', 'js/remote.ts'] });
+await build({ ...common, entryPoints: ['js/native.ts'], platform: 'node', banner: {} });
 await build({ ...common, entryPoints: ['js/ort.ts'], external: ['./index.js'], banner: {} });
 
 // The harness of `onnx-kiln verify` and `bench`, which is no part of a built package.
@@ -33,7 +35,8 @@ const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--project', path.join(root, 'js/tsconfig.types.json')], { stdio: 'inherit' });
 for (const internal of ['worker', 'platform.d.ts', 'page/connection.d.ts'])
   rmSync(path.join(out, 'types', internal), { recursive: true });
-writeFileSync(path.join(out, 'index.d.ts'), "export * from './types/index.js';\n");
+for (const entry of ['index', 'native', 'remote'])
+  writeFileSync(path.join(out, `${entry}.d.ts`), `export * from './types/${entry}.js';\n`);
 writeFileSync(
   path.join(out, 'ort.d.ts'),
   "export * from './types/ort.js';\nexport { default } from './types/ort.js';\n",

@@ -14,13 +14,21 @@ export const rangeError = (message: string): CodedError => failure('invalid-argu
 export const abortError = (): CodedError =>
   Object.assign(failure('aborted', 'The request was cancelled.'), { name: 'AbortError' });
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+/** An error from another realm or process is no instance of this one's `Error`. */
+export const messageOf = (error: unknown): string => String((error as Error | null)?.message ?? error);
 
 export function codeOf(error: unknown): ErrorCode {
   const code = (error as { code?: unknown } | null)?.code;
   // Codes of the platform's own errors are numbers or upper case.
   return typeof code === 'string' && /^[a-z-]+$/.test(code) ? (code as ErrorCode) : 'internal';
 }
+
+export const isBadContent = (error: unknown): boolean => /^model-|^checksum-/.test(codeOf(error));
+
+/** Another engine would fail in the same way. */
+export const isFileFault = (error: unknown): boolean =>
+  isBadContent(error) ||
+  /^(http-status|network|file-unreadable|external-data-missing|invalid-argument)$/.test(codeOf(error));
 
 export function toWire(error: unknown): WireError {
   const { name, message, stack } = error instanceof Error ? error : new Error(String(error));
@@ -35,7 +43,8 @@ export function fromWire({ name, message, stack, code }: WireError): CodedError 
 }
 
 /** Settles as `work` does, or rejects with the signal's reason as soon as it aborts. */
-export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason);
     if (signal.aborted) abort();

@@ -4,6 +4,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export type { CodedError } from './errors.js';
 export type { Models } from './models.js';
+export type { Bridge } from './native/bridge-types.js';
 export type { Canvas } from './page/canvas.js';
 export { type RequestOptions, WorkerClient, type WorkerClientOptions } from './page/client.js';
 export {
@@ -20,6 +21,7 @@ export {
   onBackendEvent,
   type Otherwise,
 } from './page/load-session.js';
+export { isNativeMode } from './page/native-mode.js';
 export type { Feed, Feeds, ModelName, OutputName, Results, RunOptions, Session } from './page/session.js';
 export { type OutputTensor, Tensor } from './page/tensor.js';
 export { type ChromeTrace, type ProfiledRun, toChromeTrace, type TraceEvent } from './page/trace.js';

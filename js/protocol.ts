@@ -109,10 +109,15 @@ export interface AdapterInfo {
 }
 
 export interface EngineInfo {
-  backend: 'wgpu' | 'flex' | 'ndarray';
+  /** A worker reports only the first three. */
+  backend: 'wgpu' | 'flex' | 'ndarray' | 'native' | 'remote';
+  /** Of WebAssembly. */
   simd: 'relaxed' | 'fixed' | false;
+  /** 0 where a native or remote host does not say. */
   threads: number;
   adapter?: AdapterInfo;
+  /** A native host's hardware, in words. */
+  device?: string;
 }
 
 export interface LoadResult {
@@ -200,6 +205,7 @@ export interface Request<O extends Operation = Operation> {
 export type ErrorCode =
   | 'aborted'
   | 'already-configured'
+  | 'bad-reply'
   | 'checksum-mismatch'
   | 'engine-mismatch'
   | 'engine-missing'
@@ -232,11 +238,16 @@ export type ErrorCode =
   | 'out-of-memory'
   | 'output-unknown'
   | 'panic'
+  | 'provider-unavailable'
   | 'queue-full'
+  | 'remote-unavailable'
+  | 'remote-unconfigured'
   | 'session-conflict'
   | 'session-disposed'
   | 'session-unknown'
   | 'shape-mismatch'
+  | 'spec-missing'
+  | 'timeout'
   | 'unknown-operation'
   | 'worker-failed'
   | 'worker-terminated';

@@ -1,6 +1,5 @@
 // A text encoder on the CPU, behind plain arrays of token ids.
 import { failure, ignore, typeError } from '../errors.js';
-import type { Metadata } from '../protocol.js';
 import { loadSession } from './load-session.js';
 import type { Session } from './session.js';
 import { type OutputTensor, Tensor } from './tensor.js';
@@ -105,9 +104,10 @@ export class ONNXInferenceEngine {
       attention_mask: flatten('attentionMask', attentionMask, dims),
       token_type_ids: tokenTypeIds ? flatten('tokenTypeIds', tokenTypeIds, dims) : ids.map(() => 0),
     };
-    const feed = ({ name, type }: Metadata): [string, Tensor][] =>
-      columns[name] ? [[name, new Tensor(type, columns[name], dims)]] : [];
-    const feeds = Object.fromEntries(session.inputMetadata.flatMap(feed));
+    // A plain native host gives no metadata.
+    const feed = (name: string, index: number): [string, Tensor][] =>
+      columns[name] ? [[name, new Tensor(session.inputMetadata[index]?.type ?? 'int64', columns[name], dims)]] : [];
+    const feeds = Object.fromEntries(session.inputNames.flatMap(feed));
     const { type, data } = (await session.run(feeds as never, [output], { transfer: true }))[output] as OutputTensor;
     if (type !== 'float32') throw typeError(`The model's ${output} is ${type}, not float32. Use loadSession for it.`);
     return data as Float32Array;

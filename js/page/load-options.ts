@@ -1,15 +1,18 @@
 import type { Bytes, LoadOptions, WasmPaths, WasmSimd } from '../protocol.js';
+import type { Arm } from './arm.js';
 
 /** A URL, a path under Node, or the file's bytes. */
 export type ModelSource = string | URL | Bytes;
 
 export type Intent = 'gpu' | 'cpu';
 
-export type Backend = 'web-webgpu' | 'web-wasm';
+/** A native one ends in its rung, and a remote one in its provider. */
+export type Backend = 'web-webgpu' | 'web-wasm' | `native-${string}` | `remote-${string}`;
 
 export interface BackendEvent {
   kind: 'attempt' | 'success' | 'fallback' | 'skipped';
-  backend: Backend;
+  /** 'native' stands for the whole bridge. */
+  backend: Backend | 'native';
   /** One line, with 'fallback' and 'skipped'. */
   reason?: string;
 }
@@ -21,15 +24,21 @@ export interface Progress {
   progress?: number;
 }
 
-type Passed =
-  | 'allowSoftwareGpu'
-  | 'cache'
-  | 'enableGraphCapture'
-  | 'freeDimensionOverrides'
-  | 'logSeverityLevel'
-  | 'preferredOutputLocation';
+export interface Remote {
+  readonly load: Arm;
+}
 
-export interface SessionOptions extends Pick<LoadOptions, Passed> {
+/** The options that go to a worker as they are. */
+export const PASSED = [
+  'allowSoftwareGpu',
+  'cache',
+  'enableGraphCapture',
+  'freeDimensionOverrides',
+  'logSeverityLevel',
+  'preferredOutputLocation',
+] as const;
+
+export interface SessionOptions extends Pick<LoadOptions, (typeof PASSED)[number]> {
   /** Starts profiling at once. */
   profile?: boolean;
   /** `path` is the location as it is written inside the .onnx file. */
@@ -42,4 +51,6 @@ export interface SessionOptions extends Pick<LoadOptions, Passed> {
   wasmPaths?: WasmPaths;
   /** `false` runs the session on the calling thread. */
   worker?: boolean;
+  /** Runs the session on a server. The subpath `./remote` makes the value, with `remoteSession`. */
+  remote?: Remote;
 }

@@ -2,7 +2,9 @@ import { codeOf, typeError } from '../errors.js';
 import { MODEL_CACHE } from '../worker/model-cache.js';
 import { notify, subscribe } from './listeners.js';
 import type { Backend, BackendEvent, Intent, ModelSource, SessionOptions } from './load-options.js';
-import type { ModelName, Session } from './session.js';
+import { manifestOf } from './manifest.js';
+import { loadNatively } from './native-mode.js';
+import { type ModelName, ModelSession, type Session } from './session.js';
 import { loadOnWeb } from './web-arm.js';
 
 export interface LoadedSession<M extends ModelName = ModelName> {
@@ -45,10 +47,16 @@ export async function loadSession(
 ): Promise<{ session: unknown; realizedBackend: string }> {
   if (intent !== 'gpu' && intent !== 'cpu')
     throw typeError(`The intent must be 'gpu' or 'cpu', but is '${String(intent)}'.`);
+  const { remote } = options;
+  if (remote && typeof remote.load !== 'function')
+    throw typeError("The option remote takes the result of remoteSession(), from the package's subpath ./remote.");
+  const load = { manifest: await manifestOf(model, options), intent, options, emit };
   try {
-    const loaded = await loadOnWeb(model, intent, options, emit);
-    emit({ kind: 'success', backend: loaded.realizedBackend });
-    return loaded;
+    const runner = remote ? await remote.load(load) : ((await loadNatively(load)) ?? (await loadOnWeb(load)));
+    const session = new ModelSession(runner);
+    if (options.profile) session.startProfiling();
+    emit({ kind: 'success', backend: runner.backend });
+    return { session, realizedBackend: runner.backend };
   } catch (error) {
     if (!otherwise || codeOf(error) !== 'model-not-compiled') throw error;
     const other = (await otherwise(model, intent)) as { session?: unknown; realizedBackend?: string } | undefined;

@@ -1,8 +1,7 @@
 import { failure, ignore, typeError } from '../errors.js';
 import type { Models } from '../models.js';
 import type * as wire from '../protocol.js';
-import type { WorkerClient } from './client.js';
-import { GpuTensor } from './gpu-tensor.js';
+import type { Runner } from './arm.js';
 import { type OutputTensor, Tensor } from './tensor.js';
 import { type ChromeTrace, type ProfiledRun, toChromeTrace } from './trace.js';
 
@@ -62,50 +61,28 @@ export interface Session<M extends ModelName = ModelName> extends AsyncDisposabl
   release(): Promise<void>;
 }
 
-/** Takes the plain fields of a feed, which may be any library's tensor with getters. */
-function toInput(feed: unknown, client: WorkerClient): unknown {
-  if (feed instanceof GpuTensor) return feed.toInput(client);
-  if (typeof feed !== 'object' || !feed) return feed;
-  const { image, mean, std, type, dims } = feed as Partial<wire.ImageInput & wire.Tensor>;
-  if (image !== undefined) return { image, mean, std };
-  const { location = 'gpuBuffer' in feed ? 'gpu-buffer' : 'cpu' } = feed as Partial<OutputTensor>;
-  if (location === 'gpu-buffer') {
-    if (!client.host) throw typeError('A GPUBuffer cannot be sent to a worker. Load the session with `worker: false`.');
-    return { type, dims, gpuBuffer: (feed as wire.DeviceTensor).gpuBuffer };
-  }
-  const { data } = feed as wire.Tensor;
-  // Posting a view copies, or transfers, all of its buffer.
-  const isPart = !client.host && ArrayBuffer.isView(data) && data.byteLength < data.buffer.byteLength;
-  const { slice } = Object.getPrototypeOf(Uint8Array.prototype) as Uint8Array;
-  return { type, dims, data: isPart && 'length' in data ? slice.call(data) : data };
-}
-
-/** A session in a worker's host. */
-export class WebSession implements Session {
+/** What is the same wherever the model runs. */
+export class ModelSession implements Session {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly wire.Metadata[];
   readonly outputMetadata: readonly wire.Metadata[];
   readonly engine: wire.EngineInfo;
-  readonly #id: string;
-  readonly #client: WorkerClient;
-  readonly #onRelease: () => void;
+  readonly #runner: Runner;
   #profiled: ProfiledRun[] | undefined;
   #released: Promise<void> | undefined;
 
-  constructor(loaded: wire.LoadResult, client: WorkerClient, onRelease: () => void) {
-    this.inputNames = loaded.inputNames;
-    this.outputNames = loaded.outputNames;
-    this.inputMetadata = loaded.inputMetadata;
-    this.outputMetadata = loaded.outputMetadata;
-    this.engine = loaded.engine;
-    this.#id = loaded.sessionId;
-    this.#client = client;
-    this.#onRelease = onRelease;
+  constructor(runner: Runner) {
+    this.inputNames = runner.inputNames;
+    this.outputNames = runner.outputNames;
+    this.inputMetadata = runner.inputMetadata;
+    this.outputMetadata = runner.outputMetadata;
+    this.engine = runner.engine;
+    this.#runner = runner;
   }
 
   get device(): GPUDevice | undefined {
-    return this.#client.host?.sessions.get(this.#id)?.device;
+    return this.#runner.device?.();
   }
 
   async run(feeds: object, second?: object, third?: RunOptions): Promise<Results> {
@@ -114,12 +91,8 @@ export class WebSession implements Session {
       throw typeError('feeds must be an object of tensors by input name.');
     const outputs = this.#outputsIn(second, third !== undefined);
     const { tag, signal, transfer, onTimings }: RunOptions = (outputs ? third : (second ?? third)) ?? {};
-    const inputs = Object.fromEntries(
-      Object.entries(feeds).map(([name, feed]) => [name, toInput(feed, this.#client) as wire.Input]),
-    );
     const profiled = this.#profiled;
-    const request = { sessionId: this.#id, inputs, outputs, tag, profile: !!profiled };
-    const result = await this.#client.runSession(request, { signal, transfer });
+    const result = await this.#runner.run(feeds, { outputs, tag, profile: !!profiled, signal, transfer });
     const { timings, profile } = result;
     if (
       profiled &&
@@ -127,8 +100,8 @@ export class WebSession implements Session {
     )
       profiled.shift();
     onTimings?.(timings);
-    const wrap = (output: wire.Tensor | wire.TensorHandle): OutputTensor =>
-      'handle' in output ? new GpuTensor(output, this.#client) : new Tensor(output.type, output.data, output.dims);
+    const wrap = (output: wire.Tensor | OutputTensor): OutputTensor =>
+      'location' in output ? output : new Tensor(output.type, output.data, output.dims);
     return Object.fromEntries(Object.entries(result.outputs).map(([name, output]) => [name, wrap(output)]));
   }
 
@@ -156,11 +129,8 @@ export class WebSession implements Session {
   }
 
   release(): Promise<void> {
-    // A worker that has died holds nothing to release.
-    return (this.#released ??= this.#client
-      .disposeSession({ sessionId: this.#id })
-      .then(ignore, ignore)
-      .finally(this.#onRelease));
+    // A host that has died holds nothing to release.
+    return (this.#released ??= this.#runner.release().then(ignore, ignore));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

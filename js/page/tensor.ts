@@ -3,7 +3,7 @@ import type { DrawOptions, TensorArrays, TensorType } from '../protocol.js';
 import { type Canvas, drawOnCpu } from './canvas.js';
 
 // `bool` comes after `uint8`, and `float16` after `uint16`, so that an array alone stands for the plainer type.
-const ARRAYS = {
+export const ARRAYS = {
   float32: Float32Array,
   float64: Float64Array,
   int8: Int8Array,
@@ -20,7 +20,8 @@ const ARRAYS = {
 
 type Values = ArrayLike<number> | ArrayLike<bigint> | readonly boolean[];
 
-const kindOf = (data: unknown): string => Object.prototype.toString.call(data).slice(8, -1).replace('Clamped', '');
+export const kindOf = (data: unknown): string =>
+  Object.prototype.toString.call(data).slice(8, -1).replace('Clamped', '');
 
 function toArray(type: TensorType, values: Values): ArrayBufferView {
   if (!Object.hasOwn(ARRAYS, type))

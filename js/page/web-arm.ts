@@ -1,11 +1,13 @@
 // Loads a session on the package's own engines. Sessions with equal runtime settings share a worker, and so a GPU device.
 import { ignore, typeError, unlessAborted } from '../errors.js';
-import type { Bytes, ExecutionProvider, Manifest, Status } from '../protocol.js';
+import type * as wire from '../protocol.js';
+import type { ExecutionProvider, Status } from '../protocol.js';
+import type { Load, Runner } from './arm.js';
 import { WorkerClient } from './client.js';
-import { absoluteUrl } from './connection.js';
+import { GpuTensor } from './gpu-tensor.js';
 import { notify } from './listeners.js';
-import type { Backend, BackendEvent, Intent, ModelSource, SessionOptions } from './load-options.js';
-import { type Session, WebSession } from './session.js';
+import { type Backend, PASSED, type SessionOptions } from './load-options.js';
+import type { OutputTensor } from './tensor.js';
 
 const BACKENDS: Record<ExecutionProvider, Backend> = { webgpu: 'web-webgpu', wasm: 'web-wasm' };
 
@@ -26,28 +28,8 @@ function borrowClient({ threads, simd = true, wasmPaths, worker = true }: Sessio
   return [entry.client, giveBack];
 }
 
-async function locate(source: ModelSource | undefined, name: string): Promise<{ url: string } | { data: Bytes }> {
-  if (source instanceof URL || (typeof source === 'string' && source.trim())) return { url: await absoluteUrl(source) };
-  if (ArrayBuffer.isView(source) || source instanceof ArrayBuffer || source instanceof Blob) return { data: source };
-  throw typeError(`${name} must be a URL, a path, a Uint8Array, an ArrayBuffer or a Blob.`);
-}
-
-async function manifestOf(model: ModelSource, { externalData = [], sha256 }: SessionOptions): Promise<Manifest> {
-  if (!Array.isArray(externalData)) throw typeError('externalData must be an array of {path, url} or {path, data}.');
-  const graph = await locate(model, 'The model');
-  const files = externalData.map(async (entry) => ({
-    path: entry?.path,
-    ...(await locate(entry?.url ?? entry?.data, 'The url or data of each externalData entry')),
-  }));
-  return {
-    ...('url' in graph ? { graphUrl: graph.url } : { graphBytes: graph.data }),
-    externalData: await Promise.all(files),
-    sha256,
-  };
-}
-
 /** Turns the statuses of a load into backend events and progress. */
-function follow({ onProgress }: SessionOptions, emit: (event: BackendEvent) => void): (status: Status) => void {
+function follow({ options: { onProgress }, emit }: Load): (status: Status) => void {
   let attempted: ExecutionProvider | undefined;
   let reported: number | undefined;
   return ({ stage, fallback, executionProvider, loadedBytes = 0, totalBytes, progress }) => {
@@ -63,47 +45,63 @@ function follow({ onProgress }: SessionOptions, emit: (event: BackendEvent) => v
   };
 }
 
-export async function loadOnWeb(
-  model: ModelSource,
-  intent: Intent,
-  options: SessionOptions,
-  emit: (event: BackendEvent) => void,
-): Promise<{ session: Session; realizedBackend: Backend }> {
+/** Takes the plain fields of a feed, which may be any library's tensor with getters. */
+function toInput(feed: unknown, client: WorkerClient): unknown {
+  if (feed instanceof GpuTensor) return feed.toInput(client);
+  if (typeof feed !== 'object' || !feed) return feed;
+  const { image, mean, std, type, dims } = feed as Partial<wire.ImageInput & wire.Tensor>;
+  if (image !== undefined) return { image, mean, std };
+  const { location = 'gpuBuffer' in feed ? 'gpu-buffer' : 'cpu' } = feed as Partial<OutputTensor>;
+  if (location === 'gpu-buffer') {
+    if (!client.host) throw typeError('A GPUBuffer cannot be sent to a worker. Load the session with `worker: false`.');
+    return { type, dims, gpuBuffer: (feed as wire.DeviceTensor).gpuBuffer };
+  }
+  const { data } = feed as wire.Tensor;
+  // Posting a view copies, or transfers, all of its buffer.
+  const isPart = !client.host && ArrayBuffer.isView(data) && data.byteLength < data.buffer.byteLength;
+  const { slice } = Object.getPrototypeOf(Uint8Array.prototype) as Uint8Array;
+  return { type, dims, data: isPart && 'length' in data ? slice.call(data) : data };
+}
+
+function runnerOf(loaded: wire.LoadResult, client: WorkerClient, giveBack: () => void): Runner {
+  const { sessionId } = loaded;
+  return {
+    ...loaded,
+    backend: BACKENDS[loaded.executionProvider],
+    device: () => client.host?.sessions.get(sessionId)?.device,
+    async run(feeds, { signal, transfer, ...request }) {
+      const inputs = Object.fromEntries(
+        Object.entries(feeds).map(([name, feed]) => [name, toInput(feed, client) as wire.Input]),
+      );
+      const result = await client.runSession({ sessionId, inputs, ...request }, { signal, transfer });
+      const outputs = Object.entries(result.outputs).map(([name, output]) => [
+        name,
+        'handle' in output ? new GpuTensor(output, client) : output,
+      ]);
+      return { ...result, outputs: Object.fromEntries(outputs) };
+    },
+    release: () => client.disposeSession({ sessionId }).finally(giveBack),
+  };
+}
+
+export async function loadOnWeb(load: Load): Promise<Runner> {
+  const { manifest, intent, options } = load;
   const { signal, threads, simd, wasmPaths } = options;
-  const {
-    allowSoftwareGpu,
-    cache,
-    enableGraphCapture,
-    freeDimensionOverrides,
-    logSeverityLevel,
-    preferredOutputLocation,
-  } = options;
-  const manifest = await manifestOf(model, options);
   signal?.throwIfAborted();
   const [client, giveBack] = borrowClient(options);
   const sessionId = `session-${++count}`;
   try {
-    const configured = client.configureRuntime({ wasmThreads: threads, wasmSimd: simd, wasmPaths });
-    await (signal ? unlessAborted(configured, signal) : configured);
-    const loadOptions = {
+    await unlessAborted(client.configureRuntime({ wasmThreads: threads, wasmSimd: simd, wasmPaths }), signal);
+    const loadOptions: wire.LoadOptions = {
       executionProvider: intent === 'gpu' ? 'webgpu' : 'wasm',
       allowWasmFallback: true,
-      ...{
-        allowSoftwareGpu,
-        cache,
-        enableGraphCapture,
-        freeDimensionOverrides,
-        logSeverityLevel,
-        preferredOutputLocation,
-      },
-    } as const;
+      ...Object.fromEntries(PASSED.map((name) => [name, options[name]])),
+    };
     const loaded = await client.loadSession(
       { sessionId, manifest, options: loadOptions },
-      { signal, onStatus: follow(options, emit) },
+      { signal, onStatus: follow(load) },
     );
-    const session = new WebSession(loaded, client, giveBack);
-    if (options.profile) session.startProfiling();
-    return { session, realizedBackend: BACKENDS[loaded.executionProvider] };
+    return runnerOf(loaded, client, giveBack);
   } catch (error) {
     // An abort may have crossed with the load's success.
     client.disposeSession({ sessionId }).catch(ignore);

@@ -1,5 +1,5 @@
 // One load of a model: choose an engine, stream the files into it, and fall back where that is allowed.
-import { codeOf, failure, messageOf, unlessAborted } from '../errors.js';
+import { codeOf, failure, isBadContent, isFileFault, messageOf, unlessAborted } from '../errors.js';
 import { nextTask } from '../platform.js';
 import type { Bytes, EngineInfo, ExecutionProvider, LoadOptions, Manifest, Status } from '../protocol.js';
 import type { Loader, Model } from './bindings.js';
@@ -26,13 +26,6 @@ export interface Loaded {
 
 /** URLs whose last answer was not the model. The browser's HTTP cache may have kept that answer. */
 const suspectUrls = new Set<string>();
-
-const isBadContent = (error: unknown): boolean => /^model-|^checksum-/.test(codeOf(error));
-
-/** Another engine would fail in the same way. */
-const isFileFault = (error: unknown): boolean =>
-  isBadContent(error) ||
-  /^(http-status|network|file-unreadable|external-data-missing|invalid-argument)$/.test(codeOf(error));
 
 const plainPath = (path: string): string => path.replaceAll('\\', '/').replace(/^(\.\/)+/, '');
 
@@ -152,8 +145,7 @@ export class Load {
   }
 
   #open(source: string | Bytes, otherwise: string, sha256?: string): ModelFile {
-    // A data: URL would put the whole model into messages.
-    const name = typeof source === 'string' && !source.startsWith('data:') ? source : otherwise;
+    const name = ModelFile.nameOf(source, otherwise);
     const file = new ModelFile(name, source, {
       cache: !!this.options.cache,
       sha256,

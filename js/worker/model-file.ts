@@ -31,6 +31,11 @@ export class ModelFile {
   #wakeReader = ignore;
   #wakeSource = ignore;
 
+  static nameOf(source: string | Bytes, otherwise: string): string {
+    // A data: URL would put the whole model into messages.
+    return typeof source === 'string' && !source.startsWith('data:') ? source : otherwise;
+  }
+
   /** Starts reading at once. `name` stands for the file in messages. */
   constructor(
     readonly name: string,

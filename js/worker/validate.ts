@@ -113,9 +113,14 @@ export function loadOptions(value: unknown): LoadOptions {
 
 export function runRequest(value: unknown): RunRequest {
   const request = fields(value, 'payload');
-  const { outputs, tag, profile } = request;
   sessionId(request.sessionId);
-  fields(request.inputs, 'inputs');
+  tensorRequest(request);
+  return request as unknown as RunRequest;
+}
+
+/** All of a run but its session. */
+export function tensorRequest({ inputs, outputs, tag, profile }: Fields): void {
+  fields(inputs, 'inputs');
   if (outputs != null) {
     expect(Array.isArray(outputs) && outputs.length > 0, 'outputs', 'an array of one or more names', outputs);
     for (const name of outputs) text(name, 'Each name in outputs');
@@ -123,7 +128,6 @@ export function runRequest(value: unknown): RunRequest {
   }
   expect(tag == null || typeof tag === 'string', 'tag', 'a string', tag);
   expect(profile == null || typeof profile === 'boolean', 'profile', 'a boolean', profile);
-  return request as unknown as RunRequest;
 }
 
 /** Deep equality in which key order does not count and a missing key equals `undefined`. */

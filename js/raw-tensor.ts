@@ -1,0 +1,62 @@
+// Tensors as plain bytes, the form in which they cross to another process or machine.
+import { failure, typeError } from './errors.js';
+import { ARRAYS, kindOf, sizeOf } from './page/tensor.js';
+import type { Tensor, TensorType } from './protocol.js';
+
+/** Row-major and little-endian. A `bool` is one byte, and a `float16` its bits. */
+export interface RawTensor {
+  type: TensorType;
+  dims: readonly number[];
+  data: ArrayBuffer;
+}
+
+export const isType = (type: unknown): type is TensorType => typeof type === 'string' && Object.hasOwn(ARRAYS, type);
+
+export const isDims = (dims: unknown): dims is number[] =>
+  Array.isArray(dims) && Array.from(dims).every((dim) => Number.isSafeInteger(dim) && dim >= 0);
+
+/** A view of the bytes of a buffer or a typed array, of any realm. */
+export function bytesOf(data: unknown): Uint8Array | undefined {
+  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  return kindOf(data).endsWith('ArrayBuffer') ? new Uint8Array(data as ArrayBuffer) : undefined;
+}
+
+export function concat(parts: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    whole.set(part, offset);
+    offset += part.length;
+  }
+  return whole;
+}
+
+/** Checks an input, whose data is a typed array or a buffer, and returns it with a view of its bytes. */
+export function viewInput(name: string, input: unknown): { type: TensorType; dims: number[]; bytes: Uint8Array } {
+  const { type, dims, data } = (input ?? {}) as Partial<Tensor>;
+  if (typeof type !== 'string') throw typeError(`Input '${name}' must be a tensor: {type, data, dims}.`);
+  if (!isType(type)) throw failure('input-type', `Input '${name}' has the type ${type}, which no model takes.`);
+  if (!isDims(dims)) throw typeError(`Input '${name}' needs dims: an array of whole numbers.`);
+  const [Kind, kind] = [ARRAYS[type], kindOf(data)];
+  const fits = kind === Kind.name || kind === 'ArrayBuffer' || (type === 'float16' && kind === 'Float16Array');
+  if (!fits) throw failure('input-type', `Input '${name}' has ${kind} for data, but ${type} takes ${Kind.name}.`);
+  // A buffer that was transferred away is empty, and refuses new views.
+  const bytes = data!.byteLength ? bytesOf(data)! : new Uint8Array();
+  const [held, needed] = [bytes.length / Kind.BYTES_PER_ELEMENT, sizeOf(dims)];
+  if (held !== needed)
+    throw failure('input-length', `Input '${name}' holds ${held} elements, but its dims [${dims}] need ${needed}.`);
+  return { type, dims: [...dims], bytes };
+}
+
+/** Checks an output of another program, and gives it its typed array, in a buffer of its own. */
+export function fromRaw(name: string, raw: unknown): Tensor {
+  const { type, dims, data } = (raw ?? {}) as Partial<RawTensor>;
+  const bytes = bytesOf(data);
+  if (!isType(type) || !isDims(dims) || !bytes)
+    throw failure('bad-reply', `Output '${name}' is not a tensor of a known type, with dims and bytes.`);
+  const Kind = ARRAYS[type];
+  const needed = sizeOf(dims) * Kind.BYTES_PER_ELEMENT;
+  if (bytes.length !== needed)
+    throw failure('bad-reply', `Output '${name}' has ${bytes.length} bytes, but ${type} [${dims}] needs ${needed}.`);
+  return { type, dims: [...dims], data: new Kind(data instanceof ArrayBuffer ? data : bytes.slice().buffer) };
+}
