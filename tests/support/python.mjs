@@ -7,14 +7,20 @@ import { exec } from './build.mjs';
 
 const digest = (content) => createHash('sha256').update(content).digest('hex').slice(0, 12);
 
-/** Runs `script` with a folder to fill, and returns that folder. It runs again only after it or its packages change. */
-export async function generated(script, packages) {
-  const folder = path.join(CACHE, 'generated', `${path.parse(script).name}-${digest(readFileSync(script) + packages)}`);
-  if (existsSync(folder)) return folder;
+/** Returns an interpreter that has these packages. */
+export async function pythonWith(packages) {
   const environment = path.join(CACHE, 'python', digest(packages.join()));
   const python = path.join(environment, process.platform === 'win32' ? 'Scripts' : 'bin', 'python');
   await exec(process.env.PYTHON ?? 'python3', ['-m', 'venv', environment]);
   await exec(python, ['-m', 'pip', 'install', '--quiet', ...packages]);
+  return python;
+}
+
+/** Runs `script` with a folder to fill, and returns that folder. It runs again only after it or its packages change. */
+export async function generated(script, packages) {
+  const folder = path.join(CACHE, 'generated', `${path.parse(script).name}-${digest(readFileSync(script) + packages)}`);
+  if (existsSync(folder)) return folder;
+  const python = await pythonWith(packages);
   const draft = `${folder}.part`;
   rmSync(draft, { recursive: true, force: true });
   mkdirSync(draft, { recursive: true });

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ServeOptions;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "camelCase")]
 pub enum Provider {
@@ -23,24 +25,6 @@ pub struct Pipe {
     /// [default: the cores, up to 8]
     #[arg(long)]
     pub threads: Option<NonZeroUsize>,
-}
-
-/// The flags that `onnx-kiln serve` and `onnx-kiln-host serve` share.
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
-pub struct ServeOptions {
-    /// 0 takes any free port
-    #[arg(long, default_value_t = 8000)]
-    pub port: u16,
-    /// The address to listen on. Any but loopback needs a token
-    #[arg(long, default_value = "127.0.0.1")]
-    pub host: String,
-}
-
-impl ServeOptions {
-    /// Refuses flags that cannot work together, so that the mistake costs no build.
-    pub fn check(&self) -> Result<(), String> {
-        Ok(())
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,9 +5,11 @@
 mod flags;
 pub mod frame;
 mod messages;
+mod serve_options;
 
-pub use flags::{Pipe, Provider, Serve, ServeOptions, ServedModel};
+pub use flags::{Pipe, Provider, Serve, ServedModel};
 pub use messages::*;
+pub use serve_options::{ServeOptions, TOKEN_VARIABLE};
 
 /// The place of the host in a package, under Node's names for this system and processor.
 pub fn host_path() -> String {

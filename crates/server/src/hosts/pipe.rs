@@ -1,0 +1,126 @@
+//! One running `onnx-kiln-host pipe`.
+
+use std::collections::HashSet;
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use onnx_kiln_wire::{Reply, Request, frame};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::process::{ChildStdin, ChildStdout, Command};
+
+use super::group::Group;
+use crate::error::{Error, Result};
+
+/// A host takes a longer message for a broken stream, so a request with endless names must not reach it.
+const MAX_HEAD_BYTES: usize = 1 << 20;
+
+pub struct Pipe {
+    group: Group,
+    requests: BufWriter<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+    time_limit: Duration,
+    /// False from the start of a call to its end, so that a host whose call was cut short is never used again.
+    in_step: bool,
+    /// The keys of its sessions.
+    pub loaded: HashSet<String>,
+}
+
+/// What follows a request's JSON.
+pub enum Body<'a> {
+    Parts(&'a [axum::body::Bytes]),
+    Stream(&'a mut (dyn AsyncRead + Send + Unpin), u64),
+}
+
+impl Pipe {
+    pub fn spawn(mut command: Command, time_limit: Duration) -> Result<Self> {
+        let mut group = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))
+            .map_err(|error| Error::internal(format_args!("cannot start a host: {error}")))?;
+        let requests = BufWriter::new(group.0.stdin.take().expect("piped"));
+        let replies = BufReader::new(group.0.stdout.take().expect("piped"));
+        Ok(Self { group, requests, replies, time_limit, in_step: true, loaded: HashSet::new() })
+    }
+
+    pub fn is_usable(&mut self) -> bool {
+        self.in_step && matches!(self.group.0.try_wait(), Ok(None))
+    }
+
+    /// Returns the reply and its body. `admit` gets the body's length first, and may refuse it.
+    pub async fn call<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        body: Body<'_>,
+        admit: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<(T, Vec<u8>)> {
+        let length = match &body {
+            Body::Parts(parts) => parts.iter().map(|part| part.len() as u64).sum(),
+            Body::Stream(_, length) => *length,
+        };
+        let head = frame::head(request, length);
+        if head.len() > MAX_HEAD_BYTES {
+            return Err(Error::too_large("The names and shapes of the request's tensors are past the limit of 1 MiB."));
+        }
+        self.in_step = false;
+        let outcome = tokio::time::timeout(self.time_limit, self.exchange(&head, body, admit)).await;
+        if !self.in_step {
+            self.group.kill();
+        }
+        match outcome {
+            Ok(Ok(reply)) => reply,
+            Ok(Err(error)) => {
+                let cause = self.group.0.wait().await.map_or_else(|_| error.to_string(), |status| status.to_string());
+                let message = format!("The model's host crashed ({cause}). The next request starts a new one.");
+                Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "host-crashed", message))
+            }
+            Err(_) => Err(Error::time_limit(format!(
+                "The model was stopped at the time limit of {} s (--run-timeout).",
+                self.time_limit.as_secs()
+            ))),
+        }
+    }
+
+    async fn exchange<T: DeserializeOwned>(
+        &mut self,
+        head: &[u8],
+        body: Body<'_>,
+        admit: impl FnOnce(u64) -> Result<()>,
+    ) -> io::Result<Result<(T, Vec<u8>)>> {
+        self.requests.write_all(head).await?;
+        match body {
+            Body::Parts(parts) => {
+                for part in parts {
+                    self.requests.write_all(part).await?;
+                }
+            }
+            Body::Stream(from, _) => {
+                tokio::io::copy_buf(&mut BufReader::with_capacity(1 << 20, from), &mut self.requests).await?;
+            }
+        }
+        self.requests.flush().await?;
+
+        let mut prefix = [0; frame::PREFIX_BYTES];
+        self.replies.read_exact(&mut prefix).await?;
+        let (json_bytes, body_bytes) = frame::lengths(prefix)?;
+        let mut json = vec![0; json_bytes];
+        self.replies.read_exact(&mut json).await?;
+        let reply: Reply<T> = serde_json::from_slice(&json)?;
+        let body = match admit(body_bytes) {
+            Ok(()) => {
+                let mut body = vec![0; body_bytes as usize];
+                self.replies.read_exact(&mut body).await?;
+                Ok(body)
+            }
+            Err(refusal) => {
+                tokio::io::copy(&mut (&mut self.replies).take(body_bytes), &mut tokio::io::sink()).await?;
+                Err(refusal)
+            }
+        };
+        self.in_step = !matches!(&reply, Reply::Error(failure) if failure.fatal);
+        Ok(match reply {
+            Reply::Ok(reply) => body.map(|body| (reply, body)),
+            Reply::Error(failure) => Err(failure.into()),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+// Starts servers, and speaks to them as any HTTP client would.
+import assert from 'node:assert/strict';
+import { spawn, spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import http from 'node:http';
+import path from 'node:path';
+import { createInterface } from 'node:readline';
+import { after } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ROOT } from '../support/build.mjs';
+import { nativePackage } from '../support/native.mjs';
+import { ARRAYS, assertClose } from '../support/tensors.mjs';
+
+export const { pkg, models, host } = await nativePackage();
+export const file = (stem) => path.join(models, `${stem}.onnx`);
+export const CLI = [process.execPath, path.join(ROOT, 'bin/onnx-kiln.js')];
+export const TOKEN = 'a-token-for-tests';
+export const tenant = (digit) => ({ 'x-tenant-id': digit.repeat(12) });
+
+const started = [];
+after(() => started.forEach((child) => child.kill()));
+
+export async function until(condition) {
+  for (const deadline = Date.now() + 30_000; !(await condition()); await sleep(10))
+    assert.ok(Date.now() < deadline, `Still false: ${condition}`);
+}
+
+/** The processes that `pid` started, as `{ pid, command }`. */
+export function childrenOf(pid) {
+  const lines = spawnSync('ps', ['-A', '-ww', '-o', 'ppid=,pid=,args='], { encoding: 'utf8' }).stdout.split('\n');
+  const rows = lines.map((line) => line.trim().split(/\s+/)).filter(([parent]) => Number(parent) === pid);
+  return rows.map(([, child, ...words]) => ({ pid: Number(child), command: words.join(' ') }));
+}
+
+export const isRunning = (pid) =>
+  /^\s*[^Z\s]/.test(spawnSync('ps', ['-o', 'stat=', '-p', pid], { encoding: 'utf8' }).stdout);
+
+/** Resolves to `{ status, headers, json, rest }`, where `rest` is the bytes after the JSON. */
+export function send(url, { body, method = body === undefined ? 'GET' : 'POST', ...options } = {}) {
+  const request = http.request(url, { method, ...options });
+  request.end(body?.constructor === Object ? JSON.stringify(body) : body);
+  return responseTo(request);
+}
+
+export async function responseTo(request) {
+  const [response] = await once(request, 'response');
+  const bytes = Buffer.concat(await response.toArray());
+  const length = Number(response.headers['inference-header-content-length'] ?? bytes.length);
+  const json = length ? JSON.parse(bytes.subarray(0, length)) : undefined;
+  return { status: response.statusCode, headers: response.headers, json, rest: bytes.subarray(length), bytes };
+}
+
+/** `command` stands before `serve`. The server leads a process group, as it does under a shell. */
+export async function serve(stems, flags = [], { command: [program, ...words] = [host], env, token } = {}) {
+  const child = spawn(program, [...words, 'serve', ...stems.map(file), '--port', '0', ...flags], {
+    env: { ...process.env, ORT_DYLIB_PATH: path.join(models, 'none'), ONNX_KILN_TOKEN: token ?? '', ...env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+    detached: true,
+  });
+  started.push(child);
+  let log = '';
+  child.stderr.on('data', (text) => (log += text));
+  const exited = once(child, 'close').then(([code]) => code);
+  const failed = exited.then((code) => Promise.reject(new Error(`The server ended with ${code}: ${log}`)));
+  const [line] = await Promise.race([once(createInterface(child.stdout), 'line'), failed]);
+  const [, url] = line.match(/^Listening on (\S+)$/);
+  const credentials = token && { authorization: `Bearer ${token}` };
+  const call = (route, options) => send(url + route, { ...options, headers: { ...credentials, ...options?.headers } });
+  return {
+    url,
+    pid: child.pid,
+    exited,
+    call,
+    log: () => log,
+    infer: (model, inputs, headers, options) =>
+      call(`/v2/models/${model}/infer`, { body: request(inputs), headers, ...options }),
+    /** The process that holds the served models. */
+    hostPid: () => childrenOf(child.pid).find(({ command }) => command.includes('--provider burn')).pid,
+  };
+}
+
+export const datatype = (type) => type.replace('float', 'fp').toUpperCase();
+
+/** The JSON of a request for these float32 or int64 tensors. */
+export function request(inputs) {
+  const input = ([name, { type, dims, data }]) => ({
+    name,
+    datatype: datatype(type),
+    shape: dims,
+    data: Array.from(data, Number),
+  });
+  return { inputs: Object.entries(inputs).map(input) };
+}
+
+/** The options of a request whose tensors are binary in both directions. */
+export function binaryRequest(inputs, headers) {
+  const input = ([name, { type, dims, data }]) => ({
+    name,
+    datatype: datatype(type),
+    shape: dims,
+    parameters: { binary_data_size: data.byteLength },
+  });
+  const json = Buffer.from(
+    JSON.stringify({ inputs: Object.entries(inputs).map(input), parameters: { binary_data_output: true } }),
+  );
+  const body = Buffer.concat([json, ...Object.values(inputs).map(({ data }) => Buffer.from(data.buffer))]);
+  return { body, headers: { 'inference-header-content-length': json.length, ...headers } };
+}
+
+export const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
+
+/** Runs the model `onnx` by its hash, and sends it along if `attach` is set. */
+export function runSpec(server, onnx, inputs, { attach, headers, hash = sha256(onnx), ...options } = {}) {
+  const body = Buffer.concat([Buffer.from(JSON.stringify(request(inputs))), ...(attach ? [onnx] : [])]);
+  return server.call(`/v2/specs/${hash}/infer`, {
+    body,
+    headers: { ...headers, ...(attach && { 'x-spec-length': onnx.length }) },
+    ...options,
+  });
+}
+
+export function assertOutputs({ status, json, rest }, expected) {
+  assert.equal(status, 200, JSON.stringify(json));
+  assert.deepEqual(json.outputs.map(({ name }) => name).sort(), Object.keys(expected).sort());
+  let offset = 0;
+  const output = ({ name, datatype, shape, data, parameters }) => {
+    const type = datatype.replace('FP', 'float').toLowerCase();
+    const bytes = () => new Uint8Array(rest.subarray(offset, (offset += parameters.binary_data_size))).buffer;
+    return [name, { type, dims: shape, data: new ARRAYS[type](data ?? bytes()) }];
+  };
+  assertClose(Object.fromEntries(json.outputs.map(output)), expected);
+  assert.equal(offset, rest.length);
+}
+
+export function assertRefused({ status, headers, json }, expectedStatus, code, cause) {
+  assert.deepEqual(
+    [status, headers['content-type'], json.code],
+    [expectedStatus, 'application/json', code],
+    json.error,
+  );
+  assert.match(json.error, cause);
+}
