@@ -73,6 +73,7 @@ export async function readFiles(given: Manifest, options: SessionOptions): Promi
   try {
     const [model, ...data] = (await Promise.all(files.map(whole))) as [ArrayBuffer, ...ArrayBuffer[]];
     beat();
+    await Promise.all(files.map(({ cacheEntry }) => cacheEntry?.download));
     const found = sha256 && (await sha256Of(model));
     if (found !== sha256) throw failure('checksum-mismatch', `${graph.name} has the SHA-256 ${found}, not ${sha256}.`);
     signal.throwIfAborted();

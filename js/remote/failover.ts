@@ -31,13 +31,15 @@ const warned = new Set<string>();
 const isCooling = (endpoint: string): boolean =>
   performance.now() - (silentSince.get(endpoint) ?? -Infinity) < COOLING_MS;
 
-/** The same endpoint may do better in a moment. */
+/** The same endpoint may do better in a moment. What took too long once would only do so again. */
 const isPassing = ({ code, status = 0 }: RemoteError): boolean =>
-  code === 'network' || status === 408 || status === 429 || status >= 500;
+  code === 'network' || status === 429 || (status >= 500 && status !== 504);
 
 /** Anything else is the caller's mistake, which every endpoint would refuse. */
 const isEndpointFault = (error: RemoteError): boolean =>
-  isPassing(error) || ['timeout', 'bad-reply', 'provider-unavailable'].includes(error.code);
+  isPassing(error) ||
+  [408, 504].includes(error.status!) ||
+  ['timeout', 'bad-reply', 'provider-unavailable'].includes(error.code);
 
 async function exchange(
   endpoint: string,

@@ -13,7 +13,8 @@ function versionOf({ headers }: Response): string {
 
 export class CacheEntry {
   readonly #key: string;
-  #download: Promise<Response | void> | undefined;
+  /** The copy that `record` takes. It is lost if its request is aborted first. */
+  download: Promise<Response | void> | undefined;
 
   constructor(
     private readonly url: string,
@@ -40,7 +41,7 @@ export class CacheEntry {
   record(response: Response): void {
     if (!globalThis.caches) return;
     const headers = { [SOURCE]: this.url, [VERSION]: versionOf(response) };
-    this.#download = response
+    this.download = response
       .clone()
       .blob()
       .then((body) => new Response(body, { headers: { ...headers, 'content-length': String(body.size) } }))
@@ -50,7 +51,7 @@ export class CacheEntry {
   /** Stores the recorded download in place of older versions from the same URL. */
   async keep(): Promise<void> {
     try {
-      const download = await this.#download;
+      const download = await this.download;
       if (!download) return;
       const cache = await caches.open(MODEL_CACHE);
       for (const key of await cache.keys()) {

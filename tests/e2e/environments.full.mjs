@@ -27,9 +27,10 @@ const WAYS = {
   gpu: ['gpu', { allowSoftwareGpu: true }],
 };
 
-/** An application whose `done` resolves with each way's engine and result. */
+/** An application whose `done` resolves with each way's engine and result, and with a sign of life from the other arms. */
 const application = (from, model) => `
   import { loadSession } from ${JSON.stringify(from)};
+  import { dispatchToRemote } from ${JSON.stringify(from.endsWith('.js') ? from.replace('index', 'remote') : `${from}/remote`)};
   const x = { type: 'float32', dims: [2, 40], data: Float32Array.of(${rows(2).x.data}) };
   globalThis.done = (async () => {
     const results = {};
@@ -37,10 +38,14 @@ const application = (from, model) => `
       const { session } = await loadSession(${JSON.stringify(model)}, intent, options);
       results[name] = { engine: session.engine, y: [...(await session.run({ x })).y.data] };
     }
-    return results;
+    globalThis.__nativeOrt = { load: async () => ({ inputNames: [], outputNames: [], rung: 'plain' }) };
+    const native = (await loadSession(${JSON.stringify(model)}, 'cpu')).realizedBackend;
+    const remote = await dispatchToRemote({ type: 'api', api: 'a' }, {}, 1, { endpoints: [] }).catch(({ code }) => code);
+    return { ...results, arms: [native, remote] };
   })();`;
 
-function check(results, gpuBackends = ['wgpu']) {
+function check({ arms, ...results }, gpuBackends = ['wgpu']) {
+  assert.deepEqual(arms, ['native-plain', 'remote-unconfigured']);
   for (const { y } of Object.values(results))
     assertClose({ y: { ...expected.y, data: Float32Array.from(y) } }, { y: expected.y });
   const { gpu, ...others } = results;

@@ -6,8 +6,10 @@ import { exec, ROOT, scratch } from '../support/build.mjs';
 import { fixturePackage } from '../support/fixtures.mjs';
 
 const APP = `
-import { createInferenceEngine, loadSession, Tensor, WorkerClient } from 'fixtures';
+import { type Bridge, createInferenceEngine, isNativeMode, loadSession, Tensor, WorkerClient } from 'fixtures';
+import { createNativeBridge } from 'fixtures/native';
 import * as ort from 'fixtures/ort';
+import { DATA, dispatchToRemote, PERF, remoteSession } from 'fixtures/remote';
 
 const x = { type: 'float32', data: new Float32Array(40), dims: [1, 40] } as const;
 await using session = (await loadSession<'dense'>('/dense.onnx', 'gpu', { cache: true })).session;
@@ -31,6 +33,15 @@ export const names: readonly string[] = either.session.inputNames;
 export const bytes: number = (await new WorkerClient().getStats()).wasmBytes;
 export const vectors: Float32Array[] = await createInferenceEngine('/encoder.onnx').embed([[1]], [[1]]);
 await (await ort.InferenceSession.create('/dense.onnx', { executionProviders: ['wasm'] })).run({ x: new ort.Tensor(x.data, [1, 40]) });
+
+export const bridge: Bridge | false = isNativeMode() && createNativeBridge({ threads: 2 });
+export const rung: string = (await createNativeBridge().load('a', new Uint8Array(), { intent: 'gpu' })).rung;
+export const ms: number | undefined = (await dispatchToRemote({ type: 'api', api: 'burn.dense' }, { x }, DATA | PERF)).perf?.medianMs;
+await loadSession('/dense.onnx', 'cpu', { remote: remoteSession({ provider: 'ort' }, { timeoutMs: 1 }) });
+// @ts-expect-error: a spec of this type names a file
+await dispatchToRemote({ type: 'spec', api: 'burn.dense' }, { x });
+// @ts-expect-error: not what remoteSession makes
+await loadSession('/dense.onnx', 'cpu', { remote: true });
 `;
 
 test("the types know each model's inputs and outputs", async () => {

@@ -70,6 +70,7 @@ test('it fails over each fault of an endpoint, and says which', async (t) => {
     ['timeout', (response) => response.writeHead(200).write('{')],
     ['queue-full', json({}, 429)],
     ['http-status', (response) => response.writeHead(502).end('<html>')],
+    ['time-limit', json({ error: 'Too slow.', code: 'time-limit' }, 504)],
     ['panic', json({ error: 'Oh.', code: 'panic' }, 500)],
     ['bad-reply', (response) => response.end('<html>')],
     ['bad-reply', json({}, 307, { location: elsewhere.url })],
@@ -85,7 +86,7 @@ test('it fails over each fault of an endpoint, and says which', async (t) => {
   await dispatch(servers);
   assert.deepEqual(
     servers.map(({ requests }) => requests.length),
-    [1, 1, 1, 1, 2, 2, 2, 2, 2, 2],
+    [1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2],
     'those that were silent go last',
   );
 });

@@ -47,6 +47,15 @@ function dtypes() {
   return g;
 }
 
+/** Inputs for `dtypes`. No double holds the first of `long`. */
+export const everyType = {
+  half: tensor('float16', [2], [0x3c00, 0xc100]),
+  whole: tensor('int32', [2], [-3, 40000]),
+  long: tensor('int64', [2], [2n ** 61n + 1n, -5n]),
+  byte: tensor('uint8', [2], [0, 255]),
+  flag: tensor('bool', [], [1]),
+};
+
 /** An image in, and its negative out. */
 function invert() {
   const g = new Graph();
