@@ -15,7 +15,7 @@ import * as check from './worker/validate.js';
 export type { Bridge, BridgeLoaded, BridgeLoadOptions } from './native/bridge-types.js';
 export type { RawTensor } from './raw-tensor.js';
 
-const MAX_THREADS = 1024;
+const MAX_THREADS = 256;
 const EXTRAS = ['externalData', 'freeDimensionOverrides', 'allowSoftwareGpu'];
 
 export interface NativeBridgeOptions {
