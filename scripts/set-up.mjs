@@ -9,20 +9,24 @@ function hasBrowser() {
   return output(process.env.CHROMEDRIVER ?? 'chromedriver', ['--version']) !== undefined;
 }
 
-async function useBrowser() {
+/**
+ * Installs Debian's packages unless `isReady` holds already.
+ * @param {string} what how an error names them
+ * @param {string[]} packages
+ * @param {() => boolean} isReady
+ */
+export async function useSystemPackages(what, packages, isReady) {
   // A fresh container is root. Anywhere else, system packages are the user's to install.
-  if (!hasBrowser() && process.getuid?.() === 0 && output('apt-get', ['--version'])) {
-    say(`Installing ${BROWSER_PACKAGES.join(' and ')} with apt-get.`);
+  if (!isReady() && process.getuid?.() === 0 && output('apt-get', ['--version'])) {
+    say(`Installing ${packages.join(' and ')} with apt-get.`);
     const env = { DEBIAN_FRONTEND: 'noninteractive' };
     await run('apt-get', ['update', '-qq']);
-    await run('apt-get', ['install', '-qq', '--yes', '--no-install-recommends', ...BROWSER_PACKAGES], { env });
+    await run('apt-get', ['install', '-qq', '--yes', '--no-install-recommends', ...packages], { env });
   }
-  if (!hasBrowser()) {
-    throw new SetupError(
-      `The tests need Chromium or Chrome, and its chromedriver on PATH. On Debian: apt-get install ${BROWSER_PACKAGES.join(' ')}`,
-    );
-  }
+  if (!isReady()) throw new SetupError(`The tests need ${what}. On Debian: apt-get install ${packages.join(' ')}`);
 }
+
+const useBrowser = () => useSystemPackages('Chromium or Chrome, and its chromedriver on PATH', BROWSER_PACKAGES, hasBrowser);
 
 export async function setUp() {
   await useWasmToolchain();

@@ -87,7 +87,9 @@ function nodeTests(name, suffix) {
  * @returns {Step[]}
  */
 export function steps({ full }) {
-  const threadedKernels = ['--package', 'onnx-kiln-kernels', '--features', 'threads', ...ownArtifacts('dev')];
+  // As the native host has them. The workspace's steps cover the portable form on x86-64, and NEON needs no flag.
+  const threadedKernels = ['--package', 'onnx-kiln-kernels', '--features', 'threads', '--target', 'host-tuple', ...ownArtifacts('dev')];
+  const vectors = { CARGO_ENCODED_RUSTFLAGS: process.arch === 'x64' ? '-Ctarget-feature=+avx2,+fma,+f16c' : '' };
   return [
     step('rustfmt', ['cargo', 'fmt', '--all', '--check']),
     step('eslint', [process.execPath, 'node_modules/eslint/bin/eslint.js', '.']),
@@ -95,8 +97,8 @@ export function steps({ full }) {
     step('bundle', [process.execPath, 'js/bundle.mjs']),
     step('clippy-native', ['cargo', 'clippy', '--workspace', '--all-targets', '--locked', ...ownArtifacts('dev'), '--', '-Dwarnings']),
     step('cargo-test', ['cargo', 'test', '--workspace', '--locked', '--no-fail-fast', ...ownArtifacts('dev')]),
-    step('clippy-native-threads', ['cargo', 'clippy', ...threadedKernels, '--all-targets', '--', '-Dwarnings']),
-    step('cargo-test-threads', ['cargo', 'test', ...threadedKernels]),
+    step('clippy-native-threads', ['cargo', 'clippy', ...threadedKernels, '--all-targets', '--', '-Dwarnings'], vectors),
+    step('cargo-test-threads', ['cargo', 'test', ...threadedKernels], vectors),
     ...BUILDS.map(clippyEngine),
     browserTests('wasm-runtime', '.', ['cpu']),
     browserTests('wasm-kernels-fixed', 'crates/kernels', []),

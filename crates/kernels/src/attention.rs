@@ -4,15 +4,15 @@ use core::ops::Range;
 
 use crate::buffer::Out;
 use crate::gemm::patches::table_of_rows;
-use crate::gemm::{Block, COLUMNS, FloatPanels, even_step, pack_panels};
+use crate::gemm::{Block, COLUMNS, FloatPanels, ROWS, even_step, pack_panels};
 use crate::parallel::{self, part};
 use crate::rows::{divide, exponentials};
-use crate::simd::{F32x4, for_vectors};
+use crate::simd::{F32s, LANES, for_vectors, pairwise};
 use crate::strided::copy_block;
 use crate::{Floats, Result, Strided};
 
 /// Queries whose scores are held at once.
-const BAND: usize = 32;
+const BAND: usize = 8 * ROWS;
 
 /// `softmax(scale · query · keyᵀ + mask) · value`.
 #[derive(Clone, Debug)]
@@ -152,16 +152,16 @@ unsafe fn dot_rows(
 ) {
     // SAFETY: the caller's promise; rows past the last repeat it, and are not stored.
     for_vectors!(rows, |first, count| unsafe {
-        let lines = [0, 1, 2, 3].map(|row: usize| matrix.offset((first + row.min(count - 1)) as isize * pitch));
-        let mut sums = [F32x4::zero(); 4];
+        let lines: [_; LANES] =
+            core::array::from_fn(|row| matrix.offset((first + row.min(count - 1)) as isize * pitch));
+        let mut sums = [F32s::zero(); LANES];
         for_vectors!(columns, |at, n| {
-            let x = F32x4::load_some(vector.add(at), n, 0.0);
+            let x = F32s::load_some(vector.add(at), n, 0.0);
             for (sum, line) in sums.iter_mut().zip(lines) {
-                *sum = x.mul_add(F32x4::load_some(line.add(at), n, 0.0), *sum);
+                *sum = x.mul_add(F32s::load_some(line.add(at), n, 0.0), *sum);
             }
         });
-        let [a, b, c, d] = F32x4::transpose(sums);
-        ((a + b) + (c + d)).store_some(to.add(first), count)
+        pairwise(F32s::transpose(sums), |a, b| a + b).store_some(to.add(first), count)
     });
 }
 
@@ -181,10 +181,10 @@ unsafe fn mix_rows(
     unsafe {
         crate::strided::fill(to, columns, 0.0);
         for row in 0..rows {
-            let (weight, line) = (F32x4::splat(*weights.add(row)), matrix.offset(row as isize * pitch));
+            let (weight, line) = (F32s::splat(*weights.add(row)), matrix.offset(row as isize * pitch));
             for_vectors!(columns, |at, n| {
-                let sum = F32x4::load_some(to.add(at), n, 0.0);
-                weight.mul_add(F32x4::load_some(line.add(at), n, 0.0), sum).store_some(to.add(at), n)
+                let sum = F32s::load_some(to.add(at), n, 0.0);
+                weight.mul_add(F32s::load_some(line.add(at), n, 0.0), sum).store_some(to.add(at), n)
             });
         }
     }

@@ -3,6 +3,8 @@
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ops::Deref;
 
+use crate::simd::F32s;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
 
@@ -20,10 +22,22 @@ pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
     Ok(values)
 }
 
-/// Floats that start on a 16-byte boundary.
+/// Vectors that are wider than Burn's alignment of 16 bytes would straddle cache lines, so they start on one.
+const ALIGNMENT: usize = if size_of::<F32s>() > size_of::<u128>() { 64 } else { size_of::<u128>() };
+
+/// The units that it may take to reach that boundary.
+const SLACK: usize = ALIGNMENT / size_of::<u128>() - 1;
+
+/// Floats that start on a boundary of `ALIGNMENT`, a little way into their memory.
 pub struct Floats {
     vectors: Vec<MaybeUninit<u128>>,
     len: usize,
+}
+
+/// How many units lie ahead of the floats.
+#[inline(always)]
+fn skipped(memory: *const MaybeUninit<u128>) -> usize {
+    (memory.addr().wrapping_neg() / size_of::<u128>()) & SLACK
 }
 
 /// Where a kernel writes. Its tasks share it, and each writes a part that no other touches.
@@ -48,17 +62,25 @@ impl Floats {
     pub(crate) unsafe fn uninit(dims: &[usize]) -> Result<(Self, Out)> {
         let len = count(dims)?;
         let mut vectors: Vec<MaybeUninit<u128>> = Vec::new();
-        vectors.try_reserve_exact(len.div_ceil(4)).map_err(|_| OutOfMemory)?;
+        vectors.try_reserve_exact(len.div_ceil(4) + SLACK).map_err(|_| OutOfMemory)?;
+        let skipped = skipped(vectors.as_ptr());
         // SAFETY: the capacity was just reserved, and the elements need no value.
-        unsafe { vectors.set_len(len.div_ceil(4)) };
+        unsafe { vectors.set_len(skipped + len.div_ceil(4)) };
+        vectors[..skipped].fill(MaybeUninit::new(0));
         if let Some(padded) = vectors.last_mut() {
             padded.write(0);
         }
-        let out = Out(vectors.as_mut_ptr().cast());
+        let out = Out(vectors.as_mut_ptr().wrapping_add(skipped).cast());
         Ok((Self { vectors, len }, out))
     }
 
-    /// The same memory, with zeros up to the end of the last vector.
+    /// How many floats into `into_vectors` the first one lies.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        skipped(self.vectors.as_ptr()) * 4
+    }
+
+    /// The same memory, with zeros ahead of the floats and up to the end of the last vector.
     pub fn into_vectors(self) -> Vec<u128> {
         let mut vectors = ManuallyDrop::new(self.vectors);
         // SAFETY: `uninit` wrote the padding and its caller the rest, and both element types have the same layout.
@@ -70,8 +92,8 @@ impl Deref for Floats {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
-        // SAFETY: the vectors hold at least `len` floats, which the caller of `uninit` has written.
-        unsafe { core::slice::from_raw_parts(self.vectors.as_ptr().cast(), self.len) }
+        // SAFETY: the vectors hold `len` floats from the offset on, which the caller of `uninit` has written.
+        unsafe { core::slice::from_raw_parts(self.vectors.as_ptr().cast::<f32>().add(self.offset()), self.len) }
     }
 }
 
@@ -91,7 +113,7 @@ impl Filling {
 
     pub fn write(&mut self, bytes: &[u8]) {
         assert!(bytes.len() <= self.floats.len * 4 - self.written, "more bytes than the tensor holds");
-        let start = self.floats.vectors.as_mut_ptr().cast::<u8>();
+        let start = self.floats.vectors.as_mut_ptr().cast::<f32>().wrapping_add(self.floats.offset()).cast::<u8>();
         // SAFETY: the bytes fit, as just checked.
         unsafe { start.add(self.written).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         self.written += bytes.len();

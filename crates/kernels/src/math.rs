@@ -4,13 +4,13 @@
 
 use core::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 
-use crate::simd::{F32x4, constants};
+use crate::simd::{F32s, constants};
 
 /// Adding this rounds a small float to an integer, ties to even, and leaves that integer in the sum's low bits.
 pub const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
-fn polynomial<const N: usize>(x: F32x4, coefficients: &[F32x4; N]) -> F32x4 {
+fn polynomial<const N: usize>(x: F32s, coefficients: &[F32s; N]) -> F32s {
     let mut sum = coefficients[0];
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, coefficient);
@@ -21,11 +21,11 @@ fn polynomial<const N: usize>(x: F32x4, coefficients: &[F32x4; N]) -> F32x4 {
 /// Results under 2⁻¹²⁵ are zero, which keeps slow subnormal numbers out of the products after a softmax.
 pub struct Exp {
     /// At these the exponent's bits are those of zero and of infinity.
-    bounds: [F32x4; 2],
-    to_exponent: [F32x4; 2],
+    bounds: [F32s; 2],
+    to_exponent: [F32s; 2],
     /// In two parts. The first has few enough bits that its product with the exponent is exact.
-    minus_ln_2: [F32x4; 2],
-    twice_exp: [F32x4; 6],
+    minus_ln_2: [F32s; 2],
+    twice_exp: [F32s; 6],
 }
 
 impl Exp {
@@ -40,7 +40,7 @@ impl Exp {
     }
 
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
+    pub fn of(&self, x: F32s) -> F32s {
         let x = x.at_least(self.bounds[0]).at_most(self.bounds[1]);
         let biased = polynomial(x, &self.to_exponent);
         let exponent = biased - self.to_exponent[1];
@@ -52,9 +52,9 @@ impl Exp {
 /// `x · p(x²) / q(x²)`. Past a limit the ratio stays as it is, so the product grows until it is cut to exactly one.
 pub struct Saturating<const N: usize> {
     /// The greatest square, minus one, and one.
-    bounds: [F32x4; 3],
-    p: [F32x4; N],
-    q: [F32x4; N],
+    bounds: [F32s; 3],
+    p: [F32s; N],
+    q: [F32s; N],
 }
 
 #[inline(always)]
@@ -77,13 +77,13 @@ pub fn tanh() -> Saturating<5> {
 
 impl<const N: usize> Saturating<N> {
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
+    pub fn of(&self, x: F32s) -> F32s {
         let square = (x * x).at_most(self.bounds[0]);
         (x * polynomial(square, &self.p) / polynomial(square, &self.q)).at_least(self.bounds[1]).at_most(self.bounds[2])
     }
 }
 
-pub struct Gelu(Saturating<6>, [F32x4; 2]);
+pub struct Gelu(Saturating<6>, [F32s; 2]);
 
 impl Gelu {
     #[inline(always)]
@@ -92,14 +92,14 @@ impl Gelu {
     }
 
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
+    pub fn of(&self, x: F32s) -> F32s {
         let [slope, half] = self.1;
         x * self.0.of(x * slope).mul_add(half, half)
     }
 }
 
 /// `(1 + tanh(u)) / 2` is taken as `sigmoid(2u)`, which does not cancel for negative `u`.
-pub struct GeluTanh(Exp, [F32x4; 3]);
+pub struct GeluTanh(Exp, [F32s; 3]);
 
 impl GeluTanh {
     #[inline(always)]
@@ -109,7 +109,7 @@ impl GeluTanh {
     }
 
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
+    pub fn of(&self, x: F32s) -> F32s {
         let [cubic, linear, one] = self.1;
         x / (one + self.0.of(x * (x * x).mul_add(cubic, linear)))
     }
@@ -117,16 +117,16 @@ impl GeluTanh {
 
 /// The coefficients of `ln((1 + s) / (1 - s)) / s` in `s²`, enough for `s` up to a third.
 #[inline(always)]
-fn log_series() -> [F32x4; 7] {
+fn log_series() -> [F32s; 7] {
     constants(&[2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0])
 }
 
 pub struct Log {
-    series: [F32x4; 7],
+    series: [F32s; 7],
     /// One, ln 2, and minus the exponent's bias.
-    numbers: [F32x4; 3],
+    numbers: [F32s; 3],
     /// The bits of √½, their distance to those of one, and the mask of a mantissa.
-    bits: [F32x4; 3],
+    bits: [F32s; 3],
 }
 
 impl Log {
@@ -141,7 +141,7 @@ impl Log {
     }
 
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
+    pub fn of(&self, x: F32s) -> F32s {
         let ([one, ln_2, unbias], [least, shift, mask]) = (self.numbers, self.bits);
         // Splits x into a power of two and a factor between √½ and √2.
         let shifted = x.to_bits().plus(shift.to_bits());
@@ -151,7 +151,7 @@ impl Log {
     }
 }
 
-pub struct Softplus(Exp, [F32x4; 7]);
+pub struct Softplus(Exp, [F32s; 7]);
 
 impl Softplus {
     #[inline(always)]
@@ -160,21 +160,21 @@ impl Softplus {
     }
 
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
-        let (small, two) = (self.0.of(F32x4::zero() - x.abs()), self.1[6]);
+    pub fn of(&self, x: F32s) -> F32s {
+        let (small, two) = (self.0.of(F32s::zero() - x.abs()), self.1[6]);
         let s = small / (small + two);
-        s.mul_add(polynomial(s * s, &self.1), x.at_least(F32x4::zero()))
+        s.mul_add(polynomial(s * s, &self.1), x.at_least(F32s::zero()))
     }
 }
 
 /// `sin(x + phase · π)`
 pub struct Sine {
-    phase: F32x4,
+    phase: F32s,
     /// 1 / π, and `ROUNDER`.
-    numbers: [F32x4; 2],
+    numbers: [F32s; 2],
     /// In parts whose products with any count of half turns in the domain are exact, but for the last.
-    minus_pi: [F32x4; 4],
-    series: [F32x4; 7],
+    minus_pi: [F32s; 4],
+    series: [F32s; 7],
 }
 
 impl Sine {
@@ -185,12 +185,12 @@ impl Sine {
         const PARTS: [f32; 4] = [-1608.0 / 512.0, -2029.0 / 2_097_152.0, -1297.0 / 8_589_934_592.0, -5.126_688e-12];
         const SERIES: [f32; 7] =
             [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
-        let (numbers, phase) = (constants(&[FRAC_1_PI, ROUNDER]), F32x4::splat(phase));
+        let (numbers, phase) = (constants(&[FRAC_1_PI, ROUNDER]), F32s::splat(phase));
         Self { phase, numbers, minus_pi: constants(&PARTS), series: constants(&SERIES) }
     }
 
     #[inline(always)]
-    pub fn of(&self, x: F32x4) -> F32x4 {
+    pub fn of(&self, x: F32s) -> F32s {
         let biased = x.mul_add(self.numbers[0], self.phase) + self.numbers[1];
         let (half_turns, mut rest) = (biased - self.numbers[1] - self.phase, x);
         for part in self.minus_pi {

@@ -2,7 +2,7 @@
 
 use crate::buffer::count;
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, for_vectors};
+use crate::simd::{F32s, for_vectors};
 use crate::strided::{copy_block, fill};
 use crate::{Floats, Result, Strided};
 
@@ -71,7 +71,7 @@ pub fn remap(x: &Strided, picks: &[Option<&[u32]>], padding: f32) -> Result<Floa
                     match line.zip(offset(last, at)).map(|(line, offset)| line.offset(offset)) {
                         Some(from) if run == 1 => *to = *from,
                         Some(from) if run <= 128 => {
-                            for_vectors!(run, |at, n| F32x4::load_some(from.add(at), n, 0.0).store_some(to.add(at), n));
+                            for_vectors!(run, |at, n| F32s::load_some(from.add(at), n, 0.0).store_some(to.add(at), n));
                         }
                         Some(from) => to.copy_from_nonoverlapping(from, run),
                         None => fill(to, run, padding),
@@ -101,9 +101,9 @@ pub fn resample(x: &[f32], dims: [usize; 3], taps: usize, indices: &[u32], weigh
                 let (indices, weights) = (&indices[first..][..taps], &weights[first..][..taps]);
                 for_vectors!(inner, |at, n| {
                     let term = |(&index, &weight): (&u32, &f32)| {
-                        F32x4::load_some(from.add(index as usize * inner + at), n, 0.0) * F32x4::splat(weight)
+                        F32s::load_some(from.add(index as usize * inner + at), n, 0.0) * F32s::splat(weight)
                     };
-                    indices.iter().zip(weights).map(term).fold(F32x4::zero(), |a, b| a + b).store_some(to.add(at), n)
+                    indices.iter().zip(weights).map(term).fold(F32s::zero(), |a, b| a + b).store_some(to.add(at), n)
                 });
             }
             Ok(())

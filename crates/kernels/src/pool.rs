@@ -2,7 +2,7 @@
 
 use crate::buffer::count;
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, for_vectors};
+use crate::simd::{F32s, for_vectors};
 use crate::{Floats, Image, Result, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +56,8 @@ unsafe fn greatest(sources: &[*const f32], channels: usize, to: *mut f32) {
     // SAFETY: the caller's promise.
     for_vectors!(channels, |at, n| unsafe {
         // The quick maximum may skip NaN, so a sum of magnitudes, which is NaN exactly if one of them is, goes with it.
-        let (mut greatest, mut magnitude) = (F32x4::splat(f32::NEG_INFINITY), F32x4::zero());
-        for value in sources.iter().map(|source| F32x4::load_some(source.add(at), n, 0.0)) {
+        let (mut greatest, mut magnitude) = (F32s::splat(f32::NEG_INFINITY), F32s::zero());
+        for value in sources.iter().map(|source| F32s::load_some(source.add(at), n, 0.0)) {
             (greatest, magnitude) = (greatest.at_least(value), magnitude + value.abs());
         }
         magnitude.equal(magnitude).select(greatest, magnitude).store_some(to.add(at), n)
@@ -70,7 +70,7 @@ unsafe fn greatest(sources: &[*const f32], channels: usize, to: *mut f32) {
 unsafe fn average(sources: &[*const f32], divisor: f32, channels: usize, to: *mut f32) {
     // SAFETY: the caller's promise.
     for_vectors!(channels, |at, n| unsafe {
-        let sum = sources.iter().fold(F32x4::zero(), |sum, source| sum + F32x4::load_some(source.add(at), n, 0.0));
-        (sum / F32x4::splat(divisor)).store_some(to.add(at), n)
+        let sum = sources.iter().fold(F32s::zero(), |sum, source| sum + F32s::load_some(source.add(at), n, 0.0));
+        (sum / F32s::splat(divisor)).store_some(to.add(at), n)
     });
 }

@@ -2,7 +2,7 @@
 
 use crate::math::ROUNDER;
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, LANES, constants, for_vectors};
+use crate::simd::{F32s, LANES, constants, for_vectors};
 use crate::{Floats, Result};
 
 /// A value becomes `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
@@ -27,10 +27,10 @@ pub(crate) struct Grid {
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 fn range(x: &[f32], [low, high]: [f32; 2]) -> [f32; 2] {
-    let (mut low, mut high) = ([F32x4::splat(low); 2], [F32x4::splat(high); 2]);
+    let (mut low, mut high) = ([F32s::splat(low); 2], [F32s::splat(high); 2]);
     let (pairs, rest) = x.as_chunks::<{ 2 * LANES }>();
     for pair in pairs {
-        for (at, vector) in pair.as_chunks::<LANES>().0.iter().map(|&lanes| F32x4::new(lanes)).enumerate() {
+        for (at, vector) in pair.as_chunks::<LANES>().0.iter().map(|&lanes| F32s::new(lanes)).enumerate() {
             (low[at], high[at]) = (low[at].at_most(vector), high[at].at_least(vector));
         }
     }
@@ -52,8 +52,8 @@ impl Grid {
 
     /// A function that gives the steps, plus `ROUNDER`.
     #[inline(always)]
-    fn biased(self) -> impl Fn(F32x4) -> F32x4 {
-        let [scale, least, most] = [self.scale, self.least, self.least + 255.0].map(F32x4::splat);
+    fn biased(self) -> impl Fn(F32s) -> F32s {
+        let [scale, least, most] = [self.scale, self.least, self.least + 255.0].map(F32s::splat);
         let [rounder] = constants(&[ROUNDER]);
         move |x| (x / scale).at_least(least).at_most(most) + rounder
     }
@@ -68,7 +68,7 @@ impl Grid {
                 let (from, to) = (x.as_ptr().add(range.start), out.at(range.start));
                 let biased = self.biased();
                 for_vectors!(range.len(), |at, n| {
-                    let steps = biased(F32x4::load_some(from.add(at), n, 0.0)) - F32x4::splat(ROUNDER);
+                    let steps = biased(F32s::load_some(from.add(at), n, 0.0)) - F32s::splat(ROUNDER);
                     steps.store_some(to.add(at), n)
                 });
                 Ok(())
@@ -100,12 +100,12 @@ impl Grid {
     #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
     unsafe fn pair_up(self, x: &[f32], to: *mut f32) {
         let biased = self.biased();
-        let pairs = |[a, b, c, d, e, f, g, h]: [f32; 2 * LANES]| {
-            let [first, second] = [[a, b, c, d], [e, f, g, h]].map(|lanes| biased(F32x4::new(lanes)).to_bits());
+        let pairs = |values: [f32; 2 * LANES]| {
+            let [first, second] = [0, 1].map(|half| biased(F32s::new(values.as_chunks().0[half])).to_bits());
             first.pair_up(second).as_float_bits()
         };
         let (whole, rest) = x.as_chunks();
-        // SAFETY: eight values make one vector, and the rest its share of one.
+        // SAFETY: two vectors of values make one of pairs, and the rest its share of one.
         unsafe {
             whole.iter().enumerate().for_each(|(at, &values)| pairs(values).store(to.add(at * LANES)));
             if !rest.is_empty() {
@@ -116,7 +116,7 @@ impl Grid {
     }
 }
 
-#[cfg(relaxed)]
+#[cfg(byte_products)]
 impl Grid {
     /// What to add to a signed byte of `bytes` to get its steps.
     pub fn byte_offset(self) -> i32 {
@@ -141,18 +141,18 @@ impl Grid {
     /// # Safety
     /// A row of `bytes` must be writable.
     #[inline(never)]
-    #[target_feature(enable = "relaxed-simd")]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
     unsafe fn row_of_bytes(self, x: &[f32], mut to: *mut f32) {
-        use crate::simd::I32x4;
-        let (biased, offset) = (self.biased(), I32x4::splat(-self.byte_offset()));
-        let ((whole, rest), mut last, mut sums) = (x.as_chunks(), [0.0; 4 * LANES], I32x4::splat(0));
+        use crate::simd::I32s;
+        let (biased, offset) = (self.biased(), I32s::splat(-self.byte_offset()));
+        let ((whole, rest), mut last, mut sums) = (x.as_chunks(), [0.0; 4 * LANES], I32s::splat(0));
         last[..rest.len()].copy_from_slice(rest);
         for values in whole.iter().chain((!rest.is_empty()).then_some(&last)) {
-            let steps: [I32x4; 4] = core::array::from_fn(|at| biased(F32x4::new(values.as_chunks().0[at])).to_bits());
+            let steps: [I32s; 4] = core::array::from_fn(|at| biased(F32s::new(values.as_chunks().0[at])).to_bits());
             // The low halves are the steps themselves.
             sums = steps.into_iter().fold(sums, |sums, steps| sums.plus(steps.shift_left(16).high_halves()));
             let [a, b, c, d] = steps.map(|steps| steps.plus(offset));
-            // SAFETY: sixteen values make one vector.
+            // SAFETY: four vectors of values make one of bytes.
             unsafe {
                 a.pair_up(b).low_bytes(c.pair_up(d)).as_float_bits().store(to);
                 to = to.add(LANES);

@@ -2,7 +2,7 @@
 
 use crate::buffer::count;
 use crate::parallel::{self, TOUCH, part};
-use crate::simd::{F32x4, LANES, for_vectors};
+use crate::simd::{F32s, LANES, for_vectors};
 use crate::{Floats, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +34,8 @@ fn in_stages(x: &[f32], [outer, len, inner]: [usize; 3], reduction: Reduction, d
                 let (to, divisor) = (out.at(index * inner), if blocks == 1 { divisor } else { 1.0 });
                 match reduction {
                     Reduction::Sum | Reduction::Mean => fold(rows, inner, to, [-0.0, divisor], |a, b| a + b),
-                    Reduction::Max => fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32x4::max),
-                    Reduction::Min => fold(rows, inner, to, [f32::INFINITY, divisor], F32x4::min),
+                    Reduction::Max => fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32s::max),
+                    Reduction::Min => fold(rows, inner, to, [f32::INFINITY, divisor], F32s::min),
                     Reduction::Product => fold(rows, inner, to, [1.0, divisor], |a, b| a * b),
                 }
             }
@@ -54,14 +54,14 @@ unsafe fn fold(
     inner: usize,
     to: *mut f32,
     [neutral, divisor]: [f32; 2],
-    join: impl Fn(F32x4, F32x4) -> F32x4,
+    join: impl Fn(F32s, F32s) -> F32s,
 ) {
     const WIDE: usize = 4 * LANES;
-    let (start, divisor) = (F32x4::splat(neutral), F32x4::splat(divisor));
+    let (start, divisor) = (F32s::splat(neutral), F32s::splat(divisor));
     // Four vectors side by side, from each of `count` places that lie `pitch` apart.
     let abreast = |from: *const f32, count: usize, pitch: usize| {
         // SAFETY: the callers below name only places in `rows`.
-        let load = |row: usize, at: usize| unsafe { F32x4::load(from.add(row * pitch).add(at * LANES)) };
+        let load = |row: usize, at: usize| unsafe { F32s::load(from.add(row * pitch).add(at * LANES)) };
         (0..count).fold([start; 4], |sums, row| core::array::from_fn(|at| join(sums[at], load(row, at))))
     };
     let from = rows.as_ptr();
@@ -70,9 +70,8 @@ unsafe fn fold(
         if inner == 1 {
             let [a, b, c, d] = abreast(from, rows.len() / WIDE, WIDE);
             let (mut all, rest) = (join(join(a, b), join(c, d)), from.add(rows.len() / WIDE * WIDE));
-            for_vectors!(rows.len() % WIDE, |at, n| all = join(all, F32x4::load_some(rest.add(at), n, neutral)));
-            let [a, b, c, d] = all.lanes().map(F32x4::splat);
-            return (join(join(a, b), join(c, d)) / divisor).store_some(to, 1);
+            for_vectors!(rows.len() % WIDE, |at, n| all = join(all, F32s::load_some(rest.add(at), n, neutral)));
+            return (all.across(&join) / divisor).store_some(to, 1);
         }
         let (count, wide) = (rows.len() / inner, inner / WIDE * WIDE);
         for first in (0..wide).step_by(WIDE) {
@@ -81,7 +80,7 @@ unsafe fn fold(
             }
         }
         for at in (wide..inner).step_by(LANES) {
-            let load = |row: usize| F32x4::load_some(from.add(row * inner + at), inner - at, neutral);
+            let load = |row: usize| F32s::load_some(from.add(row * inner + at), inner - at, neutral);
             ((0..count).map(load).fold(start, &join) / divisor).store_some(to.add(at), inner - at);
         }
     }

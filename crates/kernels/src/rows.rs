@@ -2,7 +2,7 @@
 
 use crate::math::Exp;
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, for_vectors};
+use crate::simd::{F32s, LANES, for_vectors};
 use crate::{Floats, Result};
 
 /// Lets `write` fill each row of a result like `x`.
@@ -33,22 +33,27 @@ pub(crate) unsafe fn exponentials(
     to: *mut f32,
     len: usize,
 ) -> f32 {
-    let (scale, mut greatest, mut total) = (F32x4::splat(scale), F32x4::splat(f32::NEG_INFINITY), F32x4::zero());
+    let (scale, mut greatest, mut total) = (F32s::splat(scale), F32s::splat(f32::NEG_INFINITY), F32s::zero());
     // SAFETY: every access is within `len`.
     unsafe {
         for_vectors!(len, |at, n| {
             // Spare lanes repeat a value, which leaves the maximum as it is.
-            let mut y = F32x4::load_some(x.add(at), n, *x.add(at)) * scale;
+            let mut y = F32s::load_some(x.add(at), n, *x.add(at)) * scale;
             if let Some(mask) = mask {
-                y = y + F32x4::load_some(mask.add(at), n, *mask.add(at));
+                y = y + F32s::load_some(mask.add(at), n, *mask.add(at));
             }
             y.store_some(to.add(at), n);
             greatest = y.at_least(greatest)
         });
-        let [a, b, c, d] = greatest.lanes().map(F32x4::splat);
-        let (greatest, exp) = (a.at_least(b).at_least(c.at_least(d)), Exp::new());
+        let (greatest, exp) = (
+            greatest.across(
+                #[inline(always)]
+                |a, b| a.at_least(b),
+            ),
+            Exp::new(),
+        );
         for_vectors!(len, |at, n| {
-            let power = exp.of(F32x4::load_some(to.add(at), n, f32::NEG_INFINITY) - greatest);
+            let power = exp.of(F32s::load_some(to.add(at), n, f32::NEG_INFINITY) - greatest);
             power.store_some(to.add(at), n);
             total = total + power
         });
@@ -60,9 +65,9 @@ pub(crate) unsafe fn exponentials(
 /// `len` floats must be readable and writable.
 #[inline]
 pub(crate) unsafe fn divide(row: *mut f32, len: usize, divisor: f32) {
-    let factor = F32x4::splat(1.0 / divisor);
+    let factor = F32s::splat(1.0 / divisor);
     // SAFETY: the caller's promise.
-    for_vectors!(len, |at, n| unsafe { (F32x4::load_some(row.add(at), n, 0.0) * factor).store_some(row.add(at), n) });
+    for_vectors!(len, |at, n| unsafe { (F32s::load_some(row.add(at), n, 0.0) * factor).store_some(row.add(at), n) });
 }
 
 pub fn softmax(x: &[f32], columns: usize) -> Result<Floats> {
@@ -82,17 +87,17 @@ pub struct Norm<'a> {
 
 /// The mean of `term` over a row, where `term(neutral)` is zero. Long rows are summed in blocks, for accuracy.
 #[inline(always)]
-fn mean(row: &[f32], neutral: f32, term: impl Fn(F32x4) -> F32x4) -> f32 {
+fn mean(row: &[f32], neutral: f32, term: impl Fn(F32s) -> F32s) -> f32 {
     let mut total = 0.0;
     for block in row.chunks(4096) {
-        let mut sums = [F32x4::zero(); 4];
-        let (groups, rest) = block.as_chunks::<16>();
+        let mut sums = [F32s::zero(); 4];
+        let (groups, rest) = block.as_chunks::<{ 4 * LANES }>();
         for group in groups {
-            sums = core::array::from_fn(|at| sums[at] + term(F32x4::new(group.as_chunks().0[at])));
+            sums = core::array::from_fn(|at| sums[at] + term(F32s::new(group.as_chunks().0[at])));
         }
         // SAFETY: the lanes that are read lie in `rest`.
         for_vectors!(rest.len(), |at, n| sums[0] =
-            sums[0] + term(unsafe { F32x4::load_some(rest[at..].as_ptr(), n, neutral) }));
+            sums[0] + term(unsafe { F32s::load_some(rest[at..].as_ptr(), n, neutral) }));
         total += f64::from(((sums[0] + sums[1]) + (sums[2] + sums[3])).sum());
     }
     (total / row.len() as f64) as f32
@@ -111,11 +116,11 @@ impl Norm<'_> {
     #[inline(never)]
     unsafe fn row(&self, row: &[f32], to: *mut f32) {
         let center = if self.centered { mean(row, 0.0, |x| x) } else { 0.0 };
-        let shift = F32x4::splat(center);
-        let factor = F32x4::splat(1.0 / (mean(row, center, |x| (x - shift) * (x - shift)) + self.epsilon).sqrt());
+        let shift = F32s::splat(center);
+        let factor = F32s::splat(1.0 / (mean(row, center, |x| (x - shift) * (x - shift)) + self.epsilon).sqrt());
         // SAFETY: every access is within the row's length.
         for_vectors!(row.len(), |at, n| unsafe {
-            let load = |values: &[f32]| F32x4::load_some(values.as_ptr().add(at), n, 0.0);
+            let load = |values: &[f32]| F32s::load_some(values.as_ptr().add(at), n, 0.0);
             let y = (load(row) - shift) * factor;
             let y = self.scale.map_or(y, |scale| y * load(scale));
             self.bias.map_or(y, |bias| y + load(bias)).store_some(to.add(at), n)

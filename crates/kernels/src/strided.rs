@@ -2,7 +2,7 @@
 
 use crate::buffer::{Out, count};
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, LANES, for_vectors};
+use crate::simd::{F32s, LANES, for_vectors};
 use crate::{Floats, Result};
 
 /// Some elements of a slice, all within its bounds.
@@ -181,7 +181,7 @@ pub(crate) unsafe fn copy_block(from: *const f32, steps: [isize; 2], to: *mut f3
             [_, 1] => {
                 for row in 0..rows {
                     let (from, to) = (source(row, 0), target(row, 0));
-                    for_vectors!(columns, |at, n| F32x4::load_some(from.add(at), n, 0.0).store_some(to.add(at), n));
+                    for_vectors!(columns, |at, n| F32s::load_some(from.add(at), n, 0.0).store_some(to.add(at), n));
                 }
             }
             [_, 0] => (0..rows).for_each(|row| fill(target(row, 0), columns, *source(row, 0))),
@@ -189,7 +189,7 @@ pub(crate) unsafe fn copy_block(from: *const f32, steps: [isize; 2], to: *mut f3
                 // The last tile of each direction overlaps the one before it.
                 for column in (0..columns).step_by(LANES).map(|column| column.min(columns - LANES)) {
                     for row in (0..rows).step_by(LANES).map(|row| row.min(rows - LANES)) {
-                        let tile = F32x4::transpose([0, 1, 2, 3].map(|at| F32x4::load(source(row, column + at))));
+                        let tile = F32s::transpose(core::array::from_fn(|at| F32s::load(source(row, column + at))));
                         (0..LANES).for_each(|at| tile[at].store(target(row + at, column)));
                     }
                 }
@@ -204,5 +204,5 @@ pub(crate) unsafe fn copy_block(from: *const f32, steps: [isize; 2], to: *mut f3
 #[inline]
 pub(crate) unsafe fn fill(to: *mut f32, len: usize, value: f32) {
     // SAFETY: the caller's promise.
-    for_vectors!(len, |at, n| unsafe { F32x4::splat(value).store_some(to.add(at), n) });
+    for_vectors!(len, |at, n| unsafe { F32s::splat(value).store_some(to.add(at), n) });
 }

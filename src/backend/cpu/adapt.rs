@@ -9,19 +9,19 @@ use crate::{Error, ErrorKind, Layout, Result};
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
-fn tensor(bytes: Bytes, len: usize) -> Tensor<1> {
-    let layout = burn_flex::Layout::contiguous(Shape::new([len]));
+fn tensor(bytes: Bytes, offset: usize, len: usize) -> Tensor<1> {
+    let layout = burn_flex::Layout::new(Shape::new([len]), vec![1], offset);
     Tensor::from_primitive::<Flex>(FlexTensor::new(bytes, layout, DType::F32))
 }
 
 fn adopt(floats: Floats) -> Tensor<1> {
-    let len = floats.len();
-    tensor(Bytes::from_elems(floats.into_vectors()), len)
+    let (offset, len) = (floats.offset(), floats.len());
+    tensor(Bytes::from_elems(floats.into_vectors()), offset, len)
 }
 
 pub fn upload(values: Vec<f32>) -> Tensor<1> {
     let len = values.len();
-    tensor(Bytes::from_elems(values), len)
+    tensor(Bytes::from_elems(values), 0, len)
 }
 
 pub fn view(floats: Floats, dims: &[usize]) -> View {

@@ -2,12 +2,13 @@
 
 use crate::elementwise::Finish;
 use crate::gemm::patches::Patches;
-use crate::gemm::{COLUMNS, ROWS, load_pair, store_pair};
+use crate::gemm::{COLUMNS, ROWS};
 use crate::parallel::{self, part};
-use crate::simd::F32x4;
+use crate::simd::{F32s, LANES};
 use crate::{Epilogue, Floats, Image, Result, Window};
 
-pub const LEAST_CHANNELS: usize = COLUMNS;
+pub const LEAST_CHANNELS: usize = 8;
+const _: () = assert!(LEAST_CHANNELS >= LANES);
 
 /// Results in one task, which are still in the first-level cache for its epilogue.
 const TASK_VALUES: usize = 4096;
@@ -64,11 +65,13 @@ impl Depthwise {
         rows: usize,
     ) {
         let channels = self.channels;
-        // The last channels overlap the ones before them.
-        for first in (0..channels).step_by(COLUMNS).map(|first| first.min(channels - COLUMNS)) {
-            // SAFETY: `COLUMNS` channels from `first` on exist.
+        // The last channels overlap the ones before them. With few channels, so do the two vectors of a pair.
+        let width = channels.clamp(LEAST_CHANNELS, COLUMNS);
+        for first in (0..channels).step_by(COLUMNS).map(|first| first.min(channels - width)) {
+            // SAFETY: `width` channels from `first` on exist.
             unsafe {
-                let (mut sums, mut weights) = ([[F32x4::zero(); 2]; ROWS], self.weights.as_ptr().add(first));
+                let load_pair = |from: *const f32| [F32s::load(from), F32s::load(from.add(width - LANES))];
+                let (mut sums, mut weights) = ([[F32s::zero(); 2]; ROWS], self.weights.as_ptr().add(first));
                 for pixels in taps {
                     let [left, right] = load_pair(weights);
                     weights = weights.wrapping_add(channels);
@@ -83,8 +86,10 @@ impl Depthwise {
                 if let Some([left, right]) = bias.map(|bias| load_pair(bias.as_ptr().add(first))) {
                     sums = sums.map(|sum| [sum[0] + left, sum[1] + right]);
                 }
-                for (row, sum) in sums.into_iter().enumerate().filter(|(row, _)| *row < rows) {
-                    store_pair(sum, out.add(row * channels + first), COLUMNS);
+                for (row, [left, right]) in sums.into_iter().enumerate().filter(|(row, _)| *row < rows) {
+                    let to = out.add(row * channels + first);
+                    left.store(to);
+                    right.store(to.add(width - LANES));
                 }
             }
         }

@@ -7,7 +7,7 @@ use crate::elementwise::Finish;
 use crate::gemm::patches::Patches;
 use crate::gemm::{Matrix, product};
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32x4, for_vectors};
+use crate::simd::{F32s, for_vectors};
 use crate::strided::copy_block;
 use crate::{Epilogue, Floats, Image, Result, Strided, Window};
 
@@ -58,7 +58,7 @@ impl Reaching {
             for &offset in self.at(output) {
                 // SAFETY: the caller's promise.
                 for_vectors!(run, |at, n| unsafe {
-                    let sum = F32x4::load_some(to.add(at), n, 0.0) + F32x4::load_some(terms.add(offset + at), n, 0.0);
+                    let sum = F32s::load_some(to.add(at), n, 0.0) + F32s::load_some(terms.add(offset + at), n, 0.0);
                     sum.store_some(to.add(at), n)
                 });
             }

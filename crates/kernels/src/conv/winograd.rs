@@ -10,7 +10,7 @@ use crate::elementwise::Finish;
 use crate::gemm::patches::table_of_rows;
 use crate::gemm::{Block, COLUMNS, Matrix, Panels, ROWS, even_step};
 use crate::parallel::{self, part};
-use crate::simd::{F32x4, LANES, constants};
+use crate::simd::{F32s, LANES, constants};
 use crate::{Epilogue, Floats, Image, Result, Window};
 
 /// The side of a tile of outputs, and of the inputs under it.
@@ -28,15 +28,15 @@ pub fn pays(inputs: usize, outputs: usize) -> bool {
 pub struct Winograd(Matrix);
 
 #[inline(always)]
-fn spread_weights([a, b, c]: [F32x4; 3]) -> [F32x4; SPAN] {
-    let by = |x: F32x4, factor: f32| x * F32x4::splat(factor);
+fn spread_weights([a, b, c]: [F32s; 3]) -> [F32s; SPAN] {
+    let by = |x: F32s, factor: f32| x * F32s::splat(factor);
     let (ones, twos) = (a + c, a + by(c, 4.0));
     let (sixth, small) = (-1.0 / 6.0, 1.0 / 24.0);
     [by(a, 0.25), by(ones + b, sixth), by(ones - b, sixth), by(twos + (b + b), small), by(twos - (b + b), small), c]
 }
 
 #[inline(always)]
-fn spread_inputs([a, b, c, d, e, f]: [F32x4; SPAN], [minus_four, two, minus_two]: [F32x4; 3]) -> [F32x4; SPAN] {
+fn spread_inputs([a, b, c, d, e, f]: [F32s; SPAN], [minus_four, two, minus_two]: [F32s; 3]) -> [F32s; SPAN] {
     let (even_ones, odd_ones) = (c.mul_add(minus_four, e), b.mul_add(minus_four, d));
     let (even_twos, odd_twos) = (e - c, d - b);
     [
@@ -50,7 +50,7 @@ fn spread_inputs([a, b, c, d, e, f]: [F32x4; SPAN], [minus_four, two, minus_two]
 }
 
 #[inline(always)]
-fn gather_outputs([a, b, c, d, e, f]: [F32x4; SPAN], [two, four, eight]: [F32x4; 3]) -> [F32x4; TILE] {
+fn gather_outputs([a, b, c, d, e, f]: [F32s; SPAN], [two, four, eight]: [F32s; 3]) -> [F32s; TILE] {
     let (even_ones, odd_ones, even_twos, odd_twos) = (b + c, b - c, d + e, d - e);
     let last = odd_twos.mul_add(eight, odd_ones + f);
     [a + even_ones + even_twos, odd_twos.mul_add(two, odd_ones), even_twos.mul_add(four, even_ones), last]
@@ -60,9 +60,9 @@ fn gather_outputs([a, b, c, d, e, f]: [F32x4; SPAN], [two, four, eight]: [F32x4;
 const BAND: usize = 64;
 
 /// A tile between the two directions: `[y, x, BAND]`.
-type Halfway = MaybeUninit<[[F32x4; BAND / LANES]; POINTS]>;
+type Halfway = MaybeUninit<[[F32s; BAND / LANES]; POINTS]>;
 
-/// The starts and lengths of bands of whole vectors that cover `len` floats, at least four. The last may overlap.
+/// The starts and lengths of bands of whole vectors that cover `len` floats, at least a vector. The last may overlap.
 #[inline(always)]
 fn bands(len: usize) -> impl Iterator<Item = (usize, usize)> {
     let whole = len / LANES * LANES;
@@ -79,14 +79,14 @@ impl Winograd {
     /// From a packed 3×3 filter with one group.
     pub fn new(direct: &Matrix) -> Result<Self> {
         let (depth, columns) = (direct.depth / 9, direct.columns);
-        assert!(direct.groups == 1 && direct.depth == depth * 9 && depth >= LANES && columns >= COLUMNS);
+        assert!(direct.groups == 1 && direct.depth == depth * 9 && depth >= LANES && columns >= LANES);
         let (panels, panel) = (columns.div_ceil(COLUMNS), depth * COLUMNS);
         // SAFETY: a packed panel is nine taps of `panel` floats, and each vector of a tap gives one at every point.
         unsafe {
             let (data, out) = Floats::uninit(&[POINTS, panels, panel])?;
             parallel::for_ranges(panels, panel * POINTS * parallel::TOUCH, &|range| {
                 for (index, at) in range.flat_map(|index| (0..panel).step_by(LANES).map(move |at| (index, at))) {
-                    let tap = |tap: usize| F32x4::load(direct.data.as_ptr().add((index * 9 + tap) * panel + at));
+                    let tap = |tap: usize| F32s::load(direct.data.as_ptr().add((index * 9 + tap) * panel + at));
                     let lines = [0, 1, 2].map(|x| spread_weights([0, 1, 2].map(|y| tap(y * 3 + x))));
                     for y in 0..SPAN {
                         for (x, value) in spread_weights(lines.map(|line| line[y])).into_iter().enumerate() {
@@ -144,7 +144,7 @@ struct Job<'a> {
 
 impl Job<'_> {
     /// # Safety
-    /// These tiles and channels of the result, at least four and starting with a panel, must be this thread's alone.
+    /// These tiles and channels of the result, at least a vector and starting with a panel, must be this thread's alone.
     unsafe fn run(&self, tiles: Range<usize>, columns: Range<usize>) -> Result<()> {
         let Self { weights, x, grid, size: [height, width], .. } = *self;
         let (depth, outputs) = (weights.depth, columns.len());
@@ -194,7 +194,7 @@ impl Job<'_> {
 /// `pixels` holds a tile's columns.
 ///
 /// # Safety
-/// Each pixel must have `channels` floats, at least four, and as many must be writable in each point's plane.
+/// Each pixel must have `channels` floats, at least a vector, and as many must be writable in each point's plane.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn transform_inputs(pixels: &[[*const f32; SPAN]; SPAN], channels: usize, to: *mut f32, plane: usize) {
@@ -206,14 +206,14 @@ unsafe fn transform_inputs(pixels: &[[*const f32; SPAN]; SPAN], channels: usize,
             for (x, column) in pixels.iter().enumerate() {
                 let (column, halfway) = (column.map(|pixel| pixel.add(first)), halfway.add(x * BAND));
                 for at in (0..len).step_by(LANES) {
-                    let values = spread_inputs(column.map(|pixel| F32x4::load(pixel.add(at))), factors);
+                    let values = spread_inputs(column.map(|pixel| F32s::load(pixel.add(at))), factors);
                     (0..SPAN).for_each(|y| values[y].store(halfway.add(at).add(y * SPAN * BAND)));
                 }
             }
             for y in 0..SPAN {
                 let (halfway, to) = (halfway.add(y * SPAN * BAND), to.add(y * SPAN * plane + first));
                 for at in (0..len).step_by(LANES) {
-                    let values = spread_inputs(from_fn(|x| F32x4::load(halfway.add(at).add(x * BAND))), factors);
+                    let values = spread_inputs(from_fn(|x| F32s::load(halfway.add(at).add(x * BAND))), factors);
                     (0..SPAN).for_each(|x| values[x].store(to.add(x * plane + at)));
                 }
             }
@@ -224,7 +224,7 @@ unsafe fn transform_inputs(pixels: &[[*const f32; SPAN]; SPAN], channels: usize,
 /// Writes the first `[lines, pixels]` of a tile, `steps` apart.
 ///
 /// # Safety
-/// Each point's plane and each of those pixels must have as many floats as the bias, at least four.
+/// Each point's plane and each of those pixels must have as many floats as the bias, at least a vector.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn transform_outputs(
@@ -242,15 +242,15 @@ unsafe fn transform_outputs(
             for x in 0..SPAN {
                 let (from, halfway) = (from.add(x * plane + first), halfway.add(x * BAND));
                 for at in (0..len).step_by(LANES) {
-                    let values = gather_outputs(from_fn(|y| F32x4::load(from.add(y * SPAN * plane + at))), factors);
+                    let values = gather_outputs(from_fn(|y| F32s::load(from.add(y * SPAN * plane + at))), factors);
                     (0..TILE).for_each(|y| values[y].store(halfway.add(at).add(y * SPAN * BAND)));
                 }
             }
             for y in 0..lines {
                 let (halfway, to) = (halfway.add(y * SPAN * BAND), to.add(y * steps[0] + first));
                 for at in (0..len).step_by(LANES) {
-                    let values = gather_outputs(from_fn(|x| F32x4::load(halfway.add(at).add(x * BAND))), factors);
-                    let bias = F32x4::load(bias.as_ptr().add(first + at));
+                    let values = gather_outputs(from_fn(|x| F32s::load(halfway.add(at).add(x * BAND))), factors);
+                    let bias = F32s::load(bias.as_ptr().add(first + at));
                     (0..TILE).filter(|&x| x < pixels).for_each(|x| (values[x] + bias).store(to.add(x * steps[1] + at)));
                 }
             }

@@ -25,7 +25,7 @@ pub fn map(program: &[Step], operands: &[Operand], len: usize) -> Result<Floats>
     unsafe {
         let (result, out) = Floats::uninit(&[len])?;
         parallel::for_ranges(len.div_ceil(CHUNK), CHUNK * (TOUCH + program.len()), &|chunks| {
-            plan.run(out, chunks.start * CHUNK..len.min(chunks.end * CHUNK));
+            plan.run(out, chunks.start * CHUNK..len.min(chunks.end * CHUNK), [1, 0]);
             Ok(())
         })?;
         Ok(result)
@@ -71,9 +71,13 @@ impl<'a> Finish<'a> {
         // SAFETY: these ranges are the block.
         unsafe {
             if columns.len() == pitch {
-                plan.run(out, rows.start * pitch..rows.end * pitch);
+                plan.run(out, rows.start * pitch..rows.end * pitch, [1, 0]);
             } else {
-                rows.for_each(|row| plan.run(out, row * pitch + columns.start..row * pitch + columns.end));
+                plan.run(
+                    out,
+                    rows.start * pitch + columns.start..rows.start * pitch + columns.end,
+                    [rows.len(), pitch],
+                );
             }
         }
     }

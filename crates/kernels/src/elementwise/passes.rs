@@ -5,7 +5,7 @@
 
 use crate::math;
 use crate::program::{Binary, Unary};
-use crate::simd::{F32x4, LANES, constants};
+use crate::simd::{F32s, LANES, constants};
 
 /// Elements in one turn of a pass's loop.
 pub const GROUP: usize = 16;
@@ -73,7 +73,7 @@ macro_rules! pass {
         $(let mut $input = $input;)+
         for start in (0..$len).step_by(GROUP) {
             for at in (0..GROUP).step_by(LANES) {
-                $(let $input = F32x4::load($input.group.add(at));)+
+                $(let $input = F32s::load($input.group.add(at));)+
                 $result.store($out.add(start).add(at));
             }
             $($input.group = $input.group.add($input.step);)+
@@ -90,8 +90,8 @@ macro_rules! function {
 }
 
 #[inline(always)]
-fn truth(mask: F32x4) -> F32x4 {
-    mask.select(F32x4::splat(1.0), F32x4::zero())
+fn truth(mask: F32s) -> F32s {
+    mask.select(F32s::splat(1.0), F32s::zero())
 }
 
 /// Whether every element is a number between the bounds.
@@ -127,8 +127,8 @@ unsafe fn by_element(a: Input, b: Input, out: *mut f32, len: usize, apply: &dyn 
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub unsafe fn affine(x: Input, other: Option<(Binary, Input)>, affine: Affine, out: *mut f32, len: usize) {
-    let [scale, shift, low, high] = [affine.scale, affine.shift, affine.low, affine.high].map(F32x4::splat);
-    let apply = |x: F32x4| (x * scale + shift).at_least(low).at_most(high);
+    let [scale, shift, low, high] = [affine.scale, affine.shift, affine.low, affine.high].map(F32s::splat);
+    let apply = |x: F32s| (x * scale + shift).at_least(low).at_most(high);
     // SAFETY: the module's contract.
     unsafe {
         match other {
@@ -146,8 +146,8 @@ pub unsafe fn affine(x: Input, other: Option<(Binary, Input)>, affine: Affine, o
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub unsafe fn gated(x: Input, stages: &[Affine; 3], out: *mut f32, len: usize) {
-    let [before, gate, after] = stages.map(|stage| [stage.scale, stage.shift].map(F32x4::splat));
-    let [low, high] = [stages[1].low, stages[1].high].map(F32x4::splat);
+    let [before, gate, after] = stages.map(|stage| [stage.scale, stage.shift].map(F32s::splat));
+    let [low, high] = [stages[1].low, stages[1].high].map(F32s::splat);
     // SAFETY: the module's contract.
     unsafe {
         pass!(out, len, |x| {
@@ -202,9 +202,9 @@ pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) 
             Binary::LessOrEqual => pass!(out, len, |a, b| truth(a.less_or_equal(b))),
             Binary::Max => pass!(out, len, |a, b| a.max(b)),
             Binary::Min => pass!(out, len, |a, b| a.min(b)),
-            Binary::PRelu => pass!(out, len, |a, b| a.less(F32x4::zero()).select(a * b, a)),
+            Binary::PRelu => pass!(out, len, |a, b| a.less(F32s::zero()).select(a * b, a)),
             Binary::Pow if within(b, len, [0.5; 2]) && within(a, len, [f32::MIN, f32::INFINITY]) => {
-                pass!(out, len, |a| (a + F32x4::zero()).sqrt());
+                pass!(out, len, |a| (a + F32s::zero()).sqrt());
             }
             Binary::Pow if within(b, len, [3.0; 2]) => pass!(out, len, |a| a * a * a),
             Binary::Sub => pass!(out, len, |a, b| a - b),
@@ -218,5 +218,5 @@ pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) 
 #[inline(never)]
 pub unsafe fn select([condition, a, b]: [Input; 3], out: *mut f32, len: usize) {
     // SAFETY: the module's contract.
-    unsafe { pass!(out, len, |condition, a, b| condition.equal(F32x4::zero()).select(b, a)) }
+    unsafe { pass!(out, len, |condition, a, b| condition.equal(F32s::zero()).select(b, a)) }
 }

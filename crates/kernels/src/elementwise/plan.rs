@@ -177,30 +177,37 @@ impl<'a> Plan<'a> {
         self.nodes[position] = Node::Gated(x, [before, gate, after]);
     }
 
+    /// Runs on a range, and on as many more as make `count`, each `pitch` further on.
+    ///
     /// # Safety
-    /// `out` must be a result of the planned length. The range must lie in it and be this thread's alone, and for a
-    /// plan that works in place it must be written already.
-    pub unsafe fn run(&self, out: Out, range: Range<usize>) {
-        let whole = range.end - range.len() % GROUP;
-        // SAFETY: the chunks cover the range.
-        unsafe {
-            for start in (range.start..whole).step_by(CHUNK) {
-                self.chunk(out.at(start), start, CHUNK.min(whole - start));
-            }
-            if whole < range.end {
-                self.chunk(out.at(whole), whole, range.end - whole);
+    /// `out` must be a result of the planned length. The ranges must lie in it and be this thread's alone, and for a
+    /// plan that works in place they must be written already.
+    #[inline(never)]
+    pub unsafe fn run(&self, out: Out, first: Range<usize>, [count, pitch]: [usize; 2]) {
+        // Native code touches each page of so large a frame on entry, which costs as much as a short pass.
+        #[repr(align(64))]
+        struct Slots(MaybeUninit<[[f32; CHUNK]; MAX_STEPS + 1]>);
+        let mut slots = Slots(MaybeUninit::uninit());
+        let slots = slots.0.as_mut_ptr().cast::<f32>();
+        for range in (0..count).map(|index| first.start + index * pitch..first.end + index * pitch) {
+            let whole = range.end - range.len() % GROUP;
+            // SAFETY: the chunks cover the range.
+            unsafe {
+                for start in (range.start..whole).step_by(CHUNK) {
+                    self.chunk(slots, out.at(start), start, CHUNK.min(whole - start));
+                }
+                if whole < range.end {
+                    self.chunk(slots, out.at(whole), whole, range.end - whole);
+                }
             }
         }
     }
 
     /// # Safety
     /// As `run`, with `out` pointing at element `start`. `len` is whole groups up to a chunk, or less than a group.
+    /// `slots` has room for a chunk for each node.
     #[inline(never)]
-    unsafe fn chunk(&self, out: *mut f32, start: usize, len: usize) {
-        #[repr(align(64))]
-        struct Slots(MaybeUninit<[[f32; CHUNK]; MAX_STEPS + 1]>);
-        let mut slots = Slots(MaybeUninit::uninit());
-        let slots = slots.0.as_mut_ptr().cast::<f32>();
+    unsafe fn chunk(&self, slots: *mut f32, out: *mut f32, start: usize, len: usize) {
         let mut values = [const { MaybeUninit::<Input>::uninit() }; MAX_STEPS + 1];
         // Passes work on whole groups, so less than one goes through zero-padded copies.
         let (short, padded) = (len < GROUP, len.max(GROUP));

@@ -2,9 +2,9 @@
 
 use super::float::tiles;
 use super::patches::Patches;
-use super::{Block, COLUMNS, Pair, Panels, ROWS, Strip, load_pair, product, store_pair};
+use super::{Block, COLUMNS, Pair, Panels, Strip, load_pair, product, store_pair};
 use crate::buffer::{count, filled};
-use crate::simd::{F32x4, I32x4};
+use crate::simd::{F32s, I32s};
 use crate::{Epilogue, Floats, Result};
 
 /// Each weight is `(value - zero_point) · scale`.
@@ -78,8 +78,8 @@ impl BlockMatrix {
     }
 
     /// The bits of one value.
-    fn mask(&self) -> I32x4 {
-        I32x4::splat((1 << self.bits) - 1)
+    fn mask(&self) -> I32s {
+        I32s::splat((1 << self.bits) - 1)
     }
 
     /// Each block of a panel: its words, scales and zero points.
@@ -123,10 +123,10 @@ impl BlockMatrix {
         let (mut row, mask) = (row.chunks_exact(32 / BITS as usize), self.mask());
         for ((words, scales, zero_points), &total) in self.blocks(strip.panel).zip(totals) {
             // Two sets of sums, so that one multiply-add need not wait for the last.
-            let mut sums = [zero_points.map(|each| each * F32x4::splat(-total)), [F32x4::zero(); 2]];
+            let mut sums = [zero_points.map(|each| each * F32s::splat(-total)), [F32s::zero(); 2]];
             for (word, values) in words.iter().zip(&mut row) {
                 for at in 0..32 / BITS as usize {
-                    let ([left, right], value) = (unpack::<BITS>(word, at as u32, mask), F32x4::splat(values[at]));
+                    let ([left, right], value) = (unpack::<BITS>(word, at as u32, mask), F32s::splat(values[at]));
                     sums[at % 2] = [value.mul_add(left, sums[at % 2][0]), value.mul_add(right, sums[at % 2][1])];
                 }
             }
@@ -140,7 +140,7 @@ impl BlockMatrix {
 
 /// One value of each column.
 #[inline(always)]
-fn unpack<const BITS: u32>(word: &[u32; COLUMNS], at: u32, mask: I32x4) -> Pair {
+fn unpack<const BITS: u32>(word: &[u32; COLUMNS], at: u32, mask: I32s) -> Pair {
     // SAFETY: the word holds `COLUMNS` values of 32 bits.
     let halves = unsafe { load_pair(word.as_ptr().cast()) };
     halves.map(|half| half.to_bits().shift_right(at * BITS).and(mask).to_floats())
@@ -153,7 +153,7 @@ impl Panels for BlockMatrix {
         // SAFETY: `linear` makes blocks with one tap and no offset, whose rows hold `depth` floats. The scratch panel
         // is written in full before it is read.
         unsafe {
-            if block.rows < ROWS - 1 {
+            if block.rows <= 2 {
                 let mut values = filled(padded, 0.0)?;
                 for row in 0..block.rows {
                     values.as_mut_ptr().copy_from_nonoverlapping(block.table[0][row], self.depth);

@@ -1,10 +1,11 @@
 //! Products of 32-bit floats.
 
 use super::patches::Patches;
-use super::{Block, COLUMNS, Panels, ROWS, Strip, load_pair, product, product_into, store_pair, store_tile};
+use super::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
+use super::{is_short, load_pair, product, product_into, store_pair, store_tile};
 use crate::buffer::Out;
 use crate::parallel::{self, TOUCH, part};
-use crate::simd::F32x4;
+use crate::simd::F32s;
 use crate::strided::{copy_block, fill};
 use crate::{Epilogue, Floats, Result, Strided};
 
@@ -141,6 +142,40 @@ macro_rules! down_the_run {
     };
 }
 
+/// The first `N` rows of the tile whose taps start at `entry`.
+///
+/// # Safety
+/// The entries must be the block's, and the panel as deep as the block.
+#[inline(always)]
+unsafe fn sums<const N: usize>(
+    &Block { taps, offset, run, .. }: &Block,
+    entry: &mut *const [*const f32; ROWS],
+    strip: &Strip,
+    mut panel: *const f32,
+    (ahead, zero): (&mut Ahead, usize),
+) -> [Pair; N] {
+    // SAFETY: each tap reads `run` values of each row and as many rows of the panel.
+    unsafe {
+        let mut sums = [load_pair(strip.bias.as_ptr()); N];
+        for _ in 0..taps {
+            let from = (**entry).map(|row| row.add(offset));
+            *entry = entry.add(1);
+            down_the_run!(run, zero, |done, at| {
+                if at.is_multiple_of(2) {
+                    ahead.fetch();
+                }
+                let [left, right] = load_pair(panel.add(done * COLUMNS).add(at * COLUMNS));
+                for (sum, row) in sums.iter_mut().zip(from) {
+                    let value = F32s::splat(*row.add(done).add(at));
+                    *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
+                }
+            });
+            panel = panel.add(run * COLUMNS);
+        }
+        sums
+    }
+}
+
 /// Multiplies the first `rows` rows of a block by one panel.
 ///
 /// # Safety
@@ -148,26 +183,19 @@ macro_rules! down_the_run {
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *const f32) {
-    let &Block { table, taps, offset, run, pitch, .. } = block;
-    // SAFETY: each tap reads `run` values of each row and as many rows of the panel; the stores stay in the strip.
-    unsafe {
-        let (mut entry, zero) = (table.as_ptr(), core::hint::black_box(0));
-        for first in (0..rows).step_by(ROWS) {
-            let mut sums = [load_pair(strip.bias.as_ptr()); ROWS];
-            let mut panel = panel;
-            for _ in 0..taps {
-                let from = (*entry).map(|row| row.add(offset));
-                entry = entry.add(1);
-                down_the_run!(run, zero, |done, at| {
-                    let [left, right] = load_pair(panel.add(done * COLUMNS).add(at * COLUMNS));
-                    for (sum, row) in sums.iter_mut().zip(from) {
-                        let value = F32x4::splat(*row.add(done).add(at));
-                        *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
-                    }
-                });
-                panel = panel.add(run * COLUMNS);
+    let &Block { table, taps, run, pitch, .. } = block;
+    let mut ahead = Ahead::new(panel.wrapping_add(taps * run * COLUMNS), rows, 2 * size_of::<Pair>());
+    let (mut entry, zero) = (table.as_ptr(), core::hint::black_box(0));
+    for first in (0..rows).step_by(ROWS) {
+        // SAFETY: the caller's promise; the stores stay in the strip.
+        unsafe {
+            if is_short(rows - first) {
+                let tile = sums::<SHORT>(block, &mut entry, strip, panel, (&mut ahead, zero));
+                store_tile(tile, strip.out.add(first * pitch), pitch, rows - first, strip.width);
+            } else {
+                let tile = sums::<ROWS>(block, &mut entry, strip, panel, (&mut ahead, zero));
+                store_tile(tile, strip.out.add(first * pitch), pitch, rows - first, strip.width);
             }
-            store_tile(sums, strip.out.add(first * pitch), pitch, rows - first, strip.width);
         }
     }
 }
@@ -185,7 +213,7 @@ unsafe fn one_row(block: &Block, row: usize, strips: &[Strip; ABREAST], mut pane
         let mut sums = strips.each_ref().map(|strip| load_pair(strip.bias.as_ptr()));
         for entry in &table[row / ROWS * taps..][..taps] {
             for at in offset..offset + run {
-                let value = F32x4::splat(*entry[row % ROWS].add(at));
+                let value = F32s::splat(*entry[row % ROWS].add(at));
                 for (index, sum) in sums.iter_mut().enumerate() {
                     let [left, right] = load_pair(panel.add(index * taps * run * COLUMNS));
                     *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];

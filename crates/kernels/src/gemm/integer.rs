@@ -1,15 +1,16 @@
 //! Products of 8-bit integers.
 //!
 //! Weights are widened to 16 bits as they are loaded, and multiplied two at a time into 32-bit sums. That is exact for
-//! all values on every CPU, which relaxed SIMD's 8-bit dot product is not; `narrow` uses that where it is.
+//! all values on every CPU, which the 8-bit dot products of AVX2 and relaxed SIMD are not; `narrow` uses those where they are.
 
-#[cfg(relaxed)]
+#[cfg(byte_products)]
 use super::narrow::NarrowMatrix;
 use super::patches::Patches;
-use super::{Block, COLUMNS, Pair, Panels, ROWS, Strip, load_pair, product, store_pair, store_tile};
+use super::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
+use super::{is_short, load_pair, product, store_pair, store_tile};
 use crate::buffer::{count, filled};
 use crate::quantize::Grid;
-use crate::simd::{F32x4, I32x4, LANES};
+use crate::simd::{F32s, I32s, LANES};
 use crate::{Epilogue, Floats, Quantization, Result};
 
 /// Bytes in one row of a panel: two weights for each column.
@@ -31,14 +32,14 @@ pub struct QuantizedMatrix {
 
 enum Form {
     Wide(WideMatrix),
-    #[cfg(relaxed)]
+    #[cfg(byte_products)]
     Narrow(NarrowMatrix),
 }
 
 impl QuantizedMatrix {
     pub fn pack(weights: QuantizedWeights) -> Result<Self> {
         let columns = weights.scales.len();
-        #[cfg(relaxed)]
+        #[cfg(byte_products)]
         if let Some(narrow) = NarrowMatrix::pack(weights)? {
             return Ok(Self { columns, form: Form::Narrow(narrow) });
         }
@@ -54,7 +55,7 @@ impl QuantizedMatrix {
     pub fn linear(&self, x: &[f32], how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
         match &self.form {
             Form::Wide(matrix) => matrix.linear(x, how, epilogue),
-            #[cfg(relaxed)]
+            #[cfg(byte_products)]
             Form::Narrow(matrix) => matrix.linear(x, self.columns, how, epilogue),
         }
     }
@@ -158,13 +159,13 @@ impl Panels for Scaled<'_> {
 /// # Safety
 /// `ROW` bytes must be readable.
 #[inline(always)]
-unsafe fn load_row(from: *const i8) -> [I32x4; 2] {
+unsafe fn load_row(from: *const i8) -> [I32s; 2] {
     // SAFETY: the caller's promise.
-    unsafe { [I32x4::load_pairs(from), I32x4::load_pairs(from.add(2 * LANES))] }
+    unsafe { [I32s::load_pairs(from), I32s::load_pairs(from.add(2 * LANES))] }
 }
 
 #[inline(always)]
-fn to_floats([left, right]: [I32x4; 2], head: &Head, strip: &Strip) -> Pair {
+fn to_floats([left, right]: [I32s; 2], head: &Head, strip: &Strip) -> Pair {
     // SAFETY: both arrays hold `COLUMNS` floats.
     let (scales, bias) = unsafe { (load_pair(head.scales.as_ptr()), load_pair(strip.bias.as_ptr())) };
     [left.to_floats() * scales[0] + bias[0], right.to_floats() * scales[1] + bias[1]]
@@ -180,8 +181,9 @@ unsafe fn sums<const N: usize, const SHIFTED: bool>(
     rows: impl Iterator<Item = [*const f32; N]>,
     head: &Head,
     mut panel: *const i8,
-) -> [[I32x4; 2]; N] {
-    let mut sums = [[I32x4::splat(0); 2]; N];
+    mut each_step: impl FnMut(),
+) -> [[I32s; 2]; N] {
+    let mut sums = [[I32s::splat(0); 2]; N];
     // SAFETY: each tap reads `run` pairs of each row and as many rows of the panel.
     unsafe {
         let zero_points = load_row(head.zero_points.as_ptr());
@@ -189,12 +191,13 @@ unsafe fn sums<const N: usize, const SHIFTED: bool>(
             for at in block.offset..block.offset + block.run {
                 let [mut left, mut right] = load_row(panel);
                 panel = panel.add(ROW);
+                each_step();
                 if SHIFTED {
                     (left, right) = (left.minus_pairs(zero_points[0]), right.minus_pairs(zero_points[1]));
                 }
                 for (sum, row) in sums.iter_mut().zip(entry) {
-                    let pair = F32x4::splat(*row.add(at)).to_bits();
-                    *sum = [sum[0].plus(pair.dot_pairs(left)), sum[1].plus(pair.dot_pairs(right))];
+                    let pair = F32s::splat(*row.add(at)).to_bits();
+                    *sum = [sum[0].plus_pairs(pair, left), sum[1].plus_pairs(pair, right)];
                 }
             }
         }
@@ -208,12 +211,20 @@ unsafe fn sums<const N: usize, const SHIFTED: bool>(
 /// The block must be valid, the strip one of its own, and the panel as deep as the block.
 #[inline(never)]
 unsafe fn tiles<const SHIFTED: bool>(block: &Block, rows: usize, strip: &Strip, head: &Head, panel: *const i8) {
+    let mut ahead = Ahead::new(panel.wrapping_add(block.taps * block.run * ROW), rows, ROW);
     for (first, entries) in (0..rows).step_by(ROWS).zip(block.table.chunks_exact(block.taps)) {
         // SAFETY: the caller's promise; the stores stay in the strip.
         unsafe {
-            let sums = sums::<ROWS, SHIFTED>(block, entries.iter().copied(), head, panel);
-            let tile = sums.map(|sum| to_floats(sum, head, strip));
-            store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+            if is_short(rows - first) {
+                let entries = entries.iter().map(|entry| core::array::from_fn(|row| entry[row]));
+                let sums = sums::<SHORT, SHIFTED>(block, entries, head, panel, || ahead.fetch());
+                let tile = sums.map(|sum| to_floats(sum, head, strip));
+                store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+            } else {
+                let sums = sums::<ROWS, SHIFTED>(block, entries.iter().copied(), head, panel, || ahead.fetch());
+                let tile = sums.map(|sum| to_floats(sum, head, strip));
+                store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+            }
         }
     }
 }
@@ -225,7 +236,7 @@ unsafe fn one_row(block: &Block, row: usize, strip: &Strip, head: &Head, panel: 
     let entries = block.table[row / ROWS * block.taps..][..block.taps].iter().map(|entry| [entry[row % ROWS]]);
     // SAFETY: the caller's promise; the store stays in the strip.
     unsafe {
-        let [sum] = sums::<1, true>(block, entries, head, panel);
+        let [sum] = sums::<1, true>(block, entries, head, panel, || ());
         store_pair(to_floats(sum, head, strip), strip.out.add(row * block.pitch), strip.width);
     }
 }

@@ -6,7 +6,7 @@
 mod blocks;
 mod float;
 mod integer;
-#[cfg(relaxed)]
+#[cfg(byte_products)]
 mod narrow;
 pub(crate) mod patches;
 
@@ -18,20 +18,23 @@ pub use float::{Matrix, matmul};
 pub(crate) use integer::WideMatrix;
 pub use integer::{QuantizedMatrix, QuantizedWeights};
 
+pub(crate) use crate::simd::ROWS;
+
 use crate::buffer::Out;
 use crate::elementwise::Finish;
 use crate::parallel::{self, part};
-use crate::simd::{F32x4, LANES};
+use crate::simd::{F32s, LANES, prefetch};
 use crate::{Epilogue, Floats, Result};
 use patches::Patches;
 
-// V8 keeps about nine vectors of sums in registers on x86-64; a larger tile spills.
-pub(crate) const ROWS: usize = 4;
 pub(crate) const COLUMNS: usize = 2 * LANES;
+
+/// The rows of a last tile that would otherwise be mostly empty.
+const SHORT: usize = 4;
 
 /// How many values of the left side one task reads: with a panel and the results, they stay in the second-level cache.
 const BLOCK_VALUES: usize = 48 * 1024;
-const BLOCK_COLUMNS: usize = 128;
+const BLOCK_COLUMNS: usize = 16 * COLUMNS;
 const BLOCK_ROWS: usize = 128;
 
 /// Part of a product. Whoever builds one vouches that all its pointers are valid for the sizes given.
@@ -97,15 +100,43 @@ impl<'a> Block<'a> {
     }
 }
 
+/// Whether a tile of `SHORT` rows should take the rows that are left.
+#[inline(always)]
+const fn is_short(left: usize) -> bool {
+    SHORT < ROWS && left <= SHORT
+}
+
+/// Fetches the next panel bit by bit while the tiles run down this one. With few rows the first tile would otherwise
+/// wait for memory, and the others leave it idle.
+struct Ahead {
+    next: *const u8,
+    step: usize,
+}
+
+impl Ahead {
+    /// For tiles over `rows` rows, which each call `fetch` once for every `bytes` of their own panel.
+    #[inline(always)]
+    fn new<T>(next: *const T, rows: usize, bytes: usize) -> Self {
+        const CACHE_LINE: usize = 64;
+        Self { next: next.cast(), step: bytes.div_ceil(rows.div_ceil(ROWS).max(1)).min(CACHE_LINE) }
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self) {
+        prefetch(self.next);
+        self.next = self.next.wrapping_add(self.step);
+    }
+}
+
 /// One row of a panel.
-pub(crate) type Pair = [F32x4; 2];
+pub(crate) type Pair = [F32s; 2];
 
 /// # Safety
 /// `COLUMNS` floats must be readable.
 #[inline(always)]
 pub(crate) unsafe fn load_pair(from: *const f32) -> Pair {
     // SAFETY: the caller's promise.
-    unsafe { [F32x4::load(from), F32x4::load(from.add(LANES))] }
+    unsafe { [F32s::load(from), F32s::load(from.add(LANES))] }
 }
 
 /// # Safety
@@ -126,13 +157,19 @@ pub(crate) unsafe fn store_pair([left, right]: Pair, to: *mut f32, width: usize)
 /// # Safety
 /// They must be writable.
 #[inline(always)]
-pub(crate) unsafe fn store_tile(tile: [Pair; ROWS], to: *mut f32, pitch: usize, rows: usize, width: usize) {
+pub(crate) unsafe fn store_tile<const N: usize>(
+    tile: [Pair; N],
+    to: *mut f32,
+    pitch: usize,
+    rows: usize,
+    width: usize,
+) {
     // SAFETY: the caller's promise.
     unsafe {
-        if rows >= ROWS && width == COLUMNS {
-            (0..ROWS).for_each(|row| store_pair(tile[row], to.add(row * pitch), COLUMNS));
+        if rows >= N && width == COLUMNS {
+            (0..N).for_each(|row| store_pair(tile[row], to.add(row * pitch), COLUMNS));
         } else {
-            (0..ROWS).filter(|&row| row < rows).for_each(|row| store_pair(tile[row], to.add(row * pitch), width));
+            (0..N).filter(|&row| row < rows).for_each(|row| store_pair(tile[row], to.add(row * pitch), width));
         }
     }
 }

@@ -1,24 +1,22 @@
 //! Products with 8-bit weights that span only seven bits in each column, as quantisers' "reduced range" gives.
 //!
-//! Counted from its column's least, such a weight is a valid operand of relaxed SIMD's 8-bit dot product, which takes
+//! Counted from its column's least, such a weight is a valid operand of every 8-bit dot product, which takes
 //! four at a time. With activations `s = a - d` as signed bytes and weights `u = w - shift`:
 //! `Σ a·w = Σ s·u + shift · Σ a + d · Σ u`, all in exact integers.
 
 use core::array::from_fn;
 
 use super::patches::Patches;
-use super::{Block, COLUMNS, Pair, Panels, QuantizedWeights, ROWS, Strip, load_pair, product, store_pair, store_tile};
+use super::{Ahead, Block, COLUMNS, Pair, Panels, QuantizedWeights, ROWS, SHORT, Strip};
+use super::{is_short, load_pair, product, store_pair, store_tile};
 use crate::buffer::{count, filled};
 use crate::quantize::Grid;
-use crate::simd::{F32x4, I32x4, LANES, constants};
+use crate::simd::{F32s, I32s, LANES, Quads};
 use crate::{Epilogue, Floats, Quantization, Result};
 
 /// Bytes in a 32-bit word.
 const QUAD: usize = 4;
 const GREATEST: u8 = 127;
-
-/// The pairs of 16-bit ones that sum a dot product's halves.
-const PAIR_OF_ONES: f32 = f32::from_bits(0x0001_0001);
 
 /// Four weights of each column.
 #[derive(Clone, Copy, Default)]
@@ -135,27 +133,27 @@ impl Panels for Scaled<'_> {
 }
 
 #[inline(always)]
-fn load_words<T>(words: &[T; COLUMNS]) -> [I32x4; 2] {
+fn load_words<T>(words: &[T; COLUMNS]) -> [I32s; 2] {
     const { assert!(size_of::<T>() == QUAD) };
     // SAFETY: the array holds `COLUMNS` words.
-    unsafe { load_pair(words.as_ptr().cast()) }.map(F32x4::to_bits)
+    unsafe { load_pair(words.as_ptr().cast()) }.map(F32s::to_bits)
 }
 
 /// # Safety
 /// Word `at` of each row must be readable.
 #[inline(always)]
 unsafe fn accumulate<const N: usize>(
-    sums: &mut [[I32x4; 2]; N],
+    sums: &mut [[I32s; 2]; N],
     rows: [*const f32; N],
     at: usize,
     weights: &Row,
-    ones: I32x4,
+    quads: Quads,
 ) {
     let [left, right] = load_words(&weights.0);
     for (sum, row) in sums.iter_mut().zip(rows) {
         // SAFETY: the caller's promise.
-        let quad = F32x4::splat(unsafe { *row.add(at) }).to_bits();
-        *sum = [sum[0].plus(quad.dot_bytes(left).dot_pairs(ones)), sum[1].plus(quad.dot_bytes(right).dot_pairs(ones))];
+        let quad = F32s::splat(unsafe { *row.add(at) }).to_bits();
+        *sum = [quads.add(sum[0], quad, left), quads.add(sum[1], quad, right)];
     }
 }
 
@@ -164,17 +162,24 @@ unsafe fn accumulate<const N: usize>(
 /// # Safety
 /// Each row must have a word for each row of the panel, and then its total.
 #[inline(always)]
-unsafe fn sums<const N: usize>(rows: [*const f32; N], panel: &Panel, strip: &Strip, ones: I32x4) -> [Pair; N] {
+unsafe fn sums<const N: usize>(
+    rows: [*const f32; N],
+    panel: &Panel,
+    strip: &Strip,
+    quads: Quads,
+    mut each_step: impl FnMut(),
+) -> [Pair; N] {
     // SAFETY: the caller's promise; the excess is of rows of the panel, and the scales and the bias are `COLUMNS` long.
     unsafe {
         let (starts, shifts) = (load_words(&panel.starts), load_words(&panel.head.shifts));
-        let totals = rows.map(|row| F32x4::splat(*row.add(panel.rows.len())).to_bits());
+        let totals = rows.map(|row| F32s::splat(*row.add(panel.rows.len())).to_bits());
         let mut sums = totals.map(|total| from_fn(|half| starts[half].plus(shifts[half].times(total))));
         for (at, weights) in &panel.head.excess {
-            accumulate(&mut sums, rows, *at, weights, ones);
+            accumulate(&mut sums, rows, *at, weights, quads);
         }
         for (at, weights) in panel.rows.iter().enumerate() {
-            accumulate(&mut sums, rows, at, weights, ones);
+            accumulate(&mut sums, rows, at, weights, quads);
+            each_step();
         }
         let (scales, bias) = (load_pair(panel.scales.as_ptr()), load_pair(strip.bias.as_ptr()));
         sums.map(|sum| from_fn(|half| sum[half].to_floats() * scales[half] + bias[half]))
@@ -186,14 +191,19 @@ unsafe fn sums<const N: usize>(rows: [*const f32; N], panel: &Panel, strip: &Str
 /// # Safety
 /// The block must be valid, with one tap and rows as `sums` wants them, and the strip one of its own.
 #[inline(never)]
-#[target_feature(enable = "relaxed-simd")]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: &Panel) {
-    let [ones] = constants(&[PAIR_OF_ONES]);
+    let (quads, mut ahead) = (Quads::new(), Ahead::new(panel.rows.as_ptr_range().end, rows, size_of::<Row>()));
     for (first, &entry) in (0..rows).step_by(ROWS).zip(block.table) {
         // SAFETY: the caller's promise; the stores stay in the strip.
         unsafe {
-            let tile = sums(entry, panel, strip, ones.to_bits());
-            store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+            if is_short(rows - first) {
+                let tile = sums::<SHORT>(from_fn(|row| entry[row]), panel, strip, quads, || ahead.fetch());
+                store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+            } else {
+                let tile = sums(entry, panel, strip, quads, || ahead.fetch());
+                store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+            }
         }
     }
 }
@@ -201,12 +211,12 @@ unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: &Panel) {
 /// # Safety
 /// As `tiles`.
 #[inline(never)]
-#[target_feature(enable = "relaxed-simd")]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn one_row(block: &Block, row: usize, strip: &Strip, panel: &Panel) {
-    let [ones] = constants(&[PAIR_OF_ONES]);
+    let quads = Quads::new();
     // SAFETY: the caller's promise; the store stays in the strip.
     unsafe {
-        let [sum] = sums([block.table[row / ROWS][row % ROWS]], panel, strip, ones.to_bits());
+        let [sum] = sums([block.table[row / ROWS][row % ROWS]], panel, strip, quads, || ());
         store_pair(sum, strip.out.add(row * block.pitch), strip.width);
     }
 }

@@ -1,5 +1,6 @@
 //! A pool of threads that the host starts. It runs one job at a time, and the job's owner works on it too.
 
+use std::any::Any;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -91,6 +92,11 @@ fn failure() -> MutexGuard<'static, Option<String>> {
     FAILURE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn message_of(panic: &dyn Any) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    text.unwrap_or("a kernel's task panicked")
+}
+
 fn finish_task() {
     if UNFINISHED.fetch_sub(1, SeqCst) == 1 {
         FINISHED.notify();
@@ -107,7 +113,7 @@ fn work() {
         match outcome {
             Ok(Ok(())) => {}
             Ok(Err(OutOfMemory)) => job.out_of_memory.store(true, SeqCst),
-            Err(_) => *failure() = Some("a kernel's task panicked".into()),
+            Err(panic) => *failure() = Some(message_of(&*panic).into()),
         }
         finish_task();
     }
@@ -123,11 +129,13 @@ pub(super) fn share(tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
     work();
     FINISHED.wait_until(|| UNFINISHED.load(SeqCst) == 0);
     let failed = failure().take();
+    // A trap has cost the pool a thread. The job then stays posted, so that later ones run on their owners' alone.
+    if failed.is_none() || cfg!(panic = "unwind") {
+        JOB.store(std::ptr::null_mut(), SeqCst);
+    }
     if let Some(message) = failed {
-        // The job stays posted, with nothing to claim, so that later ones run on their owners' threads alone.
         panic!("{message}");
     }
-    JOB.store(std::ptr::null_mut(), SeqCst);
     Some(if job.out_of_memory.load(SeqCst) { Err(OutOfMemory) } else { Ok(()) })
 }
 
@@ -138,7 +146,7 @@ mod tests {
 
     use super::*;
 
-    /// One test, since there is one pool and a panic ends it.
+    /// One test, since there is one pool.
     #[test]
     fn shares_tasks_and_survives_failures() {
         thread::spawn(|| serve());
@@ -164,7 +172,11 @@ mod tests {
             assert!(thread::current().id() == owner, "on purpose");
             Ok(())
         };
-        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| share(2, &fail_elsewhere))).is_err());
-        assert!(share(2, &|_| Ok(())).is_none());
+        // The second round needs the same thread again, after its panic.
+        for _ in 0..2 {
+            let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| share(2, &fail_elsewhere)));
+            assert_eq!(message_of(&*panic.unwrap_err()), "on purpose");
+        }
+        assert_eq!(share(2, &|_| Ok(())), Some(Ok(())));
     }
 }

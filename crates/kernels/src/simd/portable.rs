@@ -5,11 +5,14 @@ use core::ops::{Add, Div, Mul, Sub};
 
 use crate::program::Binary;
 
-#[derive(Clone, Copy)]
-pub struct F32x4([f32; 4]);
+pub const LANES: usize = 4;
+pub const ROWS: usize = 4;
 
 #[derive(Clone, Copy)]
-pub struct I32x4([i32; 4]);
+pub struct F32s([f32; 4]);
+
+#[derive(Clone, Copy)]
+pub struct I32s([i32; 4]);
 
 macro_rules! lanewise {
     ($($visibility:vis $name:ident($a:ident $(, $b:ident)?) = $lane:expr;)+) => {$(
@@ -26,7 +29,7 @@ macro_rules! lanewise {
 
 macro_rules! operators {
     ($($operator:ident::$name:ident;)+) => {$(
-        impl $operator for F32x4 {
+        impl $operator for F32s {
             type Output = Self;
             lanewise! { $name(a, b) = a.$name(b); }
         }
@@ -50,7 +53,7 @@ fn pair(low: i16, high: i16) -> i32 {
     i32::from(low as u16) | (i32::from(high) << 16)
 }
 
-impl F32x4 {
+impl F32s {
     lanewise! {
         pub abs(a) = a.abs();
         pub ceil(a) = a.ceil();
@@ -113,17 +116,22 @@ impl F32x4 {
     }
 
     #[inline(always)]
-    pub fn to_bits(self) -> I32x4 {
-        I32x4(self.0.map(|lane| lane.to_bits() as i32))
+    pub fn to_bits(self) -> I32s {
+        I32s(self.0.map(|lane| lane.to_bits() as i32))
     }
 }
 
-impl I32x4 {
+impl I32s {
     lanewise! {
         pub and(a, b) = a & b;
         pub plus(a, b) = a.wrapping_add(b);
         pub minus_pairs(a, b) = pair((a as i16).wrapping_sub(b as i16), ((a >> 16) - (b >> 16)) as i16);
-        pub dot_pairs(a, b) = (i32::from(a as i16) * i32::from(b as i16)).wrapping_add((a >> 16) * (b >> 16));
+        dot_pairs(a, b) = (i32::from(a as i16) * i32::from(b as i16)).wrapping_add((a >> 16) * (b >> 16));
+    }
+
+    #[inline(always)]
+    pub fn plus_pairs(self, pair: Self, weights: Self) -> Self {
+        self.plus(pair.dot_pairs(weights))
     }
 
     #[inline(always)]
@@ -157,12 +165,15 @@ impl I32x4 {
     }
 
     #[inline(always)]
-    pub fn to_floats(self) -> F32x4 {
-        F32x4(self.0.map(|lane| lane as f32))
+    pub fn to_floats(self) -> F32s {
+        F32s(self.0.map(|lane| lane as f32))
     }
 
     #[inline(always)]
-    pub fn as_float_bits(self) -> F32x4 {
-        F32x4(self.0.map(|lane| f32::from_bits(lane as u32)))
+    pub fn as_float_bits(self) -> F32s {
+        F32s(self.0.map(|lane| f32::from_bits(lane as u32)))
     }
 }
+
+#[inline(always)]
+pub fn prefetch(_: *const u8) {}

@@ -3,12 +3,17 @@
 use core::arch::wasm32::*;
 use core::ops::{Add, Div, Mul, Sub};
 
+pub const LANES: usize = 4;
+
+/// V8 keeps about nine vectors of sums in registers on x86-64; a larger tile spills.
+pub const ROWS: usize = 4;
+
 #[derive(Clone, Copy)]
-pub struct F32x4(v128);
+pub struct F32s(v128);
 
 /// Four 32-bit integers, or four pairs of 16-bit ones.
 #[derive(Clone, Copy)]
-pub struct I32x4(v128);
+pub struct I32s(v128);
 
 macro_rules! lanewise {
     ($($visibility:vis $name:ident($($other:ident)?) = $instruction:ident;)+) => {$(
@@ -21,7 +26,7 @@ macro_rules! lanewise {
 
 macro_rules! operators {
     ($($operator:ident::$name:ident = $instruction:ident;)+) => {$(
-        impl $operator for F32x4 {
+        impl $operator for F32s {
             type Output = Self;
             lanewise! { $name(other) = $instruction; }
         }
@@ -35,7 +40,7 @@ operators! {
     Div::div = f32x4_div;
 }
 
-impl F32x4 {
+impl F32s {
     lanewise! {
         pub abs() = f32x4_abs;
         pub ceil() = f32x4_ceil;
@@ -126,18 +131,22 @@ impl F32x4 {
     }
 
     #[inline(always)]
-    pub fn to_bits(self) -> I32x4 {
-        I32x4(self.0)
+    pub fn to_bits(self) -> I32s {
+        I32s(self.0)
     }
 }
 
-impl I32x4 {
+impl I32s {
     lanewise! {
         pub and(other) = v128_and;
         pub plus(other) = i32x4_add;
         pub minus_pairs(other) = i16x8_sub;
-        // Each lane's two 16-bit products, summed.
-        pub dot_pairs(other) = i32x4_dot_i16x8;
+    }
+
+    /// Adds each lane's two 16-bit products. All lanes of `pair` are equal, and `weights` come from `load_pairs`.
+    #[inline(always)]
+    pub fn plus_pairs(self, pair: Self, weights: Self) -> Self {
+        self.plus(Self(i32x4_dot_i16x8(pair.0, weights.0)))
     }
 
     #[inline(always)]
@@ -145,7 +154,7 @@ impl I32x4 {
         Self(i32x4_splat(value))
     }
 
-    /// Eight bytes as four pairs.
+    /// Eight bytes as four pairs, in the order that `plus_pairs` wants.
     ///
     /// # Safety
     /// They must be readable.
@@ -173,23 +182,21 @@ impl I32x4 {
     }
 
     #[inline(always)]
-    pub fn to_floats(self) -> F32x4 {
-        F32x4(f32x4_convert_i32x4(self.0))
+    pub fn to_floats(self) -> F32s {
+        F32s(f32x4_convert_i32x4(self.0))
     }
 
     #[inline(always)]
-    pub fn as_float_bits(self) -> F32x4 {
-        F32x4(self.0)
+    pub fn as_float_bits(self) -> F32s {
+        F32s(self.0)
     }
 }
 
 /// What products of bytes need, which only relaxed SIMD makes worth while.
 #[cfg(relaxed)]
-impl I32x4 {
+impl I32s {
     lanewise! {
         pub times(other) = i32x4_mul;
-        // Each pair of signed bytes times a pair of `other`'s, summed into 16 bits. Exact if those are 0 to 127.
-        pub dot_bytes(other) = i16x8_relaxed_dot_i8x16_i7x16;
     }
 
     /// With their signs.
@@ -204,3 +211,27 @@ impl I32x4 {
         Self(i8x16_shuffle::<0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30>(self.0, next.0))
     }
 }
+
+/// Multiplies bytes four at a time. It holds its constant, to be made ahead of the loop.
+#[cfg(relaxed)]
+#[derive(Clone, Copy)]
+pub struct Quads(I32s);
+
+#[cfg(relaxed)]
+impl Quads {
+    #[inline(always)]
+    pub fn new() -> Self {
+        const PAIR_OF_ONES: f32 = f32::from_bits(0x0001_0001);
+        Self(super::constants(&[PAIR_OF_ONES])[0].to_bits())
+    }
+
+    /// Adds the products of each lane's four signed bytes in `quad` and in `weights`. Exact if those are 0 to 127.
+    #[inline(always)]
+    pub fn add(self, sum: I32s, quad: I32s, weights: I32s) -> I32s {
+        sum.plus_pairs(I32s(i16x8_relaxed_dot_i8x16_i7x16(quad.0, weights.0)), self.0)
+    }
+}
+
+/// Asks for a cache line that will be read soon, where an instruction for that exists.
+#[inline(always)]
+pub fn prefetch(_: *const u8) {}
