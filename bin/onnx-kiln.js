@@ -11,7 +11,7 @@ const flags = /** @type {const} */ ({ engines: { type: 'string', multiple: true 
 const { values } = parseArgs({ args, options: flags, strict: false });
 const command = wantsHelp ? '' : (args[0] ?? '');
 const buildsEngines = command === 'build' || (command === 'verify' && values.locate) ||
-  (['verify', 'bench'].includes(command) && !values.package && !values.remote);
+  (['verify', 'bench'].includes(command) && !values.package && (!values.remote || values.engines));
 const engines = (values.engines ?? ['wasm']).flatMap((list) => String(list).split(','));
 const buildsWasm = buildsEngines && engines.some((engine) => !engine.trim().startsWith('native'));
 

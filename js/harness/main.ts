@@ -1,11 +1,12 @@
-// The browser behind `onnx-kiln verify` and `bench`. crates/cli/src/harness sends one JSON request per line on stdin,
-// and reads one reply per line on stdout.
+// The browser and the remote client behind `onnx-kiln verify` and `bench`. crates/cli/src/harness sends one JSON
+// request per line on stdin, and reads one reply per line on stdout.
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { type Browser, chromium } from 'playwright-core';
 import { messageOf } from '../errors.js';
+import * as remote from './remote.js';
 import { FileServer } from './server.js';
 
 const FLAGS = [
@@ -61,8 +62,10 @@ const requests = createInterface({ input: process.stdin });
 requests.on('close', () => void Promise.allSettled(cleanUps.map((cleanUp) => cleanUp())).then(() => process.exit()));
 for await (const line of requests) {
   const { operation, payload } = JSON.parse(line) as { operation: string; payload: never };
-  const reply = await (started ??= start())
-    .then((handle) => handle(operation, payload))
-    .catch((error: unknown) => ({ error: messageOf(error) }));
+  const answer = async (): Promise<unknown> =>
+    operation in remote
+      ? { result: await remote[operation as keyof typeof remote](payload) }
+      : (await (started ??= start()))(operation, payload);
+  const reply = await answer().catch((error: unknown) => ({ error: messageOf(error) }));
   console.log(JSON.stringify(reply));
 }

@@ -2,7 +2,7 @@
 import type { EngineInfo, LoadOptions, Manifest, Operations, RuntimeSettings, Stats, Tensor, TensorType } from '../protocol.js';
 import type { GpuCounts } from './probe.js';
 
-interface StoredTensor {
+export interface StoredTensor {
   name: string;
   type: TensorType;
   dims: readonly number[];

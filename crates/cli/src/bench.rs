@@ -1,6 +1,6 @@
-//! `onnx-kiln bench`: time, size and memory of each engine build in a browser, optionally beside onnxruntime-web.
+//! `onnx-kiln bench`: time, size and memory of each engine, optionally beside ONNX Runtime.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,11 +11,11 @@ use onnx_kiln_perf::job::{Job, default_baseline_branch};
 use onnx_kiln_perf::{percentile, record, table};
 use serde_json::{Map, Value, json};
 
-use crate::harness::browser::{Browser, Worker};
 use crate::harness::compare::{Tolerance, compare};
 use crate::harness::inputs::{InputFlags, describe};
+use crate::harness::lab::{Lab, Metrics, Peer, Subject};
 use crate::harness::tensor::{Tensors, named};
-use crate::harness::{Engine, Package, PackageFlags};
+use crate::harness::{Engine, PackageFlags};
 use crate::model::Model;
 use crate::progress::Step;
 
@@ -24,13 +24,14 @@ const TURN_MS: f64 = 100.0;
 const FEWEST_TURNS: usize = 3;
 
 /// The table's columns: heading, metric, and what the metric is divided by.
-const COLUMNS: [(&str, &str, f64); 16] = [
+const COLUMNS: [(&str, &str, f64); 17] = [
     ("median ms", "median_ms", 1.0),
     ("p95 ms", "p95_ms", 1.0),
     ("runs/s", "runs_per_second", 1.0),
+    ("round trip ms", "round_trip_ms", 1.0),
     ("first result ms", "first_result_ms", 1.0),
     ("code kB", "code_bytes", 1e3),
-    ("wasm MiB", "peak_memory_bytes", MIB),
+    ("memory MiB", "peak_memory_bytes", MIB),
     ("GPU MiB", "gpu_bytes", MIB),
     ("dispatches", "dispatches", 1.0),
     ("pipelines", "pipelines", 1.0),
@@ -51,9 +52,9 @@ pub struct Args {
     models: Vec<String>,
     #[command(flatten)]
     package: PackageFlags,
-    /// Run onnxruntime-web in turns with the package, and add the ratio of their times
-    #[arg(long)]
-    peer: bool,
+    /// Run ONNX Runtime in turns with each engine, and add the ratio of their times
+    #[arg(long, value_enum, num_args = 0..=1, require_equals = true, default_missing_value = "web")]
+    peer: Option<Peer>,
     /// How long to time each side of each case, after a warm-up half as long. With 0, one run is timed
     #[arg(long, default_value_t = 2.0, value_parser = crate::model::non_negative)]
     seconds: f64,
@@ -73,8 +74,6 @@ fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())
 }
 
-type Metrics = BTreeMap<String, f64>;
-
 struct Measurement {
     model: String,
     engine: Engine,
@@ -89,19 +88,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     for model in &models {
         let graph = model.graph()?;
         let sets = args.inputs.sets(&graph.inputs, &args.package.compile.options().dims)?;
-        let package = args.package.package(model)?;
-        let browser = Browser::start()?;
-        let manifest = browser.manifest(&model.path, model.folder(), &model.external_files(&graph)?)?;
-        let tolerance = Tolerance::of(&graph, None);
-        let bench = Bench { args, browser: &browser, package: &package, manifest, tolerance, sets: &sets };
+        let lab = Lab::new(&args.package, model, &graph)?;
+        let bench = Bench { args, lab: &lab, tolerance: Tolerance::of(&graph, None), sets: &sets };
         let is_ambiguous = models.iter().filter(|other| other.stem() == model.stem()).count() > 1;
         let name = if is_ambiguous { model.given.clone() } else { model.stem() };
-        for (engine, inputs) in package.engines.iter().flat_map(|engine| sets.iter().map(move |set| (engine, set))) {
-            let shape = describe(inputs);
-            let case = format!("{name} on {} with {shape}", engine.name);
-            let _step = Step::start(format!("Measuring {case}"));
-            let (metrics, adapter) = bench.measure(engine, inputs).with_context(|| format!("Cannot measure {case}"))?;
-            measurements.push(Measurement { model: name.clone(), engine: engine.clone(), shape, adapter, metrics });
+        for engine in lab.engines(&["burn"]) {
+            for inputs in &sets {
+                let shape = describe(inputs);
+                let case = format!("{name} on {} with {shape}", engine.name);
+                let _step = Step::start(format!("Measuring {case}"));
+                let measured = bench.measure(&engine, inputs).with_context(|| format!("Cannot measure {case}"))?;
+                let Some((metrics, adapter)) = measured else { break };
+                measurements.push(Measurement { model: name.clone(), engine: engine.clone(), shape, adapter, metrics });
+            }
         }
     }
     print(&measurements);
@@ -113,19 +112,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 struct Bench<'a> {
     args: &'a Args,
-    browser: &'a Browser,
-    package: &'a Package,
-    manifest: Value,
+    lab: &'a Lab,
     tolerance: Tolerance,
     sets: &'a [Tensors],
 }
 
 /// The package or the peer, during one case.
 struct Side<'a> {
-    worker: Worker<'a>,
+    subject: Box<dyn Subject + 'a>,
     outputs: Tensors,
     metrics: Metrics,
-    /// The round trips of each turn.
+    /// The times of each turn's runs.
     turns: Vec<Vec<f64>>,
 }
 
@@ -133,13 +130,14 @@ fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-impl<'a> Bench<'a> {
-    /// Each case has workers of its own, so that start-up is cold and memory is the case's alone.
-    fn measure(&self, engine: &Engine, inputs: &Tensors) -> Result<(Metrics, Option<String>)> {
-        let mut sides = vec![self.start(self.browser.open(&self.package.dir, engine, &self.manifest)?, inputs)?];
-        if self.args.peer {
-            let peer = self.browser.open_peer(engine, &self.manifest).and_then(|worker| self.start(worker, inputs));
-            let peer = peer.context("onnxruntime-web failed")?;
+impl Bench<'_> {
+    /// Each case starts its engines anew, so that start-up is cold and memory is the case's alone.
+    fn measure(&self, engine: &Engine, inputs: &Tensors) -> Result<Option<(Metrics, Option<String>)>> {
+        let Some(subject) = self.lab.open(engine)? else { return Ok(None) };
+        let mut sides = vec![Side::start(subject, inputs)?];
+        if let Some(peer) = self.args.peer {
+            let failed = if peer == Peer::Web { "onnxruntime-web failed" } else { "ONNX Runtime failed" };
+            let peer = self.lab.open_peer(peer, engine).and_then(|peer| Side::start(peer, inputs)).context(failed)?;
             for (name, expected) in &peer.outputs {
                 let difference = compare(named(&sides[0].outputs, name), expected, self.tolerance);
                 ensure!(difference.matches, "'{name}' is {}. Run `onnx-kiln verify`.", difference.detail);
@@ -147,47 +145,24 @@ impl<'a> Bench<'a> {
             sides.push(peer);
         }
         self.take_turns(&mut sides)?;
-        for side in &mut sides {
-            side.summarise(engine)?;
-        }
+        let other_inputs: Vec<_> = self.sets.iter().filter(|set| *set != inputs).collect();
+        sides.iter_mut().try_for_each(|side| side.summarise(&other_inputs))?;
 
         let ours = &sides[0];
-        let (mut metrics, memory) = (ours.metrics.clone(), ours.worker.memory()?);
-        // wasm memory never shrinks, so its size now is its peak.
-        metrics.insert("peak_memory_bytes".into(), memory.wasm_bytes as f64);
-        if engine.is_gpu() {
-            metrics.insert("gpu_bytes".into(), memory.gpu_bytes as f64);
-        }
-        if engine.is_gpu() && self.sets.len() > 1 {
-            let before = ours.worker.gpu_counts()?.pipelines;
-            self.sets.iter().filter(|set| *set != inputs).try_for_each(|set| ours.worker.run(set).map(drop))?;
-            metrics.insert("late_pipelines".into(), (ours.worker.gpu_counts()?.pipelines - before) as f64);
-        }
+        let mut metrics = ours.metrics.clone();
         if let Some(peer) = sides.get(1) {
             let ratios = peer.turns.iter().zip(&ours.turns).map(|(peer, ours)| mean(peer) / mean(ours));
             metrics.extend(percentile(ratios.collect(), 0.5).map(|ratio| ("speedup".into(), ratio)));
             metrics.extend(peer.metrics.iter().map(|(name, value)| (format!("peer_{name}"), *value)));
         }
-        Ok((metrics, ours.worker.adapter.clone()))
-    }
-
-    fn start(&self, worker: Worker<'a>, inputs: &Tensors) -> Result<Side<'a>> {
-        let (outputs, run_ms) = worker.run(inputs)?;
-        let metrics =
-            [("first_result_ms", worker.load_ms + run_ms), ("code_bytes", self.browser.take_code_bytes()? as f64)];
-        Ok(Side {
-            worker,
-            outputs,
-            metrics: metrics.map(|(name, value)| (name.into(), value)).into(),
-            turns: Vec::new(),
-        })
+        Ok(Some((metrics, ours.subject.device())))
     }
 
     fn take_turns(&self, sides: &mut [Side]) -> Result<()> {
         let seconds = self.args.seconds;
         let (fewest, turn_ms) = if seconds > 0.0 { (FEWEST_TURNS, TURN_MS) } else { (1, 0.0) };
         // V8 runs wasm unoptimised at first.
-        sides.iter().filter(|_| seconds > 0.0).try_for_each(|side| side.worker.time(seconds * 500.0).map(drop))?;
+        sides.iter_mut().filter(|_| seconds > 0.0).try_for_each(|side| side.subject.time(seconds * 500.0).map(drop))?;
         let (started, count) = (Instant::now(), sides.len());
         for round in 0.. {
             if round >= fewest && started.elapsed().as_secs_f64() >= seconds * count as f64 {
@@ -195,7 +170,7 @@ impl<'a> Bench<'a> {
             }
             // Each side goes first in every other round.
             for index in (0..count).map(|index| (index + round) % count) {
-                let turn = sides[index].worker.time(turn_ms)?;
+                let turn = sides[index].subject.time(turn_ms)?;
                 sides[index].turns.push(turn);
             }
         }
@@ -203,21 +178,20 @@ impl<'a> Bench<'a> {
     }
 }
 
-impl Side<'_> {
-    fn summarise(&mut self, engine: &Engine) -> Result<()> {
+impl<'a> Side<'a> {
+    fn start(mut subject: Box<dyn Subject + 'a>, inputs: &Tensors) -> Result<Self> {
+        let (outputs, run_ms) = subject.run(inputs)?;
+        let mut metrics = Metrics::from([("first_result_ms".into(), subject.load_ms() + run_ms)]);
+        metrics.extend(subject.code_bytes()?.map(|bytes| ("code_bytes".into(), bytes as f64)));
+        Ok(Self { subject, outputs, metrics, turns: Vec::new() })
+    }
+
+    fn summarise(&mut self, other_inputs: &[&Tensors]) -> Result<()> {
         let samples = self.turns.concat();
         let at = |share| percentile(samples.clone(), share).expect("at least one run");
-        let mut metrics = vec![("median_ms", at(0.5)), ("p95_ms", at(0.95)), ("runs_per_second", 1e3 / mean(&samples))];
-        if engine.is_gpu() {
-            let before = self.worker.gpu_counts()?;
-            self.worker.time(0.0)?;
-            let after = self.worker.gpu_counts()?;
-            metrics.extend([
-                ("dispatches", (after.dispatches - before.dispatches) as f64),
-                ("pipelines", after.pipelines as f64),
-            ]);
-        }
-        self.metrics.extend(metrics.into_iter().map(|(name, value)| (name.into(), value)));
+        let times = [("median_ms", at(0.5)), ("p95_ms", at(0.95)), ("runs_per_second", 1e3 / mean(&samples))];
+        self.metrics.extend(times.map(|(name, value)| (name.into(), value)));
+        self.metrics.extend(self.subject.metrics(other_inputs)?);
         Ok(())
     }
 }
@@ -237,8 +211,9 @@ fn print(measurements: &[Measurement]) {
         }
         println!("{}", table::render(&rows, 3, ""));
     }
-    if let Some(adapter) = measurements.iter().find_map(|measurement| measurement.adapter.as_ref()) {
-        println!("WebGPU adapter: {adapter}");
+    let devices = measurements.iter().filter_map(|m| Some((&m.engine.name, m.adapter.as_ref()?)));
+    for (engine, device) in devices.collect::<BTreeSet<_>>() {
+        println!("{}: {}", if engine == "webgpu" { "WebGPU adapter" } else { engine }, device.escape_debug());
     }
 }
 
@@ -250,6 +225,8 @@ fn records(args: &Args, measurements: &[Measurement]) -> String {
         let keys = keys.chain(args.case.iter().map(|(key, value)| (key.as_str(), value)));
         let mut case: Map<_, _> = keys.map(|(key, value)| (key.into(), json!(value))).collect();
         case.extend((engine.threads > 1).then(|| ("threads".into(), engine.threads.into())));
+        // A ratio to another peer is another benchmark.
+        case.extend((args.peer == Some(Peer::Ort)).then(|| ("peer".into(), "ort".into())));
         let mut fields = facts.clone();
         let own = [
             ("version", record::VERSION.into()),

@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod cache;
 mod check;
+mod config;
 mod download;
 mod harness;
 mod model;

@@ -21,10 +21,11 @@ pub const MEDIAN_MS: &str = "median_ms";
 pub const SPEEDUP: &str = "speedup";
 
 /// Each metric's name, its direction, and whether it is gated by default.
-pub const BENCH: [(&str, Direction, bool); 11] = [
+pub const BENCH: [(&str, Direction, bool); 12] = [
     (MEDIAN_MS, Direction::Minimize, true),
     ("p95_ms", Direction::Minimize, false),
     ("runs_per_second", Direction::Maximize, false),
+    ("round_trip_ms", Direction::Minimize, false),
     ("first_result_ms", Direction::Minimize, false),
     ("code_bytes", Direction::Minimize, true),
     ("peak_memory_bytes", Direction::Minimize, true),

@@ -1,26 +1,19 @@
-//! Headless Chromium, driven through js/harness.
+//! Workers in headless Chromium: a package's, and onnxruntime-web's.
 
-use std::cell::{Cell, RefCell};
-use std::io::{BufRead, BufReader, Write};
+use std::cell::Cell;
 use std::path::{self, Path};
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
-use onnx_kiln_onnx::Dtype;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, ensure};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::Engine;
-use super::tensor::{Tensor, Tensors};
-use crate::cache;
+use super::driver::Driver;
+use super::lab::{Files, Metrics, Subject};
+use super::tensor::Tensors;
 
 pub struct Browser {
-    node: RefCell<(Child, BufReader<ChildStdout>)>,
-    /// Tensors cross as files in this folder.
-    exchange: TempDir,
+    driver: Driver,
     exchange_url: String,
     workers: Cell<u32>,
 }
@@ -30,96 +23,71 @@ pub struct Worker<'a> {
     browser: &'a Browser,
     id: u32,
     /// From `new Worker` until the model was loaded.
-    pub load_ms: f64,
-    /// The GPU, as its adapter describes itself.
-    pub adapter: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    name: String,
-    r#type: String,
-    dims: Vec<usize>,
-    file: String,
+    load_ms: f64,
+    is_on_gpu: bool,
+    is_peer: bool,
+    adapter: Option<String>,
 }
 
 /// Since the worker started.
-#[derive(Clone, Copy, Deserialize)]
-pub struct GpuCounts {
-    pub dispatches: u64,
-    pub pipelines: u64,
+#[derive(Deserialize)]
+struct GpuCounts {
+    dispatches: f64,
+    pipelines: f64,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Memory {
-    pub wasm_bytes: u64,
-    pub gpu_bytes: u64,
+struct Memory {
+    wasm_bytes: f64,
+    gpu_bytes: f64,
 }
 
 impl Browser {
     pub fn start() -> Result<Self> {
-        let script = cache::root().join("dist/harness/main.js");
-        ensure!(script.is_file(), "{} is missing. Run `npm run build:js`.", script.display());
-        let mut node = Command::new(env::var_os("ONNX_KILN_NODE").unwrap_or("node".into()));
-        let mut child =
-            node.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("Cannot run Node")?;
-        let replies = BufReader::new(child.stdout.take().expect("piped"));
-        let node = RefCell::new((child, replies));
-        let mut browser = Self { node, exchange: TempDir::new()?, exchange_url: String::new(), workers: Cell::new(0) };
-        browser.exchange_url = browser.call("publish", json!({ "path": browser.exchange.path(), "writable": true }))?;
-        Ok(browser)
-    }
-
-    fn call<T: DeserializeOwned>(&self, operation: &str, payload: Value) -> Result<T> {
-        let (child, replies) = &mut *self.node.borrow_mut();
-        let request = format!("{}\n", json!({ "operation": operation, "payload": payload }));
-        let mut line = String::new();
-        let sent = child.stdin.as_mut().expect("piped").write_all(request.as_bytes());
-        ensure!(sent.is_ok() && replies.read_line(&mut line)? > 0, "The process that drives the browser has stopped.");
-        let mut reply: Value = serde_json::from_str(&line)?;
-        if let Some(error) = reply["error"].as_str() {
-            bail!("{error}");
-        }
-        Ok(serde_json::from_value(reply["result"].take())?)
+        let driver = Driver::start()?;
+        let exchange_url = driver.call("publish", json!({ "path": driver.exchange(), "writable": true }))?;
+        Ok(Self { driver, exchange_url, workers: Cell::new(0) })
     }
 
     fn publish(&self, path: &Path) -> Result<String> {
-        self.call("publish", json!({ "path": path::absolute(path)?.to_string_lossy() }))
+        self.driver.call("publish", json!({ "path": path::absolute(path)?.to_string_lossy() }))
     }
 
-    /// The protocol's manifest for a graph, and for its external data, which lies in `folder`.
-    pub fn manifest(&self, graph: &Path, folder: &Path, external: &[String]) -> Result<Value> {
-        let entry = |path: &String| Ok(json!({ "path": path, "url": self.publish(&folder.join(path))? }));
-        let external = external.iter().map(entry).collect::<Result<Vec<_>>>()?;
-        Ok(json!({ "graphUrl": self.publish(graph)?, "externalData": external }))
+    fn manifest(&self, files: &Files) -> Result<Value> {
+        let entry = |path: &String| Ok(json!({ "path": path, "url": self.publish(&files.folder.join(path))? }));
+        let external = files.external.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        Ok(json!({ "graphUrl": self.publish(&files.graph)?, "externalData": external }))
     }
 
     /// Loads the model on exactly this engine build: a fallback to another is an error.
-    pub fn open(&self, package: &Path, engine: &Engine, manifest: &Value) -> Result<Worker<'_>> {
+    pub fn open(&self, package: &Path, engine: &Engine, files: &Files) -> Result<Worker<'_>> {
         let kind = engine.name.strip_prefix("cpu-").map(|rest| rest.trim_end_matches("-threads"));
         let simd = kind.map_or(json!(false), Value::from);
         let runtime = json!({ "wasmThreads": engine.threads, "wasmSimd": simd });
-        let (worker, loaded) =
-            self.load(&format!("{}/worker.js", self.publish(package)?), engine, runtime, manifest)?;
+        let url = format!("{}/worker.js", self.publish(package)?);
+        let (worker, loaded) = self.load(&url, engine.is_gpu(), runtime, files)?;
         let got = &loaded["engine"];
         let is_wanted = engine.is_gpu() || (got["simd"] == simd && got["threads"] == engine.threads);
         ensure!(is_wanted, "The worker chose {got} instead. {}", loaded["fallbackReason"].as_str().unwrap_or_default());
         Ok(worker)
     }
 
-    /// Loads the model on onnxruntime-web, with the provider and threads of `like`.
-    pub fn open_peer(&self, like: &Engine, manifest: &Value) -> Result<Worker<'_>> {
-        let url: String = self.call("peer", Value::Null)?;
-        Ok(self.load(&url, like, json!({ "wasmThreads": like.threads }), manifest)?.0)
+    /// Loads the model on onnxruntime-web.
+    pub fn open_peer(&self, is_on_gpu: bool, threads: u32, files: &Files) -> Result<Worker<'_>> {
+        let url: String = self.driver.call("peer", Value::Null)?;
+        let (mut worker, _) = self.load(&url, is_on_gpu, json!({ "wasmThreads": threads }), files)?;
+        worker.is_peer = true;
+        Ok(worker)
     }
 
-    fn load(&self, url: &str, engine: &Engine, runtime: Value, manifest: &Value) -> Result<(Worker<'_>, Value)> {
+    fn load(&self, url: &str, is_on_gpu: bool, runtime: Value, files: &Files) -> Result<(Worker<'_>, Value)> {
         let id = self.workers.replace(self.workers.get() + 1);
-        let mut worker = Worker { browser: self, id, load_ms: 0.0, adapter: None };
-        let options = json!({ "executionProvider": if engine.is_gpu() { "webgpu" } else { "wasm" } });
+        let mut worker = Worker { browser: self, id, load_ms: 0.0, is_on_gpu, is_peer: false, adapter: None };
+        let options = json!({ "executionProvider": if is_on_gpu { "webgpu" } else { "wasm" } });
+        let manifest = self.manifest(files)?;
         let request = json!({ "id": id, "worker": url, "runtime": runtime, "manifest": manifest, "options": options });
-        let loaded: Value = self.call("open", request)?;
+        let loaded: Value = self.driver.call("open", request)?;
         worker.load_ms = loaded["ms"].as_f64().unwrap_or_default();
         worker.adapter = loaded["engine"].get("adapter").map(|adapter| {
             let words = ["vendor", "architecture"].map(|field| adapter[field].as_str().unwrap_or_default()).join(" ");
@@ -127,67 +95,64 @@ impl Browser {
         });
         Ok((worker, loaded))
     }
-
-    /// The gzip size of the scripts and wasm fetched since the last call.
-    pub fn take_code_bytes(&self) -> Result<u64> {
-        self.call("takeCodeBytes", Value::Null)
-    }
-}
-
-impl Drop for Browser {
-    fn drop(&mut self) {
-        // Waiting closes its input, at which it closes the browser and ends.
-        let _ = self.node.get_mut().0.wait();
-    }
 }
 
 impl Worker<'_> {
-    /// The outputs, and the round trip's milliseconds.
-    pub fn run(&self, inputs: &Tensors) -> Result<(Tensors, f64)> {
-        #[derive(Deserialize)]
-        struct Reply {
-            outputs: Vec<Stored>,
-            ms: f64,
+    fn gpu_counts(&self) -> Result<GpuCounts> {
+        self.browser.driver.call("gpuCounts", json!({ "id": self.id }))
+    }
+}
+
+impl Subject for Worker<'_> {
+    fn load_ms(&self) -> f64 {
+        self.load_ms
+    }
+
+    fn device(&self) -> Option<String> {
+        self.adapter.clone()
+    }
+
+    fn run(&mut self, inputs: &Tensors) -> Result<(Tensors, f64)> {
+        self.browser.driver.run("run", json!({ "id": self.id, "folder": self.browser.exchange_url }), inputs)
+    }
+
+    fn time(&mut self, ms: f64) -> Result<Vec<f64>> {
+        self.browser.driver.call("time", json!({ "id": self.id, "ms": ms }))
+    }
+
+    /// The gzip size of the scripts and wasm that were fetched since the last worker was asked.
+    fn code_bytes(&mut self) -> Result<Option<u64>> {
+        self.browser.driver.call("takeCodeBytes", Value::Null)
+    }
+
+    fn metrics(&mut self, other_inputs: &[&Tensors]) -> Result<Metrics> {
+        let mut metrics = Metrics::new();
+        if self.is_on_gpu {
+            let before = self.gpu_counts()?;
+            self.time(0.0)?;
+            let GpuCounts { dispatches, pipelines } = self.gpu_counts()?;
+            metrics.extend([("dispatches".into(), dispatches - before.dispatches), ("pipelines".into(), pipelines)]);
         }
-        let folder = self.browser.exchange.path();
-        let mut stored = Vec::new();
-        for (name, tensor) in inputs {
-            let file = format!("input-{}", stored.len());
-            fs::write(folder.join(&file), &tensor.bytes)?;
-            stored.push(Stored {
-                name: name.clone(),
-                r#type: tensor.dtype.name().into(),
-                dims: tensor.dims.clone(),
-                file,
-            });
+        if self.is_peer {
+            return Ok(metrics);
         }
-        let request = json!({ "id": self.id, "folder": self.browser.exchange_url, "inputs": stored });
-        let Reply { outputs, ms } = self.browser.call("run", request)?;
-        let read = |Stored { name, r#type, dims, file }| {
-            let dtype =
-                Dtype::from_wire(&r#type).with_context(|| format!("The output '{name}' has the type {type}"))?;
-            Ok((name, Tensor { dtype, dims, bytes: fs::read(folder.join(file))? }))
-        };
-        Ok((outputs.into_iter().map(read).collect::<Result<_>>()?, ms))
-    }
-
-    /// Repeats the last run, at least once and for `ms`, and returns each round trip's milliseconds.
-    pub fn time(&self, ms: f64) -> Result<Vec<f64>> {
-        self.browser.call("time", json!({ "id": self.id, "ms": ms }))
-    }
-
-    pub fn gpu_counts(&self) -> Result<GpuCounts> {
-        self.browser.call("gpuCounts", json!({ "id": self.id }))
-    }
-
-    pub fn memory(&self) -> Result<Memory> {
-        self.browser.call("stats", json!({ "id": self.id }))
+        let memory: Memory = self.browser.driver.call("stats", json!({ "id": self.id }))?;
+        // wasm memory never shrinks, so its size now is its peak.
+        metrics.insert("peak_memory_bytes".into(), memory.wasm_bytes);
+        if self.is_on_gpu {
+            metrics.insert("gpu_bytes".into(), memory.gpu_bytes);
+        }
+        if self.is_on_gpu && !other_inputs.is_empty() {
+            other_inputs.iter().try_for_each(|inputs| self.run(inputs).map(drop))?;
+            metrics.insert("late_pipelines".into(), self.gpu_counts()?.pipelines - metrics["pipelines"]);
+        }
+        Ok(metrics)
     }
 }
 
 impl Drop for Worker<'_> {
     fn drop(&mut self) {
         // This fails only if the browser is gone, and the worker with it.
-        let _ = self.browser.call::<Value>("close", json!({ "id": self.id }));
+        let _ = self.browser.driver.call::<Value>("close", json!({ "id": self.id }));
     }
 }

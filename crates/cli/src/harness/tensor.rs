@@ -21,6 +21,13 @@ pub fn named<'a>(tensors: &'a Tensors, name: &str) -> Option<&'a Tensor> {
 }
 
 impl Tensor {
+    /// An output as an engine describes it.
+    pub fn output(name: String, wire_type: &str, dims: Vec<usize>, bytes: Vec<u8>) -> Result<(String, Self)> {
+        let dtype =
+            Dtype::from_wire(wire_type).with_context(|| format!("The output '{name}' has the type {wire_type}"))?;
+        Ok((name, Self { dtype, dims, bytes }))
+    }
+
     /// Floats are rounded to the type. Integers must fit it.
     pub fn from_numbers(dtype: Dtype, dims: Vec<usize>, numbers: impl Iterator<Item = f64>) -> Result<Self> {
         let (mut bytes, (lowest, highest)) = (Vec::new(), dtype.range());

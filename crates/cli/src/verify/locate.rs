@@ -11,15 +11,15 @@ use onnx_kiln_onnx::Graph;
 use onnx_kiln_onnx::write::Proto;
 use serde::Serialize;
 
-use super::{PEER, reference_engine};
-use crate::harness::browser::Browser;
+use super::PEER;
 use crate::harness::compare::{Tolerance, compare};
+use crate::harness::lab::{Files, Lab};
 use crate::harness::tensor::Tensors;
 use crate::harness::{Engine, Package};
 use crate::model::Model;
 
 pub struct Search<'a> {
-    pub browser: &'a Browser,
+    pub lab: &'a Lab,
     pub model: &'a Model,
     pub graph: &'a Graph,
     pub tolerance: Tolerance,
@@ -43,25 +43,22 @@ struct Culprit {
 
 impl Search<'_> {
     pub fn run(&self, mut options: Options, engine: &Engine, inputs: &Tensors) -> Result<Finding> {
-        let Self { browser, model, graph, .. } = self;
+        let Self { lab, model, graph, .. } = self;
         let values = model.compile(&options)?.values;
         let inner =
             values.iter().map(|(name, ..)| name).filter(|name| graph.outputs.iter().all(|port| port.name != **name));
         options.expose = inner.cloned().collect();
-        let external = model.external_files(graph)?;
 
         // Protobuf merges a message that appears twice, so outputs are added by appending a graph that has only them.
         let outputs = options.expose.iter().map(|name| Proto::default().bytes(1, name));
         let mut opened = tempfile::NamedTempFile::new()?;
         io::copy(&mut File::open(&model.path)?, &mut opened)?;
         opened.write_all(&Proto::default().bytes(7, Proto::default().each(12, outputs)).0)?;
-        let manifest = browser.manifest(opened.path(), model.folder(), &external)?;
-        let expected: HashMap<_, _> =
-            browser.open_peer(&reference_engine(), &manifest)?.run(inputs)?.0.into_iter().collect();
+        let files = Files { graph: opened.path().into(), ..lab.files.clone() };
+        let expected: HashMap<_, _> = lab.open_reference(&files)?.run(inputs)?.0.into_iter().collect();
 
         let package = Package::build(model, &options, vec![engine.clone()])?;
-        let manifest = browser.manifest(&model.path, model.folder(), &external)?;
-        let actual: HashMap<_, _> = browser.open(&package.dir, engine, &manifest)?.run(inputs)?.0.into_iter().collect();
+        let actual: HashMap<_, _> = lab.open_in(Some(&package), engine)?.run(inputs)?.0.into_iter().collect();
 
         let mut finding = Finding { engine: engine.name.clone(), matched: 0, culprit: None };
         for (value, node, op) in values {

@@ -1,4 +1,4 @@
-//! `onnx-kiln verify`: every engine build beside onnxruntime-web, in a browser.
+//! `onnx-kiln verify`: every engine beside onnxruntime-web.
 
 mod locate;
 mod samples;
@@ -11,11 +11,11 @@ use onnx_kiln_perf::table;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::harness::browser::Browser;
 use crate::harness::compare::{Difference, Tolerance, compare};
 use crate::harness::inputs::InputFlags;
+use crate::harness::lab::Lab;
 use crate::harness::tensor::named;
-use crate::harness::{Engine, PackageFlags};
+use crate::harness::{PackageFlags, Place};
 use crate::model::Model;
 use crate::progress::Step;
 use samples::Sample;
@@ -68,10 +68,6 @@ impl Trial<'_> {
     }
 }
 
-fn reference_engine() -> Engine {
-    Engine { name: PEER.into(), threads: 1 }
-}
-
 pub fn run(args: &Args) -> Result<ExitCode> {
     let model = Model::locate(&args.model)?;
     let (graph, options) = (model.graph()?, args.package.compile.options());
@@ -80,22 +76,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(folder) => samples::stored(folder, &graph)?,
         None => args.inputs.sets(&graph.inputs, &options.dims)?.into_iter().map(Sample::new).collect(),
     };
-    let package = args.package.package(&model)?;
-    let browser = Browser::start()?;
-    let manifest = browser.manifest(&model.path, model.folder(), &model.external_files(&graph)?)?;
-    add_peer_outputs(&browser, &manifest, &mut samples)?;
+    let lab = Lab::new(&args.package, &model, &graph)?;
+    add_peer_outputs(&lab, &mut samples)?;
 
+    let engines = lab.engines(&["burn", "ort"]);
     let (mut trials, mut first_mismatch) = (Vec::new(), None);
-    for engine in &package.engines {
+    for engine in &engines {
         let _step = Step::start(format!("Running {}", engine.name));
-        let worker = browser.open(&package.dir, engine, &manifest).map_err(|error| format!("{error:#}"));
+        let Some(mut subject) = lab.open(engine).map_err(|error| format!("{error:#}")).transpose() else { continue };
         for sample in &samples {
             let mut trial = Trial { engine: &engine.name, inputs: &sample.label, error: None, outputs: Vec::new() };
-            match worker
-                .as_ref()
-                .map_err(String::clone)
-                .and_then(|w| w.run(&sample.inputs).map_err(|e| format!("{e:#}")))
-            {
+            let subject = subject.as_mut().map_err(|error| error.clone());
+            match subject.and_then(|subject| subject.run(&sample.inputs).map_err(|error| format!("{error:#}"))) {
                 Err(error) => trial.error = Some(error),
                 Ok((outputs, _)) => {
                     for (reference, expected) in &sample.references {
@@ -107,16 +99,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                     }
                 }
             }
-            first_mismatch = first_mismatch.or(trial.differs().then_some((engine, sample)));
+            // A server's model cannot be built again with more outputs.
+            let can_locate = trial.differs() && !matches!(engine.place, Place::Remote(_));
+            first_mismatch = first_mismatch.or(can_locate.then_some((engine, sample)));
             trials.push(trial);
         }
     }
 
-    let ok = first_mismatch.is_none() && trials.iter().all(|trial| trial.error.is_none());
+    let ok = trials.iter().all(|trial| trial.error.is_none() && !trial.differs());
     if !args.json {
         print(&trials, tolerance, ok);
     }
-    let search = locate::Search { browser: &browser, model: &model, graph: &graph, tolerance };
+    let search = locate::Search { lab: &lab, model: &model, graph: &graph, tolerance };
     let located =
         first_mismatch.filter(|_| args.locate).map(|(engine, sample)| search.run(options, engine, &sample.inputs));
     let located = located.transpose().context("The first node that differs could not be found")?;
@@ -129,11 +123,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn add_peer_outputs(browser: &Browser, manifest: &serde_json::Value, samples: &mut [Sample]) -> Result<()> {
+fn add_peer_outputs(lab: &Lab, samples: &mut [Sample]) -> Result<()> {
     let _step = Step::start(format!("Running {PEER}"));
-    let outputs = browser
-        .open_peer(&reference_engine(), manifest)
-        .and_then(|peer| samples.iter().map(|sample| Ok(peer.run(&sample.inputs)?.0)).collect::<Result<Vec<_>>>());
+    let outputs = lab
+        .open_reference(&lab.files)
+        .and_then(|mut peer| samples.iter().map(|sample| Ok(peer.run(&sample.inputs)?.0)).collect::<Result<Vec<_>>>());
     match outputs {
         Ok(outputs) => {
             samples.iter_mut().zip(outputs).for_each(|(sample, outputs)| sample.references.insert(0, (PEER, outputs)))
