@@ -25,6 +25,7 @@ jobs:
           node-version: 20
           cache: npm
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - run: sudo apt-get update && sudo apt-get install --yes mesa-vulkan-drivers
       - uses: actions/cache@v4
         with:
           path: |

@@ -19,6 +19,7 @@ jobs:
         with:
           node-version: 22
       - run: rustup update stable && rustup default stable
+      - run: sudo apt-get update && sudo apt-get install --yes mesa-vulkan-drivers
       - run: npm ci
       - name: Check the tag
         run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"

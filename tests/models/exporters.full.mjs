@@ -8,12 +8,13 @@ import { generated } from '../support/python.mjs';
 import { failures } from '../support/recorded.mjs';
 import { tensor } from '../support/tensors.mjs';
 import { BUILDS, runner } from './harness.mjs';
+import { NATIVE } from './native.mjs';
 
 const PACKAGES = ['torch==2.8.0', 'transformers==4.49.0', 'onnx==1.24.0', 'onnxscript==0.7.2', 'onnxruntime==1.32.0'];
 const folder = await generated(path.join(ROOT, 'tests/models/export_zoo.py'), PACKAGES);
 const { cases, decoder } = JSON.parse(readFileSync(path.join(folder, 'index.json'), 'utf8'));
 
-for (const engine of Object.keys(BUILDS)) {
+for (const engine of Object.keys({ ...BUILDS, ...NATIVE })) {
   test(`${cases.length} exported models on ${engine}`, async () => assert.deepEqual(await failures(folder, cases, engine), {}));
 }
 

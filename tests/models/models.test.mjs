@@ -1,9 +1,10 @@
 // Small models against onnxruntime-web: written ones on every engine, and random ones with the passes on and off.
-import { test } from 'node:test';
+import { after, test } from 'node:test';
 import { reference } from '../support/reference.mjs';
 import { assertClose } from '../support/tensors.mjs';
 import { CASES } from './cases.mjs';
 import { BUILDS, runner, writeModels } from './harness.mjs';
+import { nativeRunner } from './native.mjs';
 import { randomGraph } from './random.mjs';
 
 const RANDOM = Number(process.env.RANDOM_GRAPHS ?? 40);
@@ -15,6 +16,8 @@ const { folder, models } = writeModels([...seeds, ...Object.entries(CASES)]);
 const files = models.map(({ file }) => file);
 const fused = await runner(folder, files, Object.keys(BUILDS));
 const unfused = await runner(folder, files, ['cpu'], ['--no-fuse']);
+const native = await nativeRunner(files);
+after(native.close);
 
 for (const [at, { name, file, runs }] of models.entries()) {
   test(name, async (t) => {
@@ -26,6 +29,8 @@ for (const [at, { name, file, runs }] of models.entries()) {
     await agrees('cpu', fused, 'cpu');
     await agrees('cpu, not fused', unfused, 'cpu');
     await agrees('ndarray', fused, 'ndarray');
+    await agrees('native-cpu', native.run, 'native-cpu');
+    await agrees('native-gpu', native.run, 'native-gpu');
     if (at < RANDOM_ON_GPU || at >= RANDOM) await agrees('webgpu', fused, 'webgpu');
   });
 }

@@ -46,6 +46,8 @@ function halfValue(bits) {
   return sign * (exponent ? 1024 + fraction : 2 * fraction) * 2 ** (exponent - 25);
 }
 
+export const numbers = ({ type, data }) => (type === 'float16' ? Array.from(data, halfValue) : data);
+
 /**
  * Throws unless each expected output is there with its type and shape. Integers must be equal, and floats
  * within `tolerance` times the output's largest magnitude.
@@ -54,11 +56,10 @@ export function assertClose(actual, expected, tolerance = 1e-4) {
   if (!Object.keys(expected).length) throw new Error('nothing was expected');
   const label = (value) =>
     value && `${value.type}[${value.dims}] in ${value.data.constructor.name}(${value.data.length})`;
-  const values = ({ type, data }) => (type === 'float16' ? Array.from(data, halfValue) : data);
   for (const [name, want] of Object.entries(expected)) {
     if (label(actual[name]) !== label(want))
       throw new Error(`${name} is ${label(actual[name])}, expected ${label(want)}`);
-    const [a, b] = [values(actual[name]), values(want)];
+    const [a, b] = [numbers(actual[name]), numbers(want)];
     const largest = b.reduce((max, x) => (Number.isFinite(x) ? Math.max(max, Math.abs(x)) : max), 0);
     const share = want.type === 'float16' ? Math.max(tolerance, 2 ** -9) : tolerance;
     const slack = want.type.startsWith('float') ? share * largest : 0;
