@@ -1,8 +1,11 @@
 // Installs what the tests need beyond the npm packages.
+import { existsSync } from 'node:fs';
 import { SetupError, output, run, say } from '../bin/system.js';
 import { useWasmPack, useWasmToolchain } from '../bin/toolchain.js';
 
 const BROWSER_PACKAGES = ['chromium', 'chromium-driver'];
+/** The native host's GPU engine is tested on Mesa's software driver. */
+const VULKAN_PACKAGES = ['libvulkan1', 'mesa-vulkan-drivers'];
 
 /** @returns {boolean} */
 function hasBrowser() {
@@ -28,7 +31,10 @@ export async function useSystemPackages(what, packages, isReady) {
 
 const useBrowser = () => useSystemPackages('Chromium or Chrome, and its chromedriver on PATH', BROWSER_PACKAGES, hasBrowser);
 
+const hasGpuDriver = () => process.platform !== 'linux' || existsSync('/usr/share/vulkan/icd.d');
+const useGpuDriver = () => useSystemPackages('a Vulkan driver', VULKAN_PACKAGES, hasGpuDriver);
+
 export async function setUp() {
   await useWasmToolchain();
-  await Promise.all([useWasmPack(), useBrowser()]);
+  await Promise.all([useWasmPack(), useBrowser().then(useGpuDriver)]);
 }
