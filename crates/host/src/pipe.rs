@@ -6,10 +6,12 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use anyhow::{Context, bail};
+use cap::Cap;
+use mimalloc::MiMalloc;
 use onnx_kiln::{Elements, Model, memory};
 use onnx_kiln_wire::{Device, Hello, Load, Pipe, Provider, Reply, Request, Run, Stats, VERSION, frame};
 use ort::environment::Environment;
-use peak_alloc::PeakAlloc;
+
 use serde_json::{Value, json};
 
 use crate::devices::{Devices, default_threads};
@@ -18,8 +20,10 @@ use crate::files::Files;
 use crate::session::Session;
 use crate::{compiled, panics, reference};
 
+/// glibc's allocator hands large buffers back to the system after each run, and the next one faults them in again.
+/// `Cap` is here for its count of the peak.
 #[global_allocator]
-static HEAP: PeakAlloc = PeakAlloc;
+static HEAP: Cap<MiMalloc> = Cap::new(MiMalloc, usize::MAX);
 
 /// Shader compilers recurse deeply, and Windows gives the main thread only 1 MiB.
 const STACK_BYTES: usize = 64 << 20;
@@ -112,7 +116,7 @@ impl Host {
                 Value::Null
             }
             Request::Stats => {
-                json!(Stats { peak_bytes: HEAP.peak_usage() as u64, gpu_bytes: self.devices.gpu_bytes() })
+                json!(Stats { peak_bytes: HEAP.max_allocated() as u64, gpu_bytes: self.devices.gpu_bytes() })
             }
         };
         Ok((result, Vec::new()))
