@@ -29,6 +29,8 @@ async function install(spec) {
   return cwd;
 }
 
+const importIn = (project, name) => import(pathToFileURL(createRequire(path.join(project, 'app.js')).resolve(name)));
+
 for (const [name, source] of [
   ['its tarball', () => pack(ROOT)],
   ['a git URL', () => `git+${pathToFileURL(ROOT)}`],
@@ -37,15 +39,23 @@ for (const [name, source] of [
     const server = await serve({ models });
     t.after(server.close);
     const cwd = await install(await source());
-    const flags = ['--out', 'pkg', '--engines', 'cpu-fixed', '--name', '@example/dense', '--version', '1.2.3'];
+    const flags = ['--out', 'pkg', '--engines', 'cpu-fixed,native', '--name', '@example/dense', '--version', '1.2.3'];
     await npm(['exec', '--no', '--', 'onnx-kiln', 'build', `${server.origin}/models/dense.onnx`, ...flags], { cwd });
 
     const tarball = await pack(path.join(cwd, 'pkg'));
     assert.equal(path.basename(tarball), 'example-dense-1.2.3.tgz');
-    const entry = createRequire(path.join(await install(tarball), 'app.js')).resolve('@example/dense');
+    const app = await install(tarball);
     const [model, inputs] = [path.join(models, 'dense.onnx'), { x: noise([2, 40]) }];
-    const { session } = await (await import(pathToFileURL(entry))).loadSession(model, 'cpu');
-    t.after(() => session.release());
-    assertClose(await session.run(inputs), await reference(model, inputs));
+    const { loadSession } = await importIn(app, '@example/dense');
+    const { createNativeBridge } = await importIn(app, '@example/dense/native');
+    t.after(() => delete globalThis.__nativeOrt);
+    for (const [backend, bridge] of [['web-wasm'], ['native-cpu', createNativeBridge()]]) {
+      globalThis.__nativeOrt = bridge;
+      const { session, realizedBackend } = await loadSession(model, 'cpu');
+      t.after(() => session.release());
+      assert.equal(realizedBackend, backend);
+      assertClose(await session.run(inputs), await reference(model, inputs));
+    }
+    assert.equal((await importIn(cwd, 'onnx-kiln/remote')).providerOf('onnxruntime.dense'), 'ort');
   });
 }
