@@ -8,7 +8,18 @@ import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { scratch } from '../support/build.mjs';
 import { noise } from '../support/tensors.mjs';
-import { CLI, TOKEN, assertRefused, request, responseTo, send, serve, tenant } from './common.mjs';
+import {
+  CLI,
+  TOKEN,
+  assertRefused,
+  binaryRequest,
+  request,
+  responseTo,
+  send,
+  serve,
+  tenant,
+  until,
+} from './common.mjs';
 
 const ORIGIN = 'https://app.example';
 const INFER = '/v2/models/dense/infer';
@@ -132,4 +143,15 @@ test("a tenant's unfinished bodies use up its share of memory, and not another's
     'limit-exceeded',
     /4 MiB/,
   );
+});
+
+test('a response counts as memory until it is read, or its client is cut off', async () => {
+  const server = await serve(['invert'], ['--max-queue-mb', '200', '--client-timeout', '2']);
+  const image = { type: 'float32', dims: [1, 3, 1024, 2048], data: new Float32Array(6 << 20) };
+  const [url, options] = [`${server.url}/v2/models/invert/infer`, binaryRequest({ image })];
+  const unread = http.request(url, { method: 'POST', headers: options.headers }).end(options.body);
+  const [response] = await once(unread, 'response');
+  assertRefused(await send(url, options), 429, 'queue-full', /--max-queue-mb/);
+  await until(async () => (await send(url, options)).status === 200);
+  await assert.rejects(response.toArray(), { code: 'ECONNRESET' });
 });

@@ -138,3 +138,9 @@ test('damaged requests get an answer or a 400', async () => {
   }
   assert.deepEqual([...statuses].sort(), [200, 400]);
 });
+
+test('SIGTERM reaches the server through the launcher', async () => {
+  process.kill(server.pid);
+  assert.equal(await server.exited, 0);
+  await assert.rejects(server.call('/v2', { agent: false }), { code: 'ECONNREFUSED' });
+});

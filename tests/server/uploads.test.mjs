@@ -1,9 +1,8 @@
 // A fine-tune of a served model needs no compiler, and other uploads here meet a stand-in. uploads.full.mjs has the real one.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
-import { scratch } from '../support/build.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
@@ -13,6 +12,7 @@ import {
   assertRefused,
   file,
   isRunning,
+  models,
   runSpec,
   serve,
   sha256,
@@ -25,7 +25,7 @@ const [tuned, novel] = ['dense-tuned', 'not-compiled'].map((stem) => readFileSyn
 
 /** The stand-in notes each start and its own child, waits for `finish()`, and fails. */
 async function serveUploads(...flags) {
-  const [notes, temporary] = [scratch(), scratch()];
+  const [notes, temporary] = ['notes', 'temporary'].map((name) => mkdtempSync(path.join(models, name)));
   const script = `#!/bin/sh
     cd "$(dirname "$0")"
     (until [ -e finish ]; do sleep 0.02; done) &

@@ -66,8 +66,8 @@ pub struct Account {
 }
 
 impl Account {
-    /// Call this before allocating.
-    pub fn charge(&self, bytes: u64) -> Result<()> {
+    /// Refuses what an idle server would refuse too.
+    pub fn could_hold(&self, bytes: u64) -> Result<()> {
         let total = self.bytes.load(Ordering::Relaxed).saturating_add(bytes);
         if total > self.quota.most_for_one {
             return Err(Error::too_large(format!(
@@ -77,6 +77,12 @@ impl Account {
                 self.quota.most_for_one >> 20
             )));
         }
+        Ok(())
+    }
+
+    /// Call this before allocating.
+    pub fn charge(&self, bytes: u64) -> Result<()> {
+        self.could_hold(bytes)?;
         if !self.quota.memory.lock().unwrap().take(self.tenant, bytes) {
             return Err(full("more memory for this tenant (--max-queue-mb)"));
         }

@@ -55,6 +55,7 @@ impl Limit {
 
 pub async fn receive(mut body: Body, limit: Limit, options: &ServeOptions, account: &Account) -> Result<Bytes> {
     limit.check(body.size_hint().lower())?;
+    account.could_hold(body.size_hint().lower())?;
     let (started, patience) = (Instant::now(), crate::seconds(options.client_timeout));
     let mut bytes = Vec::new();
     loop {

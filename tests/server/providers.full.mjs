@@ -1,0 +1,58 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { Graph } from '../support/onnx.mjs';
+import { reference } from '../support/reference.mjs';
+import { noise } from '../support/tensors.mjs';
+import { TOKEN, assertOutputs, assertRefused, file, runSpec, serve, tenant } from './common.mjs';
+import { ORT_DYLIB_PATH } from './python.mjs';
+
+const flags = ['--allow-uploads', '--compiler', file('no-such-program')];
+const server = await serve(['dense', 'dense-external'], flags, { token: TOKEN, env: { ORT_DYLIB_PATH } });
+const ort = { 'x-provider': 'ort' };
+const inputs = { x: noise([2, 40]) };
+
+test('ort is listed, and runs served models', async () => {
+  assert.deepEqual((await server.call('/v2')).json.providers, ['burn', 'ort']);
+  for (const [stem, external] of [
+    ['dense', []],
+    ['dense-external', ['dense.data']],
+  ]) {
+    const response = await server.infer(stem, inputs, { ...ort, 'x-mode': 3 });
+    assertOutputs(response, await reference(file(stem), inputs, { external }));
+    assert.ok(response.json.parameters.perf_median_ms > 0);
+  }
+  assertRefused(await server.infer('dense', { x: noise([2, 41]) }, ort), 400, 'input-shape', /41/);
+});
+
+test('an upload for ort needs no compiler, and is private', async () => {
+  const onnx = readFileSync(file('not-compiled'));
+  assertOutputs(await runSpec(server, onnx, inputs, { attach: true, headers: ort }), await reference(onnx, inputs));
+  assertRefused(
+    await runSpec(server, onnx, inputs, { headers: { ...ort, ...tenant('b') } }),
+    404,
+    'spec-missing',
+    /lacks/,
+  );
+  assertRefused(
+    await runSpec(server, onnx, inputs, { attach: true }),
+    500,
+    'internal',
+    /cannot start .*no-such-program/,
+  );
+});
+
+test('an upload for ort reads no file of the server', async () => {
+  const g = new Graph();
+  g.output(g.op('Add', [g.input('x', 'float32', [512]), g.random([512])]), 'float32', [512]);
+  const onnx = readFileSync(g.save(file('outside'), { external: 'outside.data' }));
+  const response = await runSpec(server, onnx, { x: noise([512]) }, { attach: true, headers: ort });
+  assertRefused(response, 400, 'external-data-missing', /no file of the server/);
+});
+
+test('--device gpu runs on a GPU adapter', async () => {
+  const onGpu = await serve(['dense'], ['--device', 'gpu']);
+  const responses = await Promise.all([onGpu, server].map((it) => it.infer('dense', inputs, { 'x-mode': 3 })));
+  assertOutputs(responses[0], await reference(file('dense'), inputs));
+  assert.notEqual(...responses.map(({ json }) => json.parameters.perf_device));
+});
