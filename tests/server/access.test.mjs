@@ -26,7 +26,7 @@ const INFER = '/v2/models/dense/infer';
 const inputs = { x: noise([1, 40]) };
 const open = await serve(['dense'], ['--max-body-mb', '1', '--client-timeout', '1']);
 const tokenFile = path.join(scratch(), 'token');
-writeFileSync(tokenFile, `${TOKEN}\n`);
+writeFileSync(tokenFile, `\ufeff${TOKEN}\r\n`);
 const guarded = await serve(['dense'], ['--token-file', tokenFile, '--cors-origin', `${ORIGIN}/`]);
 const bearer = { authorization: `Bearer ${TOKEN}` };
 

@@ -6,7 +6,7 @@ import net from 'node:net';
 import path from 'node:path';
 import { test } from 'node:test';
 import { output } from '../../bin/system.js';
-import { installAsRoot } from '../../scripts/set-up.mjs';
+import { useSystemPackages } from '../../scripts/set-up.mjs';
 import { ROOT, scratch } from '../support/build.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise, tensor } from '../support/tensors.mjs';
@@ -48,7 +48,7 @@ test('64 clients for a minute get only right answers or 429s', async (t) => {
 
 /** Starts nginx with the configuration in the manual. */
 async function balance(t, replicas) {
-  if (output('nginx', ['-v']) === undefined) await installAsRoot(['nginx']);
+  await useSystemPackages('nginx', ['nginx'], () => output('nginx', ['-v']) !== undefined);
   const probe = net.createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
   const address = `127.0.0.1:${probe.address().port}`;

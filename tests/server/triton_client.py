@@ -10,7 +10,6 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 ADDRESS, TOKEN, MODELS = sys.argv[1:]
-HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 RANDOM = np.random.default_rng(1)
 X = {"x": RANDOM.standard_normal((3, 40), np.float32)}
 TYPES = {
@@ -20,6 +19,11 @@ TYPES = {
     "byte": np.array([0, 255], np.uint8),
     "flag": np.array(True),
 }
+
+
+def bearer():
+    """A new dict each time, since tritonclient writes its own headers into it."""
+    return {"Authorization": f"Bearer {TOKEN}"}
 
 
 def inputs(feeds, binary=True):
@@ -50,13 +54,13 @@ class Client(unittest.TestCase):
     def test_health_and_metadata(self):
         client = self.client
         self.assertTrue(client.is_server_live() and client.is_server_ready())
-        self.assertTrue(client.is_model_ready("dense", "1", headers=HEADERS))
-        self.assertFalse(client.is_model_ready("other", headers=HEADERS))
-        self.assertIn("binary_tensor_data", client.get_server_metadata(HEADERS)["extensions"])
-        self.assertEqual(client.get_model_metadata("dense", headers=HEADERS)["inputs"][0]["shape"], [-1, 40])
-        config = client.get_model_config("dense", headers=HEADERS)
+        self.assertTrue(client.is_model_ready("dense", "1", headers=bearer()))
+        self.assertFalse(client.is_model_ready("other", headers=bearer()))
+        self.assertIn("binary_tensor_data", client.get_server_metadata(bearer())["extensions"])
+        self.assertEqual(client.get_model_metadata("dense", headers=bearer())["inputs"][0]["shape"], [-1, 40])
+        config = client.get_model_config("dense", headers=bearer())
         self.assertEqual(config["input"], [{"name": "x", "data_type": "TYPE_FP32", "dims": [-1, 40]}])
-        self.assertEqual([it["name"] for it in client.get_model_repository_index(HEADERS)], ["dense", "dtypes"])
+        self.assertEqual([it["name"] for it in client.get_model_repository_index(bearer())], ["dense", "dtypes"])
 
     def test_every_encoding(self):
         expected = reference("dense", X)
@@ -69,7 +73,7 @@ class Client(unittest.TestCase):
                     outputs=[triton.InferRequestedOutput(name, binary_data=binary_out) for name in expected],
                     request_id="7",
                     priority=1,
-                    headers=HEADERS,
+                    headers=bearer(),
                     request_compression_algorithm=compression,
                     response_compression_algorithm=compression,
                 )
@@ -79,16 +83,16 @@ class Client(unittest.TestCase):
     def test_types(self):
         expected = reference("dtypes", TYPES)
         for outputs in [None, [triton.InferRequestedOutput(name, binary_data=False) for name in expected]]:
-            self.check(self.client.infer("dtypes", inputs(TYPES), outputs=outputs, headers=HEADERS), expected)
+            self.check(self.client.infer("dtypes", inputs(TYPES), outputs=outputs, headers=bearer()), expected)
 
     def test_concurrent_requests(self):
         batches = [{"x": RANDOM.standard_normal((rows, 40), np.float32)} for rows in range(1, 9)]
-        pending = [self.client.async_infer("dense", inputs(feeds), headers=HEADERS) for feeds in batches]
+        pending = [self.client.async_infer("dense", inputs(feeds), headers=bearer()) for feeds in batches]
         for feeds, request in zip(batches, pending):
             self.check(request.get_result(), reference("dense", feeds))
 
     def test_timings(self):
-        result = self.client.infer("dense", inputs(X), headers={**HEADERS, "X-Mode": "3"})
+        result = self.client.infer("dense", inputs(X), headers={**bearer(), "X-Mode": "3"})
         self.check(result, reference("dense", X))
         self.assertGreater(result.get_response()["parameters"]["perf_median_ms"], 0)
 
@@ -97,10 +101,10 @@ class Client(unittest.TestCase):
             self.client.infer("dense", inputs(X))
         with self.assertRaisesRegex(InferenceServerException, "400.*classification"):
             top = [triton.InferRequestedOutput("y", class_count=3)]
-            self.client.infer("dense", inputs(X), outputs=top, headers=HEADERS)
+            self.client.infer("dense", inputs(X), outputs=top, headers=bearer())
         with self.assertRaisesRegex(InferenceServerException, "400.*shared_memory"):
             shared = triton.InferInput("x", [1, 40], "FP32").set_shared_memory("region", 160)
-            self.client.infer("dense", [shared], headers=HEADERS)
+            self.client.infer("dense", [shared], headers=bearer())
 
 
 unittest.main(argv=sys.argv[:1])

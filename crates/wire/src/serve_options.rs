@@ -92,15 +92,19 @@ impl ServeOptions {
 
     fn token(&self) -> Result<Option<String>, String> {
         let text = match &self.token_file {
-            Some(file) => std::fs::read_to_string(file)
+            Some(file) => std::fs::read(file)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
                 .map_err(|error| format!("Cannot read the token from {}: {error}", file.display()))?,
             None => std::env::var_os(TOKEN_VARIABLE).unwrap_or_default().to_string_lossy().into_owned(),
         };
-        match (text.trim(), &self.token_file) {
+        match (text.trim_start_matches('\u{feff}').trim(), &self.token_file) {
             ("", Some(file)) => Err(format!("The token file {} is empty.", file.display())),
             ("", None) => Ok(None),
             (token, _) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(token.into())),
-            _ => Err("The token goes in a header, so it must be printable ASCII without spaces.".into()),
+            _ => {
+                Err("The token goes in a header, so it must be printable ASCII without spaces. Save its file as UTF-8."
+                    .into())
+            }
         }
     }
 }

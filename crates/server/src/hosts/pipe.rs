@@ -124,3 +124,31 @@ impl Pipe {
         })
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_host_stays_in_step_after_a_panic_or_a_refused_body_but_not_after_a_fatal_error() {
+        let panic = |fatal| json!({ "error": { "code": "panic", "message": "", "fatal": fatal } });
+        let mut replies = tempfile::NamedTempFile::new().unwrap();
+        for (reply, body) in
+            [(panic(false), ""), (json!({ "ok": 1 }), "long"), (json!({ "ok": 2 }), "b"), (panic(true), "")]
+        {
+            frame::write(&mut replies, &reply, &[body.as_bytes()]).unwrap();
+        }
+        let mut host = Command::new("cat");
+        host.arg(replies.path()).arg("-");
+        let mut pipe = Pipe::spawn(host, Duration::from_secs(30)).unwrap();
+        for (expected, is_usable) in
+            [(Err(500), true), (Err(413), true), (Ok((2, b"b".to_vec())), true), (Err(500), false)]
+        {
+            let admit = |bytes| if bytes > 1 { Err(Error::too_large("")) } else { Ok(()) };
+            let reply = pipe.call::<u8>(&Request::Stats, Body::Parts(&[]), admit).await;
+            assert_eq!((reply.map_err(|error| error.status.as_u16()), pipe.is_usable()), (expected, is_usable));
+        }
+    }
+}
