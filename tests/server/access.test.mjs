@@ -24,7 +24,7 @@ import {
 const ORIGIN = 'https://app.example';
 const INFER = '/v2/models/dense/infer';
 const inputs = { x: noise([1, 40]) };
-const open = await serve(['dense'], ['--max-body-mb', '1', '--client-timeout', '1']);
+const open = await serve(['dense'], ['--max-body-mb', '1']);
 const tokenFile = path.join(scratch(), 'token');
 writeFileSync(tokenFile, `\ufeff${TOKEN}\r\n`);
 const guarded = await serve(['dense'], ['--token-file', tokenFile, '--cors-origin', `${ORIGIN}/`]);
@@ -110,16 +110,17 @@ test('a client that sends all before it reads still sees its refusal', async () 
 });
 
 test('stalled clients hold no place in the queue, and are cut off', async () => {
-  const silent = net.connect(new URL(open.url).port, '127.0.0.1').resume();
+  const server = await serve(['dense'], ['--client-timeout', '1']);
+  const silent = net.connect(new URL(server.url).port, '127.0.0.1').resume();
   silent.write('POST /v2 HTTP/1.1\r\nHo');
   const closed = once(silent, 'close');
   const stalled = Array.from({ length: 100 }, async () => {
-    const slow = http.request(open.url + INFER, { method: 'POST', headers: { 'content-length': 100 } });
+    const slow = http.request(server.url + INFER, { method: 'POST', headers: { 'content-length': 100 } });
     slow.write('{');
     assertRefused(await responseTo(slow), 408, 'time-limit', /--client-timeout/);
     slow.destroy();
   });
-  assert.equal((await open.infer('dense', inputs)).status, 200);
+  assert.equal((await server.infer('dense', inputs)).status, 200);
   await Promise.all([closed, ...stalled]);
 });
 

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 import unittest
 
 import numpy as np
@@ -90,6 +91,11 @@ class Client(unittest.TestCase):
         pending = [self.client.async_infer("dense", inputs(feeds), headers=bearer()) for feeds in batches]
         for feeds, request in zip(batches, pending):
             self.check(request.get_result(), reference("dense", feeds))
+
+    def test_reconnects_after_the_server_closes_an_idle_connection(self):
+        self.assertTrue(self.client.is_server_live())
+        time.sleep(3)
+        self.check(self.client.infer("dense", inputs(X), headers=bearer()), reference("dense", X))
 
     def test_timings(self):
         result = self.client.infer("dense", inputs(X), headers={**bearer(), "X-Mode": "3"})
