@@ -27,7 +27,7 @@ await build({ ...common, entryPoints: ['js/native.ts'], platform: 'node', banner
 await build({ ...common, entryPoints: ['js/ort.ts'], external: ['./index.js'], banner: {} });
 
 // The harness of `onnx-kiln verify` and `bench`, which is no part of a built package.
-const harness = { ...common, outdir: path.join(root, 'dist/harness'), banner: {} };
+const harness = { ...common, outdir: path.join(root, 'dist/harness') };
 await build({ ...harness, entryPoints: ['js/harness/main.ts'], platform: 'node', packages: 'external' });
 await build({ ...harness, entryPoints: ['page', 'probe', 'peer-worker'].map((name) => `js/harness/${name}.ts`) });
 
