@@ -21,7 +21,7 @@ fn layer(draw: &mut Draw) -> (Window, Tensor<4>, usize, [usize; 4]) {
     let (groups, inputs, outputs, kernel, unit_steps) = match draw.0.u8(..6) {
         0 => (draw.size(40), 1, 1, any, false),
         1 => (draw.size(4), draw.size(5), draw.size(10), any, false),
-        2 => (1, 15 + draw.size(20), 7 + draw.size(40), [3, 3], true),
+        2 => (1, 15 + draw.size(20), 7 + draw.size(80), [3, 3], true),
         3 => (1, draw.size(40), draw.size(200), [1, 1], draw.0.bool()),
         _ => (1, draw.size(20), draw.size(20), any, draw.0.bool()),
     };

@@ -9,7 +9,7 @@ fn naive_product([rows, depth, columns]: [usize; 3], x: &[f32], weight: impl Fn(
 }
 
 fn shape(draw: &mut Draw) -> [usize; 3] {
-    [draw.size(150), draw.size(100), draw.size(300)]
+    [draw.size(150), draw.size(100), draw.size(450)]
 }
 
 #[case]
