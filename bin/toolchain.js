@@ -8,12 +8,13 @@ const CONDA_RUST = '1.96.0';
 const WASM_PACK = '0.14.0';
 const TOOLCHAIN = path.join(CACHE, 'toolchain');
 const TOOLS = path.join(CACHE, 'tools');
+const CONDA_TOOLS = path.join(TOOLS, 'conda');
 
 const OLDEST_RUST = setting('Cargo.toml', /^rust-version = "(.+)"/m);
 const WASM_BINDGEN = setting('Cargo.lock', /^name = "wasm-bindgen"\r?\nversion = "(.+)"/m);
 
 // conda puts Windows programs under Library.
-const folders = [path.join(TOOLCHAIN, 'bin'), path.join(TOOLCHAIN, 'Library', 'bin'), path.join(TOOLS, 'bin')];
+const folders = [TOOLCHAIN, TOOLS, CONDA_TOOLS].flatMap((prefix) => [path.join(prefix, 'bin'), path.join(prefix, 'Library', 'bin')]);
 process.env.PATH = [...folders, process.env.PATH].join(path.delimiter);
 
 /**
@@ -48,15 +49,21 @@ async function installWithRustup() {
   if ((await run('rustup', ['target', 'add', WASM_TARGET])) === 0) await run('rustup', ['component', 'add', 'rust-src']);
 }
 
-async function installWithMicromamba() {
+/**
+ * @param {string} prefix
+ * @param {string[]} packages
+ */
+async function installFromConda(prefix, packages) {
   if (!output('micromamba', ['--version'])) return;
-  say(`Installing Rust ${CONDA_RUST} and wasm-pack from conda-forge into ${TOOLCHAIN}.`);
-  const packages = ['rust', `rust-std-${WASM_TARGET}`, 'rust-src'].map((name) => `${name}=${CONDA_RUST}`);
-  const discard = () => rmSync(TOOLCHAIN, { recursive: true, force: true });
+  say(`Installing ${packages.join(', ')} from conda-forge into ${prefix}.`);
+  const discard = () => rmSync(prefix, { recursive: true, force: true });
   discard();
-  const args = ['create', '--yes', '--quiet', '--prefix', TOOLCHAIN, '--channel', 'conda-forge', ...packages, 'wasm-pack'];
+  const args = ['create', '--yes', '--quiet', '--prefix', prefix, '--channel', 'conda-forge', ...packages];
   if ((await run('micromamba', args)) !== 0) discard();
 }
+
+const installWithMicromamba = () =>
+  installFromConda(TOOLCHAIN, ['rust', `rust-std-${WASM_TARGET}`, 'rust-src'].map((name) => `${name}=${CONDA_RUST}`));
 
 /**
  * Tries each installer in turn until `isReady` holds.
@@ -78,8 +85,9 @@ async function ensure(isReady, installers, advice) {
  * @param {string} crate
  * @param {string} version
  * @param {(found: string) => boolean} suits
+ * @param {(() => Promise<unknown>)[]} [quicker] installers to try before compiling it
  */
-async function ensureTool(program, crate, version, suits) {
+async function ensureTool(program, crate, version, suits, quicker = []) {
   const install = () => {
     say(`Compiling ${crate} ${version} into ${TOOLS}. This takes a few minutes, once.`);
     return run('cargo', ['install', '--quiet', '--debug', '--force', '--root', TOOLS, crate, '--version', version]);
@@ -90,7 +98,7 @@ async function ensureTool(program, crate, version, suits) {
   };
   const advice = `${crate} could not be installed. Put it on PATH, for example with:\n` +
     `  cargo install ${crate} --version ${version}`;
-  await ensure(isReady, [install], advice);
+  await ensure(isReady, [...quicker, install], advice);
 }
 
 const INSTALL_RUST = `Install Rust ${OLDEST_RUST} or newer from https://rustup.rs (or run \`rustup update\`)`;
@@ -112,5 +120,5 @@ export async function useWasmToolchain() {
 
 /** Only the runtime's browser tests need wasm-pack. */
 export async function useWasmPack() {
-  await ensureTool('wasm-pack', 'wasm-pack', WASM_PACK, () => true);
+  await ensureTool('wasm-pack', 'wasm-pack', WASM_PACK, () => true, [() => installFromConda(CONDA_TOOLS, ['wasm-pack'])]);
 }

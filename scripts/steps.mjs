@@ -12,6 +12,9 @@ import { WASM_TARGET } from '../bin/toolchain.js';
 
 const BUILDS = /** @type {Build[]} */ (parse(readFileSync(path.join(ROOT, 'wasm-pack.toml'), 'utf8')).build);
 
+/** Lints a workspace's crates while cargo builds them. `cargo clippy` would go through all dependencies again. */
+const CLIPPY = { RUSTC_WORKSPACE_WRAPPER: 'clippy-driver', CLIPPY_ARGS: '-Dwarnings' };
+
 /**
  * @param {string} name
  * @param {string[]} command
@@ -36,8 +39,7 @@ function engineEnv(build) {
 }
 
 /**
- * `cargo clippy` would go through all dependencies again for each engine, in check mode. This is the same linter on
- * the same crates, as part of a build that takes the dependencies as the engines compile them.
+ * Takes the dependencies as the tests' engines compile them.
  * @param {Build} build
  * @returns {Step}
  */
@@ -45,11 +47,12 @@ function clippyEngine(build) {
   const crates = ['onnx-kiln', 'onnx-kiln-kernels', 'onnx-kiln-host', 'onnx-kiln-server'];
   const unoptimised = crates.map((name) => `--config=profile.release.package.${name}.opt-level=0`);
   const wasm = ['--target', WASM_TARGET, ...(build['build-std'] ? ['-Zbuild-std=std,panic_abort'] : ['--tests'])];
-  const targets = build.name === 'native' ? ['--target', 'host-tuple', '--package', 'onnx-kiln-host'] : wasm;
+  const isHost = build.name === 'native';
+  const targets = isHost ? ['--target', 'host-tuple', '--package', 'onnx-kiln-host'] : wasm;
   const features = ['--no-default-features', '--features', build.features.join(',')];
   const command = ['cargo', 'build', '--release', '--lib', ...targets, ...features];
-  const env = { ...engineEnv(build), RUSTC_WORKSPACE_WRAPPER: 'clippy-driver', CLIPPY_ARGS: '-Dwarnings' };
-  return step(`clippy-${build.name === 'native' ? 'host' : build.name}`, [...command, ...unoptimised, ...ownArtifacts('release')], env);
+  const env = { ...engineEnv(build), ...CLIPPY, ...(isHost && { CARGO_PROFILE_RELEASE_OPT_LEVEL: '0' }) };
+  return step(`clippy-${isHost ? 'host' : build.name}`, [...command, ...unoptimised, ...ownArtifacts('release')], env);
 }
 
 /**
@@ -72,14 +75,15 @@ function browserTests(name, crate, features) {
 /**
  * @param {string} name
  * @param {string} suffix
+ * @param {Record<string, string>} [env]
  * @returns {Step}
  */
-function nodeTests(name, suffix) {
+function nodeTests(name, suffix, env) {
   const names = readdirSync(path.join(ROOT, 'tests'), { recursive: true, encoding: 'utf8' });
   const files = names.filter((file) => file.endsWith(suffix) && !file.includes('node_modules')).sort();
   // Each file runs a browser or a compiler, which fills a small machine.
   const flags = ['--test', '--test-concurrency=1', '--test-reporter=spec'];
-  return step(name, [process.execPath, ...flags, ...files.map((file) => path.join('tests', file))]);
+  return step(name, [process.execPath, ...flags, ...files.map((file) => path.join('tests', file))], env);
 }
 
 /**
@@ -95,15 +99,17 @@ export function steps({ full }) {
     step('eslint', [process.execPath, 'node_modules/eslint/bin/eslint.js', '.']),
     step('tsc', [process.execPath, 'node_modules/typescript/bin/tsc']),
     step('bundle', [process.execPath, 'js/bundle.mjs']),
-    step('clippy-native', ['cargo', 'clippy', '--workspace', '--all-targets', '--locked', ...ownArtifacts('dev'), '--', '-Dwarnings']),
-    step('cargo-test', ['cargo', 'test', '--workspace', '--locked', '--no-fail-fast', ...ownArtifacts('dev')]),
+    step('clippy-native', ['cargo', 'build', '--workspace', '--all-targets', '--locked', ...ownArtifacts('dev')], CLIPPY),
+    // With the same wrapper, it finds the tests compiled.
+    step('cargo-test', ['cargo', 'test', '--workspace', '--locked', '--no-fail-fast', ...ownArtifacts('dev')], CLIPPY),
     step('clippy-native-threads', ['cargo', 'clippy', ...threadedKernels, '--all-targets', '--', '-Dwarnings'], vectors),
     step('cargo-test-threads', ['cargo', 'test', ...threadedKernels], vectors),
     ...BUILDS.map(clippyEngine),
     browserTests('wasm-runtime', '.', ['cpu']),
     browserTests('wasm-kernels-fixed', 'crates/kernels', []),
     browserTests('wasm-kernels-relaxed', 'crates/kernels', ['relaxed-simd']),
-    nodeTests('node', '.test.mjs'),
+    // Optimising the host's dependencies takes a new machine a further six minutes, so only the full suite does.
+    nodeTests('node', '.test.mjs', { ONNX_KILN_UNOPTIMISED_HOST: '1' }),
     step('budget', [process.execPath, 'scripts/budget.mjs']),
     ...(full ? [nodeTests('full', '.full.mjs')] : []),
   ];

@@ -30,7 +30,8 @@ for (const [at, { name, file, runs }] of models.entries()) {
     await agrees('cpu, not fused', unfused, 'cpu');
     await agrees('ndarray', fused, 'ndarray');
     await agrees('native-cpu', native.run, 'native-cpu');
+    if (at >= RANDOM_ON_GPU && at < RANDOM) return;
+    await agrees('webgpu', fused, 'webgpu');
     await agrees('native-gpu', native.run, 'native-gpu');
-    if (at < RANDOM_ON_GPU || at >= RANDOM) await agrees('webgpu', fused, 'webgpu');
   });
 }

@@ -88,6 +88,9 @@ impl Crate<'_> {
             command.args(["-Z", "build-std=std,panic_abort"]).env("RUSTC_BOOTSTRAP", "1");
         }
         command.arg("--target-dir").arg(&target).current_dir(self.dir);
+        if build.is_unoptimised {
+            command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
+        }
         if build.is_native() {
             command.args(["--", "-Cstrip=symbols"]);
         }

@@ -62,6 +62,9 @@ pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) 
     let engines = thread::scope(|scope| -> Result<Vec<BuiltEngine>> {
         let mut pending = Vec::new();
         for build in &settings.builds {
+            if build.is_unoptimised {
+                eprintln!("warning: The host is not optimised, as the environment asks. Do not ship it or time it.");
+            }
             if cached(build).exists() {
                 eprintln!("{} is up to date.", build.name);
                 pending.push((build, None));

@@ -1,13 +1,15 @@
 //! `wasm-pack.toml`: the engine builds and their compiler settings.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 /// The one build that is a program for this machine. All others are wasm.
 pub const NATIVE: &str = "native";
+/// For tests: the host's first build then takes half as long.
+const UNOPTIMISED_HOST: &str = "ONNX_KILN_UNOPTIMISED_HOST";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,14 +33,19 @@ pub struct Build {
     /// Compile the standard library too, as atomics require.
     #[serde(default)]
     pub build_std: bool,
+    #[serde(skip)]
+    pub is_unoptimised: bool,
 }
 
 impl Settings {
     pub fn read(root: &Path) -> Result<Self> {
         let path = root.join("wasm-pack.toml");
         let context = || format!("Cannot read {}", path.display());
-        let settings: Self = toml::from_str(&fs::read_to_string(&path).with_context(context)?).with_context(context)?;
+        let mut settings: Self =
+            toml::from_str(&fs::read_to_string(&path).with_context(context)?).with_context(context)?;
         ensure!(settings.version == 1, "{} has version {}, not 1.", path.display(), settings.version);
+        let wants_draft = env::var_os(UNOPTIMISED_HOST).is_some_and(|value| value == "1");
+        settings.builds.iter_mut().for_each(|build| build.is_unoptimised = wants_draft && build.is_native());
         Ok(settings)
     }
 
