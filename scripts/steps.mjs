@@ -93,7 +93,7 @@ function nodeTests(name, suffix, env) {
 export function steps({ full }) {
   // As the native host has them. The workspace's steps cover the portable form on x86-64, and NEON needs no flag.
   const threadedKernels = ['--package', 'onnx-kiln-kernels', '--features', 'threads', '--target', 'host-tuple', ...ownArtifacts('dev')];
-  const vectors = { CARGO_ENCODED_RUSTFLAGS: process.arch === 'x64' ? '-Ctarget-feature=+avx2,+fma,+f16c' : '' };
+  const vectors = engineEnv(/** @type {Build} */ (BUILDS.find((build) => build.name === 'native')));
   return [
     step('rustfmt', ['cargo', 'fmt', '--all', '--check']),
     step('eslint', [process.execPath, 'node_modules/eslint/bin/eslint.js', '.']),
