@@ -1,12 +1,7 @@
 // `npm test`, and with --full `npm run test:full`. Further arguments pick steps by the start of their names.
-import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { installPackages } from './packages.mjs';
 
-const root = new URL('..', import.meta.url);
-if (!existsSync(new URL('node_modules', root))) {
-  const { status } = spawnSync(process.execPath, [process.env.npm_execpath ?? 'npm', 'ci'], { cwd: root, stdio: 'inherit' });
-  if (status !== 0) process.exit(1);
-}
+installPackages();
 
 // These need the packages installed above.
 const { SetupError, runMain, say } = await import('../bin/system.js');

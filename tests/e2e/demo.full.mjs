@@ -1,16 +1,26 @@
-// `npm start`, used as a visitor would. $DEMO_SCREENSHOTS names a folder for pictures of the pages.
+// `npm start` in a new clone, used as a visitor would. $DEMO_SCREENSHOTS names a folder for pictures of the pages.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { cpSync, existsSync } from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { after, before, test } from 'node:test';
 import { GPU_CANVAS, launch } from '../support/browser.mjs';
-import { ROOT, scratch } from '../support/build.mjs';
+import { ROOT, exec, scratch } from '../support/build.mjs';
 
 let demo, browser, origin;
 
+/** The files that a commit of the working tree would hold. */
+async function clone() {
+  const folder = scratch();
+  const listed = await exec('git', ['ls-files', '--cached', '--others', '--exclude-standard'], { cwd: ROOT });
+  const files = listed.trim().split('\n').filter((file) => existsSync(path.join(ROOT, file)));
+  for (const file of files) cpSync(path.join(ROOT, file), path.join(folder, file));
+  return folder;
+}
+
 before(async () => {
-  demo = spawn(process.execPath, [path.join(ROOT, 'www/start.mjs'), '--port', '0', '--out', scratch()], {
+  demo = spawn(process.execPath, [path.join(await clone(), 'www/start.mjs'), '--port', '0'], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   for await (const line of createInterface(demo.stdout)) if ((origin = /http:\S+/.exec(line)?.[0])) break;

@@ -1,0 +1,90 @@
+// Fetches the demo's models, builds the site into www/public, and serves it on this machine.
+import { once } from 'node:events';
+import { cpSync, mkdirSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
+import path from 'node:path';
+import { parseArgs } from 'node:util';
+import { build } from 'esbuild';
+import sirv from 'sirv';
+import { ROOT, run, runMain, say, SetupError } from '../bin/system.js';
+import { hubFile, textDetector } from './models.mjs';
+
+const MINILM = 'Xenova/all-MiniLM-L6-v2';
+const WWW = path.join(ROOT, 'www');
+
+// Cross-origin isolation lets the CPU engine use threads.
+const HEADERS = {
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-embedder-policy': 'require-corp',
+  'content-security-policy': "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'",
+};
+
+const { values: options } = parseArgs({
+  options: {
+    port: { type: 'string', default: process.env.PORT ?? '8080' },
+    engines: { type: 'string', default: 'webgpu,cpu,ndarray' },
+    detector: { type: 'string' },
+    out: { type: 'string', default: path.join(WWW, 'public') },
+  },
+});
+const site = path.resolve(options.out);
+
+/** @returns {Promise<string[]>} the .onnx files in the site */
+async function placeModels() {
+  const files = {
+    'minilm.onnx': await hubFile(MINILM, 'onnx/model.onnx'),
+    'tokenizer.json': await hubFile(MINILM, 'tokenizer.json'),
+    'tokenizer_config.json': await hubFile(MINILM, 'tokenizer_config.json'),
+    'ocr-detect.onnx':
+      options.detector ??
+      (await textDetector().catch(({ message }) => {
+        say(`${message} The image page stays off; \`npm start -- --detector FILE\` takes a PP-OCR detection model.`);
+      })),
+  };
+  const folder = path.join(site, 'models');
+  mkdirSync(folder, { recursive: true });
+  for (const [name, source] of Object.entries(files)) {
+    // The ETag derives from the time, and the browser keeps its copy while that is unchanged.
+    if (source) cpSync(source, path.join(folder, name), { preserveTimestamps: true });
+    else rmSync(path.join(folder, name), { force: true });
+  }
+  return Object.keys(files)
+    .filter((name) => files[name] && name.endsWith('.onnx'))
+    .map((name) => path.join(folder, name));
+}
+
+async function buildPages() {
+  cpSync(path.join(WWW, 'static'), site, { recursive: true });
+  const resolve = () => ({ path: './pkg/index.js', external: true });
+  await build({
+    entryPoints: ['search', 'image'].map((name) => path.join(WWW, 'src', `${name}.ts`)),
+    outdir: site,
+    bundle: true,
+    format: 'esm',
+    minify: true,
+    plugins: [{ name: 'package', setup: (bundler) => bundler.onResolve({ filter: /^demo-models$/ }, resolve) }],
+  });
+}
+
+async function serve() {
+  const files = sirv(site, { dev: true, etag: true });
+  const server = createServer((request, response) =>
+    files(request, response.setHeaders(new Map(Object.entries(HEADERS)))),
+  );
+  await once(server.listen(Number(options.port), '127.0.0.1'), 'listening').catch(({ message }) => {
+    throw new SetupError(
+      `Cannot serve on port ${options.port} (${message}). Try \`npm start -- --port 0\` for a free one.`,
+    );
+  });
+  console.log(`The demo is at http://127.0.0.1:${server.address().port}/`);
+}
+
+await runMain(async () => {
+  const models = await placeModels();
+  const flags = ['--out', path.join(site, 'pkg'), '--name', 'demo-models', '--engines', options.engines];
+  const code = await run(process.execPath, [path.join(ROOT, 'bin', 'onnx-kiln.js'), 'build', ...models, ...flags]);
+  if (code !== 0) return code;
+  await buildPages();
+  await serve();
+  return 0;
+});
