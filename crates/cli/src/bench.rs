@@ -58,6 +58,9 @@ pub struct Args {
     /// How long to time each side of each case, after a warm-up half as long. With 0, one run is timed
     #[arg(long, default_value_t = 2.0, value_parser = crate::model::non_negative)]
     seconds: f64,
+    /// The branch whose records are post-merge [default: $PERF_BASELINE_BRANCH, or main]
+    #[arg(long, value_name = "BRANCH", default_value_t = default_baseline_branch(), hide_default_value = true)]
+    baseline_branch: String,
     /// Write the results to this file as records for `gate`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -218,7 +221,7 @@ fn print(measurements: &[Measurement]) {
 }
 
 fn records(args: &Args, measurements: &[Measurement]) -> String {
-    let mut facts = Job::detect(&default_baseline_branch()).fields();
+    let mut facts = Job::detect(&args.baseline_branch).fields();
     facts.extend(args.job.fields());
     let line = |Measurement { model, engine, shape, adapter, metrics }: &Measurement| {
         let keys = [("model", model), ("engine", &engine.name), ("shape", shape)].into_iter();

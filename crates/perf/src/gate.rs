@@ -86,7 +86,10 @@ pub fn run(args: &Args, out: &mut dyn Write, log: &mut dyn Write) -> Result<bool
         let stage = result.stage().expect("filled in on reading");
         let branch = if stage == Stage::PreMerge { &args.rules.baseline_branch } else { result.branch() };
         let judge = judges.get(&(&*result.case_key, branch)).unwrap_or(&no_history);
-        let verdict = judge.judge(result, stage, &gated_metrics(args, result), &args.rules);
+        let verdict = judge.judge(result, stage, &gated_metrics(args, result, judge), &args.rules);
+        let label = result.label();
+        let unchecked = |metric| format!("GATED METRIC NOT CHECKED: {label} has no number for '{metric}'.");
+        warnings.extend(verdict.missing.iter().map(unchecked));
         warnings.extend(doubts(args, result, judge).into_iter().filter(|_| skipped.is_none()));
         if !args.no_upload && skipped.is_none() && present.insert(result.id()) {
             uploads.push(to_store(args, result, judge, &verdict));
@@ -134,6 +137,10 @@ fn read_results(args: &Args) -> Result<Vec<Record>> {
         ensure!(time.is_null() || record.time.is_some(), "its time, {time}, is neither ISO 8601 nor an epoch time");
         record.fields.retain(|name, value| !value.is_null() && !["id", "verdict", "accepted"].contains(&&**name));
         record.fields.extend(flags.clone());
+        // Whatever the job, a result from another branch is not the baseline's history.
+        if record.get("branch").as_str().is_some_and(|branch| branch != args.rules.baseline_branch) {
+            record.fields.entry("stage").or_insert_with(|| Stage::PreMerge.name().into());
+        }
         let fill = |record: &mut Record, names: &[&str]| {
             for (name, value) in detected.iter().filter(|(name, _)| names.contains(&name.as_str())) {
                 record.fields.entry(name).or_insert_with(|| value.clone());
@@ -154,23 +161,22 @@ fn read_results(args: &Args) -> Result<Vec<Record>> {
     Ok(results)
 }
 
-fn gated_metrics<'a>(args: &'a Args, result: &Record) -> Vec<&'a str> {
+fn gated_metrics<'a>(args: &'a Args, result: &Record, judge: &Judge) -> Vec<&'a str> {
     if !args.gate.is_empty() {
         return args.gate.iter().map(String::as_str).collect();
     }
     // The ratio to the peer says what the time says, without the machine's noise.
     let superseded = |name| name == MEDIAN_MS && result.metric(SPEEDUP).is_some();
-    let defaults = BENCH.iter().filter(|&&(name, _, gated)| gated && !superseded(name)).map(|(name, ..)| *name);
-    defaults.chain(args.rules.named()).collect()
+    // No case has all of `bench`'s metrics, so only those count that this one has, or has a baseline for.
+    let applies = |name| result.metric_names().any(|own| own == name) || judge.baseline(name, &args.rules).is_some();
+    let defaults = BENCH.iter().filter(|&&(name, _, gated)| gated && applies(name) && !superseded(name));
+    defaults.map(|(name, ..)| *name).chain(args.rules.named()).collect()
 }
 
 /// Ways in which the gate would do less than its user thinks.
 fn doubts(args: &Args, result: &Record, judge: &Judge) -> Vec<String> {
-    let (gated, label) = (gated_metrics(args, result), || result.label());
-    let expected = gated.iter().filter(|metric| !args.gate.is_empty() || result.get("metrics").get(metric).is_some());
-    let missing = expected.filter(|metric| result.metric(metric).is_none());
-    let mut doubts: Vec<_> = missing.map(|metric| format!("{} has no number for '{metric}'.", label())).collect();
-    if doubts.is_empty() && gated.iter().all(|metric| result.metric(metric).is_none()) {
+    let (mut doubts, label) = (Vec::new(), || result.label());
+    if gated_metrics(args, result, judge).is_empty() {
         doubts.push(format!("No metric of {} is gated. Name some in --minimize or --maximize.", label()));
     }
     if judge.history.records.is_empty() && result.stage() == Some(Stage::PreMerge) {

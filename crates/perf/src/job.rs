@@ -44,47 +44,85 @@ fn output(program: &str, args: &[&str]) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-impl Job {
-    pub fn detect(baseline_branch: &str) -> Self {
-        let job = Self::from_ci(variable).unwrap_or_else(|| Self::from_git(baseline_branch));
-        Self { host: job.host.clone().or_else(|| output("hostname", &[])), ..job }
+/// Gives a variable of the environment.
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// What a CI service says of its job.
+struct CiJob {
+    facts: Job,
+    /// Whether a push, a schedule or a person started it on a branch. Any other job may have checked out a change that
+    /// is not merged, whatever branch it names.
+    runs_on_branch: bool,
+}
+
+impl CiJob {
+    fn detect(var: Variables) -> Option<Self> {
+        Self::github(var).or_else(|| Self::gitlab(var)).or_else(|| Self::jenkins(var))
     }
 
-    fn from_ci(var: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let stage = |before_merge| Some(if before_merge { Stage::PreMerge } else { Stage::PostMerge });
-        if var("GITHUB_ACTIONS").is_some() {
-            let event = var("GITHUB_EVENT_NAME").unwrap_or_default();
-            let run = || Some([var("GITHUB_SERVER_URL")?, var("GITHUB_REPOSITORY")?, var("GITHUB_RUN_ID")?]);
-            let number = || Some(var("GITHUB_REF")?.strip_prefix("refs/pull/")?.split('/').next()?.to_owned());
-            Some(Self {
-                stage: stage(event.starts_with("pull_request") || event == "merge_group"),
-                branch: var("GITHUB_HEAD_REF").or_else(|| var("GITHUB_REF_NAME")),
-                commit: var("GITHUB_SHA"),
-                host: var("RUNNER_NAME"),
-                build_url: run().map(|[server, repository, id]| format!("{server}/{repository}/actions/runs/{id}")),
-                pull_request: number(),
-            })
-        } else if var("GITLAB_CI").is_some() {
-            Some(Self {
-                stage: stage(var("CI_MERGE_REQUEST_IID").is_some()),
-                branch: var("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME").or_else(|| var("CI_COMMIT_REF_NAME")),
-                commit: var("CI_COMMIT_SHA"),
-                host: var("CI_RUNNER_DESCRIPTION"),
-                build_url: var("CI_JOB_URL"),
-                pull_request: var("CI_MERGE_REQUEST_IID"),
-            })
-        } else {
-            var("JENKINS_URL")?;
-            let remote_branch = || var("GIT_BRANCH").map(|name| name.trim_start_matches("origin/").to_owned());
-            Some(Self {
-                stage: stage(var("CHANGE_ID").is_some()),
-                branch: var("CHANGE_BRANCH").or_else(|| var("BRANCH_NAME")).or_else(remote_branch),
-                commit: var("GIT_COMMIT"),
-                host: var("NODE_NAME"),
-                build_url: var("BUILD_URL"),
-                pull_request: var("CHANGE_ID"),
-            })
-        }
+    fn github(var: Variables) -> Option<Self> {
+        var("GITHUB_ACTIONS")?;
+        let reference = var("GITHUB_REF").unwrap_or_default();
+        let run = || Some([var("GITHUB_SERVER_URL")?, var("GITHUB_REPOSITORY")?, var("GITHUB_RUN_ID")?]);
+        let facts = Job {
+            stage: None,
+            branch: var("GITHUB_HEAD_REF").or_else(|| var("GITHUB_REF_NAME")),
+            commit: var("GITHUB_SHA"),
+            host: var("RUNNER_NAME"),
+            build_url: run().map(|[server, repository, id]| format!("{server}/{repository}/actions/runs/{id}")),
+            pull_request: reference
+                .strip_prefix("refs/pull/")
+                .and_then(|rest| rest.split('/').next())
+                .map(String::from),
+        };
+        let is_tag = reference.starts_with("refs/tags/") || var("GITHUB_REF_TYPE").as_deref() == Some("tag");
+        let is_direct = matches!(var("GITHUB_EVENT_NAME").as_deref(), Some("push" | "schedule" | "workflow_dispatch"));
+        Some(Self { facts, runs_on_branch: is_direct && !is_tag })
+    }
+
+    fn gitlab(var: Variables) -> Option<Self> {
+        var("GITLAB_CI")?;
+        let facts = Job {
+            stage: None,
+            branch: var("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME").or_else(|| var("CI_COMMIT_REF_NAME")),
+            commit: var("CI_COMMIT_SHA"),
+            host: var("CI_RUNNER_DESCRIPTION"),
+            build_url: var("CI_JOB_URL"),
+            pull_request: var("CI_MERGE_REQUEST_IID"),
+        };
+        let is_direct = matches!(var("CI_PIPELINE_SOURCE").as_deref(), None | Some("push" | "schedule" | "web"));
+        Some(Self { facts, runs_on_branch: is_direct && var("CI_COMMIT_TAG").is_none() })
+    }
+
+    fn jenkins(var: Variables) -> Option<Self> {
+        /// Where multibranch pipelines, and the plugins for GitHub, GitLab and Gerrit, put a change's number.
+        const CHANGE_NUMBERS: [&str; 4] = ["CHANGE_ID", "ghprbPullId", "gitlabMergeRequestIid", "GERRIT_CHANGE_NUMBER"];
+        const BRANCH_PREFIXES: [&str; 3] = ["refs/heads/", "refs/remotes/", "origin/"];
+        var("JENKINS_URL")?;
+        let plain = |name: String| BRANCH_PREFIXES.iter().fold(&*name, |name, it| name.trim_start_matches(it)).into();
+        let facts = Job {
+            stage: None,
+            branch: var("CHANGE_BRANCH").or_else(|| var("BRANCH_NAME")).or_else(|| var("GIT_BRANCH").map(plain)),
+            commit: var("GIT_COMMIT"),
+            host: var("NODE_NAME"),
+            build_url: var("BUILD_URL"),
+            pull_request: CHANGE_NUMBERS.into_iter().find_map(var),
+        };
+        Some(Self { facts, runs_on_branch: var("TAG_NAME").is_none() })
+    }
+
+    fn into_job(self, baseline_branch: &str) -> Job {
+        let Self { facts, runs_on_branch } = self;
+        let merged = runs_on_branch && facts.pull_request.is_none() && facts.branch.as_deref() == Some(baseline_branch);
+        Job { stage: Some(if merged { Stage::PostMerge } else { Stage::PreMerge }), ..facts }
+    }
+}
+
+impl Job {
+    pub fn detect(baseline_branch: &str) -> Self {
+        let in_ci = CiJob::detect(&variable).map(|job| job.into_job(baseline_branch));
+        let job = in_ci.unwrap_or_else(|| Self::from_git(baseline_branch));
+        Self { host: job.host.clone().or_else(|| output("hostname", &[])), ..job }
     }
 
     /// Only the baseline branch as committed counts as merged, so that local experiments stay out of its history.
@@ -116,8 +154,8 @@ mod tests {
 
     fn facts(variables: &str) -> Option<String> {
         let pairs: Vec<_> = variables.split_whitespace().filter_map(|pair| pair.split_once('=')).collect();
-        let job = Job::from_ci(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))?;
-        Some(job.fields().values().filter_map(Value::as_str).collect::<Vec<_>>().join(" "))
+        let job = CiJob::detect(&|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))?;
+        Some(job.into_job("main").fields().values().filter_map(Value::as_str).collect::<Vec<_>>().join(" "))
     }
 
     #[test]
@@ -138,5 +176,39 @@ mod tests {
             assert_eq!(facts(variables).as_deref(), Some(expected));
         }
         assert_eq!(facts("CI=true"), None);
+    }
+
+    #[test]
+    fn only_a_push_schedule_or_manual_run_on_the_baseline_branch_is_post_merge() {
+        let github = |more: &str| format!("GITHUB_ACTIONS=true GITHUB_EVENT_NAME={more}");
+        let gitlab = |more: &str| format!("GITLAB_CI=true CI_PIPELINE_SOURCE={more}");
+        let jenkins = |more: &str| format!("JENKINS_URL=j {more}");
+        let merged = [
+            github("schedule GITHUB_REF_NAME=main"),
+            github("workflow_dispatch GITHUB_REF_NAME=main"),
+            gitlab("schedule CI_COMMIT_REF_NAME=main"),
+            gitlab("web CI_COMMIT_REF_NAME=main"),
+            jenkins("GIT_BRANCH=refs/remotes/origin/main"),
+        ];
+        let unmerged = [
+            github("push GITHUB_REF_NAME=feature"),
+            github("workflow_dispatch GITHUB_REF_NAME=feature"),
+            github("push GITHUB_REF_NAME=main GITHUB_REF=refs/tags/main"),
+            github("issue_comment GITHUB_REF_NAME=main"),
+            github("workflow_run GITHUB_REF_NAME=main"),
+            github("pull_request_target GITHUB_HEAD_REF=main"),
+            gitlab("push CI_COMMIT_REF_NAME=feature"),
+            gitlab("push CI_COMMIT_REF_NAME=main CI_COMMIT_TAG=main"),
+            gitlab("trigger CI_COMMIT_REF_NAME=main"),
+            gitlab("external_pull_request_event CI_COMMIT_REF_NAME=main"),
+            jenkins("BRANCH_NAME=feature"),
+            jenkins("CHANGE_ID=7 CHANGE_BRANCH=main"),
+            jenkins("GIT_BRANCH=main ghprbPullId=7"),
+            jenkins(""),
+        ];
+        for (jobs, stage) in [(&merged[..], "post-merge"), (&unmerged[..], "pre-merge")] {
+            let wrong: Vec<_> = jobs.iter().filter(|job| !facts(job).unwrap().ends_with(stage)).collect();
+            assert!(wrong.is_empty(), "not {stage}: {wrong:#?}");
+        }
     }
 }

@@ -22,7 +22,9 @@ impl Outcome<'_> {
     pub fn status(&self) -> String {
         let regressed = self.verdict.metrics.iter().filter(|(_, metric)| metric.gated && metric.regressed);
         let names = regressed.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        let missing = Vec::from_iter(self.verdict.missing.iter().map(String::as_str)).join(", ");
         match self.verdict {
+            Verdict { regression: false, .. } if !missing.is_empty() => format!("INCOMPLETE, without {missing}"),
             Verdict { regression: false, .. } if self.verdict.metrics.is_empty() => "not judged".into(),
             Verdict { regression: false, .. } => "ok".into(),
             _ if self.fails => format!("regression in {names}"),
@@ -39,6 +41,7 @@ impl Outcome<'_> {
             let label = name.replace(char::is_control, " ");
             let Some(judged) = self.verdict.metrics.get(name) else {
                 let (value, reason) = match self.result.metric(name) {
+                    None if self.verdict.missing.contains(name) => ("-".into(), "MISSING"),
                     None => ("-".into(), "not a number"),
                     Some(value) if rules.direction(name).is_none() => (number(value), "no direction"),
                     Some(value) => (number(value), "no baseline"),
@@ -55,7 +58,9 @@ impl Outcome<'_> {
             let difference = format!("{:+.2}%", judged.gain * 100.0);
             vec![label, number(judged.value), number(judged.baseline), threshold, difference, verdict.into()]
         };
-        [HEADER.map(String::from).to_vec()].into_iter().chain(self.result.metric_names().map(row)).collect()
+        let names: BTreeSet<&str> =
+            self.result.metric_names().chain(self.verdict.missing.iter().map(String::as_str)).collect();
+        [HEADER.map(String::from).to_vec()].into_iter().chain(names.into_iter().map(row)).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Judging one result against its history.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -19,6 +19,9 @@ pub struct Verdict {
     pub exempt: bool,
     /// The metrics that were judged.
     pub metrics: BTreeMap<String, Judged>,
+    /// The gated metrics for which the result has no number.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub missing: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -46,7 +49,7 @@ impl<'a> Judge<'a> {
         Self { history, baselines: RefCell::default() }
     }
 
-    fn baseline(&self, metric: &str, rules: &Rules) -> Option<Baseline> {
+    pub fn baseline(&self, metric: &str, rules: &Rules) -> Option<Baseline> {
         *self.baselines.borrow_mut().entry(metric.to_owned()).or_insert_with(|| self.history.baseline(metric, rules))
     }
 
@@ -69,6 +72,7 @@ impl<'a> Judge<'a> {
             regression: metrics.values().any(|metric| metric.gated && metric.regressed),
             exempt: stage == Stage::PreMerge && gated.iter().any(|metric| newest_misses(metric) == Some(true)),
             metrics,
+            missing: gated.iter().filter(|metric| result.metric(metric).is_none()).map(|&name| name.into()).collect(),
         }
     }
 }

@@ -70,7 +70,7 @@ fn a_history_saved_by_powershell_is_read_and_extended() {
     let text = format!("\u{feff}{}\r\n", merged(1, json!({ "ms": 100 })));
     fs::write(project.path("history"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     project.gate(&format!("\u{feff}{}\r\n", merged(1, json!({ "ms": 50 }))), "").unwrap();
-    let outcome = project.gate(&lines(&[merged(2, json!({ "ms": 1 }))]), "--json").unwrap();
+    let outcome = project.gate(&lines(&[merged(2, json!({ "ms": 1 }))]), "--json --gate ms").unwrap();
     assert!(outcome.out.contains("\"baseline\": 75.0") && outcome.log.is_empty(), "{}{}", outcome.out, outcome.log);
 }
 

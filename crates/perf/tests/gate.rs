@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Project, lines, merged, with};
+use common::{Project, Run, lines, merged, run, with};
 use serde_json::{Value, json};
 
 fn ms(day: u32, value: impl Into<Value>) -> Value {
@@ -176,7 +176,7 @@ fn the_table_signs_differences_so_that_positive_is_better() {
 fn a_gate_that_would_do_nothing_says_so() {
     let project = Project::new(&[ms(1, 100)]);
     let cases = [
-        (json!({ "other": 1 }), "", "No metric of model=a is gated"),
+        (json!({ "other": 1 }), "", "has no number for 'ms'"),
         (json!({ "ms": "12" }), "--gate ms", "has no number for 'ms'"),
         (json!({ "ms": 1 }), "--baseline-branch trunk", "has no history on trunk"),
         (json!({ "ms": 1 }), "--accept", "Baselines come from post-merge records"),
@@ -185,4 +185,36 @@ fn a_gate_that_would_do_nothing_says_so() {
         let log = project.gate(&lines(&[candidate(metrics)]), flags).unwrap().log;
         assert!(log.contains(expected), "{log}");
     }
+}
+
+#[test]
+fn a_result_without_a_gated_metric_says_so() {
+    let project = Project::new(&[]);
+    std::fs::write(project.path("results"), lines(&[candidate(json!({ "other": 1 }))])).unwrap();
+    let args = ["gate", "--results", &project.path("results"), "--history", &project.path("history")];
+    assert!(run(&args).unwrap().log.contains("No metric of model=a is gated"));
+}
+
+#[test]
+fn a_gated_metric_that_is_missing_or_no_number_is_reported_loudly() {
+    let complete = json!({ "ms": 100, "rate": 100, "code_bytes": 100 });
+    let project = Project::new(&[merged(1, complete.clone())]);
+    for (metric, value) in
+        ["ms", "code_bytes"].into_iter().flat_map(|it| [(it, None), (it, Some(json!("100"))), (it, Some(json!(null)))])
+    {
+        let mut metrics = complete.as_object().unwrap().clone();
+        metrics.remove(metric);
+        metrics.extend(value.map(|value| (metric.to_owned(), value)));
+        let Run { out, log, .. } = project.gate(&lines(&[candidate(metrics.into())]), "").unwrap();
+        assert!(log.contains(&format!("GATED METRIC NOT CHECKED: model=a has no number for '{metric}'")), "{log}");
+        assert!(out.contains(&format!("INCOMPLETE, without {metric}")) && out.contains("MISSING"), "{out}");
+    }
+    assert!(!project.gate(&lines(&[candidate(complete)]), "").unwrap().log.contains("NOT CHECKED"));
+}
+
+#[test]
+fn a_result_that_names_another_branch_and_no_stage_is_pre_merge() {
+    let project = Project::new(&[ms(1, 100)]);
+    let result = json!({ "branch": "feature", "case": { "model": "a" }, "metrics": { "ms": 200 } });
+    assert!(!project.gate(&lines(&[result]), "").unwrap().passed);
 }
