@@ -3,10 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use burn::tensor::Device;
 use web_time::Instant;
 
 use crate::backend::{Engine, View, call};
+use crate::ops::Generator;
 use crate::value::Storage;
 use crate::{Error, Pending, Result, Value};
 
@@ -25,6 +25,9 @@ impl std::fmt::Display for NodeName {
 /// Lets the caller breathe between the steps of a load. An error cancels the load.
 pub type Pause<'a> = &'a dyn Fn() -> Pending<'static>;
 
+/// The generator of each random node that has run, with the node's number.
+pub(crate) type Generators = Rc<RefCell<Vec<(usize, Generator)>>>;
+
 thread_local! {
     static NODES: RefCell<Rc<[NodeName]>> = RefCell::default();
     static NODE: Cell<usize> = const { Cell::new(usize::MAX) };
@@ -37,8 +40,6 @@ pub fn current_node() -> Option<String> {
 
 pub struct Context<'a> {
     pub(crate) engine: &'a Engine,
-    /// Where the code that burn-onnx generates makes its tensors.
-    pub device: Device,
     pub(crate) frame: RefCell<Vec<Option<Value>>>,
     /// In a profiled run: each node that started, and when.
     pub(crate) marks: Option<RefCell<Vec<(usize, Instant)>>>,
@@ -47,13 +48,26 @@ pub struct Context<'a> {
     pub(crate) iterations: Cell<u64>,
     /// Whether the inputs are made up, for a warm-up.
     pub(crate) is_trial: bool,
+    pub(crate) generators: Generators,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(engine: &'a Engine, nodes: &Rc<[NodeName]>, frame: Vec<Option<Value>>) -> Self {
         NODES.set(nodes.clone());
-        let (device, frame) = (call!(engine, device()).clone(), RefCell::new(frame));
-        Self { engine, device, frame, marks: None, pause: None, iterations: Cell::new(0), is_trial: false }
+        Self {
+            engine,
+            frame: RefCell::new(frame),
+            marks: None,
+            pause: None,
+            iterations: Cell::new(0),
+            is_trial: false,
+            generators: Generators::default(),
+        }
+    }
+
+    /// The number that `at` was last given.
+    pub(crate) fn node(&self) -> usize {
+        NODE.get()
     }
 
     /// Says which node the next operator stands for.

@@ -13,7 +13,6 @@ pub mod ops;
 mod session;
 mod value;
 
-pub use burn;
 pub use context::{Context, NodeName, Pause, current_node};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;

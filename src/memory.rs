@@ -1,12 +1,15 @@
 //! Allocation that fails with an error instead of a trap, and the limit on a tensor's size.
 
 use bytemuck::Zeroable;
+use onnx_kiln_onnx::Dtype;
 
 use crate::error::bail;
 use crate::{Error, ErrorKind, Result};
 
-/// The most elements in one tensor: 2 GiB of float32, less one element, which is all that one wasm allocation holds.
-pub const MAX_ELEMENTS: usize = (1 << 29) - 1;
+/// The most bytes in one tensor, which is all that one wasm allocation holds.
+const MAX_BYTES: usize = (1 << 31) - 1;
+/// A device holds every element as a float32.
+pub const MAX_ELEMENTS: usize = MAX_BYTES / size_of::<f32>();
 
 /// How many elements a tensor of these dimensions has, if that is within the limit.
 pub fn element_count(dims: &[usize]) -> Result<usize> {
@@ -14,6 +17,14 @@ pub fn element_count(dims: &[usize]) -> Result<usize> {
     match dims.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1))) {
         Some(count) if count <= MAX_ELEMENTS => Ok(if dims.contains(&0) { 0 } else { count }),
         _ => bail!(LimitExceeded, "a tensor of shape {dims:?} is past the limit of {MAX_ELEMENTS} elements."),
+    }
+}
+
+/// How many bytes such a tensor takes on the host, if that is within the limit.
+pub fn byte_count(dtype: Dtype, dims: &[usize]) -> Result<usize> {
+    match element_count(dims)?.checked_mul(dtype.bits() / 8) {
+        Some(bytes) if bytes <= MAX_BYTES => Ok(bytes),
+        _ => bail!(LimitExceeded, "a tensor of {dtype} with the shape {dims:?} is past the limit of 2 GiB."),
     }
 }
 

@@ -67,6 +67,18 @@ impl<B: Backend> Draw<'_, B> {
         }
     }
 
+    fn adjustment(&mut self, dims: &[usize]) -> (Adjustment, View) {
+        let len = dims.iter().product();
+        let truths = (0..len).map(|_| f32::from(self.rng.bool())).collect();
+        let truths = View::contiguous(self.backend.upload(truths).unwrap(), dims);
+        match self.rng.u8(..4) {
+            0 => (Adjustment::ReplaceWhere(f32::MIN), truths),
+            1 => (Adjustment::ReplaceUnless(-2.0), truths),
+            2 => (Adjustment::Multiply, self.broadcast(dims)),
+            _ => (Adjustment::Add, self.broadcast(dims)),
+        }
+    }
+
     /// A window, and the size of an image that it fits.
     fn window(&mut self) -> (Window, [usize; 2]) {
         let (kernel, plain) = ([self.size(3), self.size(3)], self.rng.bool());
@@ -215,14 +227,46 @@ agree! {
             query: draw.view(&[batch, heads, queries, depth]),
             key: draw.view(&[batch, key_heads, keys, depth]),
             value: draw.view(&[batch, key_heads, keys, value_depth]),
-            mask: draw.rng.bool().then(|| draw.broadcast(&[batch, heads, queries, keys])),
+            query_scale: [1.0, 0.5][draw.rng.usize(..2)],
             scale: 0.3,
+            adjustments: (0..draw.rng.usize(..3)).map(|_| draw.adjustment(&[batch, heads, queries, keys])).collect(),
+        })
+    }
+
+    sample(draw, backend) {
+        let [batch, channels, height, width, points] = [2, 9, 3, 3, 30].map(|most| draw.size(most));
+        backend.sample(&draw.view(&[batch, channels, height, width]), &draw.view(&[batch, points]), &draw.view(&[batch, points]))
+    }
+
+    recur(draw, backend) {
+        const SIGMOID: &[Step] = &[Step::Load(0), Step::Unary(Unary::Sigmoid, 0)];
+        const TANH: &[Step] = &[Step::Load(0), Step::Unary(Unary::Tanh, 0)];
+        let ([steps, batch, size], flag) = ([3, 7, 20].map(|most| draw.size(most)), draw.rng.bool());
+        let cell = match draw.rng.u8(..3) {
+            0 => Cell::Rnn { f: TANH },
+            1 => Cell::Gru { f: SIGMOID, g: TANH, linear_before_reset: flag },
+            _ => Cell::Lstm { f: SIGMOID, g: TANH, h: SIGMOID, input_forget: flag },
+        };
+        let [gate_weights, candidate_weights] =
+            [cell.gates().max(1), 1].map(|parts| backend.pack_matrix(draw.view(&[size, parts * size]), Precision::Single).unwrap());
+        let mut optional = |dims: &[usize]| {
+            draw.rng.bool().then(|| draw.vector(dims.iter().product()).with_layout(Layout::contiguous(dims)))
+        };
+        backend.recur(&Recurrence {
+            cell,
+            gate_weights: (cell.gates() > 0).then_some(&gate_weights),
+            candidate_weights: &candidate_weights,
+            reset_bias: optional(&[size]),
+            peepholes: optional(&[3 * size]),
+            initial_h: optional(&[batch, size]),
+            initial_c: optional(&[batch, size]),
+            projected: draw.view(&[steps, batch, (cell.gates() + 1) * size]),
         })
     }
 
     linear(draw, backend) {
         let [batch, rows, depth, columns] = [2, 12, 70, 70].map(|most| draw.size(most));
-        let weights = backend.pack_matrix(draw.view(&[depth, columns])).unwrap();
+        let weights = backend.pack_matrix(draw.view(&[depth, columns]), Precision::Single).unwrap();
         backend.linear(&draw.view(&[batch, rows, depth]), &weights, &draw.epilogue(&[batch, rows, columns], 2))
     }
 
@@ -249,7 +293,7 @@ agree! {
         let (spec, inputs, outputs) = draw.filter(&window);
         let weights = draw.view(&[outputs, inputs / spec.groups, window.kernel[0], window.kernel[1]]);
         let epilogue = draw.epilogue(&[batch, outputs, window.output[0], window.output[1]], 1);
-        let weights = backend.pack_filter(weights, spec).unwrap();
+        let weights = backend.pack_filter(weights, spec, Precision::Single).unwrap();
         backend.conv(&draw.view(&[batch, inputs, height, width]), &weights, &window, &epilogue)
     }
 
@@ -266,7 +310,7 @@ agree! {
         let (forward, output) = draw.window();
         let (spec, inputs, outputs) = draw.filter(&forward);
         let weights = draw.view(&[inputs, outputs / spec.groups, forward.kernel[0], forward.kernel[1]]);
-        let weights = backend.pack_transposed_filter(weights, spec).unwrap();
+        let weights = backend.pack_transposed_filter(weights, spec, Precision::Single).unwrap();
         let x = draw.view(&[1, inputs, forward.output[0], forward.output[1]]);
         let epilogue = draw.epilogue(&[1, outputs, output[0], output[1]], 1);
         backend.conv_transpose(&x, &weights, &Window { output, ..forward }, &epilogue)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 pub use onnx_kiln_kernels::gemm::BlockWeights;
 use onnx_kiln_kernels::program::{Program, Step};
-pub use onnx_kiln_kernels::{Pooling, Window};
+pub use onnx_kiln_kernels::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Window};
 
 use crate::Layout;
 
@@ -95,7 +95,7 @@ pub struct Norm {
     pub bias: Option<View>,
 }
 
-/// `softmax(scale · query · keyᵀ + mask) · value`, on views with any strides.
+/// `softmax(adjusted(scale · (query_scale · query) · keyᵀ)) · value`, on views with any strides.
 #[derive(Clone, Debug)]
 pub struct Attention {
     /// `[batch, heads, queries, depth]`
@@ -104,9 +104,45 @@ pub struct Attention {
     pub key: View,
     /// `[batch, key_heads, keys, value_depth]`
     pub value: View,
-    /// Broadcast to `[batch, heads, queries, keys]`. May hold `f32::MIN` and minus infinity.
-    pub mask: Option<View>,
+    pub query_scale: f32,
     pub scale: f32,
+    /// In order, and at most `MAX_ADJUSTMENTS`. Each operand is broadcast to `[batch, heads, queries, keys]`.
+    pub adjustments: Vec<(Adjustment, View)>,
+}
+
+/// One direction of a recurrent layer. `size` is that of the hidden state, and each optional view is contiguous.
+pub struct Recurrence<'a> {
+    pub cell: Cell,
+    /// `[steps, batch, (gates + 1) · size]`: each input times `W`, with the biases.
+    pub projected: View,
+    /// The parts of `R`, from `pack_matrix` in single precision: `[size, gates · size]` and `[size, size]`.
+    pub gate_weights: Option<&'a Packed>,
+    pub candidate_weights: &'a Packed,
+    /// `[size]`: the bias that a GRU with `linear_before_reset` adds ahead of the reset gate.
+    pub reset_bias: Option<View>,
+    /// `[3 · size]`
+    pub peepholes: Option<View>,
+    /// Both `[batch, size]`, and zero if they are left out.
+    pub initial_h: Option<View>,
+    pub initial_c: Option<View>,
+}
+
+impl Recurrence<'_> {
+    pub fn size(&self) -> usize {
+        self.projected.dims()[2] / (self.cell.gates() + 1)
+    }
+
+    /// `[states, steps, batch, size]`
+    pub fn result_dims(&self) -> [usize; 4] {
+        [self.cell.states(), self.projected.dims()[0], self.projected.dims()[1], self.size()]
+    }
+}
+
+/// The narrowest type that holds each of some weights exactly. A backend may pack them as that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Single,
+    Half,
 }
 
 /// The parts of a 2-D convolution that are known when its weights are packed. Pairs are `[height, width]`.
@@ -143,6 +179,4 @@ pub struct RunOptions {
     pub profile: bool,
     /// The session's number, if it asked for graph capture.
     pub capture: Option<u32>,
-    /// In a load: the file's large weights are all float16, so packed weights may be kept that way.
-    pub half: bool,
 }

@@ -46,11 +46,6 @@ pub trait Backend: Sized {
     /// In a profiled run: another operator starts.
     fn mark(&self) {}
 
-    /// Burn's own kernels are about to run on this backend's tensors.
-    fn flush(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// These will be downloaded after `end`.
     fn prefetch(&self, _outputs: &[View]) -> Result<()> {
         Ok(())
@@ -97,6 +92,12 @@ pub trait Backend: Sized {
         plain::resample(self, x, axis, taps)
     }
 
+    /// Interpolates `[batch, channels, height, width]` linearly, at points whose coordinates are `[batch, points]` and
+    /// count pixels. Zeros surround the image, and a pixel without weight is not read. Gives `[batch, channels, points]`.
+    fn sample(&self, x: &View, rows: &View, columns: &View) -> Result<View> {
+        plain::sample(self, x, rows, columns)
+    }
+
     /// Runs a program for each element of `dims`. At most six operands are tensors.
     fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
         plain::map(self, program, &operands, dims)
@@ -126,8 +127,13 @@ pub trait Backend: Sized {
         plain::attention(self, attention)
     }
 
+    /// Runs through the steps in order, and gives the states after each.
+    fn recur(&self, recurrence: &Recurrence) -> Result<View> {
+        plain::recur(self, recurrence)
+    }
+
     /// Takes `[depth, columns]`.
-    fn pack_matrix(&self, weights: View) -> Result<Packed> {
+    fn pack_matrix(&self, weights: View, _precision: Precision) -> Result<Packed> {
         plain::pack(self, &weights)
     }
 
@@ -137,7 +143,7 @@ pub trait Backend: Sized {
     }
 
     /// Takes `[outputs, inputs / groups, height, width]`.
-    fn pack_filter(&self, weights: View, _spec: FilterSpec) -> Result<Packed> {
+    fn pack_filter(&self, weights: View, _spec: FilterSpec, _precision: Precision) -> Result<Packed> {
         plain::pack(self, &weights)
     }
 
@@ -147,7 +153,7 @@ pub trait Backend: Sized {
     }
 
     /// Takes `[inputs, outputs / groups, height, width]`.
-    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec, _precision: Precision) -> Result<Packed> {
         plain::pack_transposed_filter(self, &weights, spec)
     }
 

@@ -62,6 +62,11 @@ impl JsLoader {
         self.loader.begin_file(url)
     }
 
+    #[wasm_bindgen(js_name = contentHash)]
+    pub fn content_hash(&self) -> u64 {
+        self.loader.content_hash()
+    }
+
     /// Rejects with whatever `pause` threw or rejected with, if it did.
     pub fn finish(self, options: JsValue, pause: Function) -> Promise {
         let reason: Rc<RefCell<Option<JsValue>>> = Rc::default();

@@ -1,7 +1,7 @@
-//! Convolutions and pools, in one and two dimensions.
+//! Convolutions and pools. Backends have them in two dimensions.
 
 use super::*;
-use crate::backend::{Epilogue, Window};
+use crate::backend::{Epilogue, Remap, Window};
 
 fn lifted(cx: &Context<'_>, x: &Value, geometry: &Geometry) -> Result<View> {
     cx.view(&reshaped(cx, x, &geometry.lift(x.dims())?)?)
@@ -13,15 +13,20 @@ pub(super) fn check_filter(weights: &Value, geometry: &Geometry) -> Result<[usiz
     geometry.lift(weights.dims())
 }
 
-pub fn pack_filter(cx: &Context<'_>, weights: Value, geometry: &Geometry) -> Result<Value> {
+pub fn pack_filter(cx: &Context<'_>, weights: Value, precision: Precision, geometry: &Geometry) -> Result<Value> {
     let dims = check_filter(&weights, geometry)?;
-    let packed = call!(cx.engine, pack_filter(lifted(cx, &weights, geometry)?, geometry.spec()))?;
+    let packed = call!(cx.engine, pack_filter(lifted(cx, &weights, geometry)?, geometry.spec(), precision))?;
     Ok(Value::from_packed(&dims, packed))
 }
 
-pub fn pack_transposed_filter(cx: &Context<'_>, weights: Value, geometry: &Geometry) -> Result<Value> {
+pub fn pack_transposed_filter(
+    cx: &Context<'_>,
+    weights: Value,
+    precision: Precision,
+    geometry: &Geometry,
+) -> Result<Value> {
     let dims = check_filter(&weights, geometry)?;
-    let packed = call!(cx.engine, pack_transposed_filter(lifted(cx, &weights, geometry)?, geometry.spec()))?;
+    let packed = call!(cx.engine, pack_transposed_filter(lifted(cx, &weights, geometry)?, geometry.spec(), precision))?;
     Ok(Value::from_packed(&dims, packed))
 }
 
@@ -55,6 +60,37 @@ pub fn conv_transpose(cx: &Context<'_>, x: Value, weights: Value, tail: Tail, ge
     by_filter(cx, (&x, &weights), tail, (geometry, true), &|x, window, epilogue| {
         call!(cx.engine, conv_transpose(x, weights.packed()?, window, epilogue))
     })
+}
+
+/// Makes a 2-D convolution of a 3-D one: from `[batch, channels, depth, height, width]`, it gathers the slices under
+/// the filter at each depth of the output. Gives `[batch, output depth, channels · taps, height, width]`.
+///
+/// `taps` is the filter's depth, on the host. `geometry` has the depth as its width.
+pub fn unfold_depth(cx: &Context<'_>, x: Value, taps: Value, transposed: bool, geometry: &Geometry) -> Result<Value> {
+    let [batch, channels, depth, height, width] = *x.dims() else {
+        bail!(ShapeMismatch, "a tensor of rank 5 is expected, not {:?}.", x.dims())
+    };
+    let taps = taps.int()? as usize;
+    ensure!(taps > 0, ShapeMismatch, "its filter holds no elements.");
+    let window = match transposed {
+        true => geometry.transposed_window([1, depth], [1, taps])?,
+        false => geometry.window([1, depth], [1, taps])?,
+    };
+    let Window { strides: [_, stride], dilations: [_, dilation], before: [_, before], output: [_, outputs], .. } =
+        window;
+    element_count(&[batch, outputs, channels, taps, height, width])?;
+
+    let source = |output: usize, tap: usize| match transposed {
+        true => (output + before).checked_sub(tap * dilation).filter(|at| at % stride == 0).map(|at| at / stride),
+        false => (output * stride + tap * dilation).checked_sub(before),
+    };
+    let slice = |at: usize| source(at / taps, at % taps).filter(|&at| at < depth).map_or(Remap::FILL, |at| at as u32);
+    let slices = select(cx, &x, 2, (0..outputs * taps).map(slice).collect())?;
+    let slices = reshaped(cx, &slices, &[batch, channels, outputs, taps, height, width])?;
+    // Where this copies, it should leave the channels last, as convolutions want them.
+    let pixels = permuted(&slices, &[0, 2, 4, 5, 1, 3]);
+    let pixels = reshaped(cx, &pixels, &[batch, outputs, height, width, channels * taps])?;
+    Ok(permuted(&pixels, &[0, 1, 4, 2, 3]))
 }
 
 pub fn pool(cx: &Context<'_>, x: Value, pooling: Pooling, kernel: [usize; 2], geometry: &Geometry) -> Result<Value> {

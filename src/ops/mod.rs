@@ -3,7 +3,7 @@
 //!
 //! An operator that needs a tensor's elements on the host says so. The compiler puts a `read` ahead of it.
 
-mod bridge;
+mod attention;
 mod control;
 mod convolution;
 mod elementwise;
@@ -12,8 +12,11 @@ mod indexing;
 mod movement;
 mod products;
 mod quantized;
+mod random;
+mod recurrent;
 mod reduction;
 mod resize;
+mod sampling;
 mod selection;
 mod shape;
 mod window;
@@ -22,13 +25,13 @@ pub use onnx_kiln_kernels::program::{Binary, Step, Unary};
 pub use onnx_kiln_onnx::Dtype;
 
 pub use self::{
-    bridge::*, control::*, convolution::*, elementwise::*, exact::*, indexing::*, movement::*, products::*,
-    quantized::*, reduction::*, resize::*, selection::*, shape::*, window::*,
+    attention::*, control::*, convolution::*, elementwise::*, exact::*, indexing::*, movement::*, products::*,
+    quantized::*, random::*, recurrent::*, reduction::*, resize::*, sampling::*, selection::*, shape::*, window::*,
 };
-pub use crate::backend::{Pooling, Reduction};
+pub use crate::backend::{Adjustment, Cell, Pooling, Precision, Reduction};
 use crate::backend::{View, call};
 use crate::error::{bail, ensure};
-use crate::memory::element_count;
+use crate::memory::{byte_count, element_count};
 use crate::{Context, Result, Value};
 
 /// A constant that is part of the code.
@@ -83,7 +86,7 @@ fn broadcast_dims(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 }
 
 fn broadcast(x: &Value, dims: &[usize]) -> Result<Value> {
-    element_count(dims)?;
+    byte_count(x.dtype(), dims)?;
     match x.layout().broadcast(dims) {
         Some(layout) => Ok(x.with_layout(layout)),
         None => bail!(ShapeMismatch, "the shape {:?} does not broadcast to {dims:?}.", x.dims()),

@@ -35,7 +35,7 @@ pub fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<Value> {
         ensure!(fits, ShapeMismatch, "the shapes {:?} and {:?} do not join on axis {axis}.", first.dims(), part.dims());
         dims[axis] = dims[axis].saturating_add(part.dims()[axis]);
     }
-    if element_count(&dims)? == 0 {
+    if byte_count(first.dtype(), &dims)? == 0 {
         return Ok(Value::empty(first.dtype(), &dims));
     }
     let parts: Vec<&Value> = parts.iter().filter(|part| !part.is_empty()).collect();
@@ -67,7 +67,7 @@ pub enum Padding {
 pub fn pad(cx: &Context<'_>, x: Value, pads: Value, fill: Value, axes: Value, mode: Padding) -> Result<Value> {
     let (pads, axes) = (pads.ints(), axes_or_first(&axes, x.rank(), x.rank())?);
     ensure!(pads.len() == 2 * axes.len(), InvalidValue, "{pads:?} does not pad both ends of {} axes.", axes.len());
-    let mut maps = vec![Remap(None); x.rank()];
+    let (mut maps, mut dims) = (vec![Remap(None); x.rank()], x.dims().to_vec());
     for (at, &axis) in axes.iter().enumerate().filter(|(at, _)| pads[*at] != 0 || pads[at + axes.len()] != 0) {
         let (before, after, whole) = (pads[at], pads[at + axes.len()], x.dims()[axis] as i64);
         // Negative padding crops, ahead of what the other end adds.
@@ -75,6 +75,10 @@ pub fn pad(cx: &Context<'_>, x: Value, pads: Value, fill: Value, axes: Value, mo
         let padded = usize::try_from(whole.saturating_add(before).saturating_add(after));
         let padded = padded.ok().filter(|&padded| size > 0 || padded == 0 || mode == Padding::Constant);
         let Some(padded) = padded else { bail!(InvalidValue, "{pads:?} cannot pad the shape {:?}.", x.dims()) };
+        dims[axis] = padded;
+        // An axis that is cropped later cannot count against the limit.
+        let is_settled = |other: &usize| !axes[at + 1..].contains(other);
+        byte_count(x.dtype(), &(0..x.rank()).filter(is_settled).map(|axis| dims[axis]).collect::<Vec<_>>())?;
         let source = |position: i64| match mode {
             _ if (0..size).contains(&position) => Some(position),
             Padding::Constant => None,
@@ -83,7 +87,7 @@ pub fn pad(cx: &Context<'_>, x: Value, pads: Value, fill: Value, axes: Value, mo
             Padding::Wrap => Some(position.rem_euclid(size)),
         };
         let index = |at| source(at as i64 - before.max(0)).map_or(Remap::FILL, |index| (index - before.min(0)) as u32);
-        maps[axis] = Remap(Some((0..element_count(&[padded])?).map(index).collect()));
+        maps[axis] = Remap(Some((0..padded).map(index).collect()));
     }
     remap(cx, &x, &maps, &if fill.is_empty() { Value::absent() } else { fill })
 }

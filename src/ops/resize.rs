@@ -21,6 +21,8 @@ pub enum Rounding {
     RoundPreferCeil,
     Floor,
     Ceil,
+    /// Before opset 11: up along an axis that shrinks, and down along any other.
+    ByScale,
 }
 
 /// ONNX's `keep_aspect_ratio_policy`.
@@ -88,39 +90,49 @@ impl Resize {
             Aspect::NotSmaller if !sizes.is_empty() => ratios.reduce(f32::max),
             _ => None,
         };
-        let mut plan = Vec::new();
-        for (at, &axis) in axes.iter().enumerate() {
-            let input = x.dims()[axis] as f32;
-            let (scale, output) = match common {
+        let scale_and_output = |at: usize| {
+            let input = x.dims()[axes[at]] as f32;
+            match common {
                 Some(scale) => (scale, (scale * input).round()),
                 None if sizes.is_empty() => (given[at], (given[at] * input).floor()),
                 None => (given[at] / input, given[at]),
-            };
+            }
+        };
+        let mut dims = x.dims().to_vec();
+        axes.iter().enumerate().for_each(|(at, &axis)| dims[axis] = scale_and_output(at).1 as usize);
+        byte_count(x.dtype(), &dims)?;
+        let mut plan = Vec::new();
+        // As in ONNX Runtime and PyTorch, scales that are too near one to change any size change nothing.
+        if !crops && dims == x.dims() {
+            return Ok(plan);
+        }
+        for (at, &axis) in axes.iter().enumerate() {
+            let (input, (scale, output)) = (x.dims()[axis] as f32, scale_and_output(at));
             ensure!(input > 0.0 || output == 0.0, ShapeMismatch, "an empty axis cannot be resized to {output}.");
             let crop = if crops { [roi[at], roi[at + axes.len()]] } else { [0.0, 1.0] };
             if scale != 1.0 || crop != [0.0, 1.0] {
                 let source = |at: usize| self.source(at as f32, [input, output], scale, crop);
-                plan.push(Axis { axis, scale, sources: (0..element_count(&[output as usize])?).map(source).collect() });
+                plan.push(Axis { axis, scale, sources: (0..dims[axis]).map(source).collect() });
             }
         }
         Ok(plan)
     }
 
-    /// Takes the element that `index` gives for each output position and its source, or the extrapolation value.
+    /// Takes the element that `index` gives for each axis and output position, or the extrapolation value.
     fn pick(
         &self,
         cx: &Context<'_>,
         x: &Value,
         input: &[usize],
         plan: &[Axis],
-        index: &dyn Fn(usize, f32) -> f32,
+        index: &dyn Fn(&Axis, usize) -> f32,
     ) -> Result<Value> {
         let mut maps = vec![Remap(None); x.rank()];
-        for Axis { axis, sources, .. } in plan {
+        for resized @ Axis { axis, sources, .. } in plan {
             let is_outside = |source: f32| !(0.0..=input[*axis] as f32 - 1.0).contains(&source);
             let index = |(at, &source): (usize, &f32)| match self.coordinates {
                 Coordinates::TfCropAndResize if is_outside(source) => Remap::FILL,
-                _ => (index(at, source) as u32).min(x.dims()[*axis] as u32 - 1),
+                _ => (index(resized, at) as u32).min(x.dims()[*axis] as u32 - 1),
             };
             maps[*axis] = Remap(Some(sources.iter().enumerate().map(index).collect()));
         }
@@ -138,12 +150,17 @@ pub fn resize_nearest(
     how: &Resize,
     rounding: Rounding,
 ) -> Result<Value> {
-    how.pick(cx, &x, x.dims(), &how.plan(&x, [&roi, &scales, &sizes])?, &|_, source| match rounding {
-        Rounding::RoundPreferFloor => (source - 0.5).ceil(),
-        Rounding::RoundPreferCeil => (source + 0.5).floor(),
-        Rounding::Floor => source.floor(),
-        Rounding::Ceil => source.ceil(),
-    })
+    let nearest = |axis: &Axis, at: usize| {
+        let source = axis.sources[at];
+        match rounding {
+            Rounding::RoundPreferFloor => (source - 0.5).ceil(),
+            Rounding::RoundPreferCeil => (source + 0.5).floor(),
+            Rounding::ByScale if axis.scale < 1.0 => source.ceil(),
+            Rounding::Floor | Rounding::ByScale => source.floor(),
+            Rounding::Ceil => source.ceil(),
+        }
+    };
+    how.pick(cx, &x, x.dims(), &how.plan(&x, [&roi, &scales, &sizes])?, &nearest)
 }
 
 impl Filter {
@@ -196,7 +213,7 @@ pub fn resize_smooth(
         };
     }
     if how.coordinates == Coordinates::TfCropAndResize {
-        how.pick(cx, &y, x.dims(), &plan, &|at, _| at as f32)
+        how.pick(cx, &y, x.dims(), &plan, &|_, at| at as f32)
     } else {
         Ok(y)
     }

@@ -6,6 +6,7 @@ use super::*;
 use crate::Layout;
 
 pub fn non_zero(_: &Context<'_>, x: Value) -> Result<Value> {
+    byte_count(Dtype::I64, &[x.rank(), x.floats().filter(|value| *value != 0.0).count()])?;
     let found: Vec<usize> = x.floats().enumerate().filter(|(_, value)| *value != 0.0).map(|(at, _)| at).collect();
     let Layout { dims, strides, .. } = Layout::contiguous(if x.rank() == 0 { &[1] } else { x.dims() });
     let along = |axis: usize| found.iter().map(|at| at / strides[axis] as usize % dims[axis]).collect::<Vec<_>>();
@@ -26,6 +27,7 @@ pub fn top_indices(_: &Context<'_>, x: Value, count: Value, axis: i64, largest: 
     let size = x.dims()[axis];
     ensure!((0..=size as i64).contains(&count), InvalidValue, "there is no top {count} of {size} elements.");
     let (rows, count) = (swap_with_last(&x, axis), count as usize);
+    byte_count(Dtype::I64, &with_size(x.dims(), axis, count))?;
     let mut top = Vec::new();
     for keys in sort_keys(&rows).chunks(size.max(1)) {
         let ahead = |a: &usize, b: &usize| -> Ordering {

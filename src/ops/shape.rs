@@ -130,7 +130,7 @@ pub fn tile(cx: &Context<'_>, x: Value, repeats: Value) -> Result<Value> {
     reshaped(cx, &repeated, &repeats.iter().zip(x.dims()).map(|(a, b)| a * b).collect::<Vec<_>>())
 }
 
-fn image_dims(x: &Value) -> Result<[usize; 4]> {
+pub(super) fn image_dims(x: &Value) -> Result<[usize; 4]> {
     match *x.dims() {
         [batch, channels, height, width] => Ok([batch, channels, height, width]),
         _ => bail!(ShapeMismatch, "an image of rank 4 is expected, not a tensor of shape {:?}.", x.dims()),

@@ -28,6 +28,20 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// Of a 1×1 convolution.
+    pub fn pointwise(groups: usize) -> Self {
+        Self {
+            spatial_rank: 2,
+            groups,
+            strides: [1; 2],
+            dilations: [1; 2],
+            pads: Pads::Explicit([0; 4]),
+            ceil: false,
+            output_padding: [0; 2],
+            output_shape: None,
+        }
+    }
+
     pub(super) fn spec(&self) -> FilterSpec {
         FilterSpec { groups: self.groups, strides: self.strides, dilations: self.dilations }
     }

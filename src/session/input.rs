@@ -4,7 +4,7 @@ use onnx_kiln_onnx::{Dtype, SMALL_BYTES, limits};
 
 use crate::backend::{Engine, View, call};
 use crate::error::ensure;
-use crate::memory::{element_count, zeroed};
+use crate::memory::{byte_count, element_count, zeroed};
 use crate::{Result, Value};
 
 /// Checks that an input of these dimensions is within the limits.
@@ -31,7 +31,7 @@ pub fn import(engine: &Engine, dtype: Dtype, dims: &[usize], fill: &dyn Fn(&mut 
         fill(bytemuck::cast_slice_mut(&mut values));
         return Ok(Value::from_view(dtype, View::contiguous(call!(engine, upload(values))?, dims)));
     }
-    let mut values = zeroed(len * (dtype.bits() / 8))?;
+    let mut values = zeroed(byte_count(dtype, dims)?)?;
     fill(&mut values);
     if dtype == Dtype::BOOL {
         values.iter_mut().for_each(|value| *value = (*value != 0).into());

@@ -1,10 +1,12 @@
 //! Turns the bytes of an .onnx file, and of its external data, into a session.
 
+use std::hash::Hasher as _;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use onnx_kiln_onnx::{Data, Dim, Dtype, ExternalReader, Graph, Port, Reader};
+use onnx_kiln_onnx::{Dim, Dtype, ExternalReader, Graph, Port, Reader};
 use sha2::{Digest, Sha256};
+use twox_hash::XxHash64;
 
 use super::store::DeviceStore;
 use super::{Lease, Session, Signature};
@@ -33,6 +35,7 @@ pub struct Loader {
     file: Option<(File, String)>,
     /// The expected hash of the .onnx file, and the hash so far.
     checksum: Option<(String, Sha256)>,
+    content: XxHash64,
     graph: Option<Graph>,
     store: DeviceStore,
     lease: Lease,
@@ -55,6 +58,7 @@ impl Loader {
             graph_url: url.into(),
             file: Some((File::Graph(Reader::default()), url.into())),
             checksum: sha256.map(|expected| (expected.to_ascii_lowercase(), Sha256::new())),
+            content: XxHash64::default(),
             graph: None,
             store: DeviceStore::new(engine.clone()),
             lease: Lease { engine: engine.clone(), number: SESSIONS.fetch_add(1, Ordering::Relaxed) },
@@ -63,6 +67,7 @@ impl Loader {
 
     /// Takes the next bytes of the current file.
     pub fn push(&mut self, chunk: &[u8]) -> Result<()> {
+        self.content.write(chunk);
         if let Some((_, hash)) = &mut self.checksum {
             hash.update(chunk);
         }
@@ -97,6 +102,12 @@ impl Loader {
         Ok(self.graph.as_ref().and_then(Graph::missing_file))
     }
 
+    /// A hash of all files so far, which tells whether a later load has read the same ones. Unlike SHA-256, it costs
+    /// too little to delay a load.
+    pub fn content_hash(&self) -> u64 {
+        self.content.finish()
+    }
+
     /// Starts the file that `end_file` asked for.
     pub fn begin_file(&mut self, url: &str) -> Result<()> {
         let Some(graph) = &mut self.graph else { bail!(InvalidArgument, "The graph has not been read.") };
@@ -124,8 +135,6 @@ impl Loader {
         let complete = self.graph.take().filter(|graph| self.file.is_none() && graph.missing_file().is_none());
         let Some(graph) = complete else { bail!(InvalidArgument, "Not all of the model's files have been read.") };
         let model = self.choose_model(&graph)?;
-        let stored = || graph.slots.iter().filter(|slot| matches!(slot.data, Data::Stored(_)));
-        let half = stored().next().is_some() && stored().all(|slot| slot.dtype == Dtype::F16);
 
         let Graph { inputs, outputs, nodes, slots, names, .. } = graph;
         let mut signature = Signature { inputs, outputs };
@@ -150,15 +159,23 @@ impl Loader {
         let engine = &self.lease.engine;
         let mut cx = Context::new(engine, &nodes, frame);
         cx.pause = Some(pause);
-        call!(engine, begin(RunOptions { half, ..RunOptions::default() }))?;
+        call!(engine, begin(RunOptions::default()))?;
         let prepared = (model.prepare)(&cx).await.map_err(|error| cx.blame(error));
         call!(engine, end().await).and(prepared)?;
         let mut frame = vec![None; model.frame_len];
         model.kept.iter().for_each(|&position| frame[position as usize] = Some(cx.take(position as usize)));
         drop(cx);
 
-        let session =
-            Session { model, signature, nodes, frame, first_input, capture: options.capture, lease: self.lease };
+        let session = Session {
+            model,
+            signature,
+            nodes,
+            frame,
+            first_input,
+            capture: options.capture,
+            generators: Rc::default(),
+            lease: self.lease,
+        };
         if call!(session.engine(), needs_warm_up()) {
             session.warm_up().await?;
         }

@@ -13,8 +13,8 @@ use web_time::Instant;
 pub use self::loader::{LoadOptions, Loader};
 pub use self::signature::Signature;
 use crate::backend::{Engine, RunOptions, call};
-use crate::context::NodeName;
-use crate::{Context, ErrorKind, Model, Result, Value, ops};
+use crate::context::{Generators, NodeName};
+use crate::{Context, ErrorKind, Layout, Model, Result, Value, ops};
 
 /// Tells the backend when a session, or a load that failed, is gone.
 struct Lease {
@@ -36,6 +36,7 @@ pub struct Session {
     frame: Vec<Option<Value>>,
     first_input: usize,
     capture: bool,
+    generators: Generators,
     // Last, so that it drops after the weights.
     lease: Lease,
 }
@@ -105,12 +106,18 @@ impl Session {
         let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
         cx.is_trial = is_trial;
+        if !is_trial {
+            cx.generators = self.generators.clone();
+        }
         let first_output = self.first_input + inputs.len();
-        for (at, (value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
+        for (at, (mut value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
+            if port.shape.as_ref().is_some_and(Vec::is_empty) {
+                value = value.with_layout(Layout { offset: value.layout().offset, ..Layout::contiguous(&[]) });
+            }
             cx.put(self.first_input + at, value.widened()?.named(&port.name));
         }
 
-        call!(engine, begin(RunOptions { profile, capture: self.capture(), half: false }))?;
+        call!(engine, begin(RunOptions { profile, capture: self.capture() }))?;
         let computed = (self.model.forward)(&cx).await.map_err(|error| cx.blame(error));
         let finished = Instant::now();
         let computed = computed.and_then(|()| {

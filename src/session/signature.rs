@@ -22,9 +22,13 @@ fn describe(shape: &[Dim]) -> String {
     format!("[{}]", shape.iter().map(dim).collect::<Vec<_>>().join(", "))
 }
 
-/// Some exporters give all free dimensions one placeholder, which does not mean that they are equal.
-fn is_symbol(name: &str) -> bool {
-    !matches!(name, "" | "?" | "-1" | "None" | "none" | "unknown" | "*")
+/// As in ONNX Runtime, dimensions that share a name may differ, and a scalar may come with axes of one element.
+fn fits(declared: &[Dim], dims: &[usize]) -> bool {
+    if declared.is_empty() {
+        return dims.iter().all(|&size| size == 1);
+    }
+    let allows = |(dim, &size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if *fixed != size as u64);
+    declared.len() == dims.len() && declared.iter().zip(dims).all(allows)
 }
 
 impl Signature {
@@ -70,29 +74,10 @@ impl Signature {
 
     /// Takes the dimensions of each input, in the model's order.
     pub fn check_shapes<'a>(&self, inputs: impl Iterator<Item = &'a [usize]>) -> Result<()> {
-        let mut symbols: Vec<(&str, usize, &str)> = Vec::new();
         for (port, dims) in self.inputs.iter().zip(inputs) {
-            let Port { name, shape: Some(shape), .. } = port else { continue };
-            let allows = |(dim, &size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if *fixed != size as u64);
-            let fits = shape.len() == dims.len() && shape.iter().zip(dims).all(allows);
-            ensure!(
-                fits,
-                InputShape,
-                "Input '{name}' has the shape {dims:?}, but the model takes {}.",
-                describe(shape)
-            );
-            for (dim, &size) in shape.iter().zip(dims) {
-                let Dim::Free(symbol) = dim else { continue };
-                match symbols.iter().find(|(seen, ..)| seen == symbol) {
-                    Some(&(_, first, other)) if first != size => {
-                        bail!(
-                            InputShape,
-                            "Input '{name}' has {size} for the dimension '{symbol}', but '{other}' has {first}."
-                        )
-                    }
-                    None if is_symbol(symbol) => symbols.push((symbol, size, name)),
-                    _ => {}
-                }
+            if let Some(declared) = port.shape.as_ref().filter(|declared| !fits(declared, dims)) {
+                let (name, declared) = (&port.name, describe(declared));
+                bail!(InputShape, "Input '{name}' has the shape {dims:?}, but the model takes {declared}.");
             }
         }
         Ok(())

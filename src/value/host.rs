@@ -6,7 +6,7 @@ use onnx_kiln_onnx::Dtype;
 use super::{Storage, Value};
 use crate::backend::Remap;
 use crate::error::{bail, ensure};
-use crate::memory::{element_count, zeroed};
+use crate::memory::{byte_count, zeroed};
 use crate::{Layout, Result};
 
 fn word<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
@@ -82,7 +82,7 @@ impl Value {
 
     fn from_words(dtype: Dtype, dims: &[usize], words: &mut dyn Iterator<Item = u64>) -> Result<Self> {
         let width = dtype.bits() / 8;
-        let mut bytes: Vec<u8> = zeroed(element_count(dims)?.saturating_mul(width))?;
+        let mut bytes: Vec<u8> = zeroed(byte_count(dtype, dims)?)?;
         for (element, word) in bytes.chunks_exact_mut(width).zip(words) {
             element.iter_mut().zip(word.to_le_bytes()).for_each(|(to, from)| *to = from);
         }
@@ -128,7 +128,7 @@ impl Value {
     pub(crate) fn remap_bytes(&self, axes: &[Remap], fill: &[u8]) -> Result<Vec<u8>> {
         let size = |axis: usize| axes.get(axis).and_then(|it| it.0.as_ref()).map_or(self.dims()[axis], Vec::len);
         let dims: Vec<usize> = (0..self.rank()).map(size).collect();
-        let mut bytes = zeroed(element_count(&dims)?.saturating_mul(self.width()))?;
+        let mut bytes = zeroed(byte_count(self.dtype(), &dims)?)?;
         let Layout { dims: sizes, strides, offset } = self.layout();
         // From this axis on, the elements are one run in the buffer.
         let mut dense = self.rank();

@@ -135,10 +135,8 @@ const outer = graph((g, give) => {
   give('y', g.op('ReduceMax', [g.op('LeakyRelu', [g.op('Sub', [column, g.op('Transpose', [column])])], { alpha: float(2) }), ints(1)]), 2);
 });
 
-export const MODELS = { functions, rows, products, quantized, images, encoder, single: wide('float32'), half: wide('float16'), outer };
-
-/** Burn's own kernels, each between two of ours. */
-export const mixed = graph((g, give) => {
+/** Two LSTMs, each between other kernels. */
+const recurrent = graph((g, give) => {
   let x = g.input('x', 'float32', ['steps', 2, 12]);
   for (let round = 0; round < 2; round++) {
     const before = g.op('Tanh', [g.op('MatMul', [x, g.random([12, 12])])]);
@@ -147,3 +145,5 @@ export const mixed = graph((g, give) => {
   }
   give('y', x, 3);
 });
+
+export const MODELS = { functions, rows, products, quantized, images, encoder, single: wide('float32'), half: wide('float16'), outer, recurrent };

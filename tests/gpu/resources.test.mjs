@@ -81,3 +81,13 @@ for (const [failure, expected] of [['out-of-memory', 'out-of-memory'], ['interna
     await assertRuns(worker, 'outer', column(400, 2));
   });
 }
+
+test('a small recurrent layer takes as many dispatches for one step as for a hundred', async (t) => {
+  const worker = await h.worker(t, { modest: true });
+  await worker.load('recurrent');
+  // Later runs find earlier results in their buffers.
+  for (const [seed, steps] of [1, 3, 100, 3].entries()) {
+    const calls = await worker.calls(() => assertRuns(worker, 'recurrent', { x: noise([steps, 2, 12], { seed }) }));
+    assert.equal(calls.dispatchWorkgroups, 2 * 4, `${steps} steps`);
+  }
+});

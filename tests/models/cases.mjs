@@ -1,18 +1,12 @@
 // Small models in the forms that exporters and optimisers write. Each builder fills a graph and returns a list of inputs.
 import { Graph, float } from '../support/onnx.mjs';
 import { noise, tensor } from '../support/tensors.mjs';
+import { bytes, declare, ints, outputs, scalar } from './builders.mjs';
+import { CORNERS } from './corners.mjs';
+import { OPERATORS } from './operators.mjs';
+import { RECURRENT } from './recurrent.mjs';
 
 const domain = 'com.microsoft';
-export const ints = (...values) => tensor('int64', [values.length], values);
-const scalar = (type, value) => tensor(type, [], [value]);
-const bytes = (type, dims, seed) => noise(dims, { type, seed, ...(type === 'int8' ? { low: -128.9, high: 127.9 } : { low: 0, high: 255.9 }) });
-const outputs = (g, names, type = 'float32') => [names].flat().forEach((name) => g.output(name, type));
-
-/** Declares inputs with these tensors' types and ranks, and free dimensions. */
-function declare(g, inputs) {
-  for (const [name, { type, dims }] of Object.entries(inputs)) g.input(name, type, dims.map((_, axis) => `${name}${axis}`));
-  return [inputs];
-}
 
 function body(prefix, build) {
   const graph = new Graph({ prefix });
@@ -90,7 +84,7 @@ const controlFlow = {
     outputs(g, g.op('Scan', [g.random([2]), 'x'], { body: step, num_scan_inputs: 1, ...directions, out: ['last', 'each'] }));
     return declare(g, { x: noise([2, 5]) });
   },
-  'LSTM, which burn-onnx writes, between our own kernels'(g) {
+  'LSTM between other kernels'(g) {
     const weights = [[2, 16, 3], [2, 16, 4], [2, 32]].map((dims) => g.random(dims));
     const [all, last] = g.op('LSTM', [g.op('Tanh', ['x']), ...weights], { hidden_size: 4, direction: 'bidirectional', out: ['y', 'h'] });
     outputs(g, [g.op('Sigmoid', [all]), last]);
@@ -182,4 +176,4 @@ const optimized = {
   },
 };
 
-export const CASES = { ...exporters, ...controlFlow, ...quantized, ...optimized };
+export const CASES = { ...exporters, ...controlFlow, ...quantized, ...optimized, ...OPERATORS, ...RECURRENT, ...CORNERS };

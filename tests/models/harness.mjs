@@ -9,13 +9,17 @@ import { serve } from '../support/server.mjs';
 
 export const BUILDS = { cpu: 'cpu-relaxed', webgpu: 'webgpu', ndarray: 'ndarray' };
 
-/** Writes a model for each `[name, builder, seed]`. Returns the folder, and each model's name, file and inputs. */
+/**
+ * Writes a model for each `[name, builder, seed]`. Returns the folder, and each model's name, file and inputs. Its
+ * `reference` is the bytes of the same model for onnxruntime-web, in which a builder may spell out what that lacks.
+ */
 export function writeModels(builders) {
   const folder = scratch();
   const models = builders.map(([name, build, seed], at) => {
-    const graph = new Graph({ seed });
-    const runs = build(graph);
-    return { name, runs, file: graph.save(path.join(folder, `${at}.onnx`)) };
+    const [graph, twin] = [new Graph({ seed }), new Graph({ seed })];
+    const runs = build(graph, { forReference: false });
+    build(twin, { forReference: true });
+    return { name, runs, file: graph.save(path.join(folder, `${at}.onnx`)), reference: twin.encode() };
   });
   return { folder, models };
 }

@@ -1,17 +1,21 @@
 // Small models against onnxruntime-web: written ones on every engine, and random ones with the passes on and off.
+import assert from 'node:assert/strict';
+import path from 'node:path';
 import { after, test } from 'node:test';
+import { ROOT, exec } from '../support/build.mjs';
 import { reference } from '../support/reference.mjs';
 import { assertClose } from '../support/tensors.mjs';
 import { CASES } from './cases.mjs';
 import { BUILDS, runner, writeModels } from './harness.mjs';
 import { nativeRunner } from './native.mjs';
 import { randomGraph } from './random.mjs';
+import { randomLayers } from './recurrent.mjs';
 
-const RANDOM = Number(process.env.RANDOM_GRAPHS ?? 40);
+const RANDOM = Number(process.env.RANDOM_GRAPHS ?? 54);
 /** The software adapter takes about a second for each new shader. */
 const RANDOM_ON_GPU = RANDOM / 10;
 
-const seeds = Array.from({ length: RANDOM }, (_, seed) => [`random graph ${seed}`, randomGraph, seed]);
+const seeds = Array.from({ length: RANDOM }, (_, seed) => [`random graph ${seed}`, seed % 4 === 3 ? randomLayers : randomGraph, seed]);
 const { folder, models } = writeModels([...seeds, ...Object.entries(CASES)]);
 const files = models.map(({ file }) => file);
 const fused = await runner(folder, files, Object.keys(BUILDS));
@@ -19,9 +23,9 @@ const unfused = await runner(folder, files, ['cpu'], ['--no-fuse']);
 const native = await nativeRunner(files);
 after(native.close);
 
-for (const [at, { name, file, runs }] of models.entries()) {
+for (const [at, { name, file, runs, reference: twin }] of models.entries()) {
   test(name, async (t) => {
-    const expected = await Promise.all(runs.map((inputs) => reference(file, inputs)));
+    const expected = await Promise.all(runs.map((inputs) => reference(twin, inputs)));
     const agrees = (label, run, engine) =>
       t.test(label, async () => {
         for (const [number, inputs] of runs.entries()) assertClose(await run(engine, file, inputs), expected[number], 2e-4);
@@ -35,3 +39,13 @@ for (const [at, { name, file, runs }] of models.entries()) {
     await agrees('native-gpu', native.run, 'native-gpu');
   });
 }
+
+test('these models hold every operator that check accepts', async () => {
+  const check = async (...args) => (await exec(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), 'check', ...args])).trim().split('\n');
+  const reports = (await check('--json', ...files)).map((line) => JSON.parse(line).report);
+  // The reader resolves these two, so no report counts them.
+  const tested = new Set(['Constant', 'Identity', ...reports.flatMap(({ operators }) => Object.keys(operators))]);
+  const accepted = await check('--operators');
+  assert(accepted.includes('GRU'));
+  assert.deepEqual(accepted.filter((op) => !tested.has(op)), []);
+});

@@ -1,12 +1,10 @@
 // Seeded random graphs, rich in the patterns that passes rewrite, and in near misses of them.
-import { noise, tensor } from '../support/tensors.mjs';
-import { ints } from './cases.mjs';
-
-const number = (value) => tensor('float32', [], [value]);
+import { noise } from '../support/tensors.mjs';
+import { ints, number, picker } from './builders.mjs';
 
 /** Fills `g`, drawing from its seed, and returns inputs at two batch sizes. */
 export function randomGraph(g) {
-  const pick = (choices) => choices[Math.floor(g.next() * choices.length)];
+  const pick = picker(g);
   const start = { name: 'x', dims: [pick([3, 4, 8]), pick([4, 5]), pick([4, 6])] };
   g.input('x', 'float32', ['batch', ...start.dims]);
   // Each value is [batch, ...dims].

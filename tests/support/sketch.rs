@@ -15,7 +15,8 @@
 use onnx_kiln_onnx::{Attribute, Dim, Dtype, Port, write};
 
 fn dtype(name: &str) -> Dtype {
-    let types = [("f32", 1), ("u8", 2), ("i8", 3), ("i32", 6), ("i64", 7), ("text", 8), ("bool", 9), ("f64", 11)];
+    let types =
+        [("f32", 1), ("u8", 2), ("i8", 3), ("i32", 6), ("i64", 7), ("text", 8), ("bool", 9), ("f16", 10), ("f64", 11)];
     Dtype(types.iter().find(|(known, _)| *known == name).unwrap().1)
 }
 

@@ -1,5 +1,6 @@
 //! `onnx-kiln check`: all of a build but rustc.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,7 +15,7 @@ use crate::package;
 #[derive(clap::Args)]
 pub struct Args {
     /// .onnx files, URLs, or hf:owner/repo/path.onnx
-    #[arg(required = true, value_name = "MODEL")]
+    #[arg(required_unless_present = "operators", value_name = "MODEL")]
     models: Vec<String>,
     #[command(flatten)]
     flags: CompileFlags,
@@ -24,6 +25,9 @@ pub struct Args {
     /// Print one line of JSON for each model
     #[arg(long)]
     json: bool,
+    /// List the operators that can be compiled, and check no model
+    #[arg(long, exclusive = true)]
+    operators: bool,
 }
 
 /// How a file compares with one of a package's models.
@@ -34,6 +38,10 @@ struct Comparison<'a> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    if args.operators {
+        onnx_kiln_compiler::operators().collect::<BTreeSet<_>>().iter().for_each(|operator| println!("{operator}"));
+        return Ok(ExitCode::SUCCESS);
+    }
     let outlines = args.package.as_deref().map(package::outlines).transpose()?;
     let mut all_ok = true;
     for given in &args.models {

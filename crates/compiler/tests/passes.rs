@@ -51,7 +51,12 @@ passes! {
     attention: HEADS + "input m f32 b 1 1 t; const d f32 = 2; a = Div scores d; c = Add m a; p = Softmax c axis=3; y = MatMul p v",
         "matmul map map softmax matmul" => "attention";
     attention_with_a_chosen_mask: HEADS + "input m bool s t; const low f32 = -3e38; c = Where m scores low; p = Softmax c; y = MatMul p v",
-        "matmul map softmax matmul" => "map attention";
+        "matmul map softmax matmul" => "attention";
+    attention_with_a_factor_that_a_run_gives: HEADS + "input d f32; input m bool s t; input p f32 t; const low f32 = -1e4
+        a = Div scores d; c = Where m low a; e = Add c p; s = Softmax e; y = MatMul s v", "matmul map map map softmax matmul" => "attention";
+    siblings_of_a_constant_stay_apart: ROWS + "weight l f32 8 8; i = MatMul l w; o = MatMul l i; y = Add o x", "map" => "map";
+    recurrent_inputs_take_one_product: ROWS + "input s f32 t n 8; weight f f32 2 8 8; weight c f32 2 16
+        a y = RNN s f f c direction=bidirectional", "matmul map split recur split recur concat" => "linear split recur split recur concat";
     a_softmax_over_another_axis_is_no_attention: HEADS + "p = Softmax scores axis=2; y = MatMul p v",
         "matmul softmax matmul" => "matmul softmax matmul";
     dynamic_quantization: BYTES + "q qs qz = DynamicQuantizeLinear x; i = MatMulInteger q w qz; f = Cast i to=1; m = Mul qs s; y = Mul f m",
@@ -92,4 +97,12 @@ fn only_the_constants_that_the_code_holds_must_stay() {
     assert_eq!(difference("= 0.5", "= 0.7"), None);
     assert!(difference("= 2", "= 4").unwrap().contains("the constant 'two'"));
     assert!(difference("Mul", "Add").unwrap().contains("the package has 'y'"));
+}
+
+#[test]
+fn only_weights_that_float16_holds_are_packed_as_float16() {
+    let base = "input x f16 n 8; weight w f16 8 8; weight g f16 8; output y;";
+    let is_half = |text: &str| compiled(&format!("{base}{text}"), true).source.contains("Precision::Half");
+    assert!(is_half("t = Transpose w; p = MatMul x t; y = Mul p g"));
+    assert!(!is_half("s = Mul w g; y = MatMul x s"));
 }

@@ -41,10 +41,12 @@ fn what_a_lowering_does_not_understand_is_refused() {
         ("input x text 2; y = Identity x", "has the type string"),
         ("input x f32 2; const p i64 2 = 1 1; y = Pad x p mode=mirror", "the mode 'mirror' is not supported"),
         ("input x f32 1 1 4; weight w f32 1 1 2; y = Conv x w strides=0,", "[0] is not valid for its strides"),
-        (
-            "input x f32 1 2 3; weight w f32 1 4 3; y = LSTM x w w hidden_size=1 direction=sideways",
-            "burn-onnx refuses it",
-        ),
+        ("input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w direction=sideways", "the direction 'sideways'"),
+        ("input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w hidden_size=4", "is not the last dimension of R"),
+        ("input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w dropout=1", "its attribute 'dropout'"),
+        ("input x f32 1 1 2 2; y = GridSample x x mode=cubic", "the mode 'cubic' is not supported"),
+        ("input x f32 1 1 2 2; y = LRN x size=3 depth_radius=1", "its attribute 'depth_radius'"),
+        ("input x i64 2; y = RandomNormalLike x", "it gives float32 or float16 alone"),
     ];
     let wrong = cases.map(|(text, words)| (words, refusal(&format!("{text}; output y"))));
     let wrong: Vec<_> = wrong.iter().filter(|(words, message)| !message.contains(words)).collect();

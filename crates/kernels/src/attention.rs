@@ -14,7 +14,38 @@ use crate::{Floats, Result, Strided};
 /// Queries whose scores are held at once.
 const BAND: usize = 8 * ROWS;
 
-/// `softmax(scale · query · keyᵀ + mask) · value`.
+/// With the query, the key, the value and the result, their operands fill the eight buffers that any GPU binds.
+pub const MAX_ADJUSTMENTS: usize = 4;
+
+/// What becomes of a score, given the element of another tensor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Adjustment {
+    Add,
+    Multiply,
+    Divide,
+    /// The score becomes this number where the element is true.
+    ReplaceWhere(f32),
+    ReplaceUnless(f32),
+}
+
+impl Adjustment {
+    fn apply(self, scores: &mut [f32], operand: &[f32]) {
+        let pairs = scores.iter_mut().zip(operand);
+        match self {
+            Self::Add => pairs.for_each(|(score, term)| *score += term),
+            Self::Multiply => pairs.for_each(|(score, factor)| *score *= factor),
+            Self::Divide => pairs.for_each(|(score, divisor)| *score /= divisor),
+            Self::ReplaceWhere(fill) => {
+                pairs.for_each(|(score, &test)| *score = if test != 0.0 { fill } else { *score })
+            }
+            Self::ReplaceUnless(fill) => {
+                pairs.for_each(|(score, &test)| *score = if test != 0.0 { *score } else { fill })
+            }
+        }
+    }
+}
+
+/// `softmax(adjusted(scale · (query_scale · query) · keyᵀ)) · value`.
 #[derive(Clone, Debug)]
 pub struct Attention<'a> {
     /// `[batch, heads, queries, depth]`
@@ -23,9 +54,10 @@ pub struct Attention<'a> {
     pub key: Strided<'a>,
     /// `[batch, key_heads, keys, value_depth]`
     pub value: Strided<'a>,
-    /// `[batch, heads, queries, keys]`
-    pub mask: Option<Strided<'a>>,
+    pub query_scale: f32,
     pub scale: f32,
+    /// In order, each with an operand of `[batch, heads, queries, keys]`.
+    pub adjustments: &'a [(Adjustment, Strided<'a>)],
 }
 
 impl Attention<'_> {
@@ -36,10 +68,12 @@ impl Attention<'_> {
         let fits = self.key.shape().0 == [batch, key_heads, keys, depth]
             && self.value.axes()[0].0 == batch
             && heads.is_multiple_of(key_heads)
-            && self.mask.as_ref().is_none_or(|mask| mask.shape().0 == [batch, heads, queries, keys]);
+            && self.adjustments.iter().all(|(_, operand)| operand.shape().0 == [batch, heads, queries, keys]);
         assert!(fits, "the inputs of attention do not fit each other");
-        if step != 1 && depth > 1 {
-            return Attention { query: Strided::dense(&self.query.copy()?, &dims), ..self.clone() }.run();
+        if step != 1 && depth > 1 || self.query_scale != 1.0 {
+            let mut query = self.query.copy()?;
+            query.iter_mut().for_each(|element| *element *= self.query_scale);
+            return Attention { query: Strided::dense(&query, &dims), query_scale: 1.0, ..self.clone() }.run();
         }
         let work = (self.query.len() / depth).saturating_mul(keys).saturating_mul(depth + value_depth + 32);
         let threads = parallel::threads_for(work);
@@ -94,7 +128,7 @@ impl Attention<'_> {
                     } else {
                         dot_rows(query, (key, key_pitch), [keys, depth], scores.0);
                     }
-                    let totals = self.weigh(head * queries + first, [rows, keys], scores, padded);
+                    self.weigh(head * queries + first, [rows, keys], scores, padded);
                     if packs {
                         let table = table_of_rows(scores.0, padded as isize, rows);
                         FloatPanels(value_panels.0).multiply(&Block::plain(
@@ -106,35 +140,49 @@ impl Attention<'_> {
                     } else {
                         mix_rows(scores.0, (value, value_pitch), [keys, value_depth], to);
                     }
-                    (0..rows).for_each(|row| divide(to.add(row * pitch), value_depth, totals[row]));
                 }
             }
         }
         Ok(())
     }
 
-    /// Turns a band of scores into weights, and returns each row's total. `first` counts the mask's rows.
+    /// Turns a band of scores into shares. `first` counts the rows of the adjustments' operands.
     ///
     /// # Safety
-    /// The scores must be written, in rows `pitch` apart, with room for one more row; the mask must have these rows.
-    unsafe fn weigh(&self, first: usize, [rows, keys]: [usize; 2], scores: Out, pitch: usize) -> [f32; BAND] {
-        let mask = self.mask.as_ref().map(|mask| (mask.address(3, first), mask.shape::<4>().1));
-        let (mut totals, spare) = ([0.0; BAND], scores.at(rows * pitch));
-        for (row, total) in totals[..rows].iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
+    /// The scores must be written, in rows `pitch` apart, with room for one more row; the operands must have these rows.
+    unsafe fn weigh(&self, first: usize, [rows, keys]: [usize; 2], scores: Out, pitch: usize) {
+        // The softmax itself can scale, and add one mask, which is all that most models ask.
+        let (adjustments, mask) = match self.adjustments {
+            [earlier @ .., (Adjustment::Add, mask)] => (earlier, Some(mask)),
+            all => (all, None),
+        };
+        let spare = scores.at(rows * pitch);
+        for row in 0..rows {
+            let scores = scores.at(row * pitch);
+            // SAFETY: the caller's promise. Each operand's row is used before the next takes the spare one.
             unsafe {
-                let mask = mask.map(|(start, [_, _, down, across])| {
-                    let line = start.offset(row as isize * down);
+                let row_of = |operand: &Strided| {
+                    let (start, [.., across]) = (operand.address(3, first + row), operand.shape::<4>().1);
                     if across == 1 {
-                        return line;
+                        return start;
                     }
-                    copy_block(line, [0, across], spare, 0, [1, keys]);
+                    copy_block(start, [0, across], spare, 0, [1, keys]);
                     spare
-                });
-                *total = exponentials(scores.at(row * pitch), self.scale, mask, scores.at(row * pitch), keys);
+                };
+                let mut scale = self.scale;
+                if !adjustments.is_empty() {
+                    let scores = core::slice::from_raw_parts_mut(scores, keys);
+                    scores.iter_mut().for_each(|score| *score *= scale);
+                    scale = 1.0;
+                    for (adjustment, operand) in adjustments {
+                        adjustment.apply(scores, core::slice::from_raw_parts(row_of(operand), keys));
+                    }
+                }
+                let total = exponentials(scores, scale, mask.map(row_of), scores, keys);
+                // Dividing the mixed values instead would let their sum overflow.
+                divide(scores, keys, total);
             }
         }
-        totals
     }
 }
 

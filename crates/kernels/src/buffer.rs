@@ -1,7 +1,7 @@
 //! Memory for results: aligned for vectors, and never zeroed only to be overwritten.
 
 use core::mem::{ManuallyDrop, MaybeUninit};
-use core::ops::Deref;
+use core::ops::{Deref, DerefMut};
 
 use crate::simd::F32s;
 
@@ -74,6 +74,15 @@ impl Floats {
         Ok((Self { vectors, len }, out))
     }
 
+    pub(crate) fn zeros(dims: &[usize]) -> Result<Self> {
+        // SAFETY: all elements are written at once.
+        unsafe {
+            let (floats, out) = Self::uninit(dims)?;
+            out.0.write_bytes(0, floats.len);
+            Ok(floats)
+        }
+    }
+
     /// How many floats into `into_vectors` the first one lies.
     #[inline]
     pub fn offset(&self) -> usize {
@@ -94,6 +103,14 @@ impl Deref for Floats {
     fn deref(&self) -> &[f32] {
         // SAFETY: the vectors hold `len` floats from the offset on, which the caller of `uninit` has written.
         unsafe { core::slice::from_raw_parts(self.vectors.as_ptr().cast::<f32>().add(self.offset()), self.len) }
+    }
+}
+
+impl DerefMut for Floats {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        let offset = self.offset();
+        // SAFETY: as in `deref`.
+        unsafe { core::slice::from_raw_parts_mut(self.vectors.as_mut_ptr().cast::<f32>().add(offset), self.len) }
     }
 }
 

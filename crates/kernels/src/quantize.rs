@@ -23,19 +23,24 @@ pub(crate) struct Grid {
     least: f32,
 }
 
-/// The least and the greatest value, and zero.
+/// The least and the greatest value, and zero. `None` if a value is not finite.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-fn range(x: &[f32], [low, high]: [f32; 2]) -> [f32; 2] {
+fn range(x: &[f32], [low, high]: [f32; 2]) -> Option<[f32; 2]> {
     let (mut low, mut high) = ([F32s::splat(low); 2], [F32s::splat(high); 2]);
+    // Only a finite number times zero is zero.
+    let mut zeros = [F32s::zero(); 2];
     let (pairs, rest) = x.as_chunks::<{ 2 * LANES }>();
     for pair in pairs {
         for (at, vector) in pair.as_chunks::<LANES>().0.iter().map(|&lanes| F32s::new(lanes)).enumerate() {
             (low[at], high[at]) = (low[at].at_most(vector), high[at].at_least(vector));
+            zeros[at] = vector.mul_add(zeros[at], zeros[at]);
         }
     }
-    let (low, high) = (low[0].at_most(low[1]).lanes(), high[0].at_least(high[1]).lanes());
-    [low.iter().chain(rest).fold(0.0, |a, &b| b.min(a)), high.iter().chain(rest).fold(0.0, |a, &b| b.max(a))]
+    let is_finite = (zeros[0] + zeros[1]).sum() == 0.0 && rest.iter().all(|value| value.is_finite());
+    let low = low[0].at_most(low[1]).lanes().iter().chain(rest).fold(0.0, |a, &b| b.min(a));
+    let high = high[0].at_least(high[1]).lanes().iter().chain(rest).fold(0.0, |a, &b| b.max(a));
+    is_finite.then_some([low, high])
 }
 
 impl Grid {
@@ -43,7 +48,9 @@ impl Grid {
         match how {
             Quantization::Static { scale, zero_point } => Self { scale, least: -f32::from(zero_point) },
             Quantization::Dynamic => {
-                let [low, high] = x.chunks(1 << 14).fold([0.0; 2], |so_far, chunk| range(chunk, so_far));
+                let range = x.chunks(1 << 14).try_fold([0.0; 2], |so_far, chunk| range(chunk, so_far));
+                // No scale fits such values, and every product with this one says so.
+                let Some([low, high]) = range else { return Self { scale: f32::NAN, least: 0.0 } };
                 let scale = if high == low { 1.0 } else { (high - low) / 255.0 };
                 Self { scale, least: -(-low / scale).clamp(0.0, 255.0).round_ties_even() }
             }

@@ -71,6 +71,12 @@ impl<'a> Held<'a> {
         Ok(strided(&self.storage, self.layout).permute(order).slice_or_copy(&mut self.copy)?)
     }
 
+    /// The elements of `[batch, channels, height, width]`, channels-last.
+    pub fn image(&mut self) -> Result<Image<'_>> {
+        let dims = CHANNELS_LAST.map(|axis| self.layout.dims[axis]);
+        Ok(Image::new(self.in_order(&CHANNELS_LAST)?, dims))
+    }
+
     pub fn row_major(&mut self) -> Result<&[f32]> {
         Ok(strided(&self.storage, self.layout).slice_or_copy(&mut self.copy)?)
     }
@@ -133,7 +139,7 @@ pub fn convolve(
     kernel: &dyn Fn(Image, &Window, &kernels::Epilogue) -> Outcome,
 ) -> Result<View> {
     let mut held = Held::new(x);
-    let image = Image::new(held.in_order(&CHANNELS_LAST)?, CHANNELS_LAST.map(|axis| x.dims()[axis]));
+    let image = held.image()?;
     let dims = [x.dims()[0], outputs, window.output[0], window.output[1]];
     finish(epilogue, &dims, &CHANNELS_LAST, &|epilogue| kernel(image, window, epilogue))
 }

@@ -14,8 +14,8 @@ use kernels::program::Program;
 use onnx_kiln_kernels as kernels;
 
 use super::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Quantization,
-    QuantizedWeights, Reduction, Remap, Sink, Taps, View, Window,
+    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Precision, Quantization,
+    QuantizedWeights, Recurrence, Reduction, Remap, Sink, Taps, View, Window,
 };
 use crate::Result;
 use adapt::{Held, HeldOperands, convolve, multiply, unpack, view, view_in_order};
@@ -85,6 +85,13 @@ impl Backend for Cpu {
         Ok(view_in_order(result, &dims, &order))
     }
 
+    fn sample(&self, x: &View, rows: &View, columns: &View) -> Result<View> {
+        let dims = [x.dims()[0], x.dims()[1], rows.dims()[1]];
+        let [mut x, mut rows, mut columns] = [x, rows, columns].map(Held::new);
+        let samples = kernels::sample(x.image()?, rows.row_major()?, columns.row_major()?)?;
+        Ok(view_in_order(samples, &dims, &[0, 2, 1]))
+    }
+
     fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
         let tensors = operands.iter().filter_map(|each| if let Operand::Tensor(x) = each { Some(x) } else { None });
         let order = order::leading(tensors, dims.len());
@@ -133,19 +140,41 @@ impl Backend for Cpu {
 
     fn attention(&self, attention: &Attention) -> Result<View> {
         let [query, key, value] = [&attention.query, &attention.key, &attention.value].map(Held::new);
-        let mask = attention.mask.as_ref().map(Held::new);
+        let held: Vec<_> = attention.adjustments.iter().map(|(kind, operand)| (*kind, Held::new(operand))).collect();
+        let adjustments: Vec<_> = held.iter().map(|(kind, operand)| (*kind, operand.strided())).collect();
         let inputs = kernels::Attention {
             query: query.strided(),
             key: key.strided(),
             value: value.strided(),
-            mask: mask.as_ref().map(Held::strided),
+            query_scale: attention.query_scale,
             scale: attention.scale,
+            adjustments: &adjustments,
         };
         let dims = adapt::with_columns(&attention.query, adapt::columns(&attention.value));
         Ok(view_in_order(inputs.run()?, &dims, &[0, 2, 1, 3]))
     }
 
-    fn pack_matrix(&self, weights: View) -> Result<Packed> {
+    fn recur(&self, recurrence: &Recurrence) -> Result<View> {
+        let Recurrence { reset_bias, peepholes, initial_h, initial_c, .. } = recurrence;
+        let mut optional = [reset_bias, peepholes, initial_h, initial_c].map(|view| view.as_ref().map(Held::new));
+        let [reset_bias, peepholes, initial_h, initial_c] =
+            optional.each_mut().map(|held| held.as_mut().map(Held::row_major).transpose());
+        let mut projected = Held::new(&recurrence.projected);
+        let layer = kernels::Recurrence {
+            cell: recurrence.cell,
+            batch: recurrence.projected.dims()[1],
+            projected: projected.row_major()?,
+            gate_weights: recurrence.gate_weights.map(unpack),
+            candidate_weights: unpack(recurrence.candidate_weights),
+            reset_bias: reset_bias?,
+            peepholes: peepholes?,
+            initial_h: initial_h?,
+            initial_c: initial_c?,
+        };
+        Ok(view(layer.run()?, &recurrence.result_dims()))
+    }
+
+    fn pack_matrix(&self, weights: View, _: Precision) -> Result<Packed> {
         Ok(Arc::new(Matrix::pack(&Held::new(&weights).strided())?))
     }
 
@@ -154,7 +183,7 @@ impl Backend for Cpu {
         multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, epilogue))
     }
 
-    fn pack_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+    fn pack_filter(&self, weights: View, spec: FilterSpec, _: Precision) -> Result<Packed> {
         let unit_steps = spec.strides == [1, 1] && spec.dilations == [1, 1];
         Ok(Arc::new(Filter::pack(&Held::new(&weights).strided(), spec.groups, unit_steps)?))
     }
@@ -164,7 +193,7 @@ impl Backend for Cpu {
         convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, window, epilogue))
     }
 
-    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
+    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec, _: Precision) -> Result<Packed> {
         Ok(Arc::new(TransposedFilter::pack(&Held::new(&weights).strided(), spec.groups)?))
     }
 

@@ -5,7 +5,7 @@ use burn::tensor::Tensor;
 use super::kernel::{Kernel, wgsl};
 use super::weights::{Matrix, Shape};
 use super::{Gpu, four, product};
-use crate::backend::{Epilogue, FilterSpec, Pooling, View, Window};
+use crate::backend::{Epilogue, FilterSpec, Pooling, Precision, View, Window};
 use crate::{Layout, Result};
 
 pub const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -27,7 +27,7 @@ pub fn is_narrow(groups: usize, inputs: usize, outputs: usize) -> bool {
     outputs / groups < 4 || (groups > 1 && inputs < 4)
 }
 
-pub fn pack_filter(gpu: &Gpu, weights: &View, groups: usize) -> Result<Filter> {
+pub fn pack_filter(gpu: &Gpu, weights: &View, groups: usize, precision: Precision) -> Result<Filter> {
     let [outputs, inputs, height, width] = four(weights.dims());
     if is_narrow(groups, inputs, outputs) {
         let buffer = gpu.stream().zeros(weights.layout.len())?;
@@ -41,7 +41,7 @@ pub fn pack_filter(gpu: &Gpu, weights: &View, groups: usize) -> Result<Filter> {
     let layout = Layout { dims: by_group.dims().to_vec(), ..Layout::in_order(&padded, &[0, 3, 4, 2, 1]) };
     let floats = gpu.stream().zeros(shape.len())?;
     gpu.copy_into(&by_group, &floats, &layout)?;
-    Ok(Filter::Tiled(Matrix::of_floats(gpu, floats, shape, columns)?))
+    Ok(Filter::Tiled(Matrix::of_floats(gpu, floats, shape, columns, precision)?))
 }
 
 /// Splits the first axis.
@@ -60,7 +60,7 @@ fn reach(kernel: [usize; 2], strides: [usize; 2], dilations: [usize; 2]) -> [usi
 
 /// Outputs that are a stride apart use the same taps. So a transposed convolution is an ordinary one with a column for
 /// each such phase, and multiplies none of the zeros that the textbook form puts between its inputs.
-pub fn pack_transposed_filter(gpu: &Gpu, weights: &View, spec: FilterSpec) -> Result<Matrix> {
+pub fn pack_transposed_filter(gpu: &Gpu, weights: &View, spec: FilterSpec, precision: Precision) -> Result<Matrix> {
     let FilterSpec { groups, strides, dilations } = spec;
     let [all_inputs, outputs, height, width] = four(weights.dims());
     let (inputs, columns) = (all_inputs / groups, outputs * strides[0] * strides[1]);
@@ -80,7 +80,7 @@ pub fn pack_transposed_filter(gpu: &Gpu, weights: &View, spec: FilterSpec) -> Re
         };
         gpu.copy_into(&source, &floats, &layout)?;
     }
-    Matrix::of_floats(gpu, floats, shape, columns)
+    Matrix::of_floats(gpu, floats, shape, columns, precision)
 }
 
 /// Adds what `wgsl/window.wgsl` needs, apart from the dilations.
@@ -145,6 +145,8 @@ pub fn conv_transpose(gpu: &Gpu, x: &View, matrix: &Matrix, window: &Window, epi
         .vector("dilations", &[-1, -1])
         .source(wgsl!("place_phases"))
         .pair("phases", strides)
+        .pair("filter_size", window.kernel)
+        .pair("filter_dilations", dilations)
         .pair("cut", before)
         .pair("output", output)
         .int("outputs", outputs);

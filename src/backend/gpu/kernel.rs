@@ -39,6 +39,8 @@ enum Part {
     /// `fn NAME_of(index)`: an element of an input, or else this literal.
     Optional(Name, Option<Name>),
     Program(Program, program::Operands),
+    /// `fn NAME(argument)`
+    Function(Name, Program),
 }
 
 #[derive(Clone)]
@@ -160,6 +162,11 @@ impl<'a> Kernel<'a> {
         self.source(wgsl!("math")).with(Part::Program(program, kinds))
     }
 
+    /// Defines `NAME(argument)`, from a program with one operand. It needs `wgsl/math.wgsl`.
+    pub fn function(self, name: Name, program: Program) -> Self {
+        self.with(Part::Function(name, program))
+    }
+
     /// Defines `bias_of(channel)` and `program(index, sum)`.
     pub fn epilogue(self, epilogue: &'a Epilogue, order: &[usize]) -> Self {
         self.optional("bias", epilogue.bias.as_ref(), "0.0").program(epilogue.program, &epilogue.operands, order, true)
@@ -176,8 +183,9 @@ impl<'a> Kernel<'a> {
             Part::Input(name, element) => [4, at(name), name.len(), at(element)],
             Part::Table(name) => [5, at(name), name.len(), 0],
             Part::Optional(name, otherwise) => [6, at(name), name.len(), otherwise.map_or(0, at)],
+            Part::Function(name, steps) => [7, at(name), steps.as_ptr() as usize, steps.len()],
             Part::Program(steps, program::Operands { takes_sum, tensors }) => {
-                let kind = 7 + usize::from(takes_sum) + 2 * steps.len();
+                let kind = 8 + usize::from(takes_sum) + 2 * steps.len();
                 [kind, steps.as_ptr() as usize, tensors as u32 as usize, (tensors >> 32) as usize]
             }
         });
@@ -204,7 +212,13 @@ impl<'a> Kernel<'a> {
                 Part::Optional(name, Some(value)) => {
                     writeln!(text, "fn {name}_of(at: i32) -> f32 {{ return {value}; }}")
                 }
-                Part::Program(steps, operands) => text.write_str(&program::wgsl(steps, operands)),
+                Part::Program(steps, operands) => {
+                    writeln!(text, "fn program(index: i32, sum: f32) -> f32 {}", program::body(steps, operands))
+                }
+                Part::Function(name, steps) => {
+                    let operands = program::Operands { takes_sum: true, tensors: 0 };
+                    writeln!(text, "fn {name}(sum: f32) -> f32 {}", program::body(steps, operands))
+                }
             };
             written.expect("a String takes any text");
         }

@@ -12,6 +12,7 @@ mod product;
 mod program;
 mod quantized;
 mod readback;
+mod recurrent;
 mod rows;
 mod scope;
 mod stream;
@@ -20,7 +21,7 @@ mod upload;
 mod weights;
 mod workspace;
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -35,8 +36,8 @@ use self::stream::Stream;
 use self::timer::Timer;
 use self::weights::unpack;
 use super::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Quantization,
-    QuantizedWeights, Reduction, Remap, RunOptions, Sink, Taps, View, Window,
+    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Precision, Quantization,
+    QuantizedWeights, Recurrence, Reduction, Remap, RunOptions, Sink, Taps, View, Window,
 };
 use crate::Result;
 
@@ -50,8 +51,6 @@ struct Shared {
     faults: Faults,
     stream: RefCell<Stream>,
     readback: RefCell<Readback>,
-    /// Whether the model that is loading has float16 weights.
-    half: Cell<bool>,
 }
 
 fn buffer(device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
@@ -70,7 +69,6 @@ impl Gpu {
             faults: Faults::watch(&connection.device),
             stream: RefCell::new(Stream::new(connection.clone())),
             readback: RefCell::default(),
-            half: Cell::new(false),
             connection,
         })))
     }
@@ -108,7 +106,6 @@ impl Backend for Gpu {
     fn begin(&self, options: RunOptions) -> Result<()> {
         self.0.faults.alive()?;
         self.0.readback.borrow_mut().forget_outputs();
-        self.0.half.set(options.half);
         let mut stream = self.stream();
         stream.begin(options.capture)?;
         let timed = options.profile && self.wgpu().features().contains(wgpu::Features::TIMESTAMP_QUERY);
@@ -118,10 +115,6 @@ impl Backend for Gpu {
 
     fn mark(&self) {
         self.0.stream.borrow_mut().mark();
-    }
-
-    fn flush(&self) -> Result<()> {
-        self.stream().submit()
     }
 
     fn prefetch(&self, outputs: &[View]) -> Result<()> {
@@ -173,6 +166,10 @@ impl Backend for Gpu {
         movement::resample(self, x, axis, taps)
     }
 
+    fn sample(&self, x: &View, rows: &View, columns: &View) -> Result<View> {
+        movement::sample(self, x, rows, columns)
+    }
+
     fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
         movement::map(self, program, &operands, dims)
     }
@@ -197,24 +194,28 @@ impl Backend for Gpu {
         attention::attention(self, attention)
     }
 
-    fn pack_matrix(&self, weights: View) -> Result<Packed> {
-        Ok(Arc::new(weights::pack_matrix(self, weights)?))
+    fn recur(&self, recurrence: &Recurrence) -> Result<View> {
+        recurrent::recur(self, recurrence)
+    }
+
+    fn pack_matrix(&self, weights: View, precision: Precision) -> Result<Packed> {
+        Ok(Arc::new(weights::pack_matrix(self, weights, precision)?))
     }
 
     fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
         product::linear(self, x, unpack(weights), epilogue)
     }
 
-    fn pack_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
-        Ok(Arc::new(conv::pack_filter(self, &weights, spec.groups)?))
+    fn pack_filter(&self, weights: View, spec: FilterSpec, precision: Precision) -> Result<Packed> {
+        Ok(Arc::new(conv::pack_filter(self, &weights, spec.groups, precision)?))
     }
 
     fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
         conv::conv(self, x, unpack(weights), window, epilogue)
     }
 
-    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec) -> Result<Packed> {
-        Ok(Arc::new(conv::pack_transposed_filter(self, &weights, spec)?))
+    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec, precision: Precision) -> Result<Packed> {
+        Ok(Arc::new(conv::pack_transposed_filter(self, &weights, spec, precision)?))
     }
 
     fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {

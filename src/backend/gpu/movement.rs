@@ -112,3 +112,19 @@ pub fn resample(gpu: &Gpu, x: &View, axis: usize, taps: &Taps) -> Result<View> {
         .signed("step", x.layout.strides[axis]);
     gpu.generate(kernel, layout)
 }
+
+pub fn sample(gpu: &Gpu, x: &View, rows: &View, columns: &View) -> Result<View> {
+    let [batch, channels, height, width] = super::four(x.dims());
+    let points = rows.dims()[1];
+    let kernel = Kernel::new(wgsl!("sample"), "f32")
+        .source(wgsl!("math"))
+        .input("x", "f32", &x.buffer)
+        .int("start", x.layout.offset)
+        .vector("steps", &x.layout.strides)
+        .pair("size", [height, width])
+        .int("channels", channels)
+        .int("points", points)
+        .view("rows", &rows.buffer, &rows.layout)
+        .view("columns", &columns.buffer, &columns.layout);
+    gpu.generate(kernel, Layout::in_order(&[batch, channels, points], &[0, 2, 1]))
+}

@@ -1,4 +1,4 @@
-//! Turns an element-wise program into a WGSL function, on top of `wgsl/math.wgsl`.
+//! Turns an element-wise program into the body of a WGSL function, on top of `wgsl/math.wgsl`.
 
 use onnx_kiln_kernels::program::{Binary, Program, Step, Unary};
 
@@ -24,8 +24,8 @@ impl Operands {
     }
 }
 
-pub fn wgsl(program: Program, operands: Operands) -> String {
-    let mut text = String::from("fn program(index: i32, sum: f32) -> f32 {\n");
+pub fn body(program: Program, operands: Operands) -> String {
+    let mut text = String::from("{\n");
     for (position, step) in program.iter().enumerate() {
         let value = match *step {
             Step::Load(number) => operands.load(number),
@@ -36,7 +36,7 @@ pub fn wgsl(program: Program, operands: Operands) -> String {
         };
         text += &format!("  let v{position} = {value};\n");
     }
-    text + &format!("  return v{};\n}}\n", program.len() - 1)
+    text + &format!("  return v{};\n}}", program.len() - 1)
 }
 
 fn unary(op: Unary) -> &'static str {

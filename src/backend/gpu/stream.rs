@@ -1,4 +1,4 @@
-//! Records dispatches, and submits them in order with Burn's.
+//! Records dispatches, and submits them.
 
 use burn::tensor::Tensor;
 
@@ -74,7 +74,6 @@ impl Stream {
         }
         self.weights.sweep(&self.connection, 0);
         self.workspaces[0].1.sweep(&self.connection, 0);
-        // Burn's own kernels leave buffers in its pools.
         self.connection.client.memory_cleanup().map_err(failed)
     }
 
@@ -150,7 +149,7 @@ impl Stream {
         self.encoder.get_or_insert_with(|| self.connection.device.create_command_encoder(&Default::default()))
     }
 
-    /// Whatever Burn has recorded is older than all that is recorded here: `Backend::flush` sees to that.
+    /// Whatever Burn's client has queued goes first.
     pub fn submit(&mut self) -> Result<()> {
         let flushed = self.connection.client.flush();
         (self.pass, self.recorded) = (None, 0);
@@ -163,5 +162,5 @@ impl Stream {
 }
 
 pub fn failed(error: cubecl::server::ServerError) -> Error {
-    Error::new(ErrorKind::GpuError, format!("One of Burn's GPU kernels failed: {error}"))
+    Error::new(ErrorKind::GpuError, format!("Burn's GPU backend failed: {error}"))
 }

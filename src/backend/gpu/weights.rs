@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
 use super::product::Extent;
-use crate::backend::{BlockWeights, Packed, View};
+use crate::backend::{BlockWeights, Packed, Precision, View};
 use crate::{Layout, Result};
 
 pub enum Format {
@@ -78,9 +78,9 @@ impl Matrix {
         Extent { batches: groups, rows, columns: self.columns, quads: depth / 4, fixed_columns: true, varies }
     }
 
-    /// Takes padded floats, and halves them for a float16 model.
-    pub fn of_floats(gpu: &Gpu, floats: Tensor<1>, shape: Shape, columns: usize) -> Result<Self> {
-        if !gpu.0.half.get() {
+    /// Takes padded floats.
+    pub fn of_floats(gpu: &Gpu, floats: Tensor<1>, shape: Shape, columns: usize, precision: Precision) -> Result<Self> {
+        if precision == Precision::Single {
             return Ok(Self { buffer: floats, format: Format::Floats, shape, columns });
         }
         let buffer = gpu.stream().zeros(shape.len() / 2)?;
@@ -90,16 +90,16 @@ impl Matrix {
     }
 }
 
-pub fn pack_matrix(gpu: &Gpu, weights: View) -> Result<Matrix> {
+pub fn pack_matrix(gpu: &Gpu, weights: View, precision: Precision) -> Result<Matrix> {
     let (depth, columns) = (weights.dims()[0], weights.dims()[1]);
     let shape = Shape::new(1, 1, depth, columns);
     if weights.layout == Layout::contiguous(&[shape.depth, shape.width]) {
-        return Matrix::of_floats(gpu, weights.buffer, shape, columns);
+        return Matrix::of_floats(gpu, weights.buffer, shape, columns, precision);
     }
     let floats = gpu.stream().zeros(shape.len())?;
     let layout = Layout { dims: vec![depth, columns], strides: vec![shape.width as isize, 1], offset: 0 };
     gpu.copy_into(&weights, &floats, &layout)?;
-    Matrix::of_floats(gpu, floats, shape, columns)
+    Matrix::of_floats(gpu, floats, shape, columns, precision)
 }
 
 pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {

@@ -5,11 +5,12 @@ mod elementwise;
 mod movement;
 mod products;
 mod quantized;
+mod recurrent;
 mod rows;
 
 use burn::tensor::{Device, Tensor, TensorData};
 
-pub use self::{convolution::*, elementwise::*, movement::*, products::*, quantized::*, rows::*};
+pub use self::{convolution::*, elementwise::*, movement::*, products::*, quantized::*, recurrent::*, rows::*};
 use super::{Backend, Sink, View};
 use crate::{Error, ErrorKind, Result};
 

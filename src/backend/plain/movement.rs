@@ -2,7 +2,7 @@
 
 use burn::tensor::{Int, Tensor, TensorData};
 
-use super::{dense, into_view, upload};
+use super::{dense, dims_of, into_view, upload};
 use crate::Result;
 use crate::backend::{Backend, Remap, Taps, View};
 
@@ -67,4 +67,40 @@ pub fn resample(backend: &impl Backend, x: &View, axis: usize, taps: &Taps) -> R
     let weighed = picked * upload(backend, taps.weights.clone()).reshape([1, taps.weights.len(), 1]);
     let sums = weighed.reshape([before * outputs, taps.per_output, after]).sum_dim(1);
     Ok(restore(sums.reshape([before, outputs, after]), x, axis))
+}
+
+/// One of the two whole positions around each coordinate.
+struct Neighbour {
+    /// Zero where it lies outside.
+    position: Tensor<3, Int>,
+    /// Zero there too.
+    weight: Tensor<3>,
+}
+
+fn neighbours(coordinates: &Tensor<3>, size: usize) -> [Neighbour; 2] {
+    let bounded = coordinates.clone().mask_fill(coordinates.clone().is_nan(), -1.0).clamp(-1.0, size as f32);
+    let below = bounded.clone().floor();
+    let fraction = bounded - below.clone();
+    [(below.clone(), fraction.clone().neg() + 1.0), (below + 1.0, fraction)].map(|(position, weight)| {
+        let outside = position.clone().lower_elem(0.0).bool_or(position.clone().greater_equal_elem(size as f32));
+        Neighbour { position: position.mask_fill(outside.clone(), 0.0).int(), weight: weight.mask_fill(outside, 0.0) }
+    })
+}
+
+pub fn sample(backend: &impl Backend, x: &View, rows: &View, columns: &View) -> Result<View> {
+    let [batch, channels, height, width] = dims_of(x);
+    let dims = [batch, channels, rows.dims()[1]];
+    let pixels = dense(backend, x, [batch, channels, height * width]);
+    let [rows, columns] = [rows, columns].map(|coordinates| dense(backend, coordinates, [batch, 1, dims[2]]));
+    let is_undefined = rows.clone().is_nan().bool_or(columns.clone().is_nan()).expand(dims);
+    let mut sums = Tensor::zeros(dims, backend.device()).mask_fill(is_undefined, f32::NAN);
+    for row in neighbours(&rows, height) {
+        for column in neighbours(&columns, width) {
+            let positions = (row.position.clone() * width as i64 + column.position).expand(dims);
+            let weights = (row.weight.clone() * column.weight).expand(dims);
+            let values = pixels.clone().gather(2, positions).mask_fill(weights.clone().equal_elem(0.0), 0.0);
+            sums = sums + values * weights;
+        }
+    }
+    Ok(into_view(sums, &dims))
 }

@@ -6,7 +6,7 @@ use burn::tensor::{Tensor, activation};
 
 use super::{copy, dense, dims_of, finish, into_view, matrix};
 use crate::Result;
-use crate::backend::{Attention, Backend, Epilogue, Packed, View};
+use crate::backend::{Adjustment, Attention, Backend, Epilogue, Packed, View};
 
 pub fn pack(backend: &impl Backend, weights: &View) -> Result<Packed> {
     Ok(Arc::new(copy(backend, weights)))
@@ -43,14 +43,22 @@ pub(super) fn finish_rows(backend: &impl Backend, sums: Tensor<2>, x: &View, epi
 }
 
 pub fn attention(backend: &impl Backend, attention: &Attention) -> Result<View> {
-    let Attention { query, key, value, mask, scale } = attention;
+    let Attention { query, key, value, query_scale, scale, adjustments } = attention;
     let [batch, heads, queries, depth] = dims_of(query);
     let [_, key_heads, keys, value_depth] = dims_of(value);
     // The queries that share a key head are stacked into one matrix.
     let (matrices, rows) = (batch * key_heads, heads / key_heads * queries);
-    let mut scores = dense(backend, query, [matrices, rows, depth]).matmul(batched(backend, key).transpose()) * *scale;
-    if let Some(mask) = mask {
-        scores = scores + dense(backend, mask, [matrices, rows, keys]);
+    let query = dense(backend, query, [matrices, rows, depth]) * *query_scale;
+    let mut scores = query.matmul(batched(backend, key).transpose()) * *scale;
+    for (adjustment, operand) in adjustments {
+        let operand = dense(backend, operand, [matrices, rows, keys]);
+        scores = match *adjustment {
+            Adjustment::Add => scores + operand,
+            Adjustment::Multiply => scores * operand,
+            Adjustment::Divide => scores / operand,
+            Adjustment::ReplaceWhere(fill) => scores.mask_fill(operand.not_equal_elem(0.0), fill),
+            Adjustment::ReplaceUnless(fill) => scores.mask_fill(operand.equal_elem(0.0), fill),
+        };
     }
     let mixed = activation::softmax(scores, 2).matmul(batched(backend, value));
     Ok(into_view(mixed, &[batch, heads, queries, value_depth]))

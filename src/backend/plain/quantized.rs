@@ -39,6 +39,8 @@ pub fn pack_quantized(weights: QuantizedWeights<'_>) -> Packed {
 fn quantize<const D: usize>(x: Tensor<D>, how: Quantization) -> (Tensor<D>, f32) {
     let (scale, zero_point) = match how {
         Quantization::Static { scale, zero_point } => (scale, f32::from(zero_point)),
+        // No scale fits such values, and every product with this one says so.
+        Quantization::Dynamic if !x.clone().is_finite().all().into_scalar::<bool>() => (f32::NAN, 0.0),
         Quantization::Dynamic => {
             let (low, high) = (x.clone().min().into_scalar::<f32>().min(0.0), x.clone().max().into_scalar::<f32>());
             let scale = if high.max(0.0) == low { 1.0 } else { (high.max(0.0) - low) / 255.0 };

@@ -7,14 +7,17 @@ use crate::ir::{Call, Graph, NONE, Op, Source, Value};
 
 const PART_LINES: usize = 48;
 
+#[derive(Clone)]
 pub enum Argument {
     /// A variable of the same part, by its value's number.
     Local(usize),
     Code(String),
 }
 
+#[derive(Clone)]
 pub struct Line {
-    pub op: Op,
+    /// In it, `_0`, `_1`… are the arguments.
+    pub code: String,
     pub origin: usize,
     pub arguments: Vec<Argument>,
     /// Each result's number, and its place if it goes into the frame.
@@ -25,7 +28,7 @@ pub struct Line {
 
 impl Line {
     pub fn awaits(&self) -> bool {
-        self.pauses || matches!(&self.op, Op::Call(call) if call.code.contains(".await"))
+        self.pauses || self.code.contains(".await")
     }
 }
 
@@ -94,10 +97,11 @@ impl Places {
     }
 
     fn line(&mut self, owner: Owner, Draft { op, origin, inputs, outputs }: Draft<'_>) -> Line {
-        let pauses = owner.is_none() && matches!(&op, Op::Call(call) if call.code.starts_with("ops::pack"));
+        let Op::Call(Call { code, .. }) = op else { unreachable!("the passes leave no {op:?}") };
+        let pauses = owner.is_none() && code.starts_with("ops::pack");
         let arguments = inputs.into_iter().map(|input| self.argument(input)).collect();
         Line {
-            op,
+            code,
             origin,
             arguments,
             results: outputs.into_iter().map(|id| (id, self.lives[&id].place)).collect(),

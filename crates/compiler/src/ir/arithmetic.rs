@@ -2,7 +2,7 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use super::{Dim, Fact, Op, Value};
+use super::{Dim, Fact, Op, Scoring, Value};
 
 /// A value, or a number that takes the type of the value beside it.
 pub trait Operand<'g>: Copy {
@@ -171,9 +171,9 @@ impl<'g> Value<'g> {
         )
     }
 
-    /// The fused form of this value, from its query, transposed key, value and mask.
-    pub fn as_attention(self, inputs: [Self; 4], scale: f64, grouped: bool) -> Self {
-        self.graph.add_node(Op::Attention { scale: scale as f32, grouped }, &inputs, self.like())
+    /// The fused form of this value, from its query, transposed key and value, and the operands of its adjustments.
+    pub fn as_attention(self, inputs: [Self; 3], operands: &[Self], scoring: Scoring) -> Self {
+        self.graph.add_node(Op::Attention(scoring), &[&inputs, operands].concat(), self.like())
     }
 
     pub fn matmul_dims(self, other: Self) -> Option<Vec<Dim>> {

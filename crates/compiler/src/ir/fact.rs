@@ -66,6 +66,8 @@ pub struct Fact {
     pub constant: bool,
     /// Whether it is sure not to be on the device.
     pub on_host: bool,
+    /// Whether each element comes unchanged from float16 weights.
+    pub is_half: bool,
 }
 
 impl Fact {
@@ -79,7 +81,7 @@ impl Fact {
             Dtype::U4 => Dtype::U8,
             other => other,
         };
-        Self { dtype, dims, elements: None, constant: false, on_host: false }
+        Self { dtype, dims, elements: None, constant: false, on_host: false, is_half: false }
     }
 
     pub fn of_rank(dtype: Dtype, rank: Option<usize>) -> Self {

@@ -4,6 +4,7 @@ mod arithmetic;
 mod fact;
 mod factors;
 mod op;
+mod program;
 mod shapes;
 mod value;
 
@@ -16,6 +17,7 @@ pub use self::arithmetic::Operand;
 pub use self::fact::{Dim, Fact};
 pub use self::factors::Factors;
 pub use self::op::*;
+pub use self::program::Program;
 pub use self::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]

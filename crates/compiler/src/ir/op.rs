@@ -1,7 +1,5 @@
 //! The primitives. Those that a pass looks for have a variant of their own, and the rest are calls from the start.
 
-use onnx_kiln_onnx::Attribute;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// By its name in the runtime's `Unary`, or `Retype`: the same number under another type that a device holds.
@@ -28,11 +26,8 @@ pub enum Op {
         centered: bool,
     },
     MatMul,
-    /// Takes the query, the transposed key, the value and the mask.
-    Attention {
-        scale: f32,
-        grouped: bool,
-    },
+    /// Takes the query, the transposed key, the value, and an operand for each adjustment.
+    Attention(Scoring),
     /// Takes the fields of `Factors`.
     Product(Product),
     /// These three take the data, the scale and the zero point.
@@ -56,8 +51,25 @@ pub enum Op {
     },
     Transpose(Vec<i64>),
     Call(Call),
-    /// An ONNX operator that burn-onnx writes in Burn's own API.
-    Burn(BurnOp),
+}
+
+/// As the runtime's `Scoring`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scoring {
+    pub query_scale: f32,
+    pub scale: f32,
+    pub adjustments: Vec<Adjustment>,
+    pub grouped: bool,
+}
+
+/// As the runtime's `Adjustment`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Adjustment {
+    Add,
+    Multiply,
+    Divide,
+    ReplaceWhere(f32),
+    ReplaceUnless(f32),
 }
 
 /// As the runtime's `Step`.
@@ -114,6 +126,8 @@ pub struct Call {
     /// The inputs whose elements it needs on the host.
     pub host: std::ops::Range<usize>,
     pub bodies: Vec<usize>,
+    /// Whether it gives other results each time.
+    pub is_random: bool,
 }
 
 /// Values for `Call::host`.
@@ -168,7 +182,7 @@ impl Weights {
 
 impl Call {
     pub fn new(code: String, host: std::ops::Range<usize>) -> Self {
-        Self { code, host, bodies: Vec::new() }
+        Self { code, host, bodies: Vec::new(), is_random: false }
     }
 
     /// A call of the runtime's `function` with each input, then the settings.
@@ -177,19 +191,10 @@ impl Call {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct BurnOp {
-    pub op: String,
-    pub opset: i64,
-    pub attributes: Vec<(String, Attribute)>,
-    /// Of each input, with zero for what is not known. `None` for one that is left out.
-    pub inputs: Vec<Option<Vec<usize>>>,
-}
-
 impl Op {
     /// Whether equal inputs give equal results, with no other values involved.
     pub fn is_pure(&self) -> bool {
-        self.bodies().is_empty() && !matches!(self, Self::Burn(burn) if burn.op.starts_with("Random"))
+        self.bodies().is_empty() && !matches!(self, Self::Call(call) if call.is_random)
     }
 
     pub fn bodies(&self) -> &[usize] {

@@ -7,7 +7,8 @@ use super::{Call, Dim, Fact, NONE, Op, REST, Value, placeholders};
 impl<'g> Value<'g> {
     /// A result that holds some of this value's elements, and so lies where they do.
     pub fn moved(self, dims: Option<Vec<Dim>>) -> Fact {
-        Fact::new(self.dtype(), dims).on_host(self.is_on_host())
+        let Fact { dtype, on_host, is_half, .. } = self.fact();
+        Fact { on_host, is_half, ..Fact::new(dtype, dims) }
     }
 
     /// A result that holds all of them, in the same order.
@@ -180,6 +181,7 @@ impl<'g> Value<'g> {
         let fact = Fact::new(parts[0].dtype(), first.and_then(|first| first.with_dim(axis, size)));
         let fact =
             fact.with_elements(elements.map(|it| it.concat())).on_host(parts.iter().all(|part| part.is_on_host()));
+        let fact = Fact { is_half: parts.iter().all(|part| part.fact().is_half), ..fact };
         let code = format!("ops::concat(cx, vec![{}], {axis})?", placeholders(0..parts.len()));
         parts[0].graph.add_node(Op::Call(Call::new(code, NONE)), parts, fact)
     }

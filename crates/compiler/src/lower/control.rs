@@ -30,7 +30,7 @@ fn call<'g>(
     // The runtime gives an array, also of one value.
     let code =
         if facts.len() == 1 { format!("{{ let [only] = {code}.await?; only }}") } else { format!("{code}.await?") };
-    s.graph.add_nodes(Op::Call(Call { code, host: NONE, bodies }), inputs, facts)
+    s.graph.add_nodes(Op::Call(Call { bodies, ..Call::new(code, NONE) }), inputs, facts)
 }
 
 fn branch<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

@@ -5,7 +5,7 @@ use onnx_kiln_onnx::Dtype;
 use super::elementwise::swish;
 use super::shape::padded;
 use super::site::require;
-use super::{Outcome, Site, Table, burn};
+use super::{Outcome, Site, Table};
 use crate::ir::{Dim, Fact, Factors, Geometry, Product, ProductShape, Value, Weights};
 
 pub const TABLE: Table =
@@ -18,13 +18,13 @@ pub fn spatial_rank(s: &Site<'_, '_>, inputs: &[Value<'_>]) -> Result<usize, Str
 
 /// The two spatial axes, of a node that has `rank`, that become the runtime's height and width. `None` is a unit axis.
 #[derive(Clone, Copy)]
-struct Plane {
+pub struct Plane {
     rank: usize,
     axes: [Option<usize>; 2],
 }
 
 impl Plane {
-    fn whole(rank: usize) -> Result<Self, String> {
+    pub fn whole(rank: usize) -> Result<Self, String> {
         require(matches!(rank, 1 | 2), &format!("{rank} spatial dimensions are not supported"))?;
         Ok(Self { rank, axes: [rank.checked_sub(2), Some(rank - 1)] })
     }
@@ -34,7 +34,7 @@ impl Plane {
     }
 
     /// An attribute with one value for each axis, or with `sides` of them. `least` is also the default.
-    fn attribute(self, s: &Site<'_, '_>, name: &str, sides: usize, least: i64) -> Result<Vec<i64>, String> {
+    pub fn attribute(self, s: &Site<'_, '_>, name: &str, sides: usize, least: i64) -> Result<Vec<i64>, String> {
         let given = s.ints(name).filter(|given| !given.is_empty());
         let given = given.map_or(vec![least; self.rank * sides], <[i64]>::to_vec);
         let is_valid = given.len() == self.rank * sides && given.iter().all(|size| (least..1 << 15).contains(size));
@@ -50,8 +50,7 @@ impl Plane {
             ("SAME_UPPER", "SameUpper"),
             ("SAME_LOWER", "SameLower"),
         ];
-        let groups =
-            usize::try_from(s.int("group").unwrap_or(1)).ok().filter(|&it| it > 0).ok_or("it has no groups")?;
+        let groups = groups(s)?;
         let output_shape = s.ints("output_shape").and_then(|shape| shape.get(shape.len().checked_sub(self.rank)?..));
         let output_shape = output_shape.map(|sizes| self.pick(sizes, 1).map(|size| size.clamp(0, i32::MAX.into())));
         let spatial_rank = self.rank.min(2);
@@ -79,15 +78,50 @@ pub fn geometry(s: &Site<'_, '_>, rank: usize) -> Result<Geometry, String> {
     Plane::whole(rank)?.geometry(s)
 }
 
+fn groups(s: &Site<'_, '_>) -> Result<usize, String> {
+    usize::try_from(s.int("group").unwrap_or(1)).ok().filter(|&groups| groups > 0).ok_or("it has no groups".into())
+}
+
+/// That of a 1×1 convolution with the node's groups.
+pub fn pointwise(s: &Site<'_, '_>) -> Result<Geometry, String> {
+    let groups = groups(s)?;
+    Ok(Geometry { spatial_rank: 2, groups, code: format!("&ops::Geometry::pointwise({groups})") })
+}
+
 fn conv<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let [x, weights] = s.floats()?;
-    let rank = spatial_rank(s, &[weights, x])?;
-    if rank == 3 {
-        return burn::with_ranks(s, &[5, 5, 1]);
-    }
-    let shape = if s.op() == "Conv" { ProductShape::Conv } else { ProductShape::ConvTranspose }(geometry(s, rank)?);
+    Ok(vec![match spatial_rank(s, &[weights, x])? {
+        3 => convolve_volume(s, x, weights)?,
+        rank => convolve(s, x, weights, geometry(s, rank)?),
+    }])
+}
+
+fn convolve<'g>(s: &Site<'_, 'g>, x: Value<'g>, weights: Value<'g>, geometry: Geometry) -> Value<'g> {
+    let shape = if s.op() == "Conv" { ProductShape::Conv(geometry) } else { ProductShape::ConvTranspose(geometry) };
     let factors = Factors { bias: s.optional_float(2), ..Factors::new(x, weights) };
-    Ok(vec![factors.build(Product::new(shape, Weights::Float))])
+    factors.build(Product::new(shape, Weights::Float))
+}
+
+/// Each depth of the output is an image of a 2-D convolution, whose channels are the slices under the filter there.
+fn convolve_volume<'g>(s: &Site<'_, 'g>, x: Value<'g>, weights: Value<'g>) -> Result<Value<'g>, String> {
+    let in_depth = Plane { rank: 3, axes: [None, Some(0)] }.geometry(s)?;
+    let in_plane = Plane { rank: 3, axes: [Some(1), Some(2)] }.geometry(s)?;
+    let is_transposed = s.op() == "ConvTranspose";
+    let reshaped = |value: Value<'g>, sizes: &[Value<'g>]| value.reshape_to(Value::concat(sizes, 0), true);
+    let rest = s.graph.ints(&[-1]);
+
+    let settings = format!("{is_transposed}, {}", in_depth.code);
+    let slices = x.apply("unfold_depth", &[weights.size_of(2)], &settings, Fact::of_rank(Dtype::F32, Some(5)));
+    let images = reshaped(slices, &[rest, slices.shape_between(2, 5)]);
+    let kernel = weights.shape_between(3, i64::MAX);
+    let filter = match is_transposed {
+        true => reshaped(weights.transpose(&[0, 2, 1, 3, 4]), &[rest, weights.size_of(1), kernel]),
+        false => reshaped(weights, &[weights.size_of(0), rest, kernel]),
+    };
+
+    let convolved = convolve(s, images, filter, in_plane);
+    let by_depth = reshaped(convolved, &[slices.shape_between(0, 2), convolved.shape_between(1, 4)]);
+    Ok(by_depth.transpose(&[0, 2, 1, 3, 4]))
 }
 
 /// A depthwise filter this short is a sum of shifted products, which fuses into one pass.

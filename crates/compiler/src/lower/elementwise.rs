@@ -45,13 +45,13 @@ pub const TABLE: Table = &[
     ("Expm1", |s| one(s, exp_m1)),
     ("Swish", |s| one(s, |x| swish(x, s.float("alpha", 1.0)))),
     ("LeakyRelu", |s| one(s, |x| x.binary("PRelu", s.float("alpha", 0.01)))),
-    ("ThresholdedRelu", |s| one(s, |x| x.greater(s.float("alpha", 1.0)).select(x, 0.0))),
+    ("ThresholdedRelu", |s| one(s, |x| thresholded_relu(x, s.float("alpha", 1.0)))),
     ("Elu", |s| one(s, |x| elu(x, x, s.float("alpha", 1.0)))),
     ("Celu", |s| one(s, |x| elu(x, x / s.float("alpha", 1.0), s.float("alpha", 1.0)))),
     ("Selu", |s| one(s, |x| elu(x, x, s.float("alpha", 1.673_263_2)) * s.float("gamma", 1.050_701))),
-    ("HardSigmoid", |s| one(s, |x| (x * s.float("alpha", 0.2) + s.float("beta", 0.5)).clamp(0.0, 1.0))),
-    ("HardSwish", |s| one(s, |x| x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0))),
-    ("Softsign", |s| one(s, |x| x / (x.unary("Abs") + 1.0))),
+    ("HardSigmoid", |s| one(s, |x| hard_sigmoid(x, s.float("alpha", 0.2), s.float("beta", 0.5)))),
+    ("HardSwish", |s| one(s, |x| x * hard_sigmoid(x, 1.0 / 6.0, 0.5))),
+    ("Softsign", |s| one(s, softsign)),
     ("Mish", |s| one(s, |x| x * x.unary("Softplus").unary("Tanh"))),
     ("Shrink", shrink),
 ];
@@ -96,7 +96,19 @@ pub fn swish(x: Value<'_>, alpha: f64) -> Value<'_> {
     x * (if alpha == 1.0 { x } else { x * alpha }).unary("Sigmoid")
 }
 
-fn elu<'g>(x: Value<'g>, exponent: Value<'g>, alpha: f64) -> Value<'g> {
+pub fn hard_sigmoid(x: Value<'_>, alpha: f64, beta: f64) -> Value<'_> {
+    (x * alpha + beta).clamp(0.0, 1.0)
+}
+
+pub fn softsign(x: Value<'_>) -> Value<'_> {
+    x / (x.unary("Abs") + 1.0)
+}
+
+pub fn thresholded_relu(x: Value<'_>, alpha: f64) -> Value<'_> {
+    x.greater(alpha).select(x, 0.0)
+}
+
+pub fn elu<'g>(x: Value<'g>, exponent: Value<'g>, alpha: f64) -> Value<'g> {
     x.less(0.0).select((exponent.unary("Exp") - 1.0) * alpha, x)
 }
 

@@ -1,7 +1,7 @@
 //! Rewrites each ONNX operator in primitives. Whatever a lowering does not understand is refused, never ignored.
 
+mod activations;
 mod attention;
-mod burn;
 mod control;
 mod convolution;
 mod einsum;
@@ -11,8 +11,11 @@ mod losses;
 mod normalization;
 mod products;
 mod quantized;
+mod random;
+mod recurrent;
 mod reduction;
 mod resize;
+mod sampling;
 mod shape;
 mod site;
 
@@ -26,7 +29,6 @@ use crate::{Error, Options, Problem};
 
 const TABLES: &[Table] = &[
     attention::TABLE,
-    burn::TABLE,
     control::TABLE,
     convolution::TABLE,
     einsum::TABLE,
@@ -36,8 +38,11 @@ const TABLES: &[Table] = &[
     normalization::TABLE,
     products::TABLE,
     quantized::TABLE,
+    random::TABLE,
+    recurrent::TABLE,
     reduction::TABLE,
     resize::TABLE,
+    sampling::TABLE,
     shape::TABLE,
 ];
 
@@ -170,7 +175,12 @@ impl<'g> Lowerer<'g> {
             let on_host = slot.byte_len() <= SMALL_BYTES || !slot.dtype.is_float();
             let value = graph.add_value(
                 Source::Slot(number),
-                Fact { constant: true, on_host, ..Fact::fixed(slot.dtype, &slot.dims) },
+                Fact {
+                    constant: true,
+                    on_host,
+                    is_half: slot.dtype == Dtype::F16,
+                    ..Fact::fixed(slot.dtype, &slot.dims)
+                },
             );
             // Short integer vectors are shapes and axes, except for the biases of quantised layers.
             let is_shape = matches!(slot.dtype, Dtype::I64 | Dtype::I32 | Dtype::BOOL) && !is_quantization[slot.value];

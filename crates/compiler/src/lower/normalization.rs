@@ -3,6 +3,7 @@
 use onnx_kiln_onnx::Dtype;
 
 use super::reduction::axes_from;
+use super::shape::padded;
 use super::site::require;
 use super::{Outcome, Site, Table};
 use crate::ir::{Operand, Value};
@@ -14,10 +15,11 @@ pub const TABLE: Table = &[
     ("com.microsoft.EmbedLayerNormalization", embed_layer),
     ("InstanceNormalization GroupNormalization", group),
     ("LpNormalization", lp),
+    ("LRN", local_response),
     ("MeanVarianceNormalization", mean_variance),
 ];
 
-/// One multiplication and one addition, by constants that a pass folds into the layer before.
+/// One multiplication and one addition, by constants, which a pass moves into the layer before.
 fn batch<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     s.ignore(&["momentum", "is_test"]);
     require(!s.flag("training_mode", false) && s.flag("spatial", true), "training is not supported")?;
@@ -88,6 +90,18 @@ fn lp<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
         _ => return Err("p must be 1 or 2".into()),
     };
     Ok(vec![x / length.is_zero().select(1.0.beside(x), length)])
+}
+
+/// The window is a few channels wide, so its sum is one of shifted slices, which fuses with the rest.
+fn local_response<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
+    let ([x], size) = (s.floats()?, s.count("size")?);
+    require(size <= 256, "its size must be at most 256")?;
+    let (before, after) = (s.graph.ints(&[(size - 1) / 2]), s.graph.ints(&[size / 2]));
+    let squares = padded(x * x, before, after, &[1], 0.0);
+    let shifted = |by: i64| squares.slice_between(1, s.graph.ints(&[by]), x.size_of(1) + by as f64);
+    let square_sum = (1..size).fold(shifted(0), |sum, by| sum + shifted(by));
+    let base = square_sum * (s.float("alpha", 1e-4) / size as f64) + s.float("bias", 1.0);
+    Ok(vec![x / base.binary("Pow", s.float("beta", 0.75))])
 }
 
 fn mean_variance<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

@@ -25,8 +25,8 @@ fn resize<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let modes = "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_half_pixel_for_nn \
                  tf_crop_and_resize";
     let coordinates = variant(s, "coordinate_transformation_mode", if is_old { "asymmetric" } else { modes })?;
-    let rounding =
-        variant(s, "nearest_mode", if is_old { "floor" } else { "round_prefer_floor round_prefer_ceil floor ceil" })?;
+    let roundings = "round_prefer_floor round_prefer_ceil floor ceil";
+    let rounding = if is_old { "ByScale".into() } else { variant(s, "nearest_mode", roundings)? };
     // Where a scale gives a fractional size, ONNX's reference aligns to that size, but exporters and ONNX Runtime to
     // the whole one. A model's own scales come from an exporter. A caller's could mean either.
     let is_ambiguous = coordinates == "AlignCorners" && inputs[1].source() == Source::Input;

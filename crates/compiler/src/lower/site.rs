@@ -126,7 +126,12 @@ impl<'a, 'g> Site<'a, 'g> {
     }
 
     pub fn float(&self, name: &str, default: f32) -> f64 {
-        self.attribute(name, |it| if let Attribute::Float(x) = it { Some(*x) } else { None }).unwrap_or(default).into()
+        self.optional_number(name).unwrap_or(default).into()
+    }
+
+    /// A float attribute that has no default.
+    pub fn optional_number(&self, name: &str) -> Option<f32> {
+        self.attribute(name, |it| if let Attribute::Float(x) = it { Some(*x) } else { None })
     }
 
     pub fn ints(&self, name: &str) -> Option<&'g [i64]> {
@@ -139,6 +144,10 @@ impl<'a, 'g> Site<'a, 'g> {
 
     pub fn text(&self, name: &str) -> Option<&'g str> {
         self.attribute(name, |it| if let Attribute::Text(text) = it { Some(text.as_str()) } else { None })
+    }
+
+    pub fn texts(&self, name: &str) -> Option<&'g [String]> {
+        self.attribute(name, |it| if let Attribute::Texts(texts) = it { Some(texts.as_slice()) } else { None })
     }
 
     /// What goes with the attribute's text. The first choice is the default.

@@ -1,52 +1,55 @@
-//! `softmax(scale · (query · key) + mask) · value`, which then never holds the whole matrix of scores.
+//! `softmax(scores) · value`, which then never holds the whole matrix of scores. Those are `query · key`, scaled and
+//! masked. The kernel does to each score what the graph did, in the same order.
 
-use onnx_kiln_onnx::Dtype;
+use std::ops::RangeInclusive;
 
-use crate::ir::{Op, Value};
+use crate::ir::{Adjustment, Op, Scoring, Value};
 
-/// A score this low is lost in any float32 sum with it, so replacing a score by it is the same as adding it.
-const MASKED: f64 = -1e20;
+/// The kernels' own limit, which a test below ties this to.
+const MAX_ADJUSTMENTS: usize = 4;
+/// A key's factor of this size can go to the query, with no new overflow and no digits lost.
+const MODERATE: RangeInclusive<f64> = 1e-3..=1.0;
 
 struct Scores<'g> {
     query: Value<'g>,
     key: Value<'g>,
-    scale: f64,
-    masks: Vec<Mask<'g>>,
+    scale: f32,
+    adjustments: Vec<(Adjustment, Value<'g>)>,
 }
 
-enum Mask<'g> {
-    Added(Value<'g>),
-    /// The condition, and what is added where it holds and where it does not.
-    Chosen(Value<'g>, [f64; 2]),
-}
+impl<'g> Scores<'g> {
+    fn product(value: Value<'g>) -> Option<Self> {
+        let (Op::MatMul, inputs) = value.single_use()?.producer()? else { return None };
+        Some(Self { query: inputs[0], key: inputs[1], scale: 1.0, adjustments: Vec::new() })
+    }
 
-/// Looks through at most `depth` scalings and maskings for the product of query and key.
-fn scores(value: Value<'_>, depth: usize) -> Option<Scores<'_>> {
-    let (op, inputs) = value.single_use()?.producer()?;
-    if op == Op::MatMul {
-        return Some(Scores { query: inputs[0], key: inputs[1], scale: 1.0, masks: Vec::new() });
+    fn scaled_product(value: Value<'g>) -> Option<Self> {
+        let (product, factor) = value.single_use()?.as_scaled()?;
+        let scale = Some(factor as f32).filter(|scale| scale.is_normal())?;
+        Some(Self { scale, ..Self::product(product)? })
     }
-    let inner = |value| scores(value, depth.checked_sub(1)?);
-    let masked = |value, mask| {
-        inner(value).map(|mut scores: Scores<'_>| {
-            scores.masks.push(mask);
-            scores
-        })
-    };
-    if let Some((unscaled, factor)) = value.as_scaled() {
-        return inner(unscaled).filter(|it| it.masks.is_empty()).map(|it| Scores { scale: it.scale * factor, ..it });
-    }
-    match op {
-        Op::Binary("Add") => value.either_way("Add", |sum, mask| masked(sum, Mask::Added(mask))),
-        // A factor that only a run knows, such as one computed from a shape, goes to the query.
-        Op::Binary(op @ ("Mul" | "Div")) if inputs[1].is_scalar_beside(inputs[0]) => inner(inputs[0])
-            .filter(|it| it.masks.is_empty())
-            .map(|it| Scores { query: it.query.binary(op, inputs[1]), ..it }),
-        Op::Select => [1, 2].into_iter().find_map(|filled| {
-            let fill = inputs[filled].number_beside(inputs[3 - filled]).filter(|&fill| fill <= MASKED)?;
-            masked(inputs[3 - filled], Mask::Chosen(inputs[0], if filled == 1 { [fill, 0.0] } else { [0.0, fill] }))
-        }),
-        _ => None,
+
+    /// Looks through at most `room` adjustments for the product of query and key.
+    fn of(value: Value<'g>, room: usize) -> Option<Self> {
+        if let Some(unadjusted) = Self::product(value).or_else(|| Self::scaled_product(value)) {
+            return Some(unadjusted);
+        }
+        let adjusted = |earlier: Value<'g>, adjustment: Adjustment, operand: Value<'g>| {
+            let mut scores = Self::of(earlier, room.checked_sub(1)?)?;
+            scores.adjustments.push((adjustment, operand));
+            Some(scores)
+        };
+        let (op, inputs) = value.single_use()?.producer()?;
+        match (op, &inputs[..]) {
+            (Op::Binary("Add"), _) => value.either_way("Add", |scores, term| adjusted(scores, Adjustment::Add, term)),
+            (Op::Binary("Mul"), _) => value.either_way("Mul", |scores, by| adjusted(scores, Adjustment::Multiply, by)),
+            (Op::Binary("Div"), &[scores, by]) => adjusted(scores, Adjustment::Divide, by),
+            (Op::Select, &[test, then, otherwise]) => match then.number_beside(otherwise) {
+                Some(fill) => adjusted(otherwise, Adjustment::ReplaceWhere(fill as f32), test),
+                None => adjusted(then, Adjustment::ReplaceUnless(otherwise.number_beside(then)? as f32), test),
+            },
+            _ => None,
+        }
     }
 }
 
@@ -56,19 +59,30 @@ pub(super) fn softmax_of(value: Value<'_>) -> Option<Value<'_>> {
     value.is_last_axis(axis).then_some(inputs[0])
 }
 
-pub fn fuse(value: Value<'_>) -> Option<Value<'_>> {
-    let (Op::MatMul, inputs) = value.float()?.producer()? else { return None };
-    let Scores { query, key, scale, masks } = scores(softmax_of(inputs[0].single_use()?)?, 4)?;
-    if [query, key, inputs[1]].iter().any(|it| it.rank() == Some(1)) || key.is_constant() {
+/// Takes a moderate, known factor off a query or a key.
+fn unscaled(value: Value<'_>) -> (Value<'_>, f64) {
+    value.as_scaled().filter(|(_, factor)| MODERATE.contains(factor)).unwrap_or((value, 1.0))
+}
+
+pub fn fuse(result: Value<'_>) -> Option<Value<'_>> {
+    let (Op::MatMul, inputs) = result.float()?.producer()? else { return None };
+    let (shares, value) = (inputs[0].single_use()?, inputs[1]);
+    let Scores { query, key, scale, adjustments } = Scores::of(softmax_of(shares)?, MAX_ADJUSTMENTS)?;
+    if [query, key, value].iter().any(|it| it.rank() == Some(1)) || key.is_constant() {
         return None;
     }
-    let graph = value.graph;
-    let additive = |mask| match mask {
-        Mask::Added(mask) => mask,
-        Mask::Chosen(test, [a, b]) => test.select(graph.scalar(Dtype::F32, a), b),
-    };
-    let mask = masks.into_iter().map(additive).reduce(|a, b| a + b).unwrap_or(graph.absent());
-    let [(query, of_query), (key, of_key)] = [query, key].map(|it| it.as_scaled().unwrap_or((it, 1.0)));
-    inputs[0].lend_name();
-    Some(value.as_attention([query, key, inputs[1], mask], scale * of_query * of_key, false))
+    let (query, of_query) = unscaled(query);
+    let (key, of_key) = unscaled(key);
+    let (adjustments, operands): (Vec<_>, Vec<_>) = adjustments.into_iter().unzip();
+    let scoring = Scoring { query_scale: (of_query * of_key) as f32, scale, adjustments, grouped: false };
+    shares.lend_name();
+    Some(result.as_attention([query, key, value], &operands, scoring))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_most_adjustments_are_the_most_that_kernels_take() {
+        assert_eq!(super::MAX_ADJUSTMENTS, onnx_kiln_kernels::MAX_ADJUSTMENTS);
+    }
 }

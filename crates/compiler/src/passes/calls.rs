@@ -3,8 +3,8 @@
 use onnx_kiln_onnx::Dtype;
 
 use crate::ir::{
-    ALL, Call, Fact, Factors, NONE, Op, Product, ProductShape, REST, Step, Value, Weights, float_code, placeholders,
-    program_code,
+    ALL, Adjustment, Call, Fact, Factors, NONE, Op, Product, ProductShape, REST, Scoring, Step, Value, Weights,
+    float_code, placeholders, program_code,
 };
 
 /// The host's form of an operator, for a type that a device does not hold.
@@ -27,8 +27,13 @@ fn product<'g>(Product { shape, weights, program }: Product, factors: Factors<'g
         (Weights::Float, ProductShape::Conv(_)) => ("pack_filter", "conv", geometry),
         (Weights::Float, ProductShape::ConvTranspose(_)) => ("pack_transposed_filter", "conv_transpose", geometry),
     };
-    let (unpacked, host) = if weights == Weights::Float { (&quantized[..1], NONE) } else { (&quantized[..], ALL) };
-    let packed = graph.call(pack, unpacked, settings, host, Fact::new(Dtype::F32, None));
+    let packed = if weights == Weights::Float {
+        let precision = if factors.weights.fact().is_half { "Half" } else { "Single" };
+        let settings = format!("ops::Precision::{precision}, {settings}");
+        graph.call(pack, &[factors.weights], &settings, NONE, Fact::new(Dtype::F32, None))
+    } else {
+        graph.call(pack, &quantized, settings, ALL, Fact::new(Dtype::F32, None))
+    };
 
     let leading =
         [&[factors.x, packed][..], if weights == Weights::Quantized { &factors.input_quantization } else { &[] }]
@@ -41,6 +46,22 @@ fn product<'g>(Product { shape, weights, program }: Product, factors: Factors<'g
     );
     let code = format!("ops::{function}(cx, {}, {tail}, {geometry})?", placeholders(0..count));
     graph.add_node(Op::Call(Call::new(code, 2..count)), &inputs, fact)
+}
+
+fn attention(Scoring { query_scale, scale, adjustments, grouped }: Scoring) -> Call {
+    let adjustment_code = |adjustment: &Adjustment| match *adjustment {
+        Adjustment::ReplaceWhere(fill) => format!("ops::Adjustment::ReplaceWhere({}),", float_code(fill)),
+        Adjustment::ReplaceUnless(fill) => format!("ops::Adjustment::ReplaceUnless({}),", float_code(fill)),
+        arithmetic => format!("ops::Adjustment::{arithmetic:?},"),
+    };
+    let scoring = format!(
+        "ops::Scoring {{ query_scale: {}, scale: {}, adjustments: &[{}], grouped: {grouped} }}",
+        float_code(query_scale),
+        float_code(scale),
+        adjustments.iter().map(adjustment_code).collect::<String>(),
+    );
+    let operands = placeholders(3..3 + adjustments.len());
+    Call::new(format!("ops::attention(cx, [_0, _1, _2], vec![{operands}], &{scoring})?"), NONE)
 }
 
 pub fn convert(value: Value<'_>) -> Option<Value<'_>> {
@@ -71,7 +92,7 @@ pub fn convert(value: Value<'_>) -> Option<Value<'_>> {
         }
         Op::MatMul if dtype == Dtype::F32 => call("matmul", String::new(), NONE),
         Op::MatMul => call(&exact("matmul", dtype), String::new(), ALL),
-        Op::Attention { scale, grouped } => call("attention", format!("{}, {grouped}", float_code(scale)), NONE),
+        Op::Attention(scoring) => attention(scoring),
         Op::Gather { axis } => call("gather", axis.to_string(), REST),
         Op::Reshape { allow_zero } => call("reshape", allow_zero.to_string(), REST),
         Op::Transpose(axes) => call("transpose", format!("&{axes:?}"), NONE),

@@ -1,6 +1,6 @@
 //! `x · 0.5 · (1 + erf(x / √2))`, and its approximation `x · 0.5 · (1 + tanh(√(2/π) · (x + 0.044715 · x³)))`.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
 
 use super::pattern::is_about;
 use crate::ir::Value;
@@ -28,7 +28,8 @@ fn gate(value: Value<'_>) -> Option<(Value<'_>, &'static str)> {
     let curve = value.either_way("Add", |curve, one| one.is_about(1.0, curve).then_some(curve))?;
     if let Some(argument) = curve.as_unary("Erf") {
         let (x, scale) = argument.as_scaled()?;
-        return (is_about(scale, FRAC_1_SQRT_2) || is_about(1.0 / scale, 2_f64.sqrt())).then_some((x, "Gelu"));
+        return (is_about(scale, FRAC_1_SQRT_2) || is_about(f64::from(scale.recip() as f32), SQRT_2))
+            .then_some((x, "Gelu"));
     }
     let (sum, scale) = curve.as_unary("Tanh")?.as_scaled()?;
     let x = sum.either_way("Add", |x, cubic| is_term(cubic, 0.044_715, x, 3, None).then_some(x))?;

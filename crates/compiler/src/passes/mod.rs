@@ -1,7 +1,10 @@
 //! Rewrites of the graph, a file each. A pass matches a formula, never a model's names or sizes.
+//!
+//! A pass may change how a result is rounded, and nothing else: infinities, NaN, and the largest and smallest floats
+//! come out as they would without it. tests/models/passes.test.mjs holds each pass to that.
 
-mod affine;
 mod attention;
+mod bias;
 mod calls;
 mod common;
 mod epilogue;
@@ -37,7 +40,7 @@ fn apply<'g>(graph: &'g Graph<'g>, rewrite: Rewrite) -> usize {
     graph.sweep(graph.order(), rewrite)
 }
 
-/// Leaves nothing but calls of the runtime, and nodes for burn-onnx.
+/// Leaves nothing but calls of the runtime.
 pub fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
     let mut findings = Findings::default();
     let mut note = |name, count| findings.made.extend((count > 0).then_some((name, count)));
@@ -60,7 +63,7 @@ pub fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
         note("attention", apply(graph, attention::fuse));
         missed.extend(missed::float_patterns(graph));
         note("MatMul with packed weights", apply(graph, linear::from_matmul));
-        note("scale or bias folded into weights", apply(graph, affine::fold));
+        note("bias inside a product", apply(graph, bias::absorb));
     }
     note("element-wise chain", programs::build(graph, fuse));
     if fuse {

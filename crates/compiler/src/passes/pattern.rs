@@ -28,7 +28,7 @@ impl<'g> Value<'g> {
         divided.or_else(|| self.either_way("Mul", |x, by| Some((x, by.number_beside(x)?))))
     }
 
-    /// Whether this is a known scalar that equals `number`, as closely as float16 can hold it.
+    /// Whether this is a known scalar that `is_about` the number.
     pub(super) fn is_about(self, number: f64, beside: Self) -> bool {
         self.number_beside(beside).is_some_and(|own| is_about(own, number))
     }
@@ -42,6 +42,9 @@ impl<'g> Value<'g> {
     }
 }
 
+/// Whether `found` is a way to write `expected`. A number that float16 holds has only one. Any other may be cut to five
+/// digits, or rounded to float16.
 pub(super) fn is_about(found: f64, expected: f64) -> bool {
-    [expected, half::f16::from_f64(expected).to_f64()].iter().any(|it| (found - it).abs() <= it.abs() * 1e-4)
+    let as_half = half::f16::from_f64(expected).to_f64();
+    found == as_half || as_half != expected && (found - expected).abs() <= expected.abs() * 2e-5
 }

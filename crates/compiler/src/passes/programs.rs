@@ -1,10 +1,8 @@
 //! Turns element-wise primitives into programs. A chain of them becomes one, which is one pass over memory.
 
-use std::collections::HashMap;
-
 use onnx_kiln_onnx::Dtype;
 
-use crate::ir::{ALL, Call, Dim, Graph, Op, Source, Step, Value, placeholders, program_code};
+use crate::ir::{ALL, Call, Dim, Graph, Op, Program, Step, Value, placeholders, program_code};
 
 /// The kernels' own limit, which a test below ties this to.
 const MAX_STEPS: usize = 48;
@@ -28,49 +26,13 @@ pub(super) fn is_number(value: Value<'_>) -> bool {
     value.is_on_host() && value.fact().len() == Some(1) && value.rank() <= Some(1)
 }
 
-struct Program<'g> {
-    steps: Vec<Step>,
-    operands: Vec<Value<'g>>,
-    /// By value: its step.
-    positions: HashMap<usize, usize>,
+/// Computes the first of `members` from whatever is not among them.
+fn program<'g>(members: &[Value<'g>]) -> Program<'g> {
+    Program::new(members[0], &|value| members.contains(&value))
 }
 
-impl<'g> Program<'g> {
-    /// Computes the first of `members` from whatever is not among them.
-    fn new(members: &[Value<'g>]) -> Self {
-        let mut program = Self { steps: Vec::new(), operands: Vec::new(), positions: HashMap::new() };
-        program.step(members[0], members);
-        program
-    }
-
-    fn step(&mut self, value: Value<'g>, members: &[Value<'g>]) -> usize {
-        if let Some(&position) = self.positions.get(&value.id) {
-            return position;
-        }
-        let is_constant =
-            matches!(value.source(), Source::Literal(_)) && value.rank() == Some(0) && value.dtype().fits_device();
-        let step = if let Some((op, inputs)) = value.producer().filter(|_| members.contains(&value)) {
-            let at: Vec<usize> = inputs.into_iter().map(|input| self.step(input, members)).collect();
-            match op {
-                Op::Unary("Retype") => return at[0],
-                Op::Unary(op) => Step::Unary(op, at[0]),
-                Op::Binary(op) => Step::Binary(op, at[0], at[1]),
-                _ => Step::Select(at[0], at[1], at[2]),
-            }
-        } else if let Some(numbers) = is_constant.then(|| value.numbers()).flatten() {
-            Step::Const(numbers[0] as f32)
-        } else {
-            self.operands.push(value);
-            Step::Load(self.operands.len() - 1)
-        };
-        self.steps.push(step);
-        self.positions.insert(value.id, self.steps.len() - 1);
-        self.steps.len() - 1
-    }
-
-    fn fits(&self) -> bool {
-        self.steps.len() <= MAX_STEPS && self.operands.iter().filter(|it| !is_number(**it)).count() <= MAX_TENSORS
-    }
+fn fits(program: &Program<'_>) -> bool {
+    program.steps.len() <= MAX_STEPS && program.operands.iter().filter(|it| !is_number(**it)).count() <= MAX_TENSORS
 }
 
 /// Whether `part` is known to be broadcast in `whole`. Computing it there would repeat the work.
@@ -97,7 +59,7 @@ fn chain(root: Value<'_>) -> Vec<Value<'_>> {
                 && next.uses() == used.iter().filter(|it| it == next).count()
                 && next.is_constant() == root.is_constant()
                 && !is_repeated(**next, root)
-                && Program::new(&[&members[..], &[**next]].concat()).fits()
+                && fits(&program(&[&members[..], &[**next]].concat()))
         };
         match used.iter().find(joins) {
             Some(next) => members.push(*next),
@@ -113,7 +75,7 @@ pub fn build<'g>(graph: &'g Graph<'g>, fuse: bool) -> usize {
         let (inputs, on_device) = elementwise(root)?;
         let members = if fuse && on_device { chain(root) } else { vec![root] };
         chains += usize::from(members.len() > 1 && !root.is_constant());
-        let Program { steps, operands, .. } = Program::new(&members);
+        let Program { steps, operands, .. } = program(&members);
         if on_device {
             return Some(graph.add_node(Op::Map(steps), &operands, root.fact()));
         }

@@ -2,7 +2,7 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use super::affine::is_per_channel;
+use super::bias::is_per_channel;
 use super::linear::{by_matrix, is_matrix};
 use crate::ir::{Fact, Factors, Op, Product, ProductShape, Value, Weights};
 

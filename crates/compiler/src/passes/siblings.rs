@@ -2,7 +2,7 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use crate::ir::{Factors, Graph, Product, ProductShape, Value, Weights};
+use crate::ir::{Fact, Factors, Graph, Product, ProductShape, Value, Weights};
 
 /// The merged weights exist twice for a moment during the load, so more would raise its peak memory.
 const MOST: usize = 3;
@@ -20,6 +20,10 @@ impl<'g> Layer<'g> {
         let node = graph.node(number);
         let output = graph.value(node.outputs[0]);
         let (product, factors) = Factors::of(output)?;
+        // With a constant input, one layer's weights could come from another's result. It runs at load in any case.
+        if factors.x.is_constant() {
+            return None;
+        }
         let is_plain = product.shape == ProductShape::Linear && product.program.is_empty();
         let [scales, zero_points] = factors.weight_quantization;
         let is_fixed = [factors.weights, factors.bias, scales, zero_points].iter().all(|it| it.is_constant());
@@ -35,7 +39,8 @@ impl<'g> Layer<'g> {
 
     fn goes_with(&self, other: &Self) -> bool {
         let key = |Self { factors, place, .. }: &Self| {
-            (factors.x, factors.input_quantization, factors.weights.dtype(), factors.weights.dim(0).known(), place.1)
+            let Fact { dtype, is_half, .. } = factors.weights.fact();
+            (factors.x, factors.input_quantization, dtype, is_half, factors.weights.dim(0).known(), place.1)
         };
         key(self) == key(other)
     }

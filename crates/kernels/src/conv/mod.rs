@@ -106,7 +106,7 @@ impl Filter {
         drop(spare);
         let method =
             if unit_steps && groups == 1 && shape.kernel == [3, 3] && winograd::pays(shape.inputs, shape.outputs) {
-                Method::Winograd(Winograd::new(&matrix)?)
+                Method::Winograd(Winograd::new(matrix)?)
             } else {
                 Method::Direct(matrix)
             };

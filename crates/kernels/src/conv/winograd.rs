@@ -1,5 +1,8 @@
 //! 3×3 convolutions by Winograd's F(4×4, 3×3), on the points 0, ±1, ±2 and infinity: a quarter of the multiplications,
 //! for four times the weights.
+//!
+//! The method mixes all inputs of a tile, and relies on those outside a window to cancel. An infinity or a NaN never
+//! does, and a huge value leaves its rounding errors behind, so such a tile is computed again directly.
 
 use core::array::from_fn;
 use core::mem::MaybeUninit;
@@ -10,7 +13,7 @@ use crate::elementwise::Finish;
 use crate::gemm::patches::table_of_rows;
 use crate::gemm::{Block, COLUMNS, Matrix, Panels, ROWS, even_step};
 use crate::parallel::{self, part};
-use crate::simd::{F32s, LANES, constants};
+use crate::simd::{F32s, LANES, constants, for_vectors};
 use crate::{Epilogue, Floats, Image, Result, Window};
 
 /// The side of a tile of outputs, and of the inputs under it.
@@ -24,8 +27,14 @@ pub fn pays(inputs: usize, outputs: usize) -> bool {
     inputs >= 16 && outputs >= 8 && inputs.saturating_mul(outputs) <= 256 * 256
 }
 
-/// One group of weights for each point.
-pub struct Winograd(Matrix);
+/// A tile with outputs above this is computed directly if some of its pixels are that many times smaller.
+const OUTLIER: f32 = 256.0;
+
+pub struct Winograd {
+    /// One group of weights for each point.
+    spread: Matrix,
+    direct: Matrix,
+}
 
 #[inline(always)]
 fn spread_weights([a, b, c]: [F32s; 3]) -> [F32s; SPAN] {
@@ -77,7 +86,7 @@ fn plane(len: usize) -> usize {
 
 impl Winograd {
     /// From a packed 3×3 filter with one group.
-    pub fn new(direct: &Matrix) -> Result<Self> {
+    pub fn new(direct: Matrix) -> Result<Self> {
         let (depth, columns) = (direct.depth / 9, direct.columns);
         assert!(direct.groups == 1 && direct.depth == depth * 9 && depth >= LANES && columns >= LANES);
         let (panels, panel) = (columns.div_ceil(COLUMNS), depth * COLUMNS);
@@ -96,12 +105,12 @@ impl Winograd {
                 }
                 Ok(())
             })?;
-            Ok(Self(Matrix { data, groups: POINTS, depth, columns }))
+            Ok(Self { spread: Matrix { data, groups: POINTS, depth, columns }, direct })
         }
     }
 
     pub fn conv(&self, x: Image, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
-        let Matrix { depth, columns, .. } = self.0;
+        let Matrix { depth, columns, .. } = self.spread;
         assert!(x.channels == depth && window.strides == [1, 1] && window.dilations == [1, 1], "not packed for this");
         let pixels = count(&[x.batch, window.output[0], window.output[1]])?;
         let grid = Window { strides: [TILE; 2], output: window.output.map(|size| size.div_ceil(TILE)), ..*window };
@@ -118,7 +127,8 @@ impl Winograd {
         unsafe {
             let (result, out) = Floats::uninit(&[pixels, columns])?;
             let (finish, zeros) = (Finish::new(epilogue, pixels, columns), filled(depth.max(columns), 0.0)?);
-            let job = Job { weights: &self.0, x, grid, size: window.output, zeros, finish, out };
+            let job =
+                Job { weights: &self.spread, direct: &self.direct, x, grid, size: window.output, zeros, finish, out };
             parallel::for_each(bands * splits, threads, &|task| {
                 let first = task % splits * column_step;
                 let end = if task % splits + 1 == splits { columns } else { first + column_step };
@@ -131,6 +141,7 @@ impl Winograd {
 
 struct Job<'a> {
     weights: &'a Matrix,
+    direct: &'a Matrix,
     x: Image<'a>,
     /// Moves from tile to tile.
     grid: Window,
@@ -170,13 +181,11 @@ impl Job<'_> {
                 let line = |y: usize| (image * height + y) * width;
                 let to = self.out.at((line(lines.start) + pixels.start) * weights.columns + columns.start);
                 let steps = [width * weights.columns, weights.columns];
-                transform_outputs(
-                    (products.at(row * outputs), output_plane),
-                    bias,
-                    to,
-                    steps,
-                    [lines.len(), pixels.len()],
-                );
+                let tile = Tile { to, steps, size: [lines.len(), pixels.len()], channels: outputs };
+                transform_outputs((products.at(row * outputs), output_plane), bias, &tile);
+                if tile.has_outlier() {
+                    self.convolve_directly(image, [down, across], columns.clone(), &tile)?;
+                }
                 // The epilogue takes the tiles of one line together.
                 unfinished += pixels.len();
                 if pixels.end == width || row + 1 == tiles.len() {
@@ -188,6 +197,79 @@ impl Job<'_> {
             }
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// `tile` must be these columns of the tile at this place in the grid, and this thread's alone.
+    #[cold]
+    unsafe fn convolve_directly(
+        &self,
+        image: usize,
+        [down, across]: [usize; 2],
+        columns: Range<usize>,
+        tile: &Tile,
+    ) -> Result<()> {
+        const { assert!(TILE <= ROWS, "a line of a tile is one tile of the product") };
+        let [lines, pixels] = tile.size;
+        for line in 0..lines {
+            let under = |tap: usize, pixel: usize| {
+                let y = self.grid.input(0, down, line + tap / 3);
+                let x = self.grid.input(1, across, pixel.min(pixels - 1) + tap % 3);
+                self.x.pixel(image, [y, x], self.zeros.as_ptr())
+            };
+            let table: [[_; ROWS]; 9] = from_fn(|tap| from_fn(|pixel| under(tap, pixel)));
+            let out = tile.to.wrapping_add(line * tile.steps[0]);
+            let block = Block {
+                taps: table.len(),
+                columns: columns.clone(),
+                bias: self.finish.bias.map(|bias| &bias[columns.start..]),
+                ..Block::plain(&table, [pixels, self.x.channels, 0], out, tile.steps[1])
+            };
+            // SAFETY: the table points at pixels or at zeros, and the line is the caller's.
+            unsafe { self.direct.multiply(&block)? };
+        }
+        Ok(())
+    }
+}
+
+/// Some channels of one tile of the result.
+struct Tile {
+    to: *mut f32,
+    /// From line to line, and from pixel to pixel.
+    steps: [usize; 2],
+    /// In lines and pixels. A tile at the edge is not whole.
+    size: [usize; 2],
+    channels: usize,
+}
+
+impl Tile {
+    /// The sum of a pixel's magnitudes, through which an infinity or a NaN passes.
+    ///
+    /// # Safety
+    /// The pixel must be written.
+    #[inline]
+    unsafe fn magnitude(&self, line: usize, pixel: usize) -> F32s {
+        let (from, mut sum) = (self.to.wrapping_add(line * self.steps[0] + pixel * self.steps[1]), F32s::zero());
+        // SAFETY: the caller's promise.
+        for_vectors!(self.channels, |at, n| sum = sum + unsafe { F32s::load_some(from.add(at), n, 0.0) }.abs());
+        sum
+    }
+
+    /// # Safety
+    /// The tile must be written.
+    #[inline(never)]
+    unsafe fn has_outlier(&self) -> bool {
+        let [lines, pixels] = self.size;
+        // SAFETY: the caller's promise, for the pixels of this size.
+        let magnitude = |line, pixel| unsafe { self.magnitude(line, pixel) };
+        // The windows of the four corners cover all inputs of the tile.
+        let side = |line| magnitude(line, 0) + magnitude(line, pixels - 1);
+        let corners = (side(0) + side(lines - 1)).sum();
+        if corners <= OUTLIER * self.channels as f32 {
+            return false;
+        }
+        let is_drowned = |at: usize| magnitude(at / pixels, at % pixels).sum() * OUTLIER < corners;
+        !corners.is_finite() || (0..lines * pixels).any(is_drowned)
     }
 }
 
@@ -221,19 +303,12 @@ unsafe fn transform_inputs(pixels: &[[*const f32; SPAN]; SPAN], channels: usize,
     }
 }
 
-/// Writes the first `[lines, pixels]` of a tile, `steps` apart.
-///
 /// # Safety
-/// Each point's plane and each of those pixels must have as many floats as the bias, at least a vector.
+/// Each point's plane and each pixel of the tile must have as many floats as the bias, at least a vector.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-unsafe fn transform_outputs(
-    (from, plane): (*mut f32, usize),
-    bias: &[f32],
-    to: *mut f32,
-    steps: [usize; 2],
-    [lines, pixels]: [usize; 2],
-) {
+unsafe fn transform_outputs((from, plane): (*mut f32, usize), bias: &[f32], tile: &Tile) {
+    let &Tile { to, steps, size: [lines, pixels], .. } = tile;
     let (mut halfway, factors) = (Halfway::uninit(), constants(&[2.0, 4.0, 8.0]));
     let halfway = halfway.as_mut_ptr().cast::<f32>();
     for (first, len) in bands(bias.len()) {

@@ -32,6 +32,20 @@ pub fn map(program: &[Step], operands: &[Operand], len: usize) -> Result<Floats>
     }
 }
 
+/// A program with one operand, planned once and then applied to many short slices.
+pub(crate) struct Function(Plan<'static>);
+
+impl Function {
+    pub fn new(program: &[Step]) -> Self {
+        Self(Plan::new(program, &[], 0, true))
+    }
+
+    pub fn apply(&self, values: &mut [f32]) {
+        // SAFETY: the plan reads nothing but the result, so any length suits it.
+        unsafe { self.0.run(Out(values.as_mut_ptr()), 0..values.len(), [1, 0]) }
+    }
+}
+
 /// What happens to a product before it is stored: the bias is added, then the program runs.
 #[derive(Clone, Copy, Debug)]
 pub struct Epilogue<'a> {

@@ -114,6 +114,31 @@ impl BlockMatrix {
         }
     }
 
+    /// Returns whether all sums are finite. Zero points and scales apply to whole blocks here, so a sum can overflow, or
+    /// an infinity cancel itself, where it would not with expanded weights.
+    ///
+    /// # Safety
+    /// As `Panels::multiply`, for a block of one tile.
+    unsafe fn multiply_by_rows(&self, block: &Block) -> Result<bool> {
+        let mut values = filled(self.depth.next_multiple_of(self.block), 0.0)?;
+        let mut all_sums = F32s::zero();
+        for row in 0..block.rows {
+            // SAFETY: `linear` makes blocks with one tap and no offset, whose rows hold `depth` floats.
+            unsafe { values.as_mut_ptr().copy_from_nonoverlapping(block.table[0][row], self.depth) };
+            let totals: Vec<f32> = values.chunks(self.block).map(|values| values.iter().sum()).collect();
+            for strip in block.strips() {
+                let sums = match self.bits {
+                    4 => self.one_row::<4>(&values, &totals, &strip),
+                    _ => self.one_row::<8>(&values, &totals, &strip),
+                };
+                all_sums = all_sums + sums[0] + sums[1];
+                // SAFETY: the strip and the row are the block's.
+                unsafe { store_pair(sums, strip.out.add(row * block.pitch), strip.width) };
+            }
+        }
+        Ok(all_sums.sum().is_finite())
+    }
+
     /// `row` is padded with zeros to whole blocks, and `totals` holds the sum of each.
     #[inline(never)]
     #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
@@ -149,27 +174,14 @@ fn unpack<const BITS: u32>(word: &[u32; COLUMNS], at: u32, mask: I32s) -> Pair {
 impl Panels for BlockMatrix {
     unsafe fn multiply(&self, block: &Block) -> Result<()> {
         let padded = self.depth.next_multiple_of(self.block);
-        let strips = || (0..block.panels()).map(|index| block.strip(index));
         // SAFETY: `linear` makes blocks with one tap and no offset, whose rows hold `depth` floats. The scratch panel
         // is written in full before it is read.
         unsafe {
-            if block.rows <= 2 {
-                let mut values = filled(padded, 0.0)?;
-                for row in 0..block.rows {
-                    values.as_mut_ptr().copy_from_nonoverlapping(block.table[0][row], self.depth);
-                    let totals: Vec<f32> = values.chunks(self.block).map(|values| values.iter().sum()).collect();
-                    for strip in strips() {
-                        let sums = match self.bits {
-                            4 => self.one_row::<4>(&values, &totals, &strip),
-                            _ => self.one_row::<8>(&values, &totals, &strip),
-                        };
-                        store_pair(sums, strip.out.add(row * block.pitch), strip.width);
-                    }
-                }
+            if block.rows <= 2 && self.multiply_by_rows(block)? {
                 return Ok(());
             }
             let (_scratch, panel) = Floats::uninit(&[padded, COLUMNS])?;
-            for strip in strips() {
+            for strip in block.strips() {
                 match self.bits {
                     4 => self.expand::<4>(strip.panel, panel.0),
                     _ => self.expand::<8>(strip.panel, panel.0),

@@ -87,6 +87,10 @@ impl<'a> Block<'a> {
         self.columns.len().div_ceil(COLUMNS)
     }
 
+    fn strips(&self) -> impl Iterator<Item = Strip> {
+        (0..self.panels()).map(|index| self.strip(index))
+    }
+
     fn strip(&self, index: usize) -> Strip {
         let columns = part(index, COLUMNS, self.columns.len());
         let mut bias = [0.0; COLUMNS];

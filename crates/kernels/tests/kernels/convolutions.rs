@@ -1,7 +1,7 @@
 use onnx_kiln_kernels::conv::{Filter, QuantizedFilter, TransposedFilter};
 use onnx_kiln_kernels::gemm::QuantizedWeights;
 use onnx_kiln_kernels::program::Binary;
-use onnx_kiln_kernels::{Image, Pooling, Window};
+use onnx_kiln_kernels::{Epilogue, Image, Pooling, Window};
 
 use crate::support::*;
 
@@ -63,6 +63,25 @@ fn conv() {
         draw.check_product(naive_conv(&x, &weights, &window), 3e-5, |epilogue| {
             filter.unwrap().conv(Image::new(&x.data, x.dims), &window, epilogue).unwrap().to_vec()
         })
+    });
+}
+
+#[case]
+fn an_outlier_reaches_only_the_windows_over_it() {
+    for_seeds(120, |draw| {
+        let (inputs, outputs) = (15 + draw.size(8), 7 + draw.size(40));
+        let (window, [height, width]) = window(draw, [3, 3], true);
+        let (mut x, weights) = (draw.dense([1, height, width, inputs]), draw.dense([outputs, inputs, 3, 3]));
+        let (at, bias) = (draw.0.usize(..x.data.len()), draw.floats(outputs));
+        x.data[at] = draw.pick(&[f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MIN / 4.0, 1e9, -1e6]);
+        let filter = Filter::pack(&weights.view(), 1, true).unwrap();
+        let epilogue = Epilogue { bias: Some(&bias), ..Epilogue::NONE };
+        let actual = filter.conv(Image::new(&x.data, x.dims), &window, &epilogue).unwrap();
+        let mut expected = naive_conv(&x, &weights, &window).data;
+        expected.iter_mut().zip(bias.iter().cycle()).for_each(|(sum, bias)| *sum += bias);
+        // Each pixel is held to its own size, so that the outlier excuses nothing beside it.
+        let mut pixels = actual.chunks(outputs).zip(expected.chunks(outputs));
+        pixels.try_for_each(|(actual, expected)| close(actual, expected, 2e-4))
     });
 }
 

@@ -1,5 +1,5 @@
 use onnx_kiln_kernels::gemm::{self, BlockMatrix, BlockWeights, Matrix, QuantizedMatrix, QuantizedWeights};
-use onnx_kiln_kernels::{Attention, Epilogue, Quantization};
+use onnx_kiln_kernels::{Adjustment, Attention, Epilogue, Quantization};
 
 use crate::support::*;
 
@@ -108,17 +108,43 @@ fn attention() {
             let dims = [batch, key_heads, keys, last];
             if draw.0.bool() { draw.dense(dims) } else { draw.strided(dims) }
         });
-        let mut mask = draw.0.bool().then(|| draw.strided([batch, heads, queries, keys]));
-        let hidden = draw.pick(&[f32::MIN, f32::NEG_INFINITY]);
-        mask.iter_mut().flat_map(|mask| &mut mask.data).filter(|x| **x < -1.0).for_each(|x| *x = hidden);
+        let (hidden, query_scale) = (draw.pick(&[f32::MIN, f32::NEG_INFINITY]), draw.pick(&[1.0, 0.7]));
+        let adjustment = |_| {
+            use Adjustment::*;
+            let kind = draw.pick(&[Add, Add, Multiply, Divide, ReplaceWhere(hidden), ReplaceUnless(-3.0)]);
+            let mut operand = draw.strided([batch, heads, queries, keys]);
+            operand.data.iter_mut().for_each(|x| match kind {
+                Add if *x < -1.0 => *x = hidden,
+                Add => {}
+                Multiply | Divide => *x = 1.0 + x.abs(),
+                ReplaceWhere(_) | ReplaceUnless(_) => *x = f32::from(*x > 0.5),
+            });
+            (kind, operand)
+        };
+        let adjustments: Vec<_> = (0..keys % 4).map(adjustment).collect();
         let attend = |[b, q, h]: [usize; 3]| {
             let dot = |k| sum((0..depth).map(|d| query.at([b, h, q, d]) * key.at([b, h / sharing, k, d])));
-            let score = |k| dot(k) * 0.3 + mask.as_ref().map_or(0.0, |mask| mask.at([b, h, q, k]));
+            let score = |k| {
+                let adjust = |score, (kind, operand): &(_, Tensor<4>)| adjusted(score, *kind, operand.at([b, h, q, k]));
+                adjustments.iter().fold(dot(k) * query_scale * 0.3, adjust)
+            };
             let (weights, value) = (crate::rows::naive_softmax(&(0..keys).map(score).collect::<Vec<_>>()), &value);
             (0..width).map(move |d| sum((0..keys).map(|k| weights[k] * value.at([b, h / sharing, k, d]))))
         };
         let expected: Vec<f32> = indices([batch, queries, heads]).flat_map(attend).collect();
-        let (query, key, value, mask) = (query.view(), key.view(), value.view(), mask.as_ref().map(Tensor::view));
-        close(&Attention { query, key, value, mask, scale: 0.3 }.run().unwrap(), &expected, 1e-5)
+        let adjustments: &Vec<_> = &adjustments.iter().map(|(kind, operand)| (*kind, operand.view())).collect();
+        let (query, key, value) = (query.view(), key.view(), value.view());
+        close(&Attention { query, key, value, query_scale, scale: 0.3, adjustments }.run().unwrap(), &expected, 1e-5)
     });
+}
+
+fn adjusted(score: f32, adjustment: Adjustment, operand: f32) -> f32 {
+    match adjustment {
+        Adjustment::Add => score + operand,
+        Adjustment::Multiply => score * operand,
+        Adjustment::Divide => score / operand,
+        Adjustment::ReplaceWhere(fill) if operand != 0.0 => fill,
+        Adjustment::ReplaceUnless(fill) if operand == 0.0 => fill,
+        Adjustment::ReplaceWhere(_) | Adjustment::ReplaceUnless(_) => score,
+    }
 }

@@ -17,7 +17,7 @@ fn within(values: vec4f, place: vec4i, rows: i32, depth: i32) -> vec4f {
 
 fn read_query(place: vec4i) -> vec4f {
   let at = positions(p.query_start, p.query_steps, place, p.depth);
-  return within(vec4f(query[at.x], query[at.y], query[at.z], query[at.w]), place, p.queries, p.depth);
+  return within(vec4f(query[at.x], query[at.y], query[at.z], query[at.w]) * p.query_scale, place, p.queries, p.depth);
 }
 
 fn read_key(place: vec4i) -> vec4f {
@@ -28,6 +28,32 @@ fn read_key(place: vec4i) -> vec4f {
 fn read_value(place: vec4i) -> vec4f {
   let at = positions(p.value_start, p.value_steps, place, p.value_depth);
   return within(vec4f(value[at.x], value[at.y], value[at.z], value[at.w]), place, p.keys, p.value_depth);
+}
+
+// As numbered in attention.rs.
+const ADD = 1;
+const MULTIPLY = 2;
+const DIVIDE = 3;
+const REPLACE_WHERE = 4;
+const REPLACE_UNLESS = 5;
+
+fn adjust(kind: i32, score: f32, operand: f32, fill: f32) -> f32 {
+  switch kind {
+    case ADD: { return score + operand; }
+    case MULTIPLY: { return score * operand; }
+    case DIVIDE: { return score / operand; }
+    case REPLACE_WHERE: { return select(score, fill, operand != 0.0); }
+    case REPLACE_UNLESS: { return select(fill, score, operand != 0.0); }
+    default: { return score; }
+  }
+}
+
+fn adjusted(product: f32, place: vec4i) -> f32 {
+  var score = product * p.scale;
+  score = adjust(KIND0, score, operand0_of(dot(p.steps0, place)), p.fill0);
+  score = adjust(KIND1, score, operand1_of(dot(p.steps1, place)), p.fill1);
+  score = adjust(KIND2, score, operand2_of(dot(p.steps2, place)), p.fill2);
+  return adjust(KIND3, score, operand3_of(dot(p.steps3, place)), p.fill3);
 }
 
 fn run(group: i32, thread: i32) {
@@ -60,8 +86,13 @@ fn run(group: i32, thread: i32) {
 
     let keys = first + lane + vec4i(0, 8, 16, 24);
     let real = keys < vec4i(p.keys);
-    let masks = dot(p.mask_steps.xyz, vec3i(batch, head, min(position, p.queries - 1))) + keys * p.mask_steps.w;
-    scores = scores * p.scale + vec4f(mask_of(masks.x), mask_of(masks.y), mask_of(masks.z), mask_of(masks.w));
+    let line = vec3i(batch, head, min(position, p.queries - 1));
+    scores = vec4f(
+      adjusted(scores.x, vec4i(line, keys.x)),
+      adjusted(scores.y, vec4i(line, keys.y)),
+      adjusted(scores.z, vec4i(line, keys.z)),
+      adjusted(scores.w, vec4i(line, keys.w)),
+    );
     scores = select(vec4f(LOWEST), scores, real);
     peaks[thread] = max(max(scores.x, scores.y), max(scores.z, scores.w));
     workgroupBarrier();
@@ -70,7 +101,7 @@ fn run(group: i32, thread: i32) {
     let shrink = exponential(before - peak);
     let below = scores - peak;
     let weights = vec4f(exponential(below.x), exponential(below.y), exponential(below.z), exponential(below.w));
-    by_query[thread] = select(vec4f(), weights, real);
+    by_query[thread] = select(vec4f(), weights * p.headroom, real);
     total *= shrink;
 
     for (var chunk = 0; chunk < CHUNKS; chunk++) {

@@ -81,15 +81,52 @@ fn power(a: f32, b: f32) -> f32 {
   return select(size, signed_as(a, size), whole && b * 0.5 != trunc(b * 0.5));
 }
 
-fn sine_and_cosine(x: f32) -> vec2f {
-  if !is_finite(x) { return vec2f(nan()); }
+// An angle as a number of quarter turns, and what is left.
+struct Reduced { quarters: i32, rest: f32 }
+
+fn reduce_small_angle(x: f32) -> Reduced {
   let turns = round(x / HALF_PI);
   // Half pi in three parts, the first two short enough for their products to be exact.
-  let r = clamp(fma(turns, -7.54979e-8, fma(turns, -0x1.fb4p-12, fma(turns, -1.5703125, x))), -1.0, 1.0);
+  return Reduced(i32(turns), fma(turns, -7.54979e-8, fma(turns, -0x1.fb4p-12, fma(turns, -1.5703125, x))));
+}
+
+// Payne and Hanek's method: the significand times those 96 bits of 2/π that decide the quarter and the rest.
+fn reduce_large_angle(x: f32) -> Reduced {
+  // The fraction of 2/π, after a word of zeros.
+  var words = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
+  let significand = (magnitude(x) & 0x7fffffu) | 0x800000u;
+  let first_bit = (magnitude(x) >> 23u) - 120u;
+  let shift = first_bit & 31u;
+  var product = vec3u();
+  var carry = 0u;
+  for (var word = 2; word >= 0; word--) {
+    let at = i32(first_bit >> 5u) + word;
+    let factor = (words[at] << shift) | ((words[at + 1] >> 1u) >> (31u - shift));
+    // A byte at a time, so that no product passes 32 bits.
+    for (var bit = 0u; bit < 32u; bit += 8u) {
+      carry += significand * ((factor >> bit) & 255u);
+      product[word] |= (carry & 255u) << bit;
+      carry >>= 8u;
+    }
+  }
+  // The top two bits count quarter turns. Read as signed, the others are the distance to the nearest one.
+  let quarters = i32((product.x + 0x20000000u) >> 30u);
+  let high = bitcast<i32>(product.x << 2u) >> 2u;
+  let low = product.y >> 1u;
+  let fraction = select(f32(high) + f32(low) * 0x1p-31f, f32(high + 1) - f32(0x80000000u - low) * 0x1p-31f, high < 0);
+  let rest = fraction * (HALF_PI * 0x1p-30f);
+  return Reduced(select(quarters, -quarters, x < 0.0), select(rest, -rest, x < 0.0));
+}
+
+fn sine_and_cosine(x: f32) -> vec2f {
+  if !is_finite(x) { return vec2f(nan()); }
+  var reduced: Reduced;
+  if abs(x) < 8192.0 { reduced = reduce_small_angle(x); } else { reduced = reduce_large_angle(x); }
+  let r = reduced.rest;
   let s = r * r;
   let sine = r + r * s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s / 362880)));
   let cosine = 1.0 + s * (-0.5 + s * (1.0 / 24 + s * (-1.0 / 720 + s / 40320)));
-  let quarter = i32(turns);
+  let quarter = reduced.quarters;
   let pair = select(vec2f(sine, cosine), vec2f(cosine, -sine), (quarter & 1) != 0);
   return select(pair, -pair, (quarter & 2) != 0);
 }

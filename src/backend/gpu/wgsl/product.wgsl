@@ -1,6 +1,6 @@
 // What both forms of the matrix product share. A lane is four columns, and a quad is four words of depth.
 // The left operand supplies `row_of`, `tap_of` and `read_left`; the right one `right_of` and `read_right`; the
-// arithmetic `Word`, `Sum`, `blank`, `multiply`, `join` and `value_of`; and the result `place`.
+// arithmetic `Word`, `Sum`, `blank`, `multiply`, `join` and `value_of`; and the result `place` and `checked`.
 
 alias Quad = array<vec4<Word>, 4>;
 
@@ -20,7 +20,8 @@ fn store(batch: i32, row: i32, lane: i32, sum: Sum) {
   let values = value_of(sum, right_of(batch) + lane);
   for (var i = 0; i < min(4, p.columns - lane * 4); i++) {
     let spot = place(batch, row, lane * 4 + i);
-    if spot.index >= 0 { out[spot.index] = program(spot.index, values[i] + bias_of(spot.channel)); }
+    if spot.index < 0 { continue; }
+    out[spot.index] = program(spot.index, checked(values[i], batch, row, lane * 4 + i) + bias_of(spot.channel));
   }
 }
 

@@ -13,7 +13,7 @@ fn merge(a: vec2f, b: vec2f) -> vec2f {
     case MAX: { return vec2f(larger(a.x, b.x)); }
     case MIN: { return vec2f(smaller(a.x, b.x)); }
     case ARG_MAX: { return select(a, b, b.x > a.x || (b.x == a.x && b.y < a.y)); }
-    default: { return vec2f(min(a.x, b.x), max(a.y, b.y)); }
+    default: { return vec2f(smaller(a.x, b.x), larger(a.y, b.y)); }
   }
 }
 

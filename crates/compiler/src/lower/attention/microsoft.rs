@@ -10,33 +10,53 @@ use crate::lower::shape::{padded, split_into};
 use crate::lower::site::require;
 use crate::lower::{Outcome, Site};
 
-/// Applies the padding mask, the bias and the causal mask that Attention and MultiHeadAttention share.
-fn masked<'g>(
-    s: &Site<'_, 'g>,
-    mut heads: Heads<'g>,
-    padding: Value<'g>,
-    bias: Value<'g>,
-) -> Result<Value<'g>, String> {
+/// True for the keys that a mask of padding leaves.
+fn unpadded<'g>(heads: &Heads<'g>, padding: Value<'g>) -> Result<Value<'g>, String> {
+    match padding.rank() {
+        // It begins with where each sequence ends. Only if it is twice as long as the batch do the starts follow.
+        Some(1) => {
+            let (batch, keys) = (heads.query.size_of(0), heads.key_positions());
+            let zero = padding.graph.ints(&[0]);
+            let ends = padding.slice_between(0, zero, batch);
+            let last_part = padding.slice_between(0, padding.size_of(0) - batch, padding.size_of(0));
+            let starts = padding.size_of(0).equal(batch * 2.0).select(last_part, 0.0);
+            Ok(keys.less(per_batch(ends)).min(per_batch(starts).binary("LessOrEqual", keys)))
+        }
+        // One element for each sequence stands for no mask.
+        Some(2) => Ok(padding.unsqueeze(&[1, 2]).greater(0.0).max(padding.size_of(1).equal(1.0))),
+        Some(3) => Ok(padding.unsqueeze(&[1]).greater(0.0)),
+        _ => Err("its mask must be known to have 1, 2 or 3 dimensions".into()),
+    }
+}
+
+/// As ONNX Runtime has it: the first query stands just behind the past, and the last sees every key. The lowest float
+/// takes the place of any penalty for padding.
+fn hide_future<'g>(heads: &mut Heads<'g>, past_length: Value<'g>) {
+    let graph = past_length.graph;
+    let count = heads.query.size_of(2);
+    let queries = count.count_up().unsqueeze(&[1]);
+    let is_visible = heads.key_positions().binary("LessOrEqual", queries + past_length).max(queries.equal(count - 1.0));
+    let penalties = heads.mask.unwrap_or(graph.scalar(Dtype::F32, 0.0));
+    heads.mask = Some(is_visible.select(penalties, f64::from(f32::MIN)));
+}
+
+/// What Attention and MultiHeadAttention may have. Each may be absent.
+struct Masks<'g> {
+    key_padding_mask: Value<'g>,
+    attention_bias: Value<'g>,
+    past_key: Value<'g>,
+}
+
+fn attend_masked<'g>(s: &Site<'_, 'g>, mut heads: Heads<'g>, masks: Masks<'g>) -> Result<Value<'g>, String> {
     let penalty = s.float("mask_filter_value", -10_000.0);
-    if let Some(padding) = padding.present() {
-        let allowed = match padding.rank() {
-            // Where each sequence ends, and perhaps then where each starts.
-            Some(1) => {
-                let bounds =
-                    padding.reshape_to(Value::concat(&[s.graph.ints(&[-1]), heads.query.size_of(0)], 0), false);
-                let [end, start] = [0, 1].map(|row| per_batch(bounds.slice(0, row, row + 1).reduce("Sum", &[0])));
-                heads.key_positions().less(end).min(start.binary("LessOrEqual", heads.key_positions()))
-            }
-            Some(2) => padding.unsqueeze(&[1, 2]).greater(0.0),
-            Some(3) => padding.unsqueeze(&[1]).greater(0.0),
-            _ => return Err("its mask must be known to have 1, 2 or 3 dimensions".into()),
-        };
-        heads.allow(allowed, penalty);
+    if let Some(padding) = masks.key_padding_mask.present() {
+        heads.allow(unpadded(&heads, padding)?, penalty);
     }
-    heads.add(bias);
     if s.flag("unidirectional", false) {
-        heads.window(heads.key.size_of(2) - heads.query.size_of(2), None, Some(0));
+        let past_length = masks.past_key.present().map_or(s.graph.ints(&[0]), |past| past.size_of(2));
+        hide_future(&mut heads, past_length);
     }
+    heads.add(masks.attention_bias);
     Ok(join_heads(heads.attend(s, false).0))
 }
 
@@ -53,8 +73,10 @@ pub fn projected<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let past = |half| {
         s.optional_float(4).present().map_or(s.graph.absent(), |past| past.gather(s.graph.scalar(Dtype::I64, half), 0))
     };
-    let [key, value] = [extended(past(0.0), parts[1]), extended(past(1.0), parts[2])];
-    let y = masked(s, Heads::new(parts[0], key, value), s.optional(3), s.optional_float(5))?;
+    let (past_key, past_value) = (past(0.0), past(1.0));
+    let (key, value) = (extended(past_key, parts[1]), extended(past_value, parts[2]));
+    let masks = Masks { key_padding_mask: s.optional(3), attention_bias: s.optional_float(5), past_key };
+    let y = attend_masked(s, Heads::new(parts[0], key, value), masks)?;
     Ok(vec![y, Value::concat(&[key.unsqueeze(&[0]), value.unsqueeze(&[0])], 0)])
 }
 
@@ -70,8 +92,18 @@ pub fn multi_head<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
         start = from + width;
         split_heads(s.optional_float(3).present().map_or(x, |bias| x + bias.slice_between(0, from, to)), count)
     });
-    let [key, value] = [extended(s.optional_float(6), key), extended(s.optional_float(7), value)];
-    Ok(vec![masked(s, Heads::new(query, key, value), s.optional(4), s.optional_float(5))?, key, value])
+    let (past_key, past_value) = (s.optional_float(6), s.optional_float(7));
+    let (key, value) = (extended(past_key, key), extended(past_value, value));
+    let masks = Masks { key_padding_mask: s.optional(4), attention_bias: s.optional_float(5), past_key };
+    Ok(vec![attend_masked(s, Heads::new(query, key, value), masks)?, key, value])
+}
+
+/// The position of each new token, as `[batch, length]`. In a first prompt, ONNX Runtime reads only the first of
+/// `position_ids`, and counts up from it in every sequence.
+fn token_positions<'g>(position_ids: Value<'g>, length: Value<'g>, is_first_prompt: Value<'g>) -> Value<'g> {
+    let ids = position_ids.cast(Dtype::I64);
+    let counted = ids.reshape(&[-1]).slice(0, 0, 1) + length.count_up();
+    is_first_prompt.select(counted, ids.slice_between(1, ids.graph.ints(&[0]), length))
 }
 
 pub fn group_query<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
@@ -90,13 +122,18 @@ pub fn group_query<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     // Each sequence's new tokens start where its own past ends, except in a prompt, which is padded behind.
     let (length, longest) = (query.size_of(2), s.input(6)?.cast(Dtype::I64).reshape(&[1]));
     let ends = s.input(5)?.cast(Dtype::I64).reshape(&[-1, 1]) + 1.0;
-    let starts = length.equal(longest).is_zero().select(ends - length, 0.0);
+    let is_first_prompt = length.equal(longest);
+    let starts = is_first_prompt.is_zero().select(ends - length, 0.0);
 
-    let (interleaved, tables, positions) =
+    let (interleaved, tables, position_ids) =
         (s.flag("rotary_interleaved", false), [7, 8].map(|at| s.optional_float(at)), s.optional(9));
     if s.flag("do_rotary", false) {
         require(tables.iter().all(|table| table.present().is_some()), "it has no tables to rotate by")?;
-        let angles = tables.map(|table| table.gather(positions.present().unwrap_or(starts + length.count_up()), 0));
+        let positions = match position_ids.present() {
+            Some(position_ids) => token_positions(position_ids, length, is_first_prompt),
+            None => starts + length.count_up(),
+        };
+        let angles = tables.map(|table| table.gather(positions, 0));
         [query, key] = [query, key].map(|x| rotate(x, angles, interleaved));
     }
     let [key, value] = [(3, key), (4, value)].map(|(at, new)| {

@@ -7,7 +7,7 @@ mod standard;
 use onnx_kiln_onnx::Dtype;
 
 use super::{Site, Table};
-use crate::ir::Value;
+use crate::ir::{Adjustment, Scoring, Value};
 
 pub const TABLE: Table = &[
     ("Attention", standard::attention),
@@ -93,10 +93,9 @@ impl<'g> Heads<'g> {
         let masked = self.mask.map_or(capped, |mask| capped + mask);
         let shares = masked.softmax(-1);
         let unfused = shares.matmul(self.repeated(self.value));
-        let inputs = [query, turned(self.key), self.value, self.mask.unwrap_or(s.graph.absent())];
-        (
-            if needs_scores || cap > 0.0 { unfused } else { unfused.as_attention(inputs, scale, true) },
-            [raw, capped, masked, shares],
-        )
+        let adjustments = self.mask.iter().map(|_| Adjustment::Add).collect();
+        let scoring = Scoring { query_scale: 1.0, scale: scale as f32, adjustments, grouped: true };
+        let fused = unfused.as_attention([query, turned(self.key), self.value], self.mask.as_slice(), scoring);
+        (if needs_scores || cap > 0.0 { unfused } else { fused }, [raw, capped, masked, shares])
     }
 }
