@@ -9,7 +9,7 @@ import { withCodeTag } from './native/code-tag.js';
 import type { Port } from './native/host.js';
 import { Sessions } from './native/sessions.js';
 import type { Metadata } from './protocol.js';
-import { bytesOf } from './raw-tensor.js';
+import { bytesOf, toRaw } from './raw-tensor.js';
 import * as check from './worker/validate.js';
 
 export type { Bridge, BridgeLoaded, BridgeLoadOptions } from './native/bridge-types.js';
@@ -98,8 +98,11 @@ export function createNativeBridge(settings: NativeBridgeOptions = {}): NativeBr
     run: tagged(async (key, feeds, options) => {
       const outputs = options?.outputs;
       check.tensorRequest({ inputs: feeds, outputs });
-      const { host, id } = await sessions.get(check.text(key, 'key'));
-      return host.run(id, feeds, outputs);
+      const placing = sessions.get(check.text(key, 'key'));
+      const inputs = Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, toRaw(name, feed)]));
+      const wanted = outputs && [...outputs];
+      const { host, id } = await placing;
+      return host.run(id, inputs, wanted);
     }),
     release: (key) => sessions.release(key),
     close: () => sessions.close(),

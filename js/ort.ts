@@ -9,6 +9,7 @@ import {
   type SessionOptions,
   Tensor,
 } from './index.js';
+import { Unproxied } from './page/unproxied.js';
 import type { Metadata, Tensor as WireTensor, WasmPaths, WasmSimd } from './protocol.js';
 
 export { Tensor };
@@ -52,7 +53,7 @@ function wasmPaths(): WasmPaths | undefined {
   return typeof paths === 'object' ? { mjs: paths.mjs?.toString(), wasm: paths.wasm?.toString() } : paths || undefined;
 }
 
-export class InferenceSession {
+export class InferenceSession extends Unproxied {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly Metadata[];
@@ -61,6 +62,7 @@ export class InferenceSession {
   readonly #staysOnGpu: (output: string) => boolean;
 
   private constructor(session: Session, staysOnGpu: (output: string) => boolean) {
+    super();
     this.inputNames = session.inputNames;
     this.outputNames = session.outputNames;
     this.inputMetadata = session.inputMetadata;

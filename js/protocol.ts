@@ -230,6 +230,7 @@ export type ErrorCode =
   | 'invalid-argument'
   | 'invalid-value'
   | 'limit-exceeded'
+  | 'model-changed'
   | 'model-empty'
   | 'model-html'
   | 'model-lfs-pointer'

@@ -48,6 +48,12 @@ export function viewInput(name: string, input: unknown): { type: TensorType; dim
   return { type, dims: [...dims], bytes };
 }
 
+/** Checks an input, and returns a copy that the caller's later changes do not reach. */
+export function toRaw(name: string, input: unknown): RawTensor {
+  const { type, dims, bytes } = viewInput(name, input);
+  return { type, dims, data: bytes.slice().buffer };
+}
+
 /** Checks an output of another program, and gives it its typed array, in a buffer of its own. */
 export function fromRaw(name: string, raw: unknown): Tensor {
   const { type, dims, data } = (raw ?? {}) as Partial<RawTensor>;

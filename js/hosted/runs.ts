@@ -3,7 +3,7 @@ import { failure, typeError, unlessAborted } from '../errors.js';
 import type { Ran, Run } from '../page/arm.js';
 import type { SessionOptions } from '../page/load-options.js';
 import type { Tensor } from '../protocol.js';
-import { type RawTensor, viewInput } from '../raw-tensor.js';
+import { type RawTensor, toRaw } from '../raw-tensor.js';
 import { checkImage, imageToPlanes } from '../worker/image.js';
 import * as check from '../worker/validate.js';
 
@@ -21,8 +21,7 @@ function copyInput(name: string, feed: check.Fields | null): RawTensor {
   }
   if (feed?.location === 'gpu-buffer' || (feed?.location === undefined && feed?.gpuBuffer))
     throw typeError(`Input '${name}' is on the page's GPU, but this session runs elsewhere. Pass its getData().`);
-  const { type, dims, bytes } = viewInput(name, feed);
-  return { type, dims, data: bytes.slice().buffer };
+  return toRaw(name, feed);
 }
 
 /** Copies the feeds before it returns, so the caller may reuse its arrays, and `send` may transfer the copies. */

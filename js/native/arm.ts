@@ -1,9 +1,11 @@
 // native-arm.js of a built package: the page's side of a bridge.
+import { hex } from '../digest.js';
 import { failure, ignore, unlessAborted } from '../errors.js';
-import { hex, readFiles } from '../hosted/files.js';
+import { readFiles } from '../hosted/files.js';
 import { runHosted, warnUnheeded } from '../hosted/runs.js';
 import type { Load, Runner } from '../page/arm.js';
 import { fromRaw } from '../raw-tensor.js';
+import type { Preference } from '../worker/model-files.js';
 import * as check from '../worker/validate.js';
 import type { Bridge, BridgeLoaded } from './bridge-types.js';
 import { restoreCode } from './code-tag.js';
@@ -22,11 +24,16 @@ function checkLoaded(loaded: BridgeLoaded | undefined): BridgeLoaded {
 }
 
 /** Resolves with nothing if the host is gone. */
-export async function loadOnBridge(load: Load, bridge: Bridge, armSwitch: Switch): Promise<Runner | undefined> {
+export async function loadOnBridge(
+  load: Load,
+  bridge: Bridge,
+  armSwitch: Switch,
+  preference?: Preference,
+): Promise<Runner | undefined> {
   const { manifest, intent, options, emit } = load;
   const { isCrash, isOff } = armSwitch;
   const { freeDimensionOverrides, allowSoftwareGpu } = check.loadOptions(options);
-  const { name, model, externalData, keep, blame } = await readFiles(manifest, options);
+  const { name, model, externalData, keep, remedy } = await readFiles(manifest, options, preference);
   if (isOff()) return undefined;
 
   // Windows and reloaded pages may share a host, so a counter would not do.
@@ -44,7 +51,7 @@ export async function loadOnBridge(load: Load, bridge: Bridge, armSwitch: Switch
 
   const extras = {
     ...(externalData.length > 0 && { externalData }),
-    ...(freeDimensionOverrides && { freeDimensionOverrides }),
+    ...(freeDimensionOverrides && { freeDimensionOverrides: { ...freeDimensionOverrides } }),
     ...(allowSoftwareGpu !== undefined && intent === 'gpu' && { allowSoftwareGpu }),
   };
   const loading = call(() => bridge.load(key, model, { intent, ...extras }));
@@ -56,7 +63,8 @@ export async function loadOnBridge(load: Load, bridge: Bridge, armSwitch: Switch
     loading.then(release, ignore);
     options.signal?.throwIfAborted();
     if (isCrash(error)) return undefined;
-    if (await blame(error)) return loadOnBridge({ ...load, options: { ...options, cache: false } }, bridge, armSwitch);
+    const elsewhere = remedy(error);
+    if (elsewhere) return loadOnBridge(load, bridge, armSwitch, elsewhere);
     throw error;
   }
   await keep();

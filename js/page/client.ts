@@ -2,6 +2,8 @@ import { type CodedError, failure, fromWire, ignore, messageOf, typeError } from
 import type { Operation, Payload, Reply, RequestId, Result, RunResult, Status } from '../protocol.js';
 import { connect, type Connection } from './connection.js';
 import { notify, subscribe } from './listeners.js';
+import { plainCopy, transferables, withClonedInputs } from './payloads.js';
+import { Unproxied } from './unproxied.js';
 
 export interface WorkerClientOptions {
   /** The URL of a worker.js other than this package's own, or `false` to run on the calling thread. */
@@ -24,16 +26,8 @@ interface Pending {
   onStatus?: (status: Status) => void;
 }
 
-function transferables(value: unknown, found = new Set<Transferable>()): Set<Transferable> {
-  if (ArrayBuffer.isView(value)) transferables(value.buffer, found);
-  else if (value instanceof ArrayBuffer || (globalThis.ImageBitmap && value instanceof ImageBitmap)) found.add(value);
-  else if (globalThis.OffscreenCanvas && value instanceof OffscreenCanvas) found.add(value);
-  else if (typeof value === 'object' && value) for (const part of Object.values(value)) transferables(part, found);
-  return found;
-}
-
 /** One worker, with a promise for each operation of its protocol. */
-export class WorkerClient {
+export class WorkerClient extends Unproxied {
   readonly #pending = new Map<RequestId, Pending>();
   readonly #listeners = new Set<(status: Status) => void>();
   #connection: Connection | undefined;
@@ -43,6 +37,7 @@ export class WorkerClient {
   #count = 0;
 
   constructor({ worker = true, onStatus }: WorkerClientOptions = {}) {
+    super();
     if (onStatus) this.#listeners.add(onStatus);
     this.#inline = worker === false;
     const onError = (reason: string): void => this.#end(failure('worker-failed', `The worker failed: ${reason}.`));
@@ -80,7 +75,7 @@ export class WorkerClient {
     try {
       return await new Promise<Result<O>>((resolve, reject) => {
         this.#pending.set(requestId, { resolve, reject, onStatus });
-        this.#post({ type, requestId, payload }, options.transfer ? [...transferables(payload)] : []);
+        this.#post({ type, requestId }, payload, !!options.transfer);
         abort = () => {
           reject(signal?.reason);
           this.cancel({ requestId }).catch(ignore);
@@ -148,8 +143,12 @@ export class WorkerClient {
     this.#end(failure('worker-terminated', 'The worker was terminated.'));
   }
 
-  #post(message: unknown, transfer: Transferable[]): void {
+  #post(envelope: { type: Operation; requestId: RequestId }, given: unknown, transfers: boolean): void {
     try {
+      const payload = plainCopy(given);
+      const transfer = transfers ? [...transferables(payload)] : [];
+      const isInlineRun = this.#inline && envelope.type === 'run-session';
+      const message = { ...envelope, payload: isInlineRun ? withClonedInputs(payload, transfer) : payload };
       // A message that must wait for the thread is copied now, as it would be if it were sent now.
       if (!this.#connection)
         this.#early.push(this.#inline ? { message, transfer } : structuredClone({ message, transfer }, { transfer }));

@@ -3,9 +3,10 @@ import type { DrawOptions, TensorHandle } from '../protocol.js';
 import { attach, type Canvas } from './canvas.js';
 import type { WorkerClient } from './client.js';
 import { type OutputTensor, sizeOf } from './tensor.js';
+import { Unproxied } from './unproxied.js';
 
 /** An output that stays on the GPU. */
-export class GpuTensor implements OutputTensor<'float32'> {
+export class GpuTensor extends Unproxied implements OutputTensor<'float32'> {
   readonly type = 'float32';
   readonly location = 'gpu-buffer';
   readonly dims: readonly number[];
@@ -14,6 +15,7 @@ export class GpuTensor implements OutputTensor<'float32'> {
   #data: Float32Array | undefined;
 
   constructor({ dims, handle }: TensorHandle, client: WorkerClient) {
+    super();
     this.dims = dims;
     this.#handle = handle;
     this.#client = client;

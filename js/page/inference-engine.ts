@@ -1,8 +1,10 @@
 // A text encoder on the CPU, behind plain arrays of token ids.
 import { failure, ignore, typeError } from '../errors.js';
 import { loadSession } from './load-session.js';
+import { plainCopy } from './payloads.js';
 import type { Session } from './session.js';
 import { type OutputTensor, Tensor } from './tensor.js';
+import { Unproxied } from './unproxied.js';
 
 const OUTPUTS = ['last_hidden_state', 'token_embeddings'];
 
@@ -42,12 +44,13 @@ function meanDirection(tokens: Float32Array, mask: readonly number[], width: num
   return Float32Array.from(sum, (value) => value / norm);
 }
 
-export class ONNXInferenceEngine {
+export class ONNXInferenceEngine extends Unproxied {
   readonly #config: InferenceEngineConfig;
   #session: Session | undefined;
   #loading: { path: string; abort: AbortController; done: Promise<void> } | undefined;
 
   constructor(config: InferenceEngineConfig = {}) {
+    super();
     this.#config = { ...config };
   }
 
@@ -123,11 +126,10 @@ export class ONNXInferenceEngine {
 
   /** For each row, the mean of its unmasked tokens' vectors, scaled to length 1. */
   async embed(inputIds: Rows, attentionMask: Rows, tokenTypeIds?: Rows): Promise<Float32Array[]> {
-    const tokens = await this.infer(inputIds, attentionMask, tokenTypeIds);
-    const rowSize = tokens.length / inputIds.length;
-    return attentionMask.map((mask, row) =>
-      meanDirection(tokens.subarray(row * rowSize), mask, rowSize / mask.length || 0),
-    );
+    const masks = plainCopy(attentionMask) as Rows;
+    const tokens = await this.infer(inputIds, masks, tokenTypeIds);
+    const rowSize = tokens.length / masks.length;
+    return masks.map((mask, row) => meanDirection(tokens.subarray(row * rowSize), mask, rowSize / mask.length || 0));
   }
 
   /** Frees the model, or stops its load. The engine is uninitialised at once, and may be initialised again. */

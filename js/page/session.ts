@@ -4,6 +4,7 @@ import type * as wire from '../protocol.js';
 import type { Runner } from './arm.js';
 import { type OutputTensor, Tensor } from './tensor.js';
 import { type ChromeTrace, type ProfiledRun, toChromeTrace } from './trace.js';
+import { Unproxied } from './unproxied.js';
 
 /** The newest runs that a profile keeps. */
 const MAX_PROFILED_RUNS = 1000;
@@ -62,7 +63,7 @@ export interface Session<M extends ModelName = ModelName> extends AsyncDisposabl
 }
 
 /** What is the same wherever the model runs. */
-export class ModelSession implements Session {
+export class ModelSession extends Unproxied implements Session {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly wire.Metadata[];
@@ -73,6 +74,7 @@ export class ModelSession implements Session {
   #released: Promise<void> | undefined;
 
   constructor(runner: Runner) {
+    super();
     this.inputNames = runner.inputNames;
     this.outputNames = runner.outputNames;
     this.inputMetadata = runner.inputMetadata;
@@ -107,7 +109,8 @@ export class ModelSession implements Session {
 
   /** As in onnxruntime-web, an object in second place picks outputs if it names any, and is the options otherwise. */
   #outputsIn(second: unknown, optionsFollow: boolean): string[] | undefined {
-    if (second == null || Array.isArray(second)) return second ?? undefined;
+    if (second == null) return undefined;
+    if (Array.isArray(second)) return [...second];
     if (typeof second !== 'object') throw typeError('The second argument of run must be output names or options.');
     const picks = ([name, value]: [string, unknown]): boolean =>
       value === null || (this.outputNames.includes(name) && value instanceof Tensor);

@@ -7,6 +7,7 @@ import { WorkerClient } from './client.js';
 import { GpuTensor } from './gpu-tensor.js';
 import { notify } from './listeners.js';
 import { type Backend, PASSED, type SessionOptions } from './load-options.js';
+import { copyOfView } from './payloads.js';
 import type { OutputTensor } from './tensor.js';
 
 const BACKENDS: Record<ExecutionProvider, Backend> = { webgpu: 'web-webgpu', wasm: 'web-wasm' };
@@ -58,9 +59,8 @@ function toInput(feed: unknown, client: WorkerClient): unknown {
   }
   const { data } = feed as wire.Tensor;
   // Posting a view copies, or transfers, all of its buffer.
-  const isPart = !client.host && ArrayBuffer.isView(data) && data.byteLength < data.buffer.byteLength;
-  const { slice } = Object.getPrototypeOf(Uint8Array.prototype) as Uint8Array;
-  return { type, dims, data: isPart && 'length' in data ? slice.call(data) : data };
+  const isPart = ArrayBuffer.isView(data) && data.byteLength < data.buffer.byteLength;
+  return { type, dims, data: isPart ? copyOfView(data) : data };
 }
 
 function runnerOf(loaded: wire.LoadResult, client: WorkerClient, giveBack: () => void): Runner {

@@ -1,6 +1,7 @@
 // An execution spec says what to run, and on which provider.
+import { sha256Of } from '../digest.js';
 import { typeError } from '../errors.js';
-import { readFiles, sha256Of } from '../hosted/files.js';
+import { readFiles } from '../hosted/files.js';
 import type { ModelSource } from '../page/load-options.js';
 import { manifestOf } from '../page/manifest.js';
 import * as check from '../worker/validate.js';

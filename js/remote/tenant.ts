@@ -1,5 +1,5 @@
 // The id by which a server gives this client its turns and its uploads.
-import { hex } from '../hosted/files.js';
+import { hex } from '../digest.js';
 import { environment } from './environment.js';
 
 const VARIABLE = 'ONNX_KILN_TENANT_ID';

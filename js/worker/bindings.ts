@@ -31,6 +31,8 @@ export interface Loader {
   /** Returns the path of the next external-data file that the model needs. */
   endFile(): string | undefined;
   beginFile(url: string): void;
+  /** Of all files so far. */
+  contentHash(): bigint;
   /** Consumes the loader. */
   finish(options: Pick<LoadOptions, 'freeDimensionOverrides' | 'enableGraphCapture'>, pause: Pause): Promise<Model>;
   free(): void;

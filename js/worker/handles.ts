@@ -10,12 +10,18 @@ export interface Held {
   owner: object;
 }
 
+export function assertAlive({ instance: { death } }: Held, handle: unknown): void {
+  if (death) throw failure('gpu-lost', `GPU tensor ${handle} went with its device; compute it again. ${death.message}`);
+}
+
 export class Handles {
   readonly #held = new Map<number, Held>();
+  /** A tensor's handle counts as a user, and so does each run that waits to read it. */
+  readonly #users = new Map<Held, number>();
   #count = 0;
 
   get gpuBytes(): number {
-    return [...this.#held.values()].reduce(
+    return [...this.#users.keys()].reduce(
       (sum, held) => sum + (held.instance.death ? 0 : held.tensor.gpuBuffer.size),
       0,
     );
@@ -23,6 +29,7 @@ export class Handles {
 
   add(held: Held): TensorHandle {
     this.#held.set(++this.#count, held);
+    this.#users.set(held, 1);
     return { type: held.tensor.type, dims: held.tensor.dims, location: 'gpu-buffer', handle: this.#count };
   }
 
@@ -30,14 +37,27 @@ export class Handles {
     const held = this.#held.get(handle as number);
     if (!held)
       throw failure('handle-unknown', `GPU tensor ${String(handle)} does not exist: it or its session was disposed.`);
-    const { death } = held.instance;
-    if (death)
-      throw failure('gpu-lost', `GPU tensor ${handle} went with its device; compute it again. ${death.message}`);
+    assertAlive(held, handle);
     return held;
   }
 
+  /** Keeps a tensor until `release`, even if its handle is disposed. */
+  retain(handle: unknown): Held | undefined {
+    const held = this.#held.get(handle as number);
+    if (held) this.#users.set(held, this.#users.get(held)! + 1);
+    return held;
+  }
+
+  release(held: Held): void {
+    const left = this.#users.get(held)! - 1;
+    if (left > 0) return void this.#users.set(held, left);
+    this.#users.delete(held);
+    held.tensor.gpuBuffer.destroy();
+  }
+
   dispose(handle: unknown): boolean {
-    this.#held.get(handle as number)?.tensor.gpuBuffer.destroy();
+    const held = this.#held.get(handle as number);
+    if (held) this.release(held);
     return this.#held.delete(handle as number);
   }
 

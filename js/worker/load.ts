@@ -1,16 +1,19 @@
 // One load of a model: choose an engine, stream the files into it, and fall back where that is allowed.
-import { codeOf, failure, isBadContent, isFileFault, messageOf, unlessAborted } from '../errors.js';
+import { codeOf, failure, isFileFault, messageOf, unlessAborted } from '../errors.js';
 import { nextTask } from '../platform.js';
-import type { Bytes, EngineInfo, ExecutionProvider, LoadOptions, Manifest, Status } from '../protocol.js';
+import type { EngineInfo, ExecutionProvider, LoadOptions, Manifest, Status } from '../protocol.js';
 import type { Loader, Model } from './bindings.js';
 import { findAdapter } from './capabilities.js';
 import { type Build, type Engines, missingEngine, WEBGPU } from './engines.js';
 import type { Instance } from './instance.js';
-import { ModelFile } from './model-file.js';
+import type { ModelFile } from './model-file.js';
+import { ModelFiles, type Preference } from './model-files.js';
 
 const HEARTBEAT_MS = 200;
 /** How long a load keeps the thread before it lets messages and the heartbeat in. */
 const SLICE_MS = 50;
+/** What a sound file of another model causes. */
+const OTHER_MODEL = ['model-not-compiled', 'external-data-missing'];
 
 export type Report = (status: Omit<Status, 'type' | 'timestampMs' | 'requestId'>) => void;
 
@@ -18,20 +21,26 @@ export type Report = (status: Omit<Status, 'type' | 'timestampMs' | 'requestId'>
 export interface Loaded {
   instance: Instance;
   model: Model;
+  /** Of all the files that it was read from. */
+  contentHash: bigint;
   signature: ReturnType<Model['describe']>;
   provider: ExecutionProvider;
   engine: EngineInfo;
   fallbackReason?: string;
 }
 
-/** URLs whose last answer was not the model. The browser's HTTP cache may have kept that answer. */
-const suspectUrls = new Set<string>();
+export interface LoadRequest {
+  manifest: Manifest;
+  options: LoadOptions;
+  /** For a session that comes back: the `contentHash` of its first load. */
+  expectedHash?: bigint;
+}
 
 const plainPath = (path: string): string => path.replaceAll('\\', '/').replace(/^(\.\/)+/, '');
 
 export class Load {
   readonly #reasons: string[] = [];
-  #files: ModelFile[] = [];
+  #files: ModelFiles | undefined;
   #provider: ExecutionProvider;
   #lastPause = performance.now();
   /** Whether this load's latest call reached the engine. */
@@ -39,12 +48,11 @@ export class Load {
 
   constructor(
     private readonly engines: Engines,
-    private readonly manifest: Manifest,
-    private readonly options: LoadOptions,
+    private readonly request: LoadRequest,
     private readonly signal: AbortSignal,
     private readonly report: Report,
   ) {
-    this.#provider = options.executionProvider ?? 'webgpu';
+    this.#provider = request.options.executionProvider ?? 'webgpu';
   }
 
   async run(): Promise<Loaded> {
@@ -59,7 +67,7 @@ export class Load {
   }
 
   async #onGpuOrCpu(): Promise<Loaded> {
-    const { allowWasmFallback, allowSoftwareGpu } = this.options;
+    const { allowWasmFallback, allowSoftwareGpu } = this.request.options;
     let tried = false;
     let reason: string;
     try {
@@ -100,38 +108,34 @@ export class Load {
   }
 
   async #attempt(builds: Build[]): Promise<Loaded> {
+    const { manifest, options, expectedHash } = this.request;
+    // The stored copy may be the only one left of the weights that a session had.
+    let preference: Preference = expectedHash === undefined ? 'newest' : 'stored';
     for (let retries = 2; ; retries--) {
       this.signal.throwIfAborted();
       // The engine is asked for first, and the model downloads while it compiles.
       const leasing = this.engines.lease(builds, this.signal, (reason) => this.#fallBack(reason, false));
-      const { manifest } = this;
-      const graph = this.#open(
-        'graphUrl' in manifest ? manifest.graphUrl : manifest.graphBytes,
-        'The given model',
-        manifest.sha256,
-      );
+      const files: ModelFiles = new ModelFiles(manifest, { cache: !!options.cache, preference, signal: this.signal });
+      this.#files = files;
       this.#beat();
       let instance: Instance | undefined;
       try {
         const lease = await leasing;
         instance = lease.instance;
-        const model = await this.#build(instance, graph);
+        const { model, contentHash } = await this.#build(instance, files);
         const signature = this.#call(instance, () => model.describe());
-        await Promise.all(this.#files.map((file) => file.cacheEntry?.keep()));
-        for (const file of this.#files) suspectUrls.delete(file.name);
-        return { instance, model, signature, provider: this.#provider, engine: lease.info };
+        await files.keep();
+        return { instance, model, contentHash, signature, provider: this.#provider, engine: lease.info };
       } catch (error) {
         // Another session's panic, or a lost device, can end the instance under this load.
         const interrupted = error === instance?.death && (codeOf(error) === 'gpu-lost' || !this.#entered);
         instance?.release();
-        const cached = this.#files.filter((file) => file.fromCache);
-        if (isFileFault(error)) for (const file of this.#files) suspectUrls.add(file.name);
-        const damaged = cached.length > 0 && (isBadContent(error) || codeOf(error) === 'network');
-        if (damaged) await Promise.all(cached.map((file) => file.cacheEntry?.evict()));
-        if (!retries || !(interrupted || damaged)) throw error;
+        const remedy = files.remedy(error);
+        if (!retries || !(interrupted || remedy)) throw error;
+        preference = remedy ?? preference;
       } finally {
-        for (const file of this.#files) file.close();
-        this.#files = [];
+        files.close();
+        this.#files = undefined;
       }
     }
   }
@@ -144,44 +148,51 @@ export class Load {
     });
   }
 
-  #open(source: string | Bytes, otherwise: string, sha256?: string): ModelFile {
-    const name = ModelFile.nameOf(source, otherwise);
-    const file = new ModelFile(name, source, {
-      cache: !!this.options.cache,
-      sha256,
-      refetch: suspectUrls.has(name),
-      signal: this.signal,
-    });
-    this.#files.push(file);
-    return file;
-  }
-
-  #openExternal(path: string, graph: ModelFile): ModelFile {
-    const entry = this.manifest.externalData?.find((listed) => plainPath(listed.path) === plainPath(path));
-    if (entry) return this.#open('url' in entry ? entry.url : entry.data, `The data given for '${path}'`);
+  #openExternal(path: string, files: ModelFiles): ModelFile {
+    const entry = this.request.manifest.externalData?.find((listed) => plainPath(listed.path) === plainPath(path));
+    if (entry) return files.openData(entry);
     throw failure(
       'external-data-missing',
-      `${graph.name} keeps weights in '${path}', which externalData does not list. Add {path: ${JSON.stringify(path)}, url}.`,
+      `${files.graph.name} keeps weights in '${path}', which externalData does not list. Add {path: ${JSON.stringify(path)}, url}.`,
     );
   }
 
-  async #build(instance: Instance, graph: ModelFile): Promise<Model> {
-    const loader = this.#call(instance, () => instance.engine!.load(graph.name, this.manifest.sha256));
-    let consumed = false;
+  /** Streams all files into the loader, and returns their hash. */
+  async #read(instance: Instance, loader: Loader, files: ModelFiles): Promise<bigint> {
+    const { expectedHash } = this.request;
+    const changed = (): Error =>
+      failure(
+        'model-changed',
+        `${files.graph.name} or its external data has changed since the session first loaded, so the session cannot come back. Load a new one.`,
+      );
     try {
-      for (let path = await this.#feed(instance, loader, graph); path !== undefined;) {
-        const file = this.#openExternal(path, graph);
+      for (let path = await this.#feed(instance, loader, files.graph); path !== undefined;) {
+        const file = this.#openExternal(path, files);
         this.#call(instance, () => loader.beginFile(file.name));
         path = await this.#feed(instance, loader, file);
       }
+    } catch (error) {
+      throw expectedHash !== undefined && OTHER_MODEL.includes(codeOf(error)) ? changed() : error;
+    }
+    const contentHash = this.#call(instance, () => loader.contentHash());
+    if (expectedHash !== undefined && contentHash !== expectedHash) throw changed();
+    return contentHash;
+  }
+
+  async #build(instance: Instance, files: ModelFiles): Promise<Pick<Loaded, 'model' | 'contentHash'>> {
+    const loader = this.#call(instance, () => instance.engine!.load(files.graph.name, this.request.manifest.sha256));
+    let consumed = false;
+    try {
+      const contentHash = await this.#read(instance, loader, files);
       this.#beat();
-      const { freeDimensionOverrides, enableGraphCapture } = this.options;
+      const { freeDimensionOverrides, enableGraphCapture } = this.request.options;
       this.#entered = false;
-      return await instance.enter(() => {
+      const model = await instance.enter(() => {
         this.signal.throwIfAborted();
         consumed = this.#entered = true;
         return loader.finish({ freeDimensionOverrides, enableGraphCapture }, () => this.#pause());
       });
+      return { model, contentHash };
     } finally {
       if (!consumed) instance.free(loader);
     }
@@ -205,16 +216,13 @@ export class Load {
   }
 
   #beat(): void {
-    const files = this.#files;
-    for (const file of files) file.checkStall();
-    const loadedBytes = files.reduce((sum, file) => sum + file.loadedBytes, 0);
-    const totalBytes = files.reduce((sum, file) => sum + file.totalBytes!, 0);
+    const { loadedBytes = 0, totalBytes = 0 } = this.#files?.progress() ?? {};
     // While listed files remain unopened, a share would later go backwards.
-    const known = totalBytes > 0 && files.length > (this.manifest.externalData?.length ?? 0);
+    const known = totalBytes > 0 && this.#files!.opened.length > (this.request.manifest.externalData?.length ?? 0);
     this.report({
       stage: 'session-loading',
       message: `Loading the model (${loadedBytes} bytes read).`,
-      executionProvider: files.length ? this.#provider : undefined,
+      executionProvider: this.#files && this.#provider,
       loadedBytes,
       ...(known && { totalBytes, progress: loadedBytes / totalBytes }),
     });

@@ -1,28 +1,22 @@
-// One file of a model, from a URL, the cache or the caller's bytes, as a sequence of chunks.
+// One file of a model, as a sequence of chunks.
 import { codeOf, failure, ignore, messageOf } from '../errors.js';
-import { request } from '../platform.js';
 import type { Bytes } from '../protocol.js';
-import { CacheEntry } from './model-cache.js';
 
 const SLICE_BYTES = 1 << 20;
 /** How far a download may run ahead while the engine is still being fetched and compiled. */
 const READ_AHEAD_BYTES = 64 << 20;
 const STALL_MS = 120_000;
 
-export interface FileOptions {
-  cache: boolean;
-  sha256?: string;
-  /** Set after the browser's HTTP cache may have kept a bad answer. */
-  refetch: boolean;
-  signal: AbortSignal;
-}
+/** Gets the file from wherever it is. The signal aborts when the file is closed. */
+export type Fetch = (signal: AbortSignal) => Promise<Response>;
+
+export const responseOf = (blob: Blob): Response =>
+  new Response(blob, { headers: { 'content-length': String(blob.size) } });
 
 export class ModelFile {
   /** The file's size, where it is known. */
   totalBytes: number | undefined;
   loadedBytes = 0;
-  fromCache = false;
-  cacheEntry: CacheEntry | undefined;
   readonly #chunks: Uint8Array[] = [];
   readonly #stop = new AbortController();
   #bufferedBytes = 0;
@@ -31,21 +25,14 @@ export class ModelFile {
   #wakeReader = ignore;
   #wakeSource = ignore;
 
-  static nameOf(source: string | Bytes, otherwise: string): string {
-    // A data: URL would put the whole model into messages.
-    return typeof source === 'string' && !source.startsWith('data:') ? source : otherwise;
-  }
-
   /** Starts reading at once. `name` stands for the file in messages. */
   constructor(
     readonly name: string,
-    source: string | Bytes,
-    options: FileOptions,
+    source: Fetch | Bytes,
+    signal: AbortSignal,
   ) {
-    const abort = (): void => this.close(options.signal.reason);
-    options.signal.addEventListener('abort', abort, { signal: this.#stop.signal });
-    const reading =
-      source instanceof Uint8Array ? this.#slice(source) : this.#download(source as string | Blob, options);
+    signal.addEventListener('abort', () => this.close(signal.reason), { signal: this.#stop.signal });
+    const reading = source instanceof Uint8Array ? this.#slice(source) : this.#download(source as Fetch | Blob);
     reading.then(
       () => this.#settle({}),
       (error: unknown) => this.#settle({ error: this.#explain(error) }),
@@ -104,27 +91,8 @@ export class ModelFile {
       this.#add(bytes.subarray(start, start + SLICE_BYTES));
   }
 
-  async #open(url: string, { cache, sha256, refetch }: FileOptions): Promise<Response> {
-    const { signal } = this.#stop;
-    if (cache && url.startsWith('http')) {
-      this.cacheEntry = new CacheEntry(url, sha256);
-      const stored = await this.cacheEntry.read(signal);
-      this.fromCache = !!stored;
-      if (stored) return stored;
-    }
-    const response = await request(url, { signal, cache: refetch ? 'reload' : cache ? 'no-cache' : undefined });
-    if (!response.ok) {
-      throw failure('http-status', `${this.name} answered HTTP ${`${response.status} ${response.statusText}`.trim()}.`);
-    }
-    this.cacheEntry?.record(response);
-    return response;
-  }
-
-  async #download(source: string | Blob, options: FileOptions): Promise<void> {
-    const { body, headers } =
-      typeof source === 'string'
-        ? await this.#open(source, options)
-        : new Response(source, { headers: { 'content-length': String(source.size) } });
+  async #download(source: Fetch | Blob): Promise<void> {
+    const { body, headers } = source instanceof Blob ? responseOf(source) : await source(this.#stop.signal);
     if (!headers.has('content-encoding')) this.totalBytes = Number(headers.get('content-length')) || undefined;
     const reader = body?.getReader();
     try {

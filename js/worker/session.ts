@@ -1,15 +1,13 @@
 // One session: its load, its queue of runs, its return after the engine has died, and its disposal.
-import { abortError, codeOf, failure, ignore, typeError, unlessAborted } from '../errors.js';
+import { abortError, codeOf, failure, ignore, unlessAborted } from '../errors.js';
 import { nextTask } from '../platform.js';
-import type { DeviceTensor, LoadOptions, LoadResult, Manifest, RunRequest, RunResult } from '../protocol.js';
+import type { LoadOptions, LoadResult, Manifest, RunRequest, RunResult } from '../protocol.js';
 import type { ModelRun } from './bindings.js';
 import type { Engines } from './engines.js';
-import { imageToTensor } from './gpu.js';
 import type { Handles } from './handles.js';
-import { checkImage, imageToPlanes } from './image.js';
 import type { Instance } from './instance.js';
 import { Load, type Loaded, type Report } from './load.js';
-import type { Fields } from './validate.js';
+import { RunInputs } from './run-inputs.js';
 
 const MAX_QUEUED_RUNS = 10_000;
 
@@ -24,6 +22,7 @@ export interface Job {
 
 interface QueuedRun {
   request: RunRequest;
+  inputs: RunInputs;
   job: Job;
   resolve(result: RunResult): void;
   reject(error: unknown): void;
@@ -43,6 +42,8 @@ export class Session {
   readonly #waiting = new Set<Job>();
   readonly #queue = new Set<QueuedRun>();
   #loaded: Loaded | undefined;
+  /** Of the first load's files. A reload must find the same. */
+  #contentHash: bigint | undefined;
   #lastDeath: string | undefined;
   #draining: Promise<void> | undefined;
 
@@ -83,10 +84,12 @@ export class Session {
 
   async #place(report: Report): Promise<Loaded> {
     const { signal } = this.#abort;
-    this.#loaded = await new Load(this.services.engines, this.manifest, this.options, signal, (status) => {
+    const request = { manifest: this.manifest, options: this.options, expectedHash: this.#contentHash };
+    this.#loaded = await new Load(this.services.engines, request, signal, (status) => {
       if (status.fallback) this.#log(2, status.message);
       report(status);
     }).run();
+    this.#contentHash = this.#loaded.contentHash;
     this.#log(1, `Loaded on ${JSON.stringify(this.#loaded.engine)}.`);
     this.#loaded.instance.onEnd.add(this.#orphan);
     if (signal.aborted) this.#unload();
@@ -142,8 +145,9 @@ export class Session {
         `Session '${this.id}' has ${MAX_QUEUED_RUNS} runs waiting. Await some before sending more.`,
       );
     }
-    return new Promise((resolve, reject) => {
-      const run = { request, job, resolve, reject };
+    const inputs = new RunInputs(request.inputs, this.services.handles, this.device);
+    const result = new Promise<RunResult>((resolve, reject) => {
+      const run = { request, inputs, job, resolve, reject };
       job.cancel = () => {
         this.#queue.delete(run);
         reject(abortError());
@@ -156,6 +160,7 @@ export class Session {
       this.#queue.add(run);
       this.#draining ??= this.#drain();
     });
+    return result.finally(() => inputs.release());
   }
 
   async #drain(): Promise<void> {
@@ -164,7 +169,7 @@ export class Session {
       this.#queue.delete(run);
       run.job.cancel = undefined;
       if (loadError) run.reject(loadError);
-      else await this.#execute(run.request, run.job.report).then(run.resolve, run.reject);
+      else await this.#execute(run).then(run.resolve, run.reject);
       // A CPU run never yields. This lets in a `cancel` or a `dispose` for the runs behind it, and
       // costs a caller who awaits each run nothing, since it passes while the reply travels.
       await nextTask();
@@ -172,7 +177,8 @@ export class Session {
     this.#draining = undefined;
   }
 
-  async #execute(request: RunRequest, report: Report): Promise<RunResult> {
+  async #execute(run: QueuedRun): Promise<RunResult> {
+    const { request, job: { report } } = run;
     const start = performance.now();
     for (let losses = 0; ;) {
       const loaded = this.#loaded && !this.#loaded.instance.death ? this.#loaded : await this.#recover(report);
@@ -181,7 +187,7 @@ export class Session {
       try {
         const { outputs, inferenceMs, readbackMs, profile } = await instance.enter(() => {
           entered = true;
-          return this.#infer(loaded, request, report);
+          return this.#infer(loaded, run);
         });
         const timings = { inferenceMs, readbackMs, totalMs: performance.now() - start };
         const message = `Run${request.tag ? ` '${request.tag}'` : ''} took ${timings.totalMs.toFixed(1)} ms.`;
@@ -211,48 +217,18 @@ export class Session {
     return loaded;
   }
 
-  async #infer({ instance, model, provider }: Loaded, request: RunRequest, report: Report): Promise<ModelRun> {
-    report({ stage: 'inference-running', message: 'The run has begun.', executionProvider: provider });
-    const scratch: DeviceTensor[] = [];
-    try {
-      const inputs = Object.entries(request.inputs);
-      for (const entry of inputs as [string, unknown][]) {
-        const [name, input] = entry as [string, Fields | null];
-        if (input?.handle !== undefined) entry[1] = this.#borrow(name, input.handle, instance);
-        else if (input?.image !== undefined) entry[1] = await this.#fromImage(name, input, instance, scratch);
-      }
-      return await model.run(
-        {
-          inputs: Object.fromEntries(inputs),
-          outputs: request.outputs ?? undefined,
-          profile: request.profile ?? this.options.profile ?? false,
-          keepOnGpu: provider === 'webgpu' && this.options.preferredOutputLocation === 'gpu-buffer',
-        },
-        (progress) =>
-          report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
-      );
-    } finally {
-      for (const { gpuBuffer } of scratch) gpuBuffer.destroy();
-    }
-  }
-
-  #borrow(name: string, handle: unknown, instance: Instance): DeviceTensor {
-    const held = this.services.handles.get(handle);
-    if (held.instance !== instance) throw typeError(`Input '${name}' is on the GPU, but this session runs on the CPU.`);
-    return held.tensor;
-  }
-
-  async #fromImage(name: string, input: Fields, { device }: Instance, scratch: DeviceTensor[]): Promise<unknown> {
-    const { image, ...normalisation } = checkImage(input, name);
-    try {
-      if (!device) return imageToPlanes(image, normalisation);
-      scratch.push(await imageToTensor(device, image, normalisation));
-      return scratch.at(-1);
-    } catch (error) {
-      throw codeOf(error) === 'internal'
-        ? typeError(`Input '${name}': the image cannot be read (${String(error)}).`)
-        : error;
-    }
+  async #infer({ instance, model, provider }: Loaded, { request, inputs, job }: QueuedRun): Promise<ModelRun> {
+    job.report({ stage: 'inference-running', message: 'The run has begun.', executionProvider: provider });
+    return model.run(
+      {
+        inputs: await inputs.resolve(instance),
+        outputs: request.outputs ?? undefined,
+        profile: request.profile ?? this.options.profile ?? false,
+        keepOnGpu: provider === 'webgpu' && this.options.preferredOutputLocation === 'gpu-buffer',
+      },
+      (progress) =>
+        job.report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
+    );
   }
 
   #hold(outputs: ModelRun['outputs'], instance: Instance): RunResult['outputs'] {

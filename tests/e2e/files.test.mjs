@@ -1,11 +1,10 @@
-// Hosts that misbehave, checksums, and the model cache.
+// Hosts that misbehave, and checksums.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { assertClose } from '../support/tensors.mjs';
-import { harness, load, rows } from './harness.mjs';
+import { harness, load } from './harness.mjs';
 
 const h = await harness();
 const [DENSE, TUNED] = ['dense', 'dense-tuned'].map((name) => readFileSync(h.model(name)));
@@ -13,11 +12,11 @@ const HTML = '<!DOCTYPE html><title>App</title>';
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
 
 let count = 0;
-/** Serves one new URL. `fetches()` counts its GET requests. */
+/** Serves one new URL. */
 function host(answer) {
   const graphUrl = `/hosted/${++count}.onnx`;
   h.server.routes.set(graphUrl, (request, response) => answer(response, request));
-  return { graphUrl, fetches: () => h.server.requests.filter((line) => line === `GET ${graphUrl}`).length };
+  return { graphUrl };
 }
 const sendHalf = (response, then) =>
   response.writeHead(200, { 'content-length': DENSE.length }).write(DENSE.subarray(0, 700), then);
@@ -99,64 +98,4 @@ test('a stalled load beats with its progress, can be cancelled, and gives up in 
   assert.deepEqual([cancelled.name, abandoned.code], ['AbortError', 'network']);
   await Promise.all(closed);
   assert.deepEqual(await worker.call('get-stats'), { wasmBytes: 0, gpuBytes: 0, sessions: [] });
-});
-
-/** Loads with the cache on, in a new worker of `page`, and checks which weights it got. */
-async function visit(t, page, manifest, weights, fault = 'none') {
-  const worker = await h.worker(t, 'cpu', page);
-  await worker.sabotage(fault);
-  await worker.load('dense', { cache: true }, manifest);
-  assertClose(await worker.run('dense', rows(1)), await h.expected(weights, rows(1)));
-  await worker.terminate();
-}
-const storedCount = (page) =>
-  page.evaluate(async () => (await (await caches.open('onnx-kiln-models-v1')).keys()).length);
-
-test('a second visit fetches no model, a changed one is noticed, and a host that is down is not needed', async (t) => {
-  const page = await h.page(t);
-  let served = DENSE;
-  const { graphUrl, fetches } = host((response) =>
-    served
-      ? response
-          .setHeader('etag', `"${sha256(served)}"`)
-          .setHeader('cache-control', 'max-age=3600')
-          .end(served)
-      : response.destroy(),
-  );
-  await visit(t, page, { graphUrl }, 'dense');
-  await visit(t, page, { graphUrl }, 'dense');
-  assert.equal(fetches(), 1);
-  served = TUNED;
-  await visit(t, page, { graphUrl }, 'dense-tuned');
-  served = undefined;
-  await visit(t, page, { graphUrl }, 'dense-tuned');
-  assert.deepEqual([fetches(), await storedCount(page)], [2, 1]);
-});
-
-test('with sha256 the host is not asked at all, and a damaged entry is replaced', async (t) => {
-  const page = await h.page(t);
-  let requests = 0;
-  const manifest = { graphUrl: host((response) => ++requests && response.end(DENSE)).graphUrl, sha256: sha256(DENSE) };
-  await visit(t, page, manifest, 'dense');
-  await visit(t, page, manifest, 'dense');
-  assert.equal(requests, 1);
-  await page.evaluate(async (bytes) => {
-    const cache = await caches.open('onnx-kiln-models-v1');
-    await cache.put((await cache.keys())[0], new Response(bytes));
-  }, new Uint8Array(TUNED));
-  await visit(t, page, manifest, 'dense');
-  await visit(t, page, manifest, 'dense');
-  assert.equal(requests, 2);
-  assert(await page.evaluate(async () => (await import('/pkg/index.js')).clearModelCache()));
-  await visit(t, page, manifest, 'dense');
-  assert.equal(requests, 3);
-});
-
-test('a model that failed is not kept, and a full or forbidden cache only costs the download', async (t) => {
-  const page = await h.page(t);
-  const worker = await h.worker(t, 'cpu', page);
-  await worker.refusal('load-session', load('not-compiled', { ...worker.options, cache: true }));
-  for (const fault of ['full-cache', 'no-cache'])
-    await visit(t, page, { graphUrl: '/models/dense.onnx' }, 'dense', fault);
-  assert.equal(await storedCount(page), 0);
 });

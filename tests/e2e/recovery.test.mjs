@@ -1,8 +1,10 @@
 // Panics, exhausted memory and a failing GPU: one reply with the cause, and sessions that come back.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import path from 'node:path';
 import { test } from 'node:test';
 import { ENGINES } from '../support/remote.mjs';
-import { assertClose, noise } from '../support/tensors.mjs';
+import { assertClose, noise, tensor } from '../support/tensors.mjs';
 import { harness, rows } from './harness.mjs';
 
 const h = await harness();
@@ -77,6 +79,57 @@ test('a reload that fails is reported, and tried again by the next run', async (
   h.server.routes.delete('/models/dense.onnx');
   await worker.assertRuns();
 });
+
+/** Serves one of the fixtures' files at `url`, until the test ends. */
+function serveAs(t, url, name) {
+  const bytes = readFileSync(path.join(h.models, name));
+  h.server.routes.set(url, (_, response) => response.setHeader('etag', `"${name}"`).end(bytes));
+  t.after(() => h.server.routes.delete(url));
+}
+
+test('a session whose files have changed fails to come back, and says so', async (t) => {
+  const worker = await h.worker(t, 'cpu');
+  const externalData = [{ path: 'dense.data', url: '/models/dense.data' }];
+  await worker.load('dense-external', {}, { graphUrl: '/models/dense-external.onnx', externalData });
+  await Promise.all([worker.load('dense'), worker.load('dense-tuned')]);
+  await worker.refusal('run-session', PANIC);
+  for (const [sessionId, url, name] of [
+    ['dense', '/models/dense.onnx', 'dense-tuned.onnx'],
+    ['dense', '/models/dense.onnx', 'not-compiled.onnx'],
+    ['dense-external', '/models/dense.data', 'dense-tuned.data'],
+  ]) {
+    serveAs(t, url, name);
+    const error = await worker.refusal('run-session', { sessionId, inputs: rows(1) });
+    assert.equal(error.code, 'model-changed', error.message);
+    assert(error.message.includes(`/models/${sessionId}.onnx`), error.message);
+  }
+  serveAs(t, '/models/dense.onnx', 'dense.onnx');
+  await worker.assertRuns();
+});
+
+test('with the cache, a session comes back with its own weights after its file has changed', async (t) => {
+  const worker = await h.worker(t, 'cpu', await h.page(t));
+  serveAs(t, '/moving.onnx', 'dense.onnx');
+  await Promise.all([worker.load('dense', { cache: true }, { graphUrl: '/moving.onnx' }), worker.load('dense-tuned')]);
+  serveAs(t, '/moving.onnx', 'dense-tuned.onnx');
+  await worker.refusal('run-session', PANIC);
+  await worker.assertRuns();
+});
+
+for (const engine of Object.keys(ENGINES)) {
+  test(`${engine}: a tensor past the size limit is refused, and costs other sessions nothing`, async (t) => {
+    const worker = await h.worker(t, engine);
+    await Promise.all([worker.load('dense'), worker.load('maker')]);
+    for (const count of [3e8, 6e8, 2 ** 40]) {
+      const error = await worker.refusal('run-session', { sessionId: 'maker', inputs: { count: tensor('int64', [], [count]) } });
+      assert.equal(error.code, 'limit-exceeded', error.message);
+      assert.match(error.message, /Range/);
+    }
+    await worker.assertRuns();
+    assert(!(await worker.stages()).includes('session-recovering'));
+    assert((await worker.call('get-stats')).wasmBytes < 32 << 20);
+  });
+}
 
 for (const fault of ['lose-device', 'lose-device-mid-run']) {
   test(`${fault}: sessions come back on a new device`, async (t) => {

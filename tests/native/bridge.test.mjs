@@ -194,3 +194,12 @@ test('from inside an asar archive, the host is found in the unpacked folder', as
   t.after(bridge.close);
   assert.equal((await bridge.load('a', bytes('dense'), { intent: 'cpu' })).rung, 'cpu');
 });
+
+test('the bridge runs on its feeds as they were at the call', async (t) => {
+  const { load, run, close } = createNativeBridge();
+  t.after(close);
+  await load('a', bytes('invert'), { intent: 'cpu' });
+  const image = { type: 'float32', dims: [1, 3, 1, 1], data: new Float32Array(3) };
+  const runs = [0, 2, 4].map((value) => (image.data.fill(value), run('a', { image })));
+  assert.deepEqual((await Promise.all(runs)).map(({ inverted }) => 1 - new Float32Array(inverted.data)[0]), [0, 2, 4]);
+});

@@ -78,11 +78,23 @@ function outer() {
   return g;
 }
 
+/** Makes tensors of the size that it is told: int64 from a Range, and seeded and unseeded random floats. */
+function maker() {
+  const g = new Graph();
+  const [zero, one] = [0, 1].map((value) => tensor('int64', [], [value]));
+  const counted = g.output(g.op('Range', [zero, g.input('count', 'int64', []), one], { out: 'counted' }), 'int64');
+  const floats = { dtype: DTYPE.float32 };
+  g.output(g.op('RandomNormalLike', [counted], { ...floats, seed: 1.5, out: 'seeded' }), 'float32');
+  g.output(g.op('RandomUniformLike', [counted], { ...floats, out: 'unseeded' }), 'float32');
+  return g;
+}
+
 /** Writes the models into a new folder. Returns it, and the files that the package is built from. */
 export function writeFixtures(models = scratch()) {
   const save = (name, graph, options) => graph.save(path.join(models, `${name}.onnx`), options);
   save('dense-tuned', dense({ seed: 2 }));
   save('dense-external', dense({ seed: 3 }), { external: 'dense.data' });
+  save('dense-external-tuned', dense({ seed: 4 }), { external: 'dense-tuned.data' });
   save('not-compiled', dense({ width: 5 }));
   const compiled = [
     save('dense', dense()),
@@ -91,6 +103,7 @@ export function writeFixtures(models = scratch()) {
     save('dtypes', dtypes()),
     save('invert', invert()),
     save('outer', outer()),
+    save('maker', maker()),
   ];
   return { models, compiled };
 }
