@@ -115,7 +115,10 @@ export class CacheEntry {
       if (!entry || contentsOf(entry).format !== 1) return [];
       return (await filesOf(entry)).map((file) => ({ ...file, path }));
     });
-    return (await Promise.all(files)).flat();
+    const found = (await Promise.all(files)).flat();
+    // External data without its .onnx file may be another version's.
+    const isGraph = ({ path }: RemoteFile): boolean => path === GRAPH;
+    return found.some(isGraph) || !this.remoteFiles.some(isGraph) ? found : [];
   }
 
   async markOutdated(): Promise<void> {

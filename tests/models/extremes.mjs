@@ -10,8 +10,8 @@ const withElement = (value, index, element) => ({ ...value, data: value.data.wit
 const scaled = (value, factor) => ({ ...value, data: value.data.map((element) => element * factor) });
 
 /** Ordinary inputs; then each of `names` with one extreme element in turn, and with all elements tiny. */
-function spoiling(g, inputs, names = Object.keys(inputs), extremes = EXTREMES) {
-  const variants = (value) => [...extremes.map((element) => withElement(value, 5, element)), scaled(value, 1e-30)];
+function spoiling(g, inputs, names = Object.keys(inputs)) {
+  const variants = (value) => [...EXTREMES.map((element) => withElement(value, 5, element)), scaled(value, 1e-30)];
   return [...declare(g, inputs), ...names.flatMap((name) => variants(inputs[name]).map((value) => ({ ...inputs, [name]: value })))];
 }
 
@@ -45,6 +45,7 @@ export const EXTREME_CASES = {
     outputs(g, g.op('Mul', [product(1e-25), channels(1e-25, 2e-25, 1e-24, -1e-25)]));
     outputs(g, g.op('Mul', [product(1e25), channels(1e25, 2e25, 1e24, -1e25)]));
     outputs(g, g.op('Add', [g.op('Add', [product(1), channels(1e30, 0, 1, LOWEST)]), channels(-1e30, 0, 1, -LOWEST)]));
+    outputs(g, g.op('Div', [g.op('Mul', [product(1), number(64)]), number(128)]));
     const x = noise([3, 8]);
     return [...spoiling(g, { x }), { x: scaled(x, 1e30) }];
   },

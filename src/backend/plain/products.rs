@@ -7,6 +7,7 @@ use burn::tensor::{Tensor, activation};
 use super::{copy, dense, dims_of, finish, into_view, matrix};
 use crate::Result;
 use crate::backend::{Adjustment, Attention, Backend, Epilogue, Packed, View};
+use crate::memory::element_count;
 
 pub fn pack(backend: &impl Backend, weights: &View) -> Result<Packed> {
     Ok(Arc::new(copy(backend, weights)))
@@ -48,6 +49,7 @@ pub fn attention(backend: &impl Backend, attention: &Attention) -> Result<View> 
     let [_, key_heads, keys, value_depth] = dims_of(value);
     // The queries that share a key head are stacked into one matrix.
     let (matrices, rows) = (batch * key_heads, heads / key_heads * queries);
+    element_count(&[batch, heads, queries, keys])?;
     let query = dense(backend, query, [matrices, rows, depth]) * *query_scale;
     let mut scores = query.matmul(batched(backend, key).transpose()) * *scale;
     for (adjustment, operand) in adjustments {

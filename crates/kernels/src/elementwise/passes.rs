@@ -56,6 +56,8 @@ impl Affine {
             Binary::Mul if unshifted && self.scale == 1.0 && self.shift.is_sign_negative() => {
                 Self { scale: value, ..self }
             }
+            // A product that overflows stays infinite, however it is scaled down afterwards.
+            Binary::Mul if self.scale.abs() > 1.0 && value.abs() < 1.0 => return None,
             Binary::Mul if free => Self { scale: self.scale * value, shift: self.shift * value, ..self },
             Binary::Div if free => return self.then(Binary::Mul, 1.0 / value, regroup),
             Binary::Add if unshifted || free => Self { shift: self.shift + value, ..self },
