@@ -1,7 +1,7 @@
 // The text of docs/operators.md.
 const OTHERS = `## Operators without node tests
 
-These are held to onnxruntime-web by \`tests/models\`, except those marked †.
+These are held to onnxruntime-web by \`tests/models\`, which runs every supported operator under \`npm test\`.
 
 | operator | limits |
 | --- | --- |
@@ -9,11 +9,22 @@ These are held to onnxruntime-web by \`tests/models\`, except those marked †.
 | com.microsoft MultiHeadAttention | separate query, key and value; no shared cache buffer |
 | com.microsoft GroupQueryAttention | no smooth softmax, head sink or quantised cache |
 | com.microsoft RotaryEmbedding | no \`scale\` or packed batches |
-| com.microsoft EmbedLayerNormalization, SkipLayerNormalization, SkipSimplifiedLayerNormalization; SimplifiedLayerNormalization † | |
-| com.microsoft BiasGelu, FastGelu, QuickGelu, FusedMatMul, Gelu † | |
+| com.microsoft EmbedLayerNormalization, SkipLayerNormalization, SkipSimplifiedLayerNormalization; SimplifiedLayerNormalization | |
+| com.microsoft BiasGelu, FastGelu, QuickGelu, FusedMatMul, Gelu | |
 | com.microsoft MatMulNBits | 4 or 8 bits; no \`g_idx\` |
-| com.microsoft DynamicQuantizeMatMul, MatMulIntegerToFloat, QGemm, QLinearAdd, QLinearMul, QLinearGlobalAveragePool, QuantizeLinear †, DequantizeLinear † | no \`channels_last\` |
-| RandomNormal †, RandomNormalLike †, RandomUniform †, RandomUniformLike † | float32 and float16; \`seed\` is not used |
+| com.microsoft DynamicQuantizeMatMul, MatMulIntegerToFloat, QGemm, QLinearAdd, QLinearMul, QLinearGlobalAveragePool, QuantizeLinear, DequantizeLinear | no \`channels_last\` |
+| RandomNormal, RandomNormalLike, RandomUniform, RandomUniformLike | float32 and float16. With a \`seed\`, each session draws onnxruntime-web's numbers, run after run |
+
+## Where ONNX Runtime decides
+
+Where the specification is silent or an operator is ONNX Runtime's own, the result is that of onnxruntime-web's CPU build.
+
+| operator | meaning |
+| --- | --- |
+| Resize | Before opset 11, \`nearest\` rounds up along an axis that shrinks. In any opset, scales that change no size change nothing |
+| RNN, GRU, LSTM | \`clip\` bounds the gates and the candidate, not the cell state. A sequence of length 0 ends with a state of zeros. Affine and ScaledTanh need their \`activation_alpha\` |
+| com.microsoft Attention, MultiHeadAttention | With \`unidirectional\`, the first query stands just behind the past, and the last sees every key. A 1-D mask holds start positions only if it is twice as long as the batch |
+| com.microsoft GroupQueryAttention | A first prompt counts up from the first of \`position_ids\`, in every sequence |
 `;
 
 export function operatorsPage({ version, cases, refused, failed }) {
