@@ -28,7 +28,7 @@ const BAD_INPUTS = [
   ['dense', { x: { ...x, dims: [3, 40] } }, 'input-length', /80.*120/],
   ['dense', { x: { ...x, dims: [-2, -40] } }, 'invalid-argument', /dims/],
   ['dense', { x: { ...x, dims: [2 ** 32 + 2, 40] } }, 'limit-exceeded', /'x'/],
-  ['encoder', { ...tokens(1, 3), attention_mask: tokens(1, 4).attention_mask }, 'input-shape', /sequence/],
+  ['encoder', { ...tokens(1, 3), attention_mask: tokens(1, 4).attention_mask }, 'shape-mismatch', /^Node .*\[1, 3, 16\] and \[1, 4, 1\]/],
   ['encoder', tokens(1, 3, () => 50), 'index-out-of-range', /50/],
   ['encoder', tokens(1, 13), 'shape-mismatch', /13/],
 ];

@@ -40,10 +40,10 @@ test('a model loads from a path, a file URL or a Buffer, on each CPU engine', as
 test('a panic on the calling thread is caught like any error, and the session comes back', async (t) => {
   t.mock.method(console, 'error', () => {});
   const { session } = await loadSession(model('dense'), 'cpu', { worker: false, logSeverityLevel: 3 });
-  const x = noise([64, 40]);
   // A typed array that lies about its size breaks an assertion in Rust's copy of it.
-  Object.defineProperty(x.data, 'byteLength', { value: 4 });
-  await assert.rejects(session.run({ x }), { code: 'panic' });
+  Object.defineProperty(Float32Array.prototype, 'byteLength', { value: 4, configurable: true });
+  const running = session.run({ x: noise([64, 40]) }).finally(() => delete Float32Array.prototype.byteLength);
+  await assert.rejects(running, { code: 'panic' });
   assertClose(await session.run(inputs), await reference(model('dense'), inputs));
   await session.release();
 });
