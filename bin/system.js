@@ -1,11 +1,12 @@
 // Paths, child processes and locks for the launcher.
-import { spawn, spawnSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import lockfile from 'proper-lockfile';
+import { spawnTethered } from './tether.js';
 
 export const ROOT = path.dirname(path.dirname(fileURLToPath(import.meta.url)));
 export const CACHE = path.resolve(process.env.ONNX_KILN_CACHE || path.join(userCache(), 'onnx-kiln'));
@@ -54,7 +55,8 @@ export function output(program, args) {
 }
 
 /**
- * Runs a program to its end, passing signals on. By default all that it prints goes to stderr.
+ * Runs a program to its end, passing signals on. Nothing that it starts outlives it, or this process.
+ * By default all that it prints goes to stderr.
  * @param {string} program
  * @param {string[]} args
  * @param {import('node:child_process').SpawnOptions} [options] `env` is added to this process's.
@@ -62,7 +64,7 @@ export function output(program, args) {
  */
 export function run(program, args, options = {}) {
   const env = { ...process.env, ...options.env };
-  const child = spawn(program, args, { cwd: CACHE, stdio: ['ignore', 2, 2], ...options, env });
+  const child = spawnTethered(program, args, { cwd: CACHE, stdio: ['ignore', 2, 2], ...options, env });
   /** @type {NodeJS.Signals | undefined} */
   let received;
   /** @param {NodeJS.Signals} signal */

@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use onnx_kiln_perf::job::{Job, default_baseline_branch};
-use onnx_kiln_perf::{percentile, record, table};
+use onnx_kiln_perf::{record, table};
+use onnx_kiln_wire::{Provider, percentile};
 use serde_json::{Map, Value, json};
 
 use crate::harness::compare::{Tolerance, compare};
@@ -95,7 +96,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let bench = Bench { args, lab: &lab, tolerance: Tolerance::of(&graph, None), sets: &sets };
         let is_ambiguous = models.iter().filter(|other| other.stem() == model.stem()).count() > 1;
         let name = if is_ambiguous { model.given.clone() } else { model.stem() };
-        for engine in lab.engines(&["burn"]) {
+        for engine in lab.engines(&[Provider::Burn]) {
             for inputs in &sets {
                 let shape = describe(inputs);
                 let case = format!("{name} on {} with {shape}", engine.name);

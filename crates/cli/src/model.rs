@@ -1,11 +1,10 @@
 //! A model named on the command line, and the flags that say how to compile it.
 
-use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use onnx_kiln_compiler::{Compiled, Options};
-use onnx_kiln_onnx::{Data, Graph};
+use onnx_kiln_onnx::Graph;
 
 use crate::download::{self, Download};
 use crate::progress::Step;
@@ -48,12 +47,13 @@ impl Model {
     /// Downloads the model and its external data, if it is not a local file.
     pub fn locate(given: &str) -> Result<Self> {
         let Some(url) = download::url(given)? else { return Ok(Self { given: given.into(), path: given.into() }) };
-        let download = Download::new(url)?;
-        let model = Self { given: given.into(), path: download.model()? };
-        // An error page must not be what a later run without a network falls back on.
-        let graph = model.graph().inspect_err(|_| drop(std::fs::remove_file(&model.path)))?;
-        model.external_files(&graph)?.iter().try_for_each(|file| download.sibling(file))?;
-        Ok(model)
+        let read = |path: &Path| {
+            let model = Self { given: given.into(), path: path.into() };
+            let graph = model.graph()?;
+            model.external_files(&graph)?;
+            Ok(graph)
+        };
+        Ok(Self { given: given.into(), path: Download::new(&url)?.obtain(read)? })
     }
 
     /// The graph without its weights.
@@ -67,14 +67,13 @@ impl Model {
 
     /// The files of external data, relative to the model's folder and inside it.
     pub fn external_files(&self, graph: &Graph) -> Result<Vec<String>> {
-        let external = |data: &Data| if let Data::External { path, .. } = data { Some(path.clone()) } else { None };
-        let files: BTreeSet<_> = graph.slots.iter().filter_map(|slot| external(&slot.data)).collect();
+        let files: Vec<String> = graph.missing_files().map(String::from).collect();
         for file in &files {
             let path = Path::new(file);
             let is_plain = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             ensure!(is_plain, "{} names the external data '{file}', which is outside its folder.", self.given);
         }
-        Ok(files.into_iter().collect())
+        Ok(files)
     }
 
     pub fn stem(&self) -> String {

@@ -120,7 +120,17 @@ impl Node {
 impl Graph {
     /// The next file of external data that the graph still needs.
     pub fn missing_file(&self) -> Option<&str> {
-        self.slots.iter().find_map(|slot| match &slot.data {
+        self.locations().next()
+    }
+
+    /// All such files, each once, in the order in which they will be needed.
+    pub fn missing_files(&self) -> impl Iterator<Item = &str> {
+        let mut seen = std::collections::BTreeSet::new();
+        self.locations().filter(move |location| seen.insert(*location))
+    }
+
+    fn locations(&self) -> impl Iterator<Item = &str> {
+        self.slots.iter().filter_map(|slot| match &slot.data {
             Data::External { path, .. } => Some(path.as_str()),
             _ => None,
         })

@@ -4,6 +4,7 @@
 
 mod axes;
 mod canonical;
+mod chunks;
 mod decode;
 mod dtype;
 mod error;
@@ -17,12 +18,13 @@ mod wire;
 pub mod write;
 
 pub use axes::{Positions, resolve_axis};
+pub use chunks::read_chunks;
 pub use dtype::Dtype;
 pub use error::{Fault, ReadError};
 pub use external::ExternalReader;
 pub use folder::external_path;
 pub use graph::*;
-pub use reader::{KeepAll, Reader, Store};
+pub use reader::{DropWeights, KeepAll, Reader, Store};
 
 /// A `Store` leaves tensors of at most this size with the reader, so that both the compiler and an engine have their
 /// values on the host.

@@ -1,7 +1,7 @@
 //! A push parser: it takes a file in pieces of any size, and never holds a large tensor twice.
 
 use crate::wire::{Field, Kind, Message, Rule, split_varint};
-use crate::{Data, Dtype, Fault, Graph, ReadError, canonical, decode, limits, resolve};
+use crate::{Data, Dtype, Fault, Graph, ReadError, SMALL_BYTES, canonical, decode, limits, resolve};
 
 /// Somewhere else for a tensor's bytes to go, such as a GPU.
 pub trait Store {
@@ -21,6 +21,21 @@ impl Store for KeepAll {
 
     fn open(&mut self, _: Dtype, _: usize) -> Result<Option<usize>, ReadError> {
         Ok(None)
+    }
+
+    fn write(&mut self, _: usize, _: &[u8]) -> Result<(), ReadError> {
+        Ok(())
+    }
+}
+
+/// The store that takes all large tensors, and forgets them.
+pub struct DropWeights;
+
+impl Store for DropWeights {
+    type Error = ReadError;
+
+    fn open(&mut self, _: Dtype, byte_len: usize) -> Result<Option<usize>, ReadError> {
+        Ok((byte_len > SMALL_BYTES).then_some(0))
     }
 
     fn write(&mut self, _: usize, _: &[u8]) -> Result<(), ReadError> {

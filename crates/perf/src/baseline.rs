@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use onnx_kiln_wire::percentile;
 use serde_json::{Map, Value};
 
 use crate::metric::Direction;
@@ -106,12 +107,4 @@ fn daily_means<'a>(records: impl Iterator<Item = &'a Record>, metric: &str) -> V
 
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
-}
-
-/// Interpolates linearly between the two nearest values.
-pub fn percentile(mut values: Vec<f64>, share: f64) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    let position = values.len().checked_sub(1)? as f64 * share;
-    let (below, above) = (values[position.floor() as usize], values[position.ceil() as usize]);
-    Some(below + (above - below) * position.fract())
 }

@@ -13,5 +13,3 @@ mod store;
 mod summary;
 pub mod table;
 mod verdict;
-
-pub use baseline::percentile;

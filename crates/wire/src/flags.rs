@@ -1,7 +1,7 @@
 //! The flags of a host's commands.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,16 @@ pub enum Provider {
     Ort,
 }
 
+impl Provider {
+    /// In flags, headers and messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Burn => "burn",
+            Self::Ort => "ort",
+        }
+    }
+}
+
 /// `onnx-kiln-host pipe`
 #[derive(Debug, clap::Args)]
 pub struct Pipe {
@@ -25,6 +35,9 @@ pub struct Pipe {
     /// [default: the cores, up to 8]
     #[arg(long)]
     pub threads: Option<NonZeroUsize>,
+    /// The most memory that its models may take [default: no limit]
+    #[arg(long, value_name = "MIB")]
+    pub max_memory_mb: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use onnx_kiln_compiler::Compiled;
+use onnx_kiln_wire::host_name;
 use tempfile::TempDir;
 
 use super::cargo::{self, Crate};
@@ -98,10 +99,6 @@ pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) 
 
 /// rustc's output, before wasm-bindgen.
 const RAW: &str = "raw.wasm";
-
-fn host_name() -> String {
-    format!("onnx-kiln-host{}", std::env::consts::EXE_SUFFIX)
-}
 
 fn bind(dir: &Path) -> Result<()> {
     let result = Command::new("wasm-bindgen")

@@ -1,124 +1,118 @@
-//! Models given as `hf:owner/repo/path.onnx` or as a URL.
+//! Models given as `hf:owner/repo/path.onnx` or as a URL. A model's files are one unit in the cache: nothing there is
+//! replaced until all that has changed has arrived and makes sense.
 
-use std::io::{Read, Write};
+mod fetch;
+mod hub;
+
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+use onnx_kiln_onnx::{Data, Graph};
+use url::Url;
 
+use self::fetch::{Fetched, Outage, Refusal, fetch};
+pub use self::hub::url;
 use crate::cache::{self, Cache};
-use crate::progress::{Step, megabytes};
-
-fn hub() -> String {
-    env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into()).trim_end_matches('/').to_owned()
-}
-
-/// The URL that `given` stands for, or `None` for a local path.
-pub fn url(given: &str) -> Result<Option<String>> {
-    let Some(rest) = given.strip_prefix("hf:") else {
-        return Ok((given.starts_with("https://") || given.starts_with("http://")).then(|| given.to_owned()));
-    };
-    match rest.trim_start_matches('/').splitn(3, '/').collect::<Vec<_>>()[..] {
-        [owner, repo, path] if !repo.is_empty() && !path.is_empty() => {
-            let (repo, revision) = repo.split_once('@').unwrap_or((repo, "main"));
-            Ok(Some(format!("{}/{owner}/{repo}/resolve/{revision}/{path}", hub())))
-        }
-        _ => bail!("{given} names no file. Write hf:owner/repo/path.onnx, or hf:owner/repo@revision/path.onnx."),
-    }
-}
 
 /// A model's place on a server, and in the cache.
 pub struct Download {
-    url: String,
+    url: Url,
     entry: PathBuf,
+    /// Of the .onnx file.
+    name: String,
+}
+
+/// One of its files, as its host has it now.
+struct Part {
+    path: PathBuf,
+    etag_file: PathBuf,
+    /// `None` if the file at `path` is current.
+    fetched: Option<Fetched>,
+}
+
+impl Part {
+    fn current(&self) -> &Path {
+        self.fetched.as_ref().map_or(&self.path, |fetched| &fetched.file)
+    }
+
+    fn commit(self) -> Result<()> {
+        let Some(Fetched { file, etag }) = self.fetched else { return Ok(()) };
+        let _ = fs::remove_file(&self.etag_file);
+        fs::create_dir_all(self.path.parent().expect("a file in the entry"))?;
+        file.persist(&self.path)?;
+        Ok(etag.map_or(Ok(()), |etag| fs::write(&self.etag_file, etag))?)
+    }
 }
 
 impl Download {
-    pub fn new(url: String) -> Result<Self> {
-        Ok(Self { entry: Cache::open()?.entry("models", &cache::key([&url]))?, url })
+    pub fn new(url: &str) -> Result<Self> {
+        let entry = Cache::open()?.entry("models", &cache::key([url]))?;
+        Ok(Self { url: Url::parse(url).with_context(|| format!("{url} is not a URL"))?, entry, name: file_name(url) })
     }
 
-    /// The URL's folder and file name.
-    fn parts(&self) -> (&str, &str) {
-        self.url.split(['?', '#']).next().and_then(|address| address.rsplit_once('/')).expect("a URL has a slash")
-    }
-
-    /// Brings the cached copy of the model up to date, and returns its path.
-    pub fn model(&self) -> Result<PathBuf> {
-        let name = self.parts().1.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
-        let path = self.entry.join("files").join(if name.trim_matches('.').is_empty() { "model.onnx" } else { &name });
-        fetch(&self.url, &path, &self.entry)?;
+    /// Brings the cached copy up to date, and returns its path. `read` must refuse data outside the model's folder.
+    pub fn obtain(&self, read: impl Fn(&Path) -> Result<Graph>) -> Result<PathBuf> {
+        let path = self.entry.join("files").join(&self.name);
+        match self.update(read) {
+            Err(error) if error.is::<Outage>() && path.exists() => {
+                eprintln!("warning: {error} The copy downloaded earlier is used.");
+            }
+            updated => updated?,
+        }
         Ok(path)
     }
 
-    /// The same for a file beside the model. `file` must not lead out of the model's folder.
-    pub fn sibling(&self, file: &str) -> Result<()> {
-        let escaped = file.replace('%', "%25").replace('?', "%3F").replace('#', "%23");
-        let url = format!("{}/{}", self.parts().0, escaped.trim_start_matches("./"));
-        fetch(&url, &self.entry.join("files").join(file), &self.entry)
+    fn update(&self, read: impl Fn(&Path) -> Result<Graph>) -> Result<()> {
+        let model = self.part(&self.url, &self.name)?;
+        let graph = read(model.current())?;
+        let data = graph.missing_files().map(|location| self.data(&graph, location)).collect::<Result<Vec<_>>>()?;
+        if data.iter().all(|part| part.fetched.is_none()) {
+            return model.commit();
+        }
+        // An interruption from here on leaves no model, rather than one with another version's data.
+        let aside = self.entry.join("aside");
+        let had_copy = fs::rename(&model.path, &aside).is_ok();
+        data.into_iter().try_for_each(Part::commit)?;
+        if had_copy && model.fetched.is_none() {
+            return Ok(fs::rename(aside, &model.path)?);
+        }
+        let _ = fs::remove_file(aside);
+        model.commit()
+    }
+
+    fn part(&self, url: &Url, name: &str) -> Result<Part> {
+        let path = self.entry.join("files").join(name);
+        let etag_file = self.entry.join(format!("{}.etag", cache::key([name])));
+        let etag = fs::read_to_string(&etag_file).ok().filter(|_| path.exists());
+        Ok(Part { fetched: fetch(url, etag.as_deref(), &self.entry)?, path, etag_file })
+    }
+
+    /// A file of external data, from beside the model.
+    fn data(&self, graph: &Graph, location: &str) -> Result<Part> {
+        let mut url = self.url.clone();
+        let segments = location.split('/').filter(|segment| *segment != ".");
+        url.path_segments_mut().expect("an HTTP URL has a path").pop().extend(segments);
+        let part = self.part(&url, location).or_else(|error| {
+            // The model's query may be a signature for its folder, or for that file alone.
+            let mut plain = url.clone();
+            plain.set_query(None);
+            if error.is::<Refusal>() && plain != url { self.part(&plain, location).or(Err(error)) } else { Err(error) }
+        })?;
+
+        let ends = graph.slots.iter().filter_map(|slot| match &slot.data {
+            Data::External { path, offset } if path == location => Some(offset + slot.byte_len() as u64),
+            _ => None,
+        });
+        let (found, needed) = (fs::metadata(part.current())?.len(), ends.max().unwrap_or(0));
+        ensure!(found >= needed, "{url} is truncated: it has {found} bytes of {needed}.");
+        Ok(part)
     }
 }
 
-fn fetch(url: &str, path: &Path, entry: &Path) -> Result<()> {
-    let etag_file = entry.join(format!("{}.etag", cache::key([url])));
-    let mut request = onnx_kiln_perf::http::agent().get(url.replace(' ', "%20"));
-    if let (true, Ok(etag)) = (path.exists(), fs::read_to_string(&etag_file)) {
-        request = request.header("If-None-Match", etag);
-    }
-    if let (true, Ok(token)) = (url.starts_with(&format!("{}/", hub())), env::var("HF_TOKEN")) {
-        request = request.header("Authorization", format!("Bearer {token}"));
-    }
-    let mut response = match request.call() {
-        Ok(response) => response,
-        Err(error) if path.exists() => {
-            eprintln!("warning: {url} cannot be reached ({error}), so the copy downloaded earlier is used.");
-            return Ok(());
-        }
-        Err(error) => bail!("{url} cannot be reached: {error}"),
-    };
-    match response.status().as_u16() {
-        200 => {}
-        304 => return Ok(()),
-        401 | 403 => {
-            bail!("{url} answered {}. Check the URL; for a private hub repository set HF_TOKEN.", response.status())
-        }
-        _ => bail!("{url} answered {}. Check the URL.", response.status()),
-    }
-
-    let mut step = Step::start(format!("Downloading {url}"));
-    let total = response.body().content_length().map(|bytes| format!(" of {}", megabytes(bytes))).unwrap_or_default();
-    let mut file = tempfile::NamedTempFile::new_in(entry)?;
-    let (mut body, mut buffer, mut done) = (response.body_mut().as_reader(), vec![0; 1 << 18], 0);
-    loop {
-        let dropped = || format!("The connection to {url} dropped after {}{total}", megabytes(done));
-        let count = body.read(&mut buffer).with_context(dropped)?;
-        if count == 0 {
-            break;
-        }
-        file.write_all(&buffer[..count]).with_context(|| format!("Cannot write to {}", entry.display()))?;
-        done += count as u64;
-        step.update(&format!("{}{total}", megabytes(done)));
-    }
-    drop(body);
-    fs::create_dir_all(path.parent().expect("a file in the entry"))?;
-    file.persist(path)?;
-    match response.headers().get("ETag") {
-        Some(etag) => fs::write(etag_file, etag)?,
-        None => drop(fs::remove_file(etag_file)),
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn hub_names_become_urls() {
-        let resolved = |given| url(given).unwrap().map(|url| url.replace(&hub(), ""));
-        assert_eq!(resolved("hf:me/net/onnx/a.onnx").unwrap(), "/me/net/resolve/main/onnx/a.onnx");
-        assert_eq!(resolved("hf:me/net@v2/a.onnx").unwrap(), "/me/net/resolve/v2/a.onnx");
-        assert_eq!(resolved(r"C:\models\a.onnx"), None);
-        assert!(url("hf:me/net").unwrap_err().to_string().contains("names no file"));
-    }
+/// What the model at `url` is called in the cache, and so in a package.
+fn file_name(url: &str) -> String {
+    let last = url.split(['?', '#']).next().and_then(|address| address.rsplit('/').next()).unwrap_or_default();
+    let name = last.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
+    if name.trim_matches('.').is_empty() { "model.onnx".into() } else { name }
 }

@@ -75,12 +75,12 @@ impl Lab {
     }
 
     /// The package's engines, then these providers on the servers. Says which of those no server has.
-    pub fn engines(&self, providers: &[&'static str]) -> Vec<Engine> {
+    pub fn engines(&self, providers: &[Provider]) -> Vec<Engine> {
         let mut engines = self.package.iter().flat_map(|package| package.engines.clone()).collect::<Vec<_>>();
         for (remote, &provider) in self.remote.iter().flat_map(|remote| std::iter::repeat(remote).zip(providers)) {
-            match remote.has(provider) || provider == "burn" {
+            match remote.has(provider) || provider == Provider::Burn {
                 true => engines.push(Engine::remote(provider)),
-                false => eprintln!("Skipping the provider '{provider}', which no endpoint has."),
+                false => eprintln!("Skipping the provider '{}', which no endpoint has.", provider.name()),
             }
         }
         engines
@@ -129,7 +129,7 @@ impl Lab {
             (Peer::Ort, Place::Native(_), Some(Package { dir, .. })) => {
                 Box::new(Host::open(dir, Provider::Ort, onnx_kiln_wire::Device::Cpu, like.threads, &self.files)?)
             }
-            (Peer::Ort, Place::Remote(_), _) => self.open_in(None, &Engine::remote("ort"))?,
+            (Peer::Ort, Place::Remote(_), _) => self.open_in(None, &Engine::remote(Provider::Ort))?,
             (Peer::Ort, ..) => bail!("--peer=ort goes with --engines native or --remote, not with {}.", like.name),
         })
     }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use onnx_kiln_compiler::Options;
-use onnx_kiln_wire::Device;
+use onnx_kiln_wire::{Device, Provider};
 use tempfile::TempDir;
 
 use crate::build::{NATIVE, Plan, Settings};
@@ -49,7 +49,7 @@ pub enum Place {
     Browser,
     Native(Device),
     /// With this provider.
-    Remote(&'static str),
+    Remote(Provider),
 }
 
 /// One engine build, and the settings that select it.
@@ -63,8 +63,13 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn remote(provider: &'static str) -> Self {
-        Self { name: format!("remote-{provider}"), threads: 1, place: Place::Remote(provider), is_optional: false }
+    fn remote(provider: Provider) -> Self {
+        Self {
+            name: format!("remote-{}", provider.name()),
+            threads: 1,
+            place: Place::Remote(provider),
+            is_optional: false,
+        }
     }
 
     pub fn is_gpu(&self) -> bool {

@@ -46,7 +46,7 @@ impl Host {
         let (program, started) = (path::absolute(package.join(host_path()))?, Instant::now());
         let mut command = Command::new(&program);
         command.args(["pipe", "--threads", &threads.to_string()]);
-        command.args(["--provider", if provider == Provider::Ort { "ort" } else { "burn" }]);
+        command.args(["--provider", provider.name()]);
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.with_context(|| format!("Cannot run {}", program.display()))?;
         let replies = BufReader::new(child.stdout.take().expect("piped"));

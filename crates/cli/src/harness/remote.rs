@@ -3,7 +3,7 @@
 use std::{fs, path};
 
 use anyhow::{Result, bail, ensure};
-use onnx_kiln_perf::percentile;
+use onnx_kiln_wire::{Provider, percentile};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -61,20 +61,20 @@ impl Remote {
         Ok(Self { driver, servers, timeout_ms: settings.timeout_ms, spec })
     }
 
-    fn endpoints(&self, provider: &str) -> Vec<String> {
-        let servers = self.servers.iter().filter(|server| server.providers.iter().any(|name| name == provider));
+    fn endpoints(&self, provider: Provider) -> Vec<String> {
+        let servers = self.servers.iter().filter(|server| server.providers.iter().any(|name| name == provider.name()));
         servers.map(|server| server.endpoint.clone()).collect()
     }
 
-    pub fn has(&self, provider: &str) -> bool {
+    pub fn has(&self, provider: Provider) -> bool {
         !self.endpoints(provider).is_empty()
     }
 
-    pub fn open(&self, provider: &str) -> Result<Session<'_>> {
-        ensure!(self.has(provider), "No endpoint has the provider '{provider}'.");
+    pub fn open(&self, provider: Provider) -> Result<Session<'_>> {
+        ensure!(self.has(provider), "No endpoint has the provider '{}'.", provider.name());
         let (settings, mut spec) =
             (config::Remote { endpoints: self.endpoints(provider), timeout_ms: self.timeout_ms }, self.spec.clone());
-        spec["provider"] = provider.into();
+        spec["provider"] = provider.name().into();
         let request = json!({ "settings": settings, "spec": spec, "folder": self.driver.exchange() });
         Ok(Session { driver: &self.driver, request, inputs: Tensors::new(), device: None, p95s: Vec::new() })
     }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use half::f16;
+use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use onnx_kiln_onnx::write::{self, Proto};
 use onnx_kiln_onnx::{Data, Dtype, Reader};
 
@@ -68,10 +69,10 @@ impl Tensor {
     /// Reads a NumPy file or a serialised ONNX `TensorProto`.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         ensure!(!bytes.starts_with(b"PK"), "it is an .npz archive; save each array with numpy.save");
-        match bytes.strip_prefix(b"\x93NUMPY") {
-            Some(rest) => from_npy(rest),
-            None => from_proto(bytes).context("it is neither an .npy file nor an ONNX tensor with its data inside"),
+        if bytes.starts_with(b"\x93NUMPY") {
+            return from_npy(bytes);
         }
+        from_proto(bytes).context("it is neither an .npy file nor an ONNX tensor with its data inside")
     }
 }
 
@@ -84,36 +85,25 @@ fn from_proto(bytes: &[u8]) -> Option<Tensor> {
     slot.dtype.is_wire().then_some(Tensor { dtype: slot.dtype, dims: slot.dims, bytes })
 }
 
-fn from_npy(bytes: &[u8]) -> Result<Tensor> {
-    let (length, rest) = match bytes {
-        [1, _, a, b, rest @ ..] => (u16::from_le_bytes([*a, *b]).into(), rest),
-        [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-        _ => bail!("its .npy version is unknown"),
-    };
-    let (header, data) = rest.split_at_checked(length as usize).context("it ends inside its header")?;
-    let header = String::from_utf8_lossy(header).replace('"', "'").replace(' ', "");
-    let between = |start: &str, end: char| Some(header.split_once(start)?.1.split_once(end)?.0);
-
-    let descr = between("'descr':'", '\'').context("it holds records, not numbers")?;
-    let (order, kind, size) =
-        (descr.get(..1), descr.get(1..2), descr.get(2..).and_then(|size| size.parse::<u8>().ok()));
-    let size = usize::from(size.unwrap_or_default());
-    let name = |family: &str| format!("{family}{}", size * 8);
-    let dtype = match kind {
-        Some("b") if size == 1 => Some(Dtype::BOOL),
-        Some("f") => Dtype::from_wire(&name("float")),
-        Some("i") => Dtype::from_wire(&name("int")),
-        Some("u") => Dtype::from_wire(&name("uint")),
+fn from_npy(mut data: &[u8]) -> Result<Tensor> {
+    let header = NpyHeader::from_reader(&mut data).context("its .npy header is unreadable")?;
+    let npyz::DType::Plain(element) = header.dtype() else { bail!("it holds records, not numbers") };
+    let size = element.size_field() as usize;
+    let of_family = |family: &str| Dtype::from_wire(&format!("{family}{}", size * 8));
+    let dtype = match element.type_char() {
+        TypeChar::Bool => Some(Dtype::BOOL),
+        TypeChar::Float => of_family("float"),
+        TypeChar::Int => of_family("int"),
+        TypeChar::Uint => of_family("uint"),
         _ => None,
     };
-    let dtype = dtype.with_context(|| format!("its type, {descr}, is not a kind of number that models take"))?;
-    let sizes = between("'shape':(", ')').context("it has no shape")?.split(',').filter(|size| !size.is_empty());
-    let dims: Vec<usize> = sizes.map(str::parse).collect::<Result<_, _>>().context("its shape is unreadable")?;
+    let dtype = dtype.with_context(|| format!("its type, {element}, is not a kind of number that models take"))?;
+    let dims: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
     let expected = dims.iter().try_fold(size, |product, &dim| product.checked_mul(dim));
     ensure!(expected == Some(data.len()), "its {} bytes of data are not a whole {dtype}{dims:?}", data.len());
 
-    let mut bytes = if header.contains("'fortran_order':True") { row_major(data, &dims, size) } else { data.to_vec() };
-    if order == Some(">") {
+    let mut bytes = if header.order() == Order::Fortran { row_major(data, &dims, size) } else { data.to_vec() };
+    if element.endianness() == Endianness::Big {
         bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
     Ok(Tensor { dtype, dims, bytes })
@@ -164,7 +154,7 @@ mod tests {
             (npy("<f4", "False", "4294967296, 4294967296", &[]), "are not a whole"),
             (npy("|O", "False", "1,", &[]), "its type, |O,"),
             (npy("<c8", "False", "1,", &[0; 8]), "its type, <c8,"),
-            (Tensor::parse(b"\x93NUMPY\x01\0\xff\0{"), "inside its header"),
+            (Tensor::parse(b"\x93NUMPY\x01\0\xff\0{"), "header is unreadable"),
             (Tensor::parse(b"PK\x03\x04"), ".npz"),
             (Tensor::parse(b"1,2,3\n"), "neither"),
         ];

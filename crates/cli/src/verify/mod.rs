@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use onnx_kiln_perf::table;
+use onnx_kiln_wire::Provider;
 use serde::Serialize;
 use serde_json::json;
 
@@ -79,7 +80,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let lab = Lab::new(&args.package, &model, &graph)?;
     add_peer_outputs(&lab, &mut samples)?;
 
-    let engines = lab.engines(&["burn", "ort"]);
+    let engines = lab.engines(&[Provider::Burn, Provider::Ort]);
     let (mut trials, mut first_mismatch) = (Vec::new(), None);
     for engine in &engines {
         let _step = Step::start(format!("Running {}", engine.name));

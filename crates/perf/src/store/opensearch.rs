@@ -1,8 +1,8 @@
 //! History in an OpenSearch index, one document for each record.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -17,8 +17,6 @@ const PAGE: usize = 5000;
 /// OpenSearch takes at most 65,536 terms in one query.
 const MOST_TERMS: usize = 60_000;
 const REQUEST_TIME: Duration = Duration::from_secs(60);
-/// An index that a concurrent run is creating answers 503 for a moment, and a busy server 429.
-const RETRY_MS: [u64; 3] = [300, 1000, 3000];
 
 pub struct Index {
     agent: Agent,
@@ -61,13 +59,8 @@ impl Index {
             let request = self.agent.configure_request(request.clone()).timeout_global(Some(REQUEST_TIME)).build();
             self.agent.run(request).with_context(|| format!("{} does not answer", self.server))
         };
-        let mut response = send()?;
-        for pause in RETRY_MS {
-            if matches!(response.status().as_u16(), 429 | 503) {
-                thread::sleep(Duration::from_millis(pause));
-                response = send()?;
-            }
-        }
+        // An index that a concurrent run is creating answers 503 for a moment.
+        let mut response = crate::http::retrying(send)?;
         let status = response.status();
         let bytes =
             response.body_mut().with_config().read_to_vec().with_context(|| format!("{} hung up", self.server))?;

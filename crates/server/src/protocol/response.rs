@@ -1,7 +1,7 @@
 //! Writes an inference response.
 
 use axum::body::Bytes;
-use onnx_kiln_wire::Tensor;
+use onnx_kiln_wire::{Tensor, percentile};
 use serde_json::{Value, json};
 
 use super::VERSION;
@@ -44,16 +44,12 @@ pub fn write(model: &str, wanted: &Wanted, mode: Mode, outcome: Outcome, account
     Ok(Encoded { body: text, json_bytes })
 }
 
-fn timings(mut times_ms: Vec<f64>, device: &str) -> Result<Value> {
-    times_ms.sort_by(f64::total_cmp);
-    let runs = times_ms.len();
-    if runs == 0 {
-        return Err(Error::internal("its host timed no run"));
-    }
+fn timings(times_ms: Vec<f64>, device: &str) -> Result<Value> {
+    let at = |share| percentile(times_ms.clone(), share).ok_or_else(|| Error::internal("its host timed no run"));
     Ok(json!({
-        "perf_median_ms": times_ms[(runs - 1) / 2].midpoint(times_ms[runs / 2]),
-        "perf_p95_ms": times_ms[(runs * 95).div_ceil(100) - 1],
-        "perf_runs": runs,
+        "perf_median_ms": at(0.5)?,
+        "perf_p95_ms": at(0.95)?,
+        "perf_runs": times_ms.len(),
         "perf_device": device,
     }))
 }

@@ -148,6 +148,6 @@ fn perf_alone_gives_timings_and_no_outputs() {
     assert_eq!(json["outputs"], json!([]));
     assert_eq!(
         json["parameters"],
-        json!({ "perf_median_ms": 10.5, "perf_p95_ms": 19.0, "perf_runs": 20, "perf_device": "d" })
+        json!({ "perf_median_ms": 10.5, "perf_p95_ms": 19.05, "perf_runs": 20, "perf_device": "d" })
     );
 }
