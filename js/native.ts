@@ -4,6 +4,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { abortError } from './errors.js';
 import type { Bridge, BridgeLoaded, BridgeLoadOptions } from './native/bridge-types.js';
 import { withCodeTag } from './native/code-tag.js';
 import type { Port } from './native/host.js';
@@ -30,6 +31,7 @@ export interface NativeBridgeOptions {
 /** Its functions do not use `this`. */
 export interface NativeBridge extends Bridge {
   load(key: string, model: ArrayBuffer | ArrayBufferView, options: BridgeLoadOptions): Promise<Required<BridgeLoaded>>;
+  cancel(key: string, runId: number): Promise<void>;
   release(key: string): Promise<void>;
   /** Ends the host's processes for good, and fails what is under way. */
   close(): Promise<void>;
@@ -71,6 +73,8 @@ export function createNativeBridge(settings: NativeBridgeOptions = {}): NativeBr
   if (threads !== undefined) check.integer(threads, 'threads', 1, MAX_THREADS);
   check.oneOf(allowSoftwareGpu, 'allowSoftwareGpu', [true, false]);
   const sessions = new Sessions({ hostPath: unpacked(check.text(hostPath, 'hostPath')), threads });
+  const cancellable = new Map<string, AbortController>();
+  const nameOfRun = (key: string, runId: number | undefined): string => `${runId} ${key}`;
   return {
     load: tagged(async (key, model, given) => {
       const options = check.loadOptions(given) as Partial<BridgeLoadOptions>;
@@ -101,9 +105,16 @@ export function createNativeBridge(settings: NativeBridgeOptions = {}): NativeBr
       const placing = sessions.get(check.text(key, 'key'));
       const inputs = Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, toRaw(name, feed)]));
       const wanted = outputs && [...outputs];
-      const { host, id } = await placing;
-      return host.run(id, inputs, wanted);
+      const [name, stop] = [nameOfRun(key, options?.runId), new AbortController()];
+      cancellable.set(name, stop);
+      try {
+        const { host, id } = await placing;
+        return await host.run(id, inputs, wanted, stop.signal);
+      } finally {
+        cancellable.delete(name);
+      }
     }),
+    cancel: async (key, runId) => cancellable.get(nameOfRun(key, runId))?.abort(abortError()),
     release: (key) => sessions.release(key),
     close: () => sessions.close(),
   };

@@ -180,7 +180,11 @@ export interface Operations {
   'configure-runtime': { payload: Partial<RuntimeSettings> | undefined; result: RuntimeSettings };
   'load-session': { payload: { sessionId: string; manifest: Manifest; options?: LoadOptions }; result: LoadResult };
   'run-session': { payload: RunRequest; result: RunResult };
-  'dispose-session': { payload: { sessionId: string }; result: { sessionId: string; disposed: boolean } };
+  'dispose-session': {
+    /** With `stop`, a long run that is under way fails, rather than being waited for. */
+    payload: { sessionId: string; stop?: boolean };
+    result: { sessionId: string; disposed: boolean };
+  };
   'dispose-all': { payload: undefined; result: { disposedSessionIds: string[] } };
   cancel: { payload: { requestId: RequestId }; result: { cancelled: boolean } };
   'get-stats': { payload: undefined; result: Stats };

@@ -7,8 +7,9 @@ use web_time::Instant;
 
 use crate::backend::{Engine, View, call};
 use crate::ops::Generator;
+use crate::pause::Slice;
 use crate::value::Storage;
-use crate::{Error, Pending, Result, Value};
+use crate::{Error, Result, Value};
 
 /// A node as its file names it.
 pub struct NodeName {
@@ -22,15 +23,14 @@ impl std::fmt::Display for NodeName {
     }
 }
 
-/// Lets the caller breathe between the steps of a load. An error cancels the load.
-pub type Pause<'a> = &'a dyn Fn() -> Pending<'static>;
-
 /// The generator of each random node that has run, with the node's number.
 pub(crate) type Generators = Rc<RefCell<Vec<(usize, Generator)>>>;
 
+const NO_NODE: usize = usize::MAX;
+
 thread_local! {
     static NODES: RefCell<Rc<[NodeName]>> = RefCell::default();
-    static NODE: Cell<usize> = const { Cell::new(usize::MAX) };
+    static NODE: Cell<usize> = const { Cell::new(NO_NODE) };
 }
 
 /// The node that this thread is computing. A panic hook has no other way to reach it.
@@ -40,10 +40,11 @@ pub fn current_node() -> Option<String> {
 
 pub struct Context<'a> {
     pub(crate) engine: &'a Engine,
+    nodes: Rc<[NodeName]>,
     pub(crate) frame: RefCell<Vec<Option<Value>>>,
     /// In a profiled run: each node that started, and when.
     pub(crate) marks: Option<RefCell<Vec<(usize, Instant)>>>,
-    pub(crate) pause: Option<Pause<'a>>,
+    pub(crate) slice: Slice,
     /// Of all Loop and Scan nodes together.
     pub(crate) iterations: Cell<u64>,
     /// Whether the inputs are made up, for a warm-up.
@@ -56,9 +57,10 @@ impl<'a> Context<'a> {
         NODES.set(nodes.clone());
         Self {
             engine,
+            nodes: nodes.clone(),
             frame: RefCell::new(frame),
             marks: None,
-            pause: None,
+            slice: Slice::start(),
             iterations: Cell::new(0),
             is_trial: false,
             generators: Generators::default(),
@@ -79,6 +81,19 @@ impl<'a> Context<'a> {
             call!(self.engine, mark());
         }
         self
+    }
+
+    /// Ahead of a pause, whose time and panics are no node's. Returns the node that was under way.
+    pub(crate) fn step_out(&self) -> usize {
+        let node = self.node();
+        self.at(NO_NODE);
+        node
+    }
+
+    /// After a pause, in which other sessions may have run on this thread.
+    pub(crate) fn step_in(&self, node: usize) {
+        NODES.set(self.nodes.clone());
+        NODE.set(node);
     }
 
     /// Names the node in an error that generated code returned.
@@ -103,13 +118,6 @@ impl<'a> Context<'a> {
     #[inline(never)]
     pub fn put(&self, position: usize, value: Value) {
         self.frame.borrow_mut()[position] = Some(value);
-    }
-
-    pub async fn pause(&self) -> Result<()> {
-        match self.pause {
-            Some(pause) => pause().await,
-            None => Ok(()),
-        }
     }
 
     /// A value on the device. One from the host is uploaded the first time.
@@ -137,6 +145,6 @@ impl<'a> Context<'a> {
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
-        NODE.set(usize::MAX);
+        NODE.set(NO_NODE);
     }
 }

@@ -10,12 +10,14 @@ mod layout;
 pub mod memory;
 mod model;
 pub mod ops;
+mod pause;
 mod session;
 mod value;
 
-pub use context::{Context, NodeName, Pause, current_node};
+pub use context::{Context, NodeName, current_node};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use model::{Model, Pending};
-pub use session::{Computed, Elements, LoadOptions, Loader, Session, Signature, Timing, input};
+pub use pause::{Checkpoint, Pause, SLICE};
+pub use session::{Computed, Elements, LoadOptions, Loader, Run, Session, Signature, Timing, input};
 pub use value::Value;

@@ -9,24 +9,34 @@ mod sketch;
 use onnx_kiln::backend::Engine;
 use onnx_kiln::backend::cpu::Cpu;
 use onnx_kiln::ops::{self, Dtype, Step, Tail};
-use onnx_kiln::{Context, Error, ErrorKind, LoadOptions, Loader, Model, Pending, Result, Session, Value};
+use onnx_kiln::{Context, Error, ErrorKind, LoadOptions, Loader, Model, Pending, Result, Run, SLICE, Session, Value};
 use onnx_kiln_onnx::Reader;
 use pollster::block_on;
 use sketch::sketch;
+use web_time::Instant;
 
 const LOOKUP: &str = "input ids i64 n; input unused f32 n 2; weight table f32 50 2; const sum f32 2 1 = 1 1
                       rows = Gather table ids; y = MatMul rows sum; output y";
 
+/// Stands for a slow call with a large result.
+async fn take_long(cx: &Context<'_>) -> Result<()> {
+    let started = Instant::now();
+    while started.elapsed() <= SLICE {}
+    cx.checkpoint(&Value::from_integers(Dtype::U8, &[1 << 16], std::iter::repeat(0))?).await;
+    Ok(())
+}
+
 fn prepare<'a>(cx: &'a Context<'a>) -> Pending<'a> {
     Box::pin(async move {
         cx.put(5, ops::pack_matrix(cx.at(1), cx.take(1), ops::Precision::Single)?);
-        cx.pause().await
+        take_long(cx).await
     })
 }
 
 fn forward<'a>(cx: &'a Context<'a>) -> Pending<'a> {
     Box::pin(async move {
         let rows = ops::gather(cx.at(0), cx.get(0), cx.take(2), 0)?;
+        take_long(cx).await?;
         let tail = Tail { bias: Value::absent(), operands: Vec::new(), program: &[Step::Load(0)] };
         cx.put(4, ops::linear(cx.at(1), rows, cx.get(5), tail)?);
         Ok(())
@@ -52,8 +62,18 @@ fn load(text: &str) -> Result<Session> {
 }
 
 fn run(session: &Session, ids: &[i128], unused: (Dtype, &[usize])) -> Result<Vec<f32>> {
+    run_pausing(session, ids, unused, &|| Ok(()))
+}
+
+fn run_pausing(
+    session: &Session,
+    ids: &[i128],
+    unused: (Dtype, &[usize]),
+    pause: &dyn Fn() -> Result<()>,
+) -> Result<Vec<f32>> {
     let ids = Value::from_integers(Dtype::I64, &[ids.len()], ids.iter().copied())?;
-    let computed = block_on(session.run(vec![ids, Value::from_integers(unused.0, unused.1, 0..)?], true))?;
+    let how = Run { profile: true, reads: &[], pause: &|| Box::pin(std::future::ready(pause())) };
+    let computed = block_on(session.run(vec![ids, Value::from_integers(unused.0, unused.1, 0..)?], how))?;
     let nodes: Vec<_> = computed.profile.iter().flatten().map(|timing| timing.node.op.as_str()).collect();
     assert_eq!(nodes, ["Gather", "MatMul"]);
     Ok(bytemuck::pod_collect_to_vec(block_on(session.read(0, &computed.outputs[0]))?.as_bytes()))
@@ -101,6 +121,19 @@ fn a_pause_can_cancel_the_load() {
         ErrorKind::Aborted,
         "stop",
     );
+}
+
+#[native_or_worker::test]
+fn a_pause_can_run_another_session_or_stop_the_run() {
+    let (session, other) = (load(LOOKUP).unwrap(), load(&LOOKUP.replace("= 1 1", "= 8 0")).unwrap());
+    let (unused, in_between) = ((Dtype::F32, &[1, 2][..]), std::cell::RefCell::new(Vec::new()));
+    let run_other = || run(&other, &[1], unused).map(|result| in_between.borrow_mut().extend(result));
+    assert_eq!(run_pausing(&session, &[0], unused, &run_other).unwrap(), [0.375]);
+    assert_eq!(in_between.take(), [3.0]);
+
+    let stop = || Err(Error::new(ErrorKind::Aborted, "stop"));
+    assert_fails(run_pausing(&session, &[0], unused, &stop), ErrorKind::Aborted, "stop");
+    assert_eq!(run(&session, &[0], unused).unwrap(), [0.375]);
 }
 
 #[native_or_worker::test]

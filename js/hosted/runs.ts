@@ -24,26 +24,51 @@ function copyInput(name: string, feed: check.Fields | null): RawTensor {
   return toRaw(name, feed);
 }
 
-/** Copies the feeds before it returns, so the caller may reuse its arrays, and `send` may transfer the copies. */
-export async function runHosted(
-  feeds: object,
-  { outputs: wanted, tag, signal }: Run,
-  outputNames: readonly string[],
-  send: (inputs: Record<string, RawTensor>) => Promise<Record<string, Tensor>>,
-): Promise<Ran> {
-  const start = performance.now();
-  signal?.throwIfAborted();
-  check.tensorRequest({ inputs: feeds, outputs: wanted, tag });
-  const unknown = wanted?.find((name) => !outputNames.includes(name));
-  if (unknown !== undefined)
-    throw failure('output-unknown', `The model has no output '${unknown}', only ${outputNames.join(', ')}.`);
-  const inputs = Object.entries(feeds).map(([name, feed]) => [name, copyInput(name, feed)]);
-  const all = await unlessAborted(send(Object.fromEntries(inputs)), signal);
-  const absent = wanted?.find((name) => !Object.hasOwn(all, name));
-  if (absent !== undefined) throw failure('bad-reply', `The host's reply lacks the output '${absent}'.`);
-  const totalMs = performance.now() - start;
-  return {
-    outputs: wanted ? Object.fromEntries(wanted.map((name) => [name, all[name]!])) : all,
-    timings: { inferenceMs: totalMs, readbackMs: 0, totalMs },
-  };
+/** Should stop the host's work when the signal aborts. It may transfer the inputs. */
+type Send = (inputs: Record<string, RawTensor>, outputs: Run['outputs'], signal: AbortSignal) => Promise<Record<string, Tensor>>;
+
+/** The runs of one session. */
+export class HostedRuns {
+  readonly #underWay = new Set<AbortController>();
+
+  constructor(
+    private readonly outputNames: readonly string[],
+    private readonly send: Send,
+  ) {}
+
+  /** Copies the feeds before it returns, so the caller may reuse its arrays. */
+  async run(feeds: object, { outputs: wanted, tag, signal }: Run): Promise<Ran> {
+    const start = performance.now();
+    signal?.throwIfAborted();
+    check.tensorRequest({ inputs: feeds, outputs: wanted, tag });
+    const unknown = wanted?.find((name) => !this.outputNames.includes(name));
+    if (unknown !== undefined)
+      throw failure('output-unknown', `The model has no output '${unknown}', only ${this.outputNames.join(', ')}.`);
+    const inputs = Object.entries(feeds).map(([name, feed]) => [name, copyInput(name, feed)]);
+    const all = await this.#stoppable((stop) => this.send(Object.fromEntries(inputs), wanted, stop), signal);
+    const absent = wanted?.find((name) => !Object.hasOwn(all, name));
+    if (absent !== undefined) throw failure('bad-reply', `The host's reply lacks the output '${absent}'.`);
+    const totalMs = performance.now() - start;
+    return {
+      outputs: wanted ? Object.fromEntries(wanted.map((name) => [name, all[name]!])) : all,
+      timings: { inferenceMs: totalMs, readbackMs: 0, totalMs },
+    };
+  }
+
+  stopAll(): void {
+    for (const run of this.#underWay) run.abort(failure('session-disposed', 'The session was released during this run.'));
+  }
+
+  async #stoppable<T>(work: (stop: AbortSignal) => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    const own = new AbortController();
+    const abort = (): void => own.abort(signal?.reason);
+    signal?.addEventListener('abort', abort);
+    this.#underWay.add(own);
+    try {
+      return await unlessAborted(work(own.signal), own.signal);
+    } finally {
+      signal?.removeEventListener('abort', abort);
+      this.#underWay.delete(own);
+    }
+  }
 }

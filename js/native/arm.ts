@@ -2,7 +2,7 @@
 import { hex } from '../digest.js';
 import { failure, ignore, unlessAborted } from '../errors.js';
 import { readFiles } from '../hosted/files.js';
-import { runHosted, warnUnheeded } from '../hosted/runs.js';
+import { HostedRuns, warnUnheeded } from '../hosted/runs.js';
 import type { Load, Runner } from '../page/arm.js';
 import { fromRaw } from '../raw-tensor.js';
 import type { Preference } from '../worker/model-files.js';
@@ -74,6 +74,18 @@ export async function loadOnBridge(
   for (const event of loaded.events ?? [{ kind: 'attempt', backend }]) if (event.kind !== 'success') emit(event);
   const unheeded = Object.keys(extras).filter((option) => !heeded?.includes(option));
   warnUnheeded('the native host', unheeded, options);
+
+  let runCount = 0;
+  const runs = new HostedRuns(outputNames, async (inputs, outputs, stop) => {
+    const runId = bridge.cancel && ++runCount;
+    if (runId) stop.addEventListener('abort', () => call(() => bridge.cancel?.(key, runId)).catch(ignore));
+    const extras = { ...(outputs && { outputs }), ...(runId && { runId }) };
+    const reply = await call(() => (outputs || runId ? bridge.run(key, inputs, extras) : bridge.run(key, inputs)));
+    if (typeof reply !== 'object' || !reply)
+      throw failure('bad-reply', "The bridge's run must resolve with tensors by output name.");
+    const wanted = Object.entries(reply).filter(([output]) => outputs?.includes(output) ?? true);
+    return Object.fromEntries(wanted.map(([output, raw]) => [output, fromRaw(output, raw)]));
+  });
   return {
     backend,
     inputNames,
@@ -81,15 +93,11 @@ export async function loadOnBridge(
     inputMetadata: loaded.inputMetadata ?? [],
     outputMetadata: loaded.outputMetadata ?? [],
     engine: { backend: 'native', simd: false, threads, ...(device && { device }) },
-    run: (feeds, run) =>
-      runHosted(feeds, run, outputNames, async (inputs) => {
-        const { outputs } = run;
-        const reply = await call(() => (outputs ? bridge.run(key, inputs, { outputs }) : bridge.run(key, inputs)));
-        if (typeof reply !== 'object' || !reply)
-          throw failure('bad-reply', "The bridge's run must resolve with tensors by output name.");
-        const wanted = Object.entries(reply).filter(([output]) => outputs?.includes(output) ?? true);
-        return Object.fromEntries(wanted.map(([output, raw]) => [output, fromRaw(output, raw)]));
-      }),
-    release,
+    run: (feeds, run) => runs.run(feeds, run),
+    release() {
+      // Where the host cannot be stopped, its results are worth waiting for.
+      if (bridge.cancel) runs.stopAll();
+      return release();
+    },
   };
 }

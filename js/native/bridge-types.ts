@@ -30,7 +30,9 @@ export interface Bridge {
   run(
     key: string,
     feeds: Record<string, RawTensor>,
-    options?: { outputs?: readonly string[] },
+    options?: { outputs?: readonly string[]; runId?: number },
   ): Promise<Record<string, RawTensor>>;
+  /** Stops the run that was given this `runId`, if it has not ended. */
+  cancel?(key: string, runId: number): unknown;
   release(key: string): unknown;
 }

@@ -17,6 +17,12 @@ export interface Answer<T> {
   body: ArrayBuffer[];
 }
 
+interface Request {
+  frame: Iterable<Uint8Array>;
+  resolve(answer: Answer<never>): void;
+  reject(error: unknown): void;
+}
+
 interface Reply {
   ok?: { outputs?: { bytes?: number }[] } | null;
   error?: { code: ErrorCode; message: string; fatal?: boolean };
@@ -31,7 +37,8 @@ export const unavailable = (why: string): CodedError => failure('engine-unavaila
 export class Child {
   readonly #process: ChildProcessWithoutNullStreams;
   readonly #outbox = new Readable({ objectMode: true, read() {} });
-  readonly #pending: { resolve(answer: Answer<never>): void; reject(error: unknown): void }[] = [];
+  /** Only the first has been sent, so that nothing stands between it and its cancellation. */
+  readonly #pending: Request[] = [];
   readonly #gone: Promise<void>;
   #lastWords = '';
   #death: CodedError | undefined;
@@ -80,14 +87,33 @@ export class Child {
     return !!this.#death;
   }
 
-  /** `body` is read until the answer comes. */
-  async request<T>(message: object, body: readonly Uint8Array[] = []): Promise<Answer<T>> {
+  /** `body` is read until the answer comes. `signal` withdraws the request, or asks the host to stop it. */
+  async request<T>(message: object, body: readonly Uint8Array[] = [], signal?: AbortSignal): Promise<Answer<T>> {
     if (this.#death) throw this.#death;
+    signal?.throwIfAborted();
     if (this.#pending.length >= MAX_PENDING)
       throw failure('queue-full', `The native host has ${MAX_PENDING} requests waiting. Await some first.`);
-    for (const piece of encode(message, body)) this.#outbox.push(piece);
-    this.#keepAlive(true);
-    return new Promise<Answer<T>>((resolve, reject) => this.#pending.push({ resolve, reject }));
+    return new Promise<Answer<T>>((resolve, reject) => {
+      const request = { frame: encode(message, body), resolve, reject };
+      signal?.addEventListener('abort', () => this.#cancel(request, signal.reason));
+      if (this.#pending.push(request) === 1) this.#sendNext();
+    });
+  }
+
+  #sendNext(): void {
+    const [next] = this.#pending;
+    if (next) this.#send(next.frame);
+    this.#keepAlive(!!next);
+  }
+
+  #send(frame: Iterable<Uint8Array>): void {
+    for (const piece of frame) this.#outbox.push(piece);
+  }
+
+  #cancel(request: Request, reason: unknown): void {
+    const position = this.#pending.indexOf(request);
+    if (position === 0) this.#send(encode({ op: 'cancel' }, []));
+    else if (position > 0) this.#pending.splice(position, 1)[0]!.reject(reason);
   }
 
   /** Fails all requests, now and later, with `cause`. Resolves when the process is gone. */
@@ -113,7 +139,7 @@ export class Child {
       for (const length of lengths) body.push(await frames.take(length));
       if (error?.fatal) return void this.end(crashed(error.message, error.code));
       const waiting = this.#pending.shift();
-      this.#keepAlive(this.#pending.length > 0);
+      this.#sendNext();
       if (error) waiting?.reject(failure(error.code, error.message));
       else waiting?.resolve({ result: ok as never, body });
     }

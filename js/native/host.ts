@@ -77,12 +77,13 @@ export class NativeHost {
   }
 
   /** A feed's data is a typed array or a buffer. */
-  async run(key: string, feeds: object, outputs?: readonly string[]): Promise<Record<string, RawTensor>> {
+  async run(key: string, feeds: object, outputs?: readonly string[], signal?: AbortSignal): Promise<Record<string, RawTensor>> {
     const views = Object.entries(feeds).map(([name, feed]) => ({ name, ...viewInput(name, feed) }));
     const inputs = views.map((view) => ({ ...view, bytes: view.bytes.length }));
     const { result, body } = await this.#child.request<Ran>(
       { op: 'run', key, inputs, outputs },
       views.map(({ bytes }) => bytes),
+      signal,
     );
     return Object.fromEntries(result.outputs.map(({ name, type, dims }, i) => [name, { type, dims, data: body[i]! }]));
   }

@@ -80,7 +80,7 @@ function runnerOf(loaded: wire.LoadResult, client: WorkerClient, giveBack: () =>
       ]);
       return { ...result, outputs: Object.fromEntries(outputs) };
     },
-    release: () => client.disposeSession({ sessionId }).finally(giveBack),
+    release: () => client.disposeSession({ sessionId, stop: true }).finally(giveBack),
   };
 }
 

@@ -1,7 +1,7 @@
 // The arm of `loadSession` that runs a model on a server. The server keeps no session, so any replica serves any run.
 import { typeError } from '../errors.js';
 import { type Files, readFiles } from '../hosted/files.js';
-import { runHosted, warnUnheeded } from '../hosted/runs.js';
+import { HostedRuns, warnUnheeded } from '../hosted/runs.js';
 import type { Load, Runner } from '../page/arm.js';
 import type { Remote } from '../page/load-options.js';
 import * as check from '../worker/validate.js';
@@ -43,6 +43,11 @@ async function load({ manifest, options, emit }: Load, spec: SessionSpec, given:
   warnUnheeded('a remote session', freeDimensionOverrides ? ['freeDimensionOverrides'] : [], options);
 
   const outputNames = outputMetadata.map(({ name }) => name);
+  const runs = new HostedRuns(outputNames, async (inputs, outputs, stop) => {
+    const request = inferRequest(inputs, DATA, outputs);
+    const read = (reply: Reply): Inference => readInference(reply, DATA, outputs ?? outputNames);
+    return (await failover(target, request, read, settings, stop)).outputs;
+  });
   return {
     backend,
     inputNames: inputMetadata.map(({ name }) => name),
@@ -50,14 +55,8 @@ async function load({ manifest, options, emit }: Load, spec: SessionSpec, given:
     inputMetadata,
     outputMetadata,
     engine: { backend: 'remote', simd: false, threads: 0 },
-    run: (feeds, run) =>
-      runHosted(feeds, run, outputNames, async (inputs) => {
-        const request = inferRequest(inputs, DATA, run.outputs);
-        const wanted = run.outputs ?? outputNames;
-        const read = (reply: Reply): Inference => readInference(reply, DATA, wanted);
-        return (await failover(target, request, read, settings, run.signal)).outputs;
-      }),
-    async release() {},
+    run: (feeds, run) => runs.run(feeds, run),
+    release: async () => runs.stopAll(),
   };
 }
 

@@ -24,7 +24,8 @@ export interface Engine {
   free(): void;
 }
 
-export type Pause = () => Promise<void> | undefined;
+/** The engine calls it between the steps of long work. A rejection stops that work. */
+export type Pause = () => Promise<void>;
 
 export interface Loader {
   push(chunk: Uint8Array): void;
@@ -50,6 +51,7 @@ export interface Model {
   describe(): { inputMetadata: Metadata[]; outputMetadata: Metadata[] };
   run(
     request: { inputs: unknown; outputs?: readonly string[]; profile?: boolean; keepOnGpu?: boolean },
+    pause: Pause,
     onReading: (progress: number) => void,
   ): Promise<ModelRun>;
   free(): void;

@@ -1,6 +1,6 @@
 // Chooses among the package's engine builds, and keeps one live instance of each that is in use.
 import { codeOf, failure, messageOf, unlessAborted } from '../errors.js';
-import type { EngineInfo, RuntimeSettings } from '../protocol.js';
+import type { EngineInfo, RuntimeSettings, WasmSimd } from '../protocol.js';
 import { hasSharedMemory, hasSimd } from './capabilities.js';
 import type { EngineFiles } from './engine-files.js';
 import { Instance } from './instance.js';
@@ -22,6 +22,14 @@ const NDARRAY: Build = { name: 'ndarray', backend: 'ndarray', simd: false, threa
 
 export const missingEngine = (engine: string): Error =>
   failure('engine-missing', `This package has no ${engine} engine. Add it to --engines in \`onnx-kiln build\`.`);
+
+function needsRelaxedSimd(setting: WasmSimd): Error {
+  const lack = hasSimd('relaxed') ? `the setting ${JSON.stringify(setting)} rules out` : 'this browser or runtime lacks';
+  return failure(
+    'engine-missing',
+    `This package's CPU engine needs relaxed SIMD, which ${lack}. Build it with --engines cpu, which includes cpu-fixed.`,
+  );
+}
 
 export class Engines {
   readonly #instances = new Map<string, Instance>();
@@ -55,6 +63,8 @@ export class Engines {
     const builds = [...tuned, NDARRAY].filter((build) => this.has(build));
 
     const [best] = builds;
+    const hasRelaxed = ['cpu-relaxed', 'cpu-relaxed-threads'].some((name) => name in this.files.defaults);
+    if (!best && hasRelaxed && !kinds.includes('relaxed')) throw needsRelaxedSimd(wasmSimd);
     if (!best) throw missingEngine([...single, NDARRAY].map(({ name }) => name).join(' or '));
     if (wanted.length && !kinds.length) return { builds, shortfall: 'This browser has no WebAssembly SIMD.' };
     if (wanted.length && best === NDARRAY)

@@ -110,9 +110,11 @@ export class Host {
     },
 
     'dispose-session': async (payload, job) => {
-      const sessionId = check.sessionId(check.fields(payload, 'payload').sessionId);
+      const request = check.fields(payload, 'payload');
+      const sessionId = check.sessionId(request.sessionId);
+      const stop = check.oneOf(request.stop ?? false, 'stop', [true, false]);
       const session = this.sessions.get(sessionId);
-      if (session) await this.#dispose(session, job);
+      if (session) await this.#dispose(session, job, stop);
       return { sessionId, disposed: !!session };
     },
 
@@ -205,11 +207,11 @@ export class Host {
     return (this.#settings = settings);
   }
 
-  #dispose(session: Session, job: Job): Promise<void> {
+  #dispose(session: Session, job: Job, stop = false): Promise<void> {
     const sessionId = session.id;
     job.report({ stage: 'session-disposing', message: 'Disposing the session.', sessionId });
     const disposal = session
-      .dispose()
+      .dispose(stop)
       .then(() => job.report({ stage: 'session-disposed', message: 'The session is disposed.', sessionId }));
     this.#remove(session, disposal);
     return disposal;

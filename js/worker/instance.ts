@@ -1,11 +1,21 @@
 // One instantiation of an engine. A trap leaves wasm memory in an unknown state, so it ends the instance for good.
-import { type CodedError, codeOf, failure, ignore, messageOf } from '../errors.js';
-import type { Engine } from './bindings.js';
+import { type CodedError, codeOf, failure, messageOf } from '../errors.js';
+import { nextTask } from '../platform.js';
+import type { Engine, Pause } from './bindings.js';
 import type { EngineCode } from './engine-files.js';
 import { type Pool, startPool } from './threads.js';
+import { Turns } from './turns.js';
 
 /** After these, the engine's heap or its device cannot be trusted. */
 const FATAL = ['out-of-memory', 'gpu-error', 'gpu-lost'];
+
+/** A load or a run. */
+export interface Caller {
+  /** Stops it at its next pause. */
+  signal: AbortSignal;
+  /** Whether the engine is at work for it, or was when the instance died. */
+  isInside: boolean;
+}
 
 export class Instance {
   /** Dropped at the end, with all else that would keep the instance's memory reachable. */
@@ -17,7 +27,7 @@ export class Instance {
   #memory: WebAssembly.Memory | undefined;
   #pool: Pool | undefined;
   #users = 0;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   readonly #pending = new Set<(error: Error) => void>();
   readonly started: Promise<void>;
 
@@ -95,13 +105,32 @@ export class Instance {
   }
 
   /**
-   * Makes an asynchronous call once earlier ones have ended; the engine takes one at a time.
+   * Makes an asynchronous call. The engine takes one at a time, and each `pause` puts this one behind those that wait.
    * If the instance dies first, `work` is never called.
    */
-  enter<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#turn.then(() => this.#watch(work));
-    this.#turn = result.then(ignore, ignore);
-    return result;
+  async enter<T>(caller: Caller, work: (pause: Pause) => Promise<T>): Promise<T> {
+    caller.isInside = false;
+    let endTurn = await this.#turns.take();
+    const pause = async (): Promise<void> => {
+      caller.isInside = false;
+      endTurn();
+      await nextTask();
+      endTurn = await this.#turns.take();
+      // Death has already ended the call.
+      if (this.death) return endTurn();
+      caller.isInside = true;
+      caller.signal.throwIfAborted();
+    };
+    try {
+      caller.signal.throwIfAborted();
+      caller.isInside = !this.death;
+      return await this.#watch(() => work(pause));
+    } catch (error) {
+      caller.signal.throwIfAborted();
+      throw error;
+    } finally {
+      endTurn();
+    }
   }
 
   /** A promise of a dead instance never settles, so death rejects in its place. */

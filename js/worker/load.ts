@@ -5,12 +5,12 @@ import type { EngineInfo, ExecutionProvider, LoadOptions, Manifest, Status } fro
 import type { Loader, Model } from './bindings.js';
 import { findAdapter } from './capabilities.js';
 import { type Build, type Engines, missingEngine, WEBGPU } from './engines.js';
-import type { Instance } from './instance.js';
+import type { Caller, Instance } from './instance.js';
 import type { ModelFile } from './model-file.js';
 import { ModelFiles, type Preference } from './model-files.js';
 
 const HEARTBEAT_MS = 200;
-/** How long a load keeps the thread before it lets messages and the heartbeat in. */
+/** How long the reading of files keeps the thread before it lets messages and the heartbeat in. */
 const SLICE_MS = 50;
 /** What a sound file of another model causes. */
 const OTHER_MODEL = ['model-not-compiled', 'external-data-missing'];
@@ -43,8 +43,7 @@ export class Load {
   #files: ModelFiles | undefined;
   #provider: ExecutionProvider;
   #lastPause = performance.now();
-  /** Whether this load's latest call reached the engine. */
-  #entered = false;
+  readonly #caller: Caller;
 
   constructor(
     private readonly engines: Engines,
@@ -53,6 +52,7 @@ export class Load {
     private readonly report: Report,
   ) {
     this.#provider = request.options.executionProvider ?? 'webgpu';
+    this.#caller = { signal, isInside: false };
   }
 
   async run(): Promise<Loaded> {
@@ -128,7 +128,7 @@ export class Load {
         return { instance, model, contentHash, signature, provider: this.#provider, engine: lease.info };
       } catch (error) {
         // Another session's panic, or a lost device, can end the instance under this load.
-        const interrupted = error === instance?.death && (codeOf(error) === 'gpu-lost' || !this.#entered);
+        const interrupted = error === instance?.death && (codeOf(error) === 'gpu-lost' || !this.#caller.isInside);
         instance?.release();
         const remedy = files.remedy(error);
         if (!retries || !(interrupted || remedy)) throw error;
@@ -141,11 +141,8 @@ export class Load {
   }
 
   #call<T>(instance: Instance, work: () => T): T {
-    this.#entered = false;
-    return instance.call(() => {
-      this.#entered = true;
-      return work();
-    });
+    this.#caller.isInside = !instance.death;
+    return instance.call(work);
   }
 
   #openExternal(path: string, files: ModelFiles): ModelFile {
@@ -186,11 +183,9 @@ export class Load {
       const contentHash = await this.#read(instance, loader, files);
       this.#beat();
       const { freeDimensionOverrides, enableGraphCapture } = this.request.options;
-      this.#entered = false;
-      const model = await instance.enter(() => {
-        this.signal.throwIfAborted();
-        consumed = this.#entered = true;
-        return loader.finish({ freeDimensionOverrides, enableGraphCapture }, () => this.#pause());
+      const model = await instance.enter(this.#caller, (pause) => {
+        consumed = true;
+        return loader.finish({ freeDimensionOverrides, enableGraphCapture }, pause);
       });
       return { model, contentHash };
     } finally {

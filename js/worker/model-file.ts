@@ -6,6 +6,8 @@ const SLICE_BYTES = 1 << 20;
 /** How far a download may run ahead while the engine is still being fetched and compiled. */
 const READ_AHEAD_BYTES = 64 << 20;
 const STALL_MS = 120_000;
+/** A longer gap between two checks is the machine's sleep or a busy thread, and no silence of the host. */
+const LONGEST_GAP_MS = 5000;
 
 /** Gets the file from wherever it is. The signal aborts when the file is closed. */
 export type Fetch = (signal: AbortSignal) => Promise<Response>;
@@ -20,7 +22,9 @@ export class ModelFile {
   readonly #chunks: Uint8Array[] = [];
   readonly #stop = new AbortController();
   #bufferedBytes = 0;
-  #lastHeard: number | undefined = performance.now();
+  /** For how long the host has been awaited. Undefined while it is not. */
+  #silentMs: number | undefined = 0;
+  #lastCheck = performance.now();
   #outcome: { error?: unknown } | undefined;
   #wakeReader = ignore;
   #wakeSource = ignore;
@@ -50,10 +54,14 @@ export class ModelFile {
     return chunk;
   }
 
-  /** Fails the file if its host has been silent for too long. */
+  /** Fails the file if its host has been silent for too long. Call it several times a second. */
   checkStall(): void {
-    if (this.#outcome || this.#lastHeard === undefined || performance.now() - this.#lastHeard < STALL_MS) return;
-    this.close(failure('network', `${this.name} sent nothing for ${STALL_MS / 1000} seconds.`));
+    const now = performance.now();
+    const gap = Math.min(now - this.#lastCheck, LONGEST_GAP_MS);
+    this.#lastCheck = now;
+    if (this.#outcome || this.#silentMs === undefined) return;
+    this.#silentMs += gap;
+    if (this.#silentMs >= STALL_MS) this.close(failure('network', `${this.name} sent nothing for ${STALL_MS / 1000} seconds.`));
   }
 
   close(reason?: unknown): void {
@@ -98,11 +106,11 @@ export class ModelFile {
     try {
       while (reader && !this.#outcome) {
         if (this.#bufferedBytes >= READ_AHEAD_BYTES) {
-          this.#lastHeard = undefined;
+          this.#silentMs = undefined;
           await new Promise<void>((wake) => (this.#wakeSource = wake));
           continue;
         }
-        this.#lastHeard = performance.now();
+        this.#silentMs = 0;
         const { value } = await reader.read();
         if (!value) return void (this.totalBytes = this.loadedBytes);
         if (!this.#outcome) this.#add(value);

@@ -5,6 +5,7 @@ import { request } from '../platform.js';
 import type { Bytes, ExternalData, Manifest } from '../protocol.js';
 import { CacheEntry, GRAPH, type RemoteFile, type StoredFile, type StoredModel } from './model-cache.js';
 import { ModelFile, responseOf } from './model-file.js';
+import { resumable } from './resumable.js';
 import { isUsable, versionOf } from './revalidate.js';
 
 /** How long a load waits to hear whether its stored copy is current. */
@@ -130,10 +131,11 @@ export class ModelFiles {
     if (stored) return responseOf(stored.body);
 
     const cache = suspectUrls.has(name) ? 'reload' : this.options.cache ? 'no-cache' : undefined;
-    const response = await request(url, { signal, cache });
-    if (!response.ok) {
-      throw failure('http-status', `${name} answered HTTP ${`${response.status} ${response.statusText}`.trim()}.`);
+    const answer = await request(url, { signal, cache });
+    if (!answer.ok) {
+      throw failure('http-status', `${name} answered HTTP ${`${answer.status} ${answer.statusText}`.trim()}.`);
     }
+    const response = resumable(url, answer, signal);
     if (this.#remote.some((file) => file.path === path)) {
       const copy = response.clone().blob();
       this.#downloads.push(copy.then((body) => ({ path, url, version: versionOf(response), body }), ignore));

@@ -2,10 +2,10 @@
 import { abortError, codeOf, failure, ignore, unlessAborted } from '../errors.js';
 import { nextTask } from '../platform.js';
 import type { LoadOptions, LoadResult, Manifest, RunRequest, RunResult } from '../protocol.js';
-import type { ModelRun } from './bindings.js';
+import type { ModelRun, Pause } from './bindings.js';
 import type { Engines } from './engines.js';
 import type { Handles } from './handles.js';
-import type { Instance } from './instance.js';
+import type { Caller, Instance } from './instance.js';
 import { Load, type Loaded, type Report } from './load.js';
 import { RunInputs } from './run-inputs.js';
 
@@ -24,6 +24,7 @@ interface QueuedRun {
   request: RunRequest;
   inputs: RunInputs;
   job: Job;
+  stop: AbortController;
   resolve(result: RunResult): void;
   reject(error: unknown): void;
 }
@@ -41,6 +42,7 @@ export class Session {
   /** The load requests that wait for `#loading`. */
   readonly #waiting = new Set<Job>();
   readonly #queue = new Set<QueuedRun>();
+  #running: QueuedRun | undefined;
   #loaded: Loaded | undefined;
   /** Of the first load's files. A reload must find the same. */
   #contentHash: bigint | undefined;
@@ -65,7 +67,7 @@ export class Session {
 
   async #load(): Promise<LoadResult> {
     const start = performance.now();
-    const { signature, provider, engine, fallbackReason } = await this.#place((status) => {
+    const { signature, provider, engine, fallbackReason } = await this.#place(this.#abort.signal, (status) => {
       for (const job of this.#waiting) job.report(status);
     });
     const { inputMetadata, outputMetadata } = signature;
@@ -82,8 +84,7 @@ export class Session {
     };
   }
 
-  async #place(report: Report): Promise<Loaded> {
-    const { signal } = this.#abort;
+  async #place(signal: AbortSignal, report: Report): Promise<Loaded> {
     const request = { manifest: this.manifest, options: this.options, expectedHash: this.#contentHash };
     this.#loaded = await new Load(this.services.engines, request, signal, (status) => {
       if (status.fallback) this.#log(2, status.message);
@@ -146,12 +147,9 @@ export class Session {
       );
     }
     const inputs = new RunInputs(request.inputs, this.services.handles, this.device);
-    const result = new Promise<RunResult>((resolve, reject) => {
-      const run = { request, inputs, job, resolve, reject };
-      job.cancel = () => {
-        this.#queue.delete(run);
-        reject(abortError());
-      };
+    return new Promise((resolve, reject) => {
+      const run = { request, inputs, job, stop: new AbortController(), resolve, reject };
+      job.cancel = () => (run === this.#running ? run.stop.abort(abortError()) : this.#refuse(run, abortError()));
       job.report({
         stage: 'inference-queued',
         message: 'The run is queued.',
@@ -160,17 +158,25 @@ export class Session {
       this.#queue.add(run);
       this.#draining ??= this.#drain();
     });
-    return result.finally(() => inputs.release());
+  }
+
+  #refuse(run: QueuedRun, error: unknown): void {
+    this.#queue.delete(run);
+    run.job.cancel = undefined;
+    run.inputs.release();
+    run.reject(error);
   }
 
   async #drain(): Promise<void> {
-    const loadError = await this.#loading.then(ignore, (error: unknown) => error);
+    await this.#loading.catch((error: unknown) => {
+      for (const run of this.#queue) this.#refuse(run, error);
+    });
     for (const run of this.#queue) {
       this.#queue.delete(run);
-      run.job.cancel = undefined;
-      if (loadError) run.reject(loadError);
-      else await this.#execute(run).then(run.resolve, run.reject);
-      // A CPU run never yields. This lets in a `cancel` or a `dispose` for the runs behind it, and
+      this.#running = run;
+      await this.#execute(run).then(run.resolve, run.reject);
+      this.#running = undefined;
+      // A short run on the CPU never pauses. This lets in a `cancel` or a `dispose` for the runs behind it, and
       // costs a caller who awaits each run nothing, since it passes while the reply travels.
       await nextTask();
     }
@@ -178,36 +184,47 @@ export class Session {
   }
 
   async #execute(run: QueuedRun): Promise<RunResult> {
-    const { request, job: { report } } = run;
+    const { request, job, stop } = run;
     const start = performance.now();
+    try {
+      const { loaded, ran } = await this.#computeOnLiveEngine(run);
+      const { outputs, inferenceMs, readbackMs, profile } = ran;
+      // `cancel` has promised an AbortError, even where it came after the last pause.
+      if (codeOf(stop.signal.reason) === 'aborted') {
+        for (const tensor of Object.values(outputs)) if ('gpuBuffer' in tensor) tensor.gpuBuffer.destroy();
+        throw stop.signal.reason;
+      }
+      const timings = { inferenceMs, readbackMs, totalMs: performance.now() - start };
+      const message = `Run${request.tag ? ` '${request.tag}'` : ''} took ${timings.totalMs.toFixed(1)} ms.`;
+      this.#log(0, message);
+      job.report({ stage: 'inference-complete', message, executionProvider: loaded.provider, progress: 1 });
+      return { sessionId: this.id, outputs: this.#hold(outputs, loaded.instance), timings, ...(profile && { profile }) };
+    } finally {
+      job.cancel = undefined;
+      run.inputs.release();
+    }
+  }
+
+  async #computeOnLiveEngine(run: QueuedRun): Promise<{ loaded: Loaded; ran: ModelRun }> {
+    const caller: Caller = { signal: run.stop.signal, isInside: false };
     for (let losses = 0; ;) {
-      const loaded = this.#loaded && !this.#loaded.instance.death ? this.#loaded : await this.#recover(report);
-      const { instance, provider: executionProvider } = loaded;
-      let entered = false;
+      const loaded = this.#loaded && !this.#loaded.instance.death ? this.#loaded : await this.#recover(run);
       try {
-        const { outputs, inferenceMs, readbackMs, profile } = await instance.enter(() => {
-          entered = true;
-          return this.#infer(loaded, run);
-        });
-        const timings = { inferenceMs, readbackMs, totalMs: performance.now() - start };
-        const message = `Run${request.tag ? ` '${request.tag}'` : ''} took ${timings.totalMs.toFixed(1)} ms.`;
-        this.#log(0, message);
-        report({ stage: 'inference-complete', message, executionProvider, progress: 1 });
-        return { sessionId: this.id, outputs: this.#hold(outputs, instance), timings, ...(profile && { profile }) };
+        return { loaded, ran: await loaded.instance.enter(caller, (pause) => this.#infer(loaded, run, pause)) };
       } catch (error) {
-        // The run is repeated only if it did not cause the death: it had not begun, or the device went away.
-        const blameless = !entered || (codeOf(error) === 'gpu-lost' && losses++ === 0);
-        if (error !== instance.death || !blameless) throw error;
+        // The run is repeated only if it did not cause the death: it was waiting, or the device went away.
+        const blameless = !caller.isInside || (codeOf(error) === 'gpu-lost' && losses++ === 0);
+        if (error !== loaded.instance.death || !blameless) throw error;
       }
     }
   }
 
-  async #recover(report: Report): Promise<Loaded> {
+  async #recover({ job: { report }, stop }: QueuedRun): Promise<Loaded> {
     const message = `Reloading the session on a new engine. ${this.#lastDeath ?? ''}`.trim();
     this.#log(2, message);
     report({ stage: 'session-recovering', message });
     this.#unload();
-    const loaded = await this.#place(report);
+    const loaded = await this.#place(stop.signal, report);
     report({
       stage: 'session-ready',
       message: 'The session is back.',
@@ -217,7 +234,7 @@ export class Session {
     return loaded;
   }
 
-  async #infer({ instance, model, provider }: Loaded, { request, inputs, job }: QueuedRun): Promise<ModelRun> {
+  async #infer({ instance, model, provider }: Loaded, { request, inputs, job }: QueuedRun, pause: Pause): Promise<ModelRun> {
     job.report({ stage: 'inference-running', message: 'The run has begun.', executionProvider: provider });
     return model.run(
       {
@@ -226,6 +243,7 @@ export class Session {
         profile: request.profile ?? this.options.profile ?? false,
         keepOnGpu: provider === 'webgpu' && this.options.preferredOutputLocation === 'gpu-buffer',
       },
+      pause,
       (progress) =>
         job.report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
     );
@@ -245,10 +263,11 @@ export class Session {
     await this.#draining;
   }
 
-  async dispose(): Promise<void> {
-    for (const run of this.#queue)
-      run.reject(failure('session-disposed', `Session '${this.id}' was disposed before this run began.`));
-    this.#queue.clear();
+  /** With `stop`, the run under way ends at its next pause. */
+  async dispose(stop: boolean): Promise<void> {
+    const disposed = (when: string): Error => failure('session-disposed', `Session '${this.id}' was disposed ${when}.`);
+    for (const run of this.#queue) this.#refuse(run, disposed('before this run began'));
+    if (stop) this.#running?.stop.abort(disposed('during this run'));
     await this.idle();
     this.services.handles.disposeOwnedBy(this);
     this.#unload();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 pub use onnx_kiln_kernels::gemm::BlockWeights;
 use onnx_kiln_kernels::program::{Program, Step};
-pub use onnx_kiln_kernels::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Window};
+pub use onnx_kiln_kernels::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Reduction, Window};
 
 use crate::Layout;
 
@@ -72,17 +72,6 @@ pub struct Taps {
     pub per_output: usize,
     pub indices: Vec<u32>,
     pub weights: Vec<f32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reduction {
-    Sum,
-    Mean,
-    Max,
-    Min,
-    Product,
-    /// The position of the first largest element, as a float. One axis only.
-    ArgMax,
 }
 
 /// Layer normalisation over the last axis, or RMS normalisation when not `centered`.
@@ -177,6 +166,14 @@ pub struct QuantizedWeights<'a> {
 pub struct RunOptions {
     /// `mark` will be called ahead of each operator.
     pub profile: bool,
-    /// The session's number, if it asked for graph capture.
-    pub capture: Option<u32>,
+    /// The session's number. A load has none.
+    pub session: Option<u32>,
+    /// Whether the session asked for graph capture.
+    pub capture: bool,
+}
+
+impl RunOptions {
+    pub fn captured_session(self) -> Option<u32> {
+        self.session.filter(|_| self.capture)
+    }
 }

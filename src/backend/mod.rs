@@ -16,7 +16,7 @@ use onnx_kiln_kernels::program::Program;
 
 pub use args::*;
 
-use crate::Result;
+use crate::{Pause, Result};
 
 /// Receives one float32 tensor as little-endian bytes, in pieces of any length, while its file streams in.
 pub trait Sink {
@@ -45,6 +45,16 @@ pub trait Backend: Sized {
 
     /// In a profiled run: another operator starts.
     fn mark(&self) {}
+
+    /// For a backend that works behind its caller's back: whether enough has piled up for a pause to be due.
+    fn has_a_slice_queued(&self) -> bool {
+        false
+    }
+
+    /// Sets the load or run aside for the pause, in which others may `begin` and `end`.
+    async fn make_way(&self, pause: Pause<'_>) -> Result<()> {
+        pause().await
+    }
 
     /// These will be downloaded after `end`.
     fn prefetch(&self, _outputs: &[View]) -> Result<()> {

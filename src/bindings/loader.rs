@@ -1,14 +1,14 @@
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use js_sys::{Array, Function, Object, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, future_to_promise};
+use wasm_bindgen_futures::future_to_promise;
 
 use super::get;
+use super::pause::pause_with;
 use super::session::JsSession;
 use crate::error::bail;
-use crate::{Error, ErrorKind, LoadOptions, Loader, Pending, Result};
+use crate::{LoadOptions, Loader, Result};
 
 /// A chunk may be a whole model. It crosses in pieces of this size, since wasm memory never shrinks.
 const PIECE_BYTES: u32 = 1 << 18;
@@ -67,28 +67,10 @@ impl JsLoader {
         self.loader.content_hash()
     }
 
-    /// Rejects with whatever `pause` threw or rejected with, if it did.
     pub fn finish(self, options: JsValue, pause: Function) -> Promise {
-        let reason: Rc<RefCell<Option<JsValue>>> = Rc::default();
-        let loader = self.loader;
         future_to_promise(async move {
-            let pause = || -> Pending<'static> {
-                let (called, reason) = (pause.call0(&JsValue::NULL), reason.clone());
-                Box::pin(async move {
-                    let waited = match called.map(JsValue::dyn_into::<Promise>) {
-                        Ok(Ok(promise)) => JsFuture::from(promise).await.map(drop),
-                        other => other.map(drop),
-                    };
-                    waited.map_err(|thrown| {
-                        reason.replace(Some(thrown));
-                        Error::new(ErrorKind::Aborted, "The load was cancelled.")
-                    })
-                })
-            };
-            match loader.finish(load_options(&options)?, &pause).await {
-                Ok(session) => Ok(JsSession(Rc::new(session)).into()),
-                Err(error) => Err(reason.take().unwrap_or_else(|| error.into())),
-            }
+            let session = self.loader.finish(load_options(&options)?, &|| pause_with(&pause)).await?;
+            Ok(JsSession(Rc::new(session)).into())
         })
     }
 }

@@ -3,6 +3,7 @@
 #[cfg_attr(not(feature = "webgpu"), path = "gpu_absent.rs")]
 mod gpu;
 mod loader;
+mod pause;
 mod session;
 mod tensors;
 #[cfg(feature = "threads")]

@@ -8,9 +8,10 @@ use wasm_bindgen_futures::future_to_promise;
 use web_time::Instant;
 
 use super::gpu::Buffers;
+use super::pause::pause_with;
 use super::{get, tensors, to_js};
 use crate::error::bail;
-use crate::{Result, Session, Value};
+use crate::{Pause, Result, Run, Session, Value};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -78,7 +79,12 @@ fn inputs(session: &Session, given: &JsValue, buffers: &mut Buffers) -> Result<V
     session.signature().inputs.iter().map(import).collect()
 }
 
-async fn run(session: &Session, request: &JsValue, on_reading: &Function) -> std::result::Result<JsValue, JsValue> {
+async fn run(
+    session: &Session,
+    request: &JsValue,
+    pause: Pause<'_>,
+    on_reading: &Function,
+) -> std::result::Result<JsValue, JsValue> {
     let (signature, started) = (session.signature(), Instant::now());
     let wanted: Vec<usize> = match get(request, "outputs").dyn_ref::<Array>() {
         Some(names) => strings(names).iter().map(|name| signature.output_position(name)).collect::<Result<_>>()?,
@@ -87,7 +93,7 @@ async fn run(session: &Session, request: &JsValue, on_reading: &Function) -> std
     let (keep_on_gpu, mut buffers) = (get(request, "keepOnGpu").is_truthy(), Buffers::new(session)?);
     let inputs = inputs(session, &get(request, "inputs"), &mut buffers)?;
     let reads = if keep_on_gpu { &[] } else { &wanted[..] };
-    let computed = session.run_to_read(inputs, get(request, "profile").is_truthy(), reads).await;
+    let computed = session.run(inputs, Run { profile: get(request, "profile").is_truthy(), reads, pause }).await;
     buffers.check_inputs().await?;
     let computed = computed?;
     let inference_ms = started.elapsed().as_secs_f64() * 1e3;
@@ -132,8 +138,8 @@ impl JsSession {
         to_js(&Description { input_metadata, output_metadata })
     }
 
-    pub fn run(&self, request: JsValue, on_reading: Function) -> Promise {
+    pub fn run(&self, request: JsValue, pause: Function, on_reading: Function) -> Promise {
         let session = self.0.clone();
-        future_to_promise(async move { run(&session, &request, &on_reading).await })
+        future_to_promise(async move { run(&session, &request, &|| pause_with(&pause), &on_reading).await })
     }
 }

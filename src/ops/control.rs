@@ -23,11 +23,23 @@ impl Body {
 
     /// Like `call`, counted against the limit on iterations.
     async fn iterate<'a>(&self, cx: &'a Context<'a>, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        let most = if cx.is_trial { TRIAL_ITERATIONS } else { MAX_ITERATIONS };
-        ensure!(cx.iterations.get() < most, LimitExceeded, "the loops of one run are limited to {most} iterations.");
+        check_iterations(cx, 1)?;
         cx.iterations.update(|done| done + 1);
-        self.call(cx, inputs).await
+        cx.checkpoint_after(0).await;
+        let node = cx.node();
+        let outputs = self.call(cx, inputs).await?;
+        // What fails between iterations is the loop's fault, and not that of its body's last node.
+        cx.at(node);
+        Ok(outputs)
     }
+}
+
+/// Fails unless the run has room for this many more.
+fn check_iterations(cx: &Context<'_>, count: u64) -> Result<()> {
+    let most = if cx.is_trial { TRIAL_ITERATIONS } else { MAX_ITERATIONS };
+    let fits = count <= most - cx.iterations.get();
+    ensure!(fits, LimitExceeded, "the loops of one run are limited to {most} iterations.");
+    Ok(())
 }
 
 fn into_array<const N: usize>(values: Vec<Value>) -> [Value; N] {
@@ -89,17 +101,29 @@ impl<'a> Carried<'a> {
         self.state = outputs;
     }
 
+    /// For a loop that is sure to go on for `left` more iterations: fails now if it would pass a limit later.
+    fn check_ahead(&self, cx: &Context<'_>, left: u64) -> Result<()> {
+        check_iterations(cx, left)?;
+        for (_, slices) in &self.collected {
+            let Some(slice) = slices.first() else { continue };
+            byte_count(slice.dtype(), &[&[slices.len() + left as usize], slice.dims()].concat())?;
+        }
+        Ok(())
+    }
+
     fn finish(self, cx: &Context<'_>) -> Result<Vec<Value>> {
         let stacks = self.collected.into_iter().map(|(output, slices)| output.stack(cx, slices));
         self.state.into_iter().map(Ok).chain(stacks).collect()
     }
 }
 
-/// Takes Loop's inputs: the trip count, the condition, and the state.
+/// Takes Loop's inputs: the trip count, the condition, and the state. `is_steady` says that the body gives the same
+/// condition in every iteration.
 pub async fn repeat<'a, const N: usize>(
     cx: &'a Context<'a>,
     mut inputs: Vec<Value>,
     body: &Body,
+    is_steady: bool,
     collected: &[Collected],
 ) -> Result<[Value; N]> {
     let mut carried = Carried::new(inputs.split_off(2), collected);
@@ -108,6 +132,9 @@ pub async fn repeat<'a, const N: usize>(
     for trip in 0..trips {
         if !is_true(cx, condition.clone()).await? {
             break;
+        }
+        if is_steady && trip == 1 {
+            carried.check_ahead(cx, (trips - trip) as u64)?;
         }
         let head = vec![Value::from_indices(&[], &[trip as usize])?, condition];
         let mut outputs = body.iterate(cx, [head, std::mem::take(&mut carried.state)].concat()).await?;
@@ -132,6 +159,9 @@ pub async fn scan<'a, const N: usize>(
     ensure!(lengths.iter().all(|&it| it == lengths[0]), ShapeMismatch, "the scanned lengths {lengths:?} differ.");
     let mut carried = Carried::new(inputs, collected);
     for step in 0..lengths[0] {
+        if step == 1 {
+            carried.check_ahead(cx, (lengths[0] - step) as u64)?;
+        }
         let mut inputs = std::mem::take(&mut carried.state);
         for (source, &(axis, reverse)) in sources.iter().zip(scanned) {
             let index = Value::from_indices(&[], &[if reverse { lengths[0] - 1 - step } else { step }])?;

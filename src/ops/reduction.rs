@@ -1,5 +1,7 @@
 //! Operators that combine the elements along some axes.
 
+use onnx_kiln_kernels::decode_position;
+
 use super::*;
 use crate::backend::Norm;
 
@@ -45,15 +47,19 @@ impl Reduce {
     }
 }
 
-/// `axes` is on the host. ArgMax gives positions as floats.
+/// `axes` is on the host. ArgMax gives floats, for `positions`.
 pub fn reduce(cx: &Context<'_>, x: Value, axes: Value, how: Reduce) -> Result<Value> {
     how.run(cx, &x, &axes, &|axes, _| {
         let finds_position = how.reduction == Reduction::ArgMax;
-        let is_exact = !finds_position || x.dims()[axes[0]] <= 1 << f32::MANTISSA_DIGITS;
-        ensure!(is_exact, LimitExceeded, "ArgMax is limited to 16,777,216 elements on its axis.");
         let reduced = call!(cx.engine, reduce(&cx.view(&x)?, how.reduction, axes))?;
         Ok(Value::from_view(if finds_position { Dtype::F32 } else { x.dtype() }, reduced))
     })
+}
+
+/// Takes what ArgMax gave, on the host.
+pub fn positions(_: &Context<'_>, encoded: Value) -> Result<Value> {
+    let positions = encoded.floats().map(|encoded| decode_position(encoded as f32).into());
+    Value::from_integers(Dtype::I64, encoded.dims(), positions)
 }
 
 pub fn softmax(cx: &Context<'_>, x: Value, axis: i64) -> Result<Value> {

@@ -11,9 +11,9 @@ use twox_hash::XxHash64;
 use super::store::DeviceStore;
 use super::{Lease, Session, Signature};
 use crate::backend::{Engine, RunOptions, call};
-use crate::context::{NodeName, Pause};
+use crate::context::NodeName;
 use crate::error::{bail, ensure};
-use crate::{Context, Error, ErrorKind, Model, Result};
+use crate::{Context, Error, ErrorKind, Model, Pause, Result};
 
 #[derive(Default)]
 pub struct LoadOptions {
@@ -157,10 +157,9 @@ impl Loader {
         drop(self.store);
 
         let engine = &self.lease.engine;
-        let mut cx = Context::new(engine, &nodes, frame);
-        cx.pause = Some(pause);
+        let cx = Context::new(engine, &nodes, frame);
         call!(engine, begin(RunOptions::default()))?;
-        let prepared = (model.prepare)(&cx).await.map_err(|error| cx.blame(error));
+        let prepared = cx.drive((model.prepare)(&cx), pause).await;
         call!(engine, end().await).and(prepared)?;
         let mut frame = vec![None; model.frame_len];
         model.kept.iter().for_each(|&position| frame[position as usize] = Some(cx.take(position as usize)));
@@ -177,7 +176,7 @@ impl Loader {
             lease: self.lease,
         };
         if call!(session.engine(), needs_warm_up()) {
-            session.warm_up().await?;
+            session.warm_up(pause).await?;
         }
         Ok(session)
     }

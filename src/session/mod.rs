@@ -14,7 +14,7 @@ pub use self::loader::{LoadOptions, Loader};
 pub use self::signature::Signature;
 use crate::backend::{Engine, RunOptions, call};
 use crate::context::{Generators, NodeName};
-use crate::{Context, ErrorKind, Layout, Model, Result, Value, ops};
+use crate::{Context, ErrorKind, Layout, Model, Pause, Result, Value, ops};
 
 /// Tells the backend when a session, or a load that failed, is gone.
 struct Lease {
@@ -39,6 +39,15 @@ pub struct Session {
     generators: Generators,
     // Last, so that it drops after the weights.
     lease: Lease,
+}
+
+/// How a run goes.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub profile: bool,
+    /// The positions of the outputs that will be read. A GPU sends them along with the end of the run.
+    pub reads: &'a [usize],
+    pub pause: Pause<'a>,
 }
 
 /// The time that one operator took. A fused operator goes by the name of its main node.
@@ -79,29 +88,20 @@ impl Session {
         &self.lease.engine
     }
 
-    /// The `RunOptions::capture` of its runs.
+    /// Its number, if it asked for graph capture.
+    #[cfg(all(target_family = "wasm", feature = "webgpu"))]
     pub(crate) fn capture(&self) -> Option<u32> {
         self.capture.then_some(self.lease.number)
     }
 
     /// Takes one value for each input, in the model's order.
-    pub async fn run(&self, inputs: Vec<Value>, profile: bool) -> Result<Computed<'_>> {
-        self.run_to_read(inputs, profile, &[]).await
-    }
-
-    /// Like `run`. The outputs at `positions` will be read, so a GPU sends them along with the end of the run.
-    pub async fn run_to_read(&self, inputs: Vec<Value>, profile: bool, positions: &[usize]) -> Result<Computed<'_>> {
+    pub async fn run(&self, inputs: Vec<Value>, run: Run<'_>) -> Result<Computed<'_>> {
         self.signature.check(&inputs)?;
-        self.compute(inputs, profile, false, positions).await
+        self.compute(inputs, run, false).await
     }
 
-    async fn compute(
-        &self,
-        inputs: Vec<Value>,
-        profile: bool,
-        is_trial: bool,
-        reads: &[usize],
-    ) -> Result<Computed<'_>> {
+    async fn compute(&self, inputs: Vec<Value>, run: Run<'_>, is_trial: bool) -> Result<Computed<'_>> {
+        let Run { profile, reads, pause } = run;
         let engine = self.engine();
         let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
@@ -117,8 +117,8 @@ impl Session {
             cx.put(self.first_input + at, value.widened()?.named(&port.name));
         }
 
-        call!(engine, begin(RunOptions { profile, capture: self.capture() }))?;
-        let computed = (self.model.forward)(&cx).await.map_err(|error| cx.blame(error));
+        call!(engine, begin(RunOptions { profile, session: Some(self.lease.number), capture: self.capture }))?;
+        let computed = cx.drive((self.model.forward)(&cx), pause).await;
         let finished = Instant::now();
         let computed = computed.and_then(|()| {
             let views: Vec<_> = reads.iter().filter_map(|at| cx.get(first_output + at).device_view()).collect();
@@ -161,15 +161,16 @@ impl Session {
         ops::convert(&on_host, dtype)?.to_bytes().map(Elements::Bytes)
     }
 
-    /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device is an error:
-    /// any other means that these inputs do not suit the model.
-    async fn warm_up(&self) -> Result<()> {
+    /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device or a cancelled load
+    /// is an error: any other means that these inputs do not suit the model.
+    async fn warm_up(&self, pause: Pause<'_>) -> Result<()> {
+        use ErrorKind::{Aborted, GpuError, GpuLost, ShapeMismatch};
         // Networks that halve an image five times need the second size.
         for size in [1, 32] {
             let Ok(inputs) = self.signature.zeros(size) else { break };
-            match self.compute(inputs, false, true, &[]).await {
-                Err(error) if matches!(error.kind(), ErrorKind::GpuError | ErrorKind::GpuLost) => return Err(error),
-                Err(error) if error.kind() == ErrorKind::ShapeMismatch => {}
+            match self.compute(inputs, Run { profile: false, reads: &[], pause }, true).await {
+                Err(error) if matches!(error.kind(), GpuError | GpuLost | Aborted) => return Err(error),
+                Err(error) if error.kind() == ShapeMismatch => {}
                 _ => break,
             }
         }

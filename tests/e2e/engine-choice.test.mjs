@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
+import { buildPackage } from '../support/build.mjs';
+import { writeFixtures } from '../support/fixtures.mjs';
 import { harness, load, script } from './harness.mjs';
 
 const h = await harness();
@@ -76,6 +78,21 @@ test('a page that is not isolated gets one thread, and is told', async (t) => {
   const { engine, fallbackReason } = await worker.load('dense', WASM);
   assert.equal(engine.threads, 1);
   assert.match(fallbackReason, /isolated/);
+});
+
+test('a package with only relaxed SIMD names that, where it cannot be used', async (t) => {
+  const server = await h.serve({}, { pkg: await buildPackage(writeFixtures().compiled, { engines: 'cpu-relaxed' }) });
+  t.after(server.close);
+  const page = await h.page(t, server);
+  for (const [fault, wasmSimd, cause] of [['no-relaxed-simd', true, /browser or runtime lacks/], ['heal', 'fixed', /"fixed" rules out/]]) {
+    const worker = await h.worker(t, undefined, page);
+    await worker.sabotage(fault);
+    await worker.call('configure-runtime', { wasmSimd });
+    const { code, message } = await worker.refusal('load-session', load('dense', WASM));
+    assert.equal(code, 'engine-missing');
+    assert.match(message, /needs relaxed SIMD.*--engines cpu/);
+    assert.match(message, cause);
+  }
 });
 
 test('ndarray runs when the cpu engines do not load, and that failure is not remembered', async (t) => {

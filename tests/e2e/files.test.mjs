@@ -89,7 +89,7 @@ test('a stalled load beats with its progress, can be cancelled, and gives up in 
       const first = await stall();
       await client.call('cancel', { requestId: first.reply.requestId });
       const second = await stall();
-      await client.call('sabotage', 'skip-minutes');
+      await client.call('sabotage', 'fast-clock');
       return [first.progress, (await first.reply).error, (await second.reply).error];
     },
     load('dense', worker.options, { graphUrl }),
@@ -98,4 +98,62 @@ test('a stalled load beats with its progress, can be cancelled, and gives up in 
   assert.deepEqual([cancelled.name, abandoned.code], ['AbortError', 'network']);
   await Promise.all(closed);
   assert.deepEqual(await worker.call('get-stats'), { wasmBytes: 0, gpuBytes: 0, sessions: [] });
+});
+
+test("the machine's sleep is not taken for the host's silence", async (t) => {
+  const worker = await h.worker(t, 'cpu');
+  const sent = new Promise((resolve) => h.server.routes.set('/sleepy.onnx', (_, response) => sendHalf(response, () => resolve(response))));
+  const loading = worker.load('dense', {}, { graphUrl: '/sleepy.onnx' });
+  const response = await sent;
+  await worker.sabotage('sleep');
+  const beats = (await worker.stages()).length;
+  while ((await worker.stages()).length < beats + 3);
+  response.end(DENSE.subarray(700));
+  await loading;
+  await worker.assertRuns();
+});
+
+/** Drops the connection after a third of the file, and after two. `fileAt` gives the file and its headers for each. */
+function flakyHost(fileAt, { takesRanges = true } = {}) {
+  const ranges = [];
+  const { graphUrl } = host((response, { headers: { range } }) => {
+    const [file, headers] = fileAt(ranges.push(range));
+    const start = takesRanges && range ? parseInt(range.slice('bytes='.length)) : undefined;
+    const partial = start !== undefined && { 'content-range': `bytes ${start}-${file.length - 1}/${file.length}` };
+    response.writeHead(partial ? 206 : 200, { ...headers, ...partial, 'content-length': file.length - (start ?? 0) });
+    const end = ranges.length * Math.ceil(file.length / 3);
+    if (end >= file.length) response.end(file.subarray(start));
+    else response.write(file.subarray(start, end), () => setTimeout(() => response.destroy(), 300));
+  });
+  return { graphUrl, ranges };
+}
+
+test('a dropped download goes on where it was, and what is cached is whole', async (t) => {
+  const worker = await h.worker(t, 'cpu', await h.page(t));
+  // A field that no reader knows makes the file much longer than the bytes that are asked for twice.
+  const padded = Buffer.concat([Buffer.of(0xa2, 0x06, 0x80, 0x80, 0x10), Buffer.alloc(1 << 18, 'padding'), DENSE]);
+  const { graphUrl, ranges } = flakyHost(() => [padded, { etag: '"1"' }]);
+  for (let visit = 0; visit < 2; visit++) {
+    await worker.load('dense', { cache: true }, { graphUrl, sha256: sha256(padded) });
+    await worker.assertRuns();
+    await worker.call('dispose-all');
+  }
+  const starts = ranges.map((range) => Number(range?.match(/\d+/) ?? 0));
+  assert.ok(starts.length === 3 && starts[1] > 0 && starts[2] > starts[1], ranges.join());
+});
+
+test('a dropped download is never completed from another file', async (t) => {
+  const worker = await h.worker(t, 'cpu');
+  const date = { 'last-modified': 'Thu, 01 Jan 2026 00:00:00 GMT' };
+  const hosts = [
+    flakyHost((count) => (count === 1 ? [DENSE, { etag: '"1"' }] : [TUNED, { etag: '"2"' }])),
+    flakyHost((count) => [count === 1 ? DENSE : TUNED, date]),
+    flakyHost(() => [DENSE, {}]),
+    flakyHost(() => [DENSE, date], { takesRanges: false }),
+  ];
+  for (const { graphUrl, ranges } of hosts) {
+    const { code } = await worker.refusal('load-session', load('dense', worker.options, { graphUrl }));
+    assert.equal(code, 'network');
+    assert.ok(ranges.length <= 2, ranges.join());
+  }
 });

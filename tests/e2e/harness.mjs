@@ -57,8 +57,8 @@ export async function harness(launchOptions) {
       });
     },
 
-    async serve(options) {
-      const server = await serve(folders, options);
+    async serve(options, otherFolders) {
+      const server = await serve({ ...folders, ...otherFolders }, options);
       server.routes.set('/pkg/sabotaged.js', script("import '/e2e/sabotage.mjs'; import './worker.js';"));
       return server;
     },

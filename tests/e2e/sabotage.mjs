@@ -32,7 +32,11 @@ wrap(Cache.prototype, 'put', (put, ...args) =>
 wrap(CacheStorage.prototype, 'open', (open, name) =>
   faults.has('no-cache') ? Promise.reject(new DOMException('Denied', 'SecurityError')) : open(name),
 );
-wrap(performance, 'now', (now) => now() + (faults.has('skip-minutes') ? 600_000 : 0));
+let skippedMs = 0;
+wrap(performance, 'now', (now) => {
+  if (faults.delete('sleep') || faults.has('fast-clock')) skippedMs += 600_000;
+  return now() + skippedMs;
+});
 
 wrap(GPU.prototype, 'requestAdapter', async (request, options) => {
   const adapter = faults.has('no-adapter') ? null : await request(options);

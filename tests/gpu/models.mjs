@@ -1,4 +1,5 @@
 // Graphs that between them reach every GPU kernel. Their sizes fit no tile and no vector.
+import { chain, spinner } from '../support/fixtures.mjs';
 import { DTYPE, float, Graph } from '../support/onnx.mjs';
 import { tensor } from '../support/tensors.mjs';
 
@@ -146,4 +147,4 @@ const recurrent = graph((g, give) => {
   give('y', x, 3);
 });
 
-export const MODELS = { functions, rows, products, quantized, images, encoder, single: wide('float32'), half: wide('float16'), outer, recurrent };
+export const MODELS = { functions, rows, products, quantized, images, encoder, single: wide('float32'), half: wide('float16'), outer, recurrent, chain, spinner };

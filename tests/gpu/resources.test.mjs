@@ -1,6 +1,7 @@
 // What runs ask of the device, and what happens when it cannot give it.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { CHAIN_LINKS, spin } from '../support/fixtures.mjs';
 import { assertClose, noise } from '../support/tensors.mjs';
 import { harness } from './harness.mjs';
 import { ENCODER, MODELS, WIDE } from './models.mjs';
@@ -90,4 +91,30 @@ test('a small recurrent layer takes as many dispatches for one step as for a hun
     const calls = await worker.calls(() => assertRuns(worker, 'recurrent', { x: noise([steps, 2, 12], { seed }) }));
     assert.equal(calls.dispatchWorkgroups, 2 * 4, `${steps} steps`);
   }
+});
+
+test('a profiled run takes one query set, however many passes it has, and destroys it', async (t) => {
+  const worker = await h.worker(t);
+  await worker.load('spinner');
+  const trips = 2500;
+  let result;
+  const calls = await worker.calls(async () => {
+    result = await worker.call('run-session', { sessionId: 'spinner', inputs: spin(trips), profile: true });
+  });
+  assert.deepEqual([calls.createQuerySet, calls.destroy], [1, 1]);
+  const products = result.profile.filter(({ op }) => op === 'MatMul');
+  assert.equal(products.length, trips);
+  assert.ok(products.slice(-200).some(({ durationMs }) => durationMs > 0));
+});
+
+test('a cancelled run sends the GPU little of its work', async (t) => {
+  const worker = await h.worker(t);
+  await worker.load('chain');
+  const calls = await worker.calls(() =>
+    worker.inPage(async (client, request) => {
+      const reply = client.send('run-session', request);
+      await client.call('cancel', { requestId: reply.requestId });
+      return reply;
+    }, { sessionId: 'chain', inputs: { column: noise([600, 1]) } }));
+  assert.ok(calls.dispatchWorkgroups < CHAIN_LINKS / 3, `${calls.dispatchWorkgroups} dispatches`);
 });

@@ -7,7 +7,8 @@ const settings = {
   failure: undefined,
 };
 const COUNTED = [
-  [GPUDevice, 'createComputePipeline', 'createBindGroup', 'createBuffer'],
+  [GPUDevice, 'createComputePipeline', 'createBindGroup', 'createBuffer', 'createQuerySet'],
+  [GPUQuerySet, 'destroy'],
   [GPUComputePassEncoder, 'dispatchWorkgroups'],
   [GPUBuffer, 'mapAsync'],
   [GPUQueue, 'writeBuffer', 'onSubmittedWorkDone'],

@@ -73,7 +73,7 @@ const controlFlow = {
     });
     outputs(g, g.op('Loop', ['trips', scalar('bool', 1), 'x'], { body: step, out: ['all', 'sums'] }));
     declare(g, { x: noise([1, 9]), trips: scalar('int64', 1) });
-    return [1, 50].map((trips) => ({ x: noise([1, 9]), trips: scalar('int64', trips) }));
+    return [1, 50, 2 ** 40].map((trips) => ({ x: noise([1, 9]), trips: scalar('int64', trips) }));
   },
   'Scan, backwards along the second axis'(g) {
     const step = body('s', (b) => {

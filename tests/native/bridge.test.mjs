@@ -3,9 +3,10 @@ import assert from 'node:assert/strict';
 import { cpSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { test as unbounded } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { exec, scratch } from '../support/build.mjs';
-import { everyType } from '../support/fixtures.mjs';
+import { ENDLESS, everyType, spin } from '../support/fixtures.mjs';
 import { nativePackage } from '../support/native.mjs';
 import { reference } from '../support/reference.mjs';
 import { assertClose, noise } from '../support/tensors.mjs';
@@ -101,7 +102,12 @@ test("'gpu' runs on the platform's GPU API", async (t) => {
   assertClose(await session.run(inputs), expected);
 });
 
+/** Prints the frame with which a host gives up. */
+const FATAL = JSON.stringify({ error: { code: 'gpu-lost', message: 'The device is lost.', fatal: true } });
+const giveUp = `printf '\\${FATAL.length.toString(8)}${'\\0'.repeat(11)}%s' '${FATAL}'`;
+
 for (const [fault, prelude, reason] of [
+  ['makes its host give up', `[ $n = 2 ] && ${giveUp}`, /worker crashed: The device is lost/],
   ['is absent', 'export VK_DRIVER_FILES=/dev/null VK_ICD_FILENAMES=/dev/null', /adapter|GPU/],
   ['crashes', '[ $n = 2 ] && kill -SEGV $$', /worker crashed.*SIGSEGV/],
 ]) {
@@ -203,3 +209,22 @@ test('the bridge runs on its feeds as they were at the call', async (t) => {
   const runs = [0, 2, 4].map((value) => (image.data.fill(value), run('a', { image })));
   assert.deepEqual((await Promise.all(runs)).map(({ inverted }) => 1 - new Float32Array(inverted.data)[0]), [0, 2, 4]);
 });
+
+for (const intent of ['cpu', 'gpu']) {
+  test(`${intent}: a signal and release() stop the host's run, and the host stays`, async (t) => {
+    const { loadSession, pids } = await setUp(t);
+    const [{ session: spinner }, { session: dense }] = [await loadSession(model('spinner'), intent), await loadSession(model('dense'), intent)];
+    const abort = new AbortController();
+    const aborted = [0, 1].map(() => assert.rejects(spinner.run(ENDLESS, { signal: abort.signal }), { name: 'AbortError' }));
+    await sleep(100);
+    abort.abort();
+    await Promise.all(aborted);
+    assertClose(await spinner.run(spin(3)), await reference(model('spinner'), spin(3)));
+
+    const released = assert.rejects(spinner.run(ENDLESS), { code: 'session-disposed' });
+    await sleep(100);
+    await Promise.all([spinner.release(), released]);
+    assertClose(await dense.run(inputs), expected);
+    assert.equal(pids().length, 1);
+  });
+}

@@ -1,15 +1,15 @@
 // Starts servers, and speaks to them as any HTTP client would.
 import assert from 'node:assert/strict';
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { after } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT } from '../support/build.mjs';
 import { nativePackage } from '../support/native.mjs';
+import { childrenOf, isRunning, until } from '../support/processes.mjs';
 import { ARRAYS, assertClose } from '../support/tensors.mjs';
 
 export const { pkg, models, host } = await nativePackage();
@@ -21,20 +21,7 @@ export const tenant = (digit) => ({ 'x-tenant-id': digit.repeat(12) });
 const started = [];
 after(() => started.forEach((child) => child.kill()));
 
-export async function until(condition) {
-  for (const deadline = Date.now() + 30_000; !(await condition()); await sleep(10))
-    assert.ok(Date.now() < deadline, `Still false: ${condition}`);
-}
-
-/** The processes that `pid` started, as `{ pid, command }`. */
-export function childrenOf(pid) {
-  const lines = spawnSync('ps', ['-A', '-ww', '-o', 'ppid=,pid=,args='], { encoding: 'utf8' }).stdout.split('\n');
-  const rows = lines.map((line) => line.trim().split(/\s+/)).filter(([parent]) => Number(parent) === pid);
-  return rows.map(([, child, ...words]) => ({ pid: Number(child), command: words.join(' ') }));
-}
-
-export const isRunning = (pid) =>
-  /^\s*[^Z\s]/.test(spawnSync('ps', ['-o', 'stat=', '-p', pid], { encoding: 'utf8' }).stdout);
+export { childrenOf, isRunning, until };
 
 /** Resolves to `{ status, headers, json, rest }`, where `rest` is the bytes after the JSON. */
 export function send(url, { body, method = body === undefined ? 'GET' : 'POST', ...options } = {}) {

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
+import { ENDLESS, spin } from '../support/fixtures.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
-import { TOKEN, assertOutputs, assertRefused, file, runSpec, serve, tenant } from './common.mjs';
+import { TOKEN, assertOutputs, assertRefused, binaryRequest, file, runSpec, serve, tenant } from './common.mjs';
 import { ORT_DYLIB_PATH } from './python.mjs';
 
 const flags = ['--allow-uploads', '--compiler', file('no-such-program')];
@@ -48,6 +49,16 @@ test('an upload for ort reads no file of the server', async () => {
   const onnx = readFileSync(g.save(file('outside'), { external: 'outside.data' }));
   const response = await runSpec(server, onnx, { x: noise([512]) }, { attach: true, headers: ort });
   assertRefused(response, 400, 'external-data-missing', /no file of the server/);
+});
+
+test('a run on ort stops when its client leaves, and its uploads have the memory limit', { timeout: 100_000 }, async () => {
+  const limited = await serve(['spinner'], [...flags, '--upload-memory-mb', '256'], { token: TOKEN, env: { ORT_DYLIB_PATH } });
+  await assert.rejects(limited.call('/v2/models/spinner/infer', { ...binaryRequest(ENDLESS, ort), signal: AbortSignal.timeout(2000) }));
+  assertOutputs(await limited.call('/v2/models/spinner/infer', binaryRequest(spin(3), ort)), await reference(file('spinner'), spin(3)));
+
+  const [onnx, small, large] = [readFileSync(file('outer')), ...[10, 12_000].map((rows) => ({ column: noise([rows, 1]) }))];
+  assert.match((await runSpec(limited, onnx, large, { attach: true, headers: ort })).json.error, /alloc/i);
+  assertOutputs(await runSpec(limited, onnx, small, { headers: ort }), await reference(onnx, small));
 });
 
 test('--device gpu runs on a GPU adapter', async () => {

@@ -1,6 +1,5 @@
 // These tests pause the host with SIGSTOP, so that what waits, and in which order, does not depend on timing.
 import assert from 'node:assert/strict';
-import { copyFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
@@ -67,16 +66,6 @@ test('a killed host costs only the run under way', async () => {
   failed.forEach((response) => assertRefused(response, 503, 'host-crashed', /SIGKILL/));
   responses.filter(({ status }) => status === 200).forEach((response) => assertOutputs(response, expected));
   assert.equal((await server.infer('outer', { column: noise([2, 1]) })).status, 200);
-});
-
-test('a file that changed on disk is not served in place of the first', async () => {
-  copyFileSync(file('dense'), file('changing'));
-  const server = await serve(['changing']);
-  copyFileSync(file('dense-tuned'), file('changing'));
-  const pid = server.hostPid();
-  process.kill(pid, 'SIGKILL');
-  await until(() => !isRunning(pid));
-  assertRefused(await server.infer('changing', inputs), 503, 'checksum-mismatch', /has changed/);
 });
 
 test('a run that does not end is stopped', async () => {

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { buildPackage, scratch } from './build.mjs';
 import { DTYPE, Graph } from './onnx.mjs';
-import { tensor } from './tensors.mjs';
+import { noise, tensor } from './tensors.mjs';
 
 function dense({ seed = 1, width = 8 } = {}) {
   const g = new Graph({ seed });
@@ -89,6 +89,49 @@ function maker() {
   return g;
 }
 
+/** Takes as long as it is told: a Loop of products, which ends after one trip unless `going`. */
+export function spinner() {
+  const g = new Graph();
+  const body = new Graph({ prefix: 'b' });
+  [['trip', 'int64', []], ['went', 'bool', []], ['state', 'float32']].forEach((port) => body.input(...port));
+  body.output(body.op('And', ['went', 'going']), 'bool');
+  body.output(body.op('Sin', [body.op('MatMul', ['state', body.random([40, 40], 0.2)])]), 'float32');
+  g.input('going', 'bool', []);
+  const inputs = [g.input('trips', 'int64', []), tensor('bool', [], [1]), g.input('x', 'float32', ['batch', 40])];
+  g.output(g.op('Loop', inputs, { body, out: 'spun' }), 'float32');
+  return g;
+}
+
+/** Inputs for `spinner`. */
+export const spin = (trips, { batch = 2, going = 1 } = {}) => ({
+  x: noise([batch, 40]),
+  trips: tensor('int64', [], [trips]),
+  going: tensor('bool', [], [going]),
+});
+
+/** These take it hours, within all limits. */
+export const ENDLESS = spin(1_000_000, { batch: 4000 });
+
+export const CHAIN_LINKS = 30;
+
+/** Has no loop, and needs time that grows with the cube of its input. */
+export function chain() {
+  const g = new Graph();
+  const column = g.input('column', 'float32', ['n', 1]);
+  let square = g.op('MatMul', [column, g.op('Transpose', [column], { perm: [1, 0] })]);
+  const turn = g.op('Softmax', [square]);
+  for (let link = 0; link < CHAIN_LINKS; link++) square = g.op('Add', [g.op('MatMul', [turn, square]), column]);
+  g.output(g.op('ReduceMax', [square], { axes: [1], out: 'peaks' }), 'float32');
+  return g;
+}
+
+function extremes() {
+  const g = new Graph();
+  g.output(g.op('ArgMax', [g.input('x', 'float32', ['n'])], { out: 'highest' }), 'int64');
+  g.output(g.op('ArgMin', ['x'], { select_last_index: 1, out: 'lowest' }), 'int64');
+  return g;
+}
+
 /** Writes the models into a new folder. Returns it, and the files that the package is built from. */
 export function writeFixtures(models = scratch()) {
   const save = (name, graph, options) => graph.save(path.join(models, `${name}.onnx`), options);
@@ -104,6 +147,9 @@ export function writeFixtures(models = scratch()) {
     save('invert', invert()),
     save('outer', outer()),
     save('maker', maker()),
+    save('spinner', spinner()),
+    save('chain', chain()),
+    save('extremes', extremes()),
   ];
   return { models, compiled };
 }

@@ -1,13 +1,20 @@
 //! The `burn` provider: the models that were compiled into this program.
 
-use onnx_kiln::{LoadOptions, Loader, Model, Pending, Signature, input};
+use std::future::ready;
+
+use onnx_kiln::{Error, ErrorKind, LoadOptions, Loader, Model, Pending, Run, Signature, input};
 use onnx_kiln_wire::Load;
 use pollster::block_on;
 
 use crate::devices::Opened;
 use crate::fault::Result;
 use crate::files::{Files, stream};
-use crate::session::{Input, Output, Runner, Session};
+use crate::session::{Input, IsCancelled, Output, Runner, Session};
+
+/// A host has nothing else to do in a pause, so it goes on at once, or stops.
+fn pause(is_cancelled: bool) -> Pending<'static> {
+    Box::pin(ready(if is_cancelled { Err(Error::new(ErrorKind::Aborted, "The run was cancelled.")) } else { Ok(()) }))
+}
 
 pub fn load(models: &[&'static Model], device: Opened, load: &Load, mut files: Files) -> Result<Session> {
     let mut loader = Loader::new(&device.engine, models, &load.name, load.sha256.as_deref());
@@ -18,8 +25,7 @@ pub fn load(models: &[&'static Model], device: Opened, load: &Load, mut files: F
         stream(&location, file, |chunk| Ok(loader.push(chunk)?))?;
     }
     let options = LoadOptions { dims: load.free_dimension_overrides.clone().into_iter().collect(), capture: false };
-    let never_pause = || -> Pending<'static> { Box::pin(async { Ok(()) }) };
-    let runner = Box::new(block_on(loader.finish(options, &never_pause))?);
+    let runner = Box::new(block_on(loader.finish(options, &|| pause(false)))?);
     Ok(Session { runner, rung: device.rung, device: device.name })
 }
 
@@ -28,12 +34,13 @@ impl Runner for onnx_kiln::Session {
         self.signature()
     }
 
-    fn run(&mut self, inputs: &[Input], positions: &[usize]) -> Result<Vec<Output>> {
+    fn run(&mut self, inputs: &[Input], positions: &[usize], is_cancelled: IsCancelled) -> Result<Vec<Output>> {
         let import = |Input { dtype, dims, bytes }: &Input| {
             input::import(self.engine(), *dtype, dims, &|place| place.copy_from_slice(bytes))
         };
         let inputs = inputs.iter().map(import).collect::<onnx_kiln::Result<_>>()?;
-        let computed = block_on(self.run_to_read(inputs, false, positions))?;
+        let run = Run { profile: false, reads: positions, pause: &|| pause(is_cancelled()) };
+        let computed = block_on(onnx_kiln::Session::run(self, inputs, run))?;
         let read = |&position: &usize| {
             let output = &computed.outputs[position];
             Ok(Output { dims: output.dims().to_vec(), elements: block_on(self.read(position, output))? })

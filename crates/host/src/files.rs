@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{Cursor, Read};
 use std::path::Path;
 
-use onnx_kiln_onnx::external_path;
+use onnx_kiln_onnx::{external_path, read_chunks};
 use onnx_kiln_wire::{ExternalData, Load, Source};
 
 use crate::fault::{Fault, Result};
-
-const CHUNK_BYTES: usize = 1 << 18;
 
 fn unreadable(name: impl std::fmt::Display) -> impl Fn(std::io::Error) -> Fault {
     move |cause| Fault::new("file-unreadable", format!("{name} cannot be read: {cause}."))
@@ -20,18 +18,8 @@ fn open(path: &Path) -> Result<Box<dyn Read>> {
     Ok(Box::new(File::open(path).map_err(unreadable(path.display()))?))
 }
 
-/// Hands over all that `from` holds, piece by piece.
-pub fn stream(name: &str, from: impl Read, mut push: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let mut from = BufReader::with_capacity(CHUNK_BYTES, from);
-    loop {
-        let chunk = from.fill_buf().map_err(unreadable(name))?;
-        let len = chunk.len();
-        if len == 0 {
-            return Ok(());
-        }
-        push(chunk)?;
-        from.consume(len);
-    }
+pub fn stream(name: &str, from: impl Read, push: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    read_chunks(from, unreadable(name), push)
 }
 
 /// Exporters write `./weights.bin` or `data\weights.bin` where callers list `weights.bin` or `data/weights.bin`.

@@ -4,6 +4,8 @@ mod compiled;
 mod devices;
 mod fault;
 mod files;
+mod heap;
+mod inbox;
 mod panics;
 mod pipe;
 mod reference;

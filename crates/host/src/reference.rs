@@ -13,7 +13,7 @@ use ort::value::{DynValue, Outlet, Tensor, TensorElementType, ValueType};
 use crate::devices::describe_cpu;
 use crate::fault::{Fault, Result};
 use crate::files::{Files, stream};
-use crate::session::{Input, Output, Runner, Session};
+use crate::session::{Input, IsCancelled, Output, Runner, Session};
 
 fn blame<E: Display>(code: &'static str) -> impl Fn(E) -> Fault {
     move |cause| Fault::new(code, format!("ONNX Runtime says: {cause}"))
@@ -124,7 +124,7 @@ impl Runner for Reference {
         &self.signature
     }
 
-    fn run(&mut self, inputs: &[Input], positions: &[usize]) -> Result<Vec<Output>> {
+    fn run(&mut self, inputs: &[Input], positions: &[usize], _: IsCancelled) -> Result<Vec<Output>> {
         let Self { session, signature } = self;
         let mut run = || -> ort::Result<_> {
             let feeds =

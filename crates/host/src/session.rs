@@ -20,11 +20,14 @@ pub struct Output {
     pub elements: Elements,
 }
 
+/// A long run asks this now and then.
+pub type IsCancelled<'a> = &'a dyn Fn() -> bool;
+
 pub trait Runner {
     fn signature(&self) -> &Signature;
 
     /// Takes the inputs in the model's order, and gives the outputs at `positions`.
-    fn run(&mut self, inputs: &[Input], positions: &[usize]) -> Result<Vec<Output>>;
+    fn run(&mut self, inputs: &[Input], positions: &[usize], is_cancelled: IsCancelled) -> Result<Vec<Output>>;
 }
 
 pub struct Session {
@@ -92,12 +95,13 @@ impl Session {
         Loaded { rung: self.rung.into(), device: self.device.clone(), inputs, outputs }
     }
 
-    pub fn run(&mut self, run: &Run, body: &[u8]) -> Result<(Ran, Vec<Elements>)> {
+    pub fn run(&mut self, run: &Run, body: &[u8], is_cancelled: IsCancelled) -> Result<(Ran, Vec<Elements>)> {
         let inputs = inputs(self.runner.signature(), &run.inputs, body)?;
         let positions = positions(self.runner.signature(), run.outputs.as_deref())?;
         let mut timed = || {
             let started = Instant::now();
-            self.runner.run(&inputs, &positions).map(|outputs| (outputs, started.elapsed().as_secs_f64() * 1e3))
+            let outputs = self.runner.run(&inputs, &positions, is_cancelled);
+            outputs.map(|outputs| (outputs, started.elapsed().as_secs_f64() * 1e3))
         };
         let (outputs, first_ms) = timed()?;
         let (mut times_ms, mut total_ms) = (Vec::new(), 0.0);

@@ -29,7 +29,7 @@ pub use movement::{FILL, concat, remap, resample};
 pub use pool::{Pooling, pool};
 pub use quantize::Quantization;
 pub use recurrent::{Cell, Recurrence};
-pub use reduce::{Reduction, arg_max, reduce};
+pub use reduce::{Reduction, decode_position, encode_position, reduce};
 pub use rows::{Norm, softmax};
 pub use sample::sample;
 pub use strided::Strided;

@@ -12,12 +12,31 @@ pub enum Reduction {
     Max,
     Min,
     Product,
+    /// The position of the first largest element, by `encode_position`. One axis only.
+    ArgMax,
+}
+
+/// Up to here every whole number is a float.
+const LAST_DENSE: u32 = 1 << f32::MANTISSA_DIGITS;
+
+/// The whole float that comes at this position, counting from zero. So floats tell apart all positions of a tensor.
+pub fn encode_position(position: u32) -> f32 {
+    f32::from_bits((position.min(LAST_DENSE) as f32).to_bits() + position.saturating_sub(LAST_DENSE))
+}
+
+pub fn decode_position(encoded: f32) -> u32 {
+    let dense = encoded.min(LAST_DENSE as f32);
+    dense as u32 + (encoded.to_bits() - dense.to_bits())
 }
 
 /// Gives `[outer, inner]`. NaN passes through.
 pub fn reduce(x: &[f32], dims: [usize; 3], reduction: Reduction) -> Result<Floats> {
     assert!(!x.is_empty() && count(&dims) == Ok(x.len()), "the dimensions do not match the data");
-    in_stages(x, dims, reduction, if reduction == Reduction::Mean { dims[1] as f32 } else { 1.0 })
+    match reduction {
+        Reduction::ArgMax => arg_max(x, dims),
+        Reduction::Mean => in_stages(x, dims, reduction, dims[1] as f32),
+        _ => in_stages(x, dims, reduction, 1.0),
+    }
 }
 
 /// A long axis is reduced block by block, and then the blocks are: that is more accurate, and can be shared out.
@@ -37,6 +56,7 @@ fn in_stages(x: &[f32], [outer, len, inner]: [usize; 3], reduction: Reduction, d
                     Reduction::Max => fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32s::max),
                     Reduction::Min => fold(rows, inner, to, [f32::INFINITY, divisor], F32s::min),
                     Reduction::Product => fold(rows, inner, to, [1.0, divisor], |a, b| a * b),
+                    Reduction::ArgMax => unreachable!("positions are not found in stages"),
                 }
             }
             Ok(())
@@ -86,9 +106,8 @@ unsafe fn fold(
     }
 }
 
-/// The position of the first largest element, or of the first NaN, as `[outer, inner]` floats.
-pub fn arg_max(x: &[f32], dims @ [outer, len, inner]: [usize; 3]) -> Result<Floats> {
-    assert!(!x.is_empty() && count(&dims) == Ok(x.len()), "the dimensions do not match the data");
+/// A NaN counts as the largest.
+fn arg_max(x: &[f32], [outer, len, inner]: [usize; 3]) -> Result<Floats> {
     // SAFETY: the ranges cover the result.
     unsafe {
         let (result, out) = Floats::uninit(&[outer, inner])?;
@@ -101,7 +120,7 @@ pub fn arg_max(x: &[f32], dims @ [outer, len, inner]: [usize; 3]) -> Result<Floa
                         best = (at, value);
                     }
                 }
-                *out.at(index) = best.0 as f32;
+                *out.at(index) = encode_position(best.0 as u32);
             }
             Ok(())
         })?;

@@ -19,7 +19,7 @@ use anyhow::Context;
 use onnx_kiln_wire::{Loaded, Provider, Serve, ServeOptions, ServedModel};
 use tokio::net::TcpListener;
 
-use hosts::{Host, Model};
+use hosts::{Files, Host, Model};
 use quota::Quota;
 use scheduler::Scheduler;
 use uploads::Uploads;
@@ -62,11 +62,11 @@ pub fn run(serve: Serve, host: &Path) -> anyhow::Result<()> {
 
 impl Server {
     async fn start(Serve { options, models: files, compiler }: Serve, program: &Path) -> anyhow::Result<Self> {
-        let [burn, ort] = [Provider::Burn, Provider::Ort].map(|provider| Host::new(program, provider, &options));
+        let [burn, ort] = [Provider::Burn, Provider::Ort].map(|provider| Host::new(program, provider, &options, None));
         let mut models = BTreeMap::new();
         for ServedModel { name, path } in files {
-            let sha256 = hosts::hash_file(&path).await?;
-            let [burn, ort] = [&burn, &ort].map(|host| Model::served(host.clone(), &name, &path, &sha256));
+            let files = Arc::new(tokio::task::spawn_blocking(move || Files::served(&path)).await??);
+            let [burn, ort] = [&burn, &ort].map(|host| Model::new(host.clone(), &name, files.clone(), None));
             models.insert(name, Served { signature: burn.load().await?, burn, ort });
         }
         let mut providers = vec![Provider::Burn];

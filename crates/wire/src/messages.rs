@@ -17,6 +17,8 @@ pub enum Request {
     Load(Load),
     /// Gives `Ran`.
     Run(Run),
+    /// Stops the run just ahead of it, which then fails with `aborted`, unless it ends first. It has no reply.
+    Cancel,
     /// Gives null, also for an unknown key.
     Release { key: String },
     /// Gives `Stats`.

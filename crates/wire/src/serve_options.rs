@@ -48,6 +48,9 @@ pub struct ServeOptions {
     /// The size limit for an uploaded file
     #[arg(long, value_name = "MIB", default_value = "512")]
     pub max_upload_mb: NonZeroU32,
+    /// The memory limit for loading and running one upload
+    #[arg(long, value_name = "MIB", default_value = "4096")]
+    pub upload_memory_mb: NonZeroU32,
     /// Requests that wait or run. One tenant gets at most half
     #[arg(long, value_name = "REQUESTS", default_value = "128")]
     pub max_queue: NonZeroU32,

@@ -103,14 +103,7 @@ impl Backend for Cpu {
         let (order, mut dims) = (x.layout.order(), x.dims().to_vec());
         let mut held = Held::new(x);
         let values = held.in_order(&order)?;
-        let step = |values: &[f32], split| match reduction {
-            Reduction::Sum => kernels::reduce(values, split, kernels::Reduction::Sum),
-            Reduction::Mean => kernels::reduce(values, split, kernels::Reduction::Mean),
-            Reduction::Max => kernels::reduce(values, split, kernels::Reduction::Max),
-            Reduction::Min => kernels::reduce(values, split, kernels::Reduction::Min),
-            Reduction::Product => kernels::reduce(values, split, kernels::Reduction::Product),
-            Reduction::ArgMax => kernels::arg_max(values, split),
-        };
+        let step = |values: &[f32], split| kernels::reduce(values, split, reduction);
         let mut result = step(values, order::take_run(&mut dims, &order, axes))?;
         while axes.iter().any(|&axis| dims[axis] > 1) {
             result = step(&result, order::take_run(&mut dims, &order, axes))?;

@@ -72,6 +72,7 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
             kernel.input(name, "f32", &view.buffer).int(start, view.layout.offset).vector(steps, &view.layout.strides);
     }
     let result = gpu.allocate(Layout::in_order(&[batch, heads, queries, value_depth], &[0, 2, 1, 3]))?;
+    gpu.stream().count_multiplications(&[batch, heads, queries, keys, depth + value_depth]);
     gpu.stream().dispatch(kernel, &result.buffer, batch * heads * blocks * parts)?;
     Ok(result)
 }

@@ -63,7 +63,7 @@ impl Faults {
         }
     }
 
-    /// Whether the device has been used since the last `check`.
+    /// Whether the device has been used since the scopes were last closed.
     pub fn unchecked(&self) -> bool {
         !self.scopes.borrow().is_empty()
     }
@@ -72,17 +72,22 @@ impl Faults {
         self.lost.get().map_or(Ok(()), |reason| Err(lost(reason)))
     }
 
-    /// The first fault since the last check. The scopes close now, so their answers can travel while the GPU works.
-    pub fn check(&self) -> impl Future<Output = Result<()>> {
+    /// The first fault that the scopes caught. They close now, so their answers can travel while the GPU works.
+    pub fn close_scopes(&self) -> impl Future<Output = Option<Error>> + use<> {
         let answers: Vec<_> = self.scopes.take().into_iter().map(Scope::close).collect();
         async move {
             let mut first = None;
             for answer in answers {
                 first = first.or(answer.await.map(describe));
             }
-            self.alive()?;
-            let uncaptured = self.uncaptured.lock().ok().and_then(|mut error| error.take());
-            first.or(uncaptured).map_or(Ok(()), Err)
+            first
         }
+    }
+
+    /// Whether results can be trusted, given what the scopes caught.
+    pub fn judge(&self, caught: Option<Error>) -> Result<()> {
+        self.alive()?;
+        let uncaptured = self.uncaptured.lock().ok().and_then(|mut error| error.take());
+        caught.or(uncaptured).map_or(Ok(()), Err)
     }
 }

@@ -4,9 +4,11 @@ mod attention;
 mod conv;
 mod device;
 mod faults;
+mod fence;
 mod kernel;
 mod memory;
 mod movement;
+mod pace;
 mod pipelines;
 mod product;
 mod program;
@@ -21,9 +23,11 @@ mod upload;
 mod weights;
 mod workspace;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use burn::tensor::{Device, Tensor};
 use cubecl::MemoryScope;
@@ -31,15 +35,16 @@ use onnx_kiln_kernels::program::Program;
 
 use self::device::Connection;
 use self::faults::Faults;
+use self::pace::Pace;
 use self::readback::Readback;
-use self::stream::Stream;
+use self::stream::{Current, Stream};
 use self::timer::Timer;
 use self::weights::unpack;
 use super::{
     Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Precision, Quantization,
     QuantizedWeights, Recurrence, Reduction, Remap, RunOptions, Sink, Taps, View, Window,
 };
-use crate::Result;
+use crate::{Pause, Result, SLICE};
 
 /// One device, which all clones share.
 #[derive(Clone)]
@@ -51,6 +56,9 @@ struct Shared {
     faults: Faults,
     stream: RefCell<Stream>,
     readback: RefCell<Readback>,
+    /// How long a slice of a run should take, and by session, how much work that is.
+    slice: Cell<Duration>,
+    quotas: RefCell<BTreeMap<u32, u64>>,
 }
 
 fn buffer(device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
@@ -64,13 +72,17 @@ fn four(dims: &[usize]) -> [usize; 4] {
 impl Gpu {
     pub async fn new() -> Result<Self> {
         let connection = Connection::open().await?;
-        Ok(Self(Rc::new(Shared {
+        let gpu = Self(Rc::new(Shared {
             burn: connection.cube.clone().into(),
             faults: Faults::watch(&connection.device),
             stream: RefCell::new(Stream::new(connection.clone())),
             readback: RefCell::default(),
+            slice: Cell::new(SLICE),
+            quotas: RefCell::default(),
             connection,
-        })))
+        }));
+        gpu.time_round_trip().await?;
+        Ok(gpu)
     }
 
     pub fn wgpu(&self) -> &wgpu::Device {
@@ -83,9 +95,12 @@ impl Gpu {
         self.0.stream.borrow_mut()
     }
 
-    async fn durations(&self, timer: Timer) -> Result<Vec<f64>> {
-        let buffer = timer.resolve(self.wgpu(), self.stream().encoder());
-        let words = self.read_words(&buffer).await?;
+    async fn durations(&self, mut timer: Timer) -> Result<Vec<f64>> {
+        timer.resolve(self.wgpu(), self.stream().encoder());
+        let mut words = Vec::new();
+        for buffer in &timer.resolved {
+            words.extend(self.read_words(buffer).await?);
+        }
         Ok(timer.durations(&words, self.0.connection.queue.get_timestamp_period()))
     }
 }
@@ -107,10 +122,19 @@ impl Backend for Gpu {
         self.0.faults.alive()?;
         self.0.readback.borrow_mut().forget_outputs();
         let mut stream = self.stream();
-        stream.begin(options.capture)?;
+        stream.begin(options.captured_session())?;
         let timed = options.profile && self.wgpu().features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        stream.timer = timed.then(Timer::default);
+        let quota = options.session.and_then(|session| self.0.quotas.borrow().get(&session).copied());
+        stream.run = Current { options, timer: timed.then(|| Timer::new(self.wgpu())), pace: Pace::new(quota) };
         Ok(())
+    }
+
+    fn has_a_slice_queued(&self) -> bool {
+        self.0.stream.borrow().run.pace.has_a_slice()
+    }
+
+    async fn make_way(&self, pause: Pause<'_>) -> Result<()> {
+        self.pause_run(pause).await
     }
 
     fn mark(&self) {
@@ -122,17 +146,20 @@ impl Backend for Gpu {
     }
 
     async fn end(&self) -> Result<Option<Vec<f64>>> {
-        let timer = self.0.stream.borrow_mut().timer.take();
+        let Current { options, timer, pace } = self.0.stream.borrow_mut().set_aside();
         let durations = match timer {
             Some(timer) => self.durations(timer).await.map(Some),
             None => Ok(None),
         };
         // Not through `stream()`: after a read there is nothing left to wait for.
         let ended = self.0.stream.borrow_mut().end();
-        self.settle().await.and(ended).and(durations)
+        let quota = self.end_last_slice(pace).await?;
+        self.0.quotas.borrow_mut().extend(options.session.map(|session| (session, quota)));
+        ended.and(durations)
     }
 
     fn release(&self, session: u32) {
+        self.0.quotas.borrow_mut().remove(&session);
         self.0.readback.borrow_mut().release();
         // A failure belongs to work whose own run reports it.
         let _ = self.0.stream.borrow_mut().release(session);

@@ -50,6 +50,7 @@ impl Gpu {
         if varies {
             stream.prepare(&other);
         }
+        stream.count_multiplications(&[batches, rows, columns, quads, 4]);
         stream.dispatch(chosen, &result.buffer, groups)?;
         Ok(result)
     }

@@ -1,14 +1,14 @@
-//! Waits for the GPU, and reads from it. Each wait is a round trip to another process, so a run's outputs come back
-//! together with the news that it has ended.
+//! Reads from the GPU. Each wait is a round trip to another process, so a run's outputs come back together with the news
+//! that it has ended.
 
 use bytemuck::Pod;
-use cubecl::future::channel;
 use wgpu::BufferUsages;
 
+use super::Gpu;
+use super::fence::unreadable;
 use super::memory::Binding;
-use super::{Gpu, faults};
 use crate::backend::View;
-use crate::{Error, Result, memory};
+use crate::{Result, memory};
 
 /// wgpu copies a mapped range into wasm memory, so a large one is read in pieces.
 const PIECE: usize = 1 << 20;
@@ -66,11 +66,6 @@ fn extract<T: Pod>(staging: &wgpu::Buffer, offset: u64, len: usize) -> Result<Ve
         piece.copy_from_slice(&staging.get_mapped_range(start..start + piece.len() as u64).map_err(|_| unreadable())?);
     }
     Ok(values)
-}
-
-/// With no error in any scope, a read fails only on a lost device, which may not have said so yet.
-fn unreadable() -> Error {
-    faults::lost("a result could not be read")
 }
 
 impl Gpu {
@@ -151,10 +146,10 @@ impl Gpu {
     }
 
     async fn map_staging(&self, staging: &wgpu::Buffer, size: u64) -> Result<()> {
-        self.stream().submit()?;
-        let (sender, mapped) = channel::bounded(1);
-        staging.map_async(wgpu::MapMode::Read, ..size, move |outcome| _ = sender.try_send(outcome.is_ok()));
-        self.wait(mapped).await
+        let fence = self.fence_with(|mapped| {
+            staging.map_async(wgpu::MapMode::Read, ..size, move |outcome| _ = mapped.try_send(outcome.is_ok()));
+        });
+        self.pass(fence?).await
     }
 
     /// Waits for all submitted work, and reports any fault.
@@ -167,17 +162,6 @@ impl Gpu {
         if !self.0.faults.unchecked() {
             return self.0.faults.alive();
         }
-        let (sender, done) = channel::bounded(1);
-        self.0.connection.queue.on_submitted_work_done(move || _ = sender.try_send(true));
-        self.wait(done).await
-    }
-
-    async fn wait(&self, outcome: channel::Receiver<bool>) -> Result<()> {
-        let checked = self.0.faults.check();
-        // A browser calls back by itself, and there this returns at once.
-        let polled = self.wgpu().poll(wgpu::PollType::wait_indefinitely());
-        let succeeded = polled.is_ok() && outcome.recv().await == Ok(true);
-        checked.await.inspect_err(|_| self.0.stream.borrow_mut().forget())?;
-        if succeeded { Ok(()) } else { Err(unreadable()) }
+        self.pass(self.fence()?).await
     }
 }

@@ -65,6 +65,7 @@ pub fn recur(gpu: &Gpu, recurrence: &Recurrence) -> Result<View> {
     // Behind the states, the first of two passes leaves a GRU's gates for the second.
     let layout = Layout::contiguous(&dims);
     let buffer = gpu.stream().scratch(layout.len() + (passes_per_step - 1) * 2 * batch * size)?;
+    gpu.stream().count_multiplications(&[projected.layout.len(), size]);
     let passes = steps * passes_per_step;
     let per_dispatch = if parts == 1 { ROWS_PER_DISPATCH / threads } else { 1 };
     for first in (0..passes).step_by(per_dispatch) {

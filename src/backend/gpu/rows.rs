@@ -22,6 +22,8 @@ enum Mode {
     Min,
     ArgMax,
     Range,
+    /// Of the pieces of an `ArgMax`, each a value with its position behind it.
+    BestPiece,
 }
 
 struct Teams {
@@ -108,14 +110,20 @@ fn fold(gpu: &Gpu, x: &View, axes: &[usize], mode: Mode, divisor: f32, may_cut: 
     let in_memory: Vec<usize> = x.layout.order().into_iter().filter(|axis| axes.contains(axis)).collect();
     let teams = Teams::new(&x.layout, &in_memory);
     let worthwhile = teams.items.len() / (teams.lanes * PER_THREAD * 4);
-    let cut = may_cut && mode != Mode::ArgMax;
-    let pieces = if cut { worthwhile.min(BUSY_THREADS / THREADS / teams.groups()).max(1) } else { 1 };
+    let pieces = if may_cut { worthwhile.min(BUSY_THREADS / THREADS / teams.groups()).max(1) } else { 1 };
     let kernel = teams
         .kernel(wgsl!("reduce"), x)
         .constant("MODE", mode as usize)
         .int("pieces", pieces)
         .float("divisor", if pieces == 1 { divisor } else { 1.0 });
-    let width = if mode == Mode::Range { 2 } else { 1 };
-    let result = teams.run(gpu, kernel, &[teams.rows.len(), pieces * width], pieces)?;
-    if pieces == 1 { Ok(result) } else { fold(gpu, &result, &[1], mode, divisor, false) }
+    let gives_pairs = mode == Mode::Range || mode == Mode::ArgMax && pieces > 1;
+    let result = teams.run(gpu, kernel, &[teams.rows.len(), if gives_pairs { 2 * pieces } else { pieces }], pieces)?;
+    match mode {
+        _ if pieces == 1 => Ok(result),
+        Mode::ArgMax => {
+            let values = result.with_layout(result.layout.slice(1, 0, pieces, 2));
+            fold(gpu, &values, &[1], Mode::BestPiece, divisor, false)
+        }
+        _ => fold(gpu, &result, &[1], mode, divisor, false),
+    }
 }

@@ -5,9 +5,11 @@ use burn::tensor::Tensor;
 use super::device::Connection;
 use super::kernel::{Kernel, MAX_AXES};
 use super::memory::Pool;
+use super::pace::{MULTIPLICATIONS_PER_WORK, Pace, WORK_PER_DISPATCH};
 use super::pipelines::Pipelines;
 use super::timer::Timer;
 use super::workspace::Workspace;
+use crate::backend::RunOptions;
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
@@ -20,6 +22,19 @@ const REPLACED_BYTES: u64 = 64 << 20;
 /// Every device allows 65,535.
 const GRID_SIDE: usize = 1 << 15;
 
+/// What belongs to the load or run under way, and goes with it while it makes way for others.
+pub struct Current {
+    pub options: RunOptions,
+    pub timer: Option<Timer>,
+    pub pace: Pace,
+}
+
+impl Default for Current {
+    fn default() -> Self {
+        Self { options: RunOptions::default(), timer: None, pace: Pace::new(None) }
+    }
+}
+
 pub struct Stream {
     connection: Connection,
     pipelines: Pipelines,
@@ -30,7 +45,8 @@ pub struct Stream {
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: Option<wgpu::CommandEncoder>,
     recorded: usize,
-    pub timer: Option<Timer>,
+    pub last_submission: Option<wgpu::SubmissionIndex>,
+    pub run: Current,
 }
 
 impl Stream {
@@ -44,18 +60,35 @@ impl Stream {
             pass: None,
             encoder: None,
             recorded: 0,
-            timer: None,
+            last_submission: None,
+            run: Current::default(),
         }
     }
 
-    pub fn begin(&mut self, capture: Option<u32>) -> Result<()> {
+    /// `capture` is the number of a session with a workspace of its own.
+    fn use_workspace(&mut self, capture: Option<u32>) -> Result<()> {
         self.submit()?;
         self.current = self.workspaces.iter().position(|(owner, _)| *owner == capture).unwrap_or_else(|| {
             self.workspaces.push((capture, Workspace::new(&self.connection.device)));
             self.workspaces.len() - 1
         });
+        Ok(())
+    }
+
+    pub fn begin(&mut self, capture: Option<u32>) -> Result<()> {
+        self.use_workspace(capture)?;
         self.workspaces[self.current].1.rewind();
         Ok(())
+    }
+
+    pub fn set_aside(&mut self) -> Current {
+        self.pass = None;
+        std::mem::take(&mut self.run)
+    }
+
+    pub fn take_up(&mut self, run: Current) -> Result<()> {
+        self.run = run;
+        self.use_workspace(self.run.options.captured_session())
     }
 
     pub fn end(&mut self) -> Result<()> {
@@ -105,6 +138,12 @@ impl Stream {
         self.pipelines.get(&self.connection.device, kernel);
     }
 
+    /// For a kernel that computes much more than it moves.
+    pub fn count_multiplications(&mut self, factors: &[usize]) {
+        let multiplications = factors.iter().fold(1_u64, |product, &factor| product.saturating_mul(factor as u64));
+        self.run.pace.work += multiplications / MULTIPLICATIONS_PER_WORK;
+    }
+
     pub fn dispatch(&mut self, mut kernel: Kernel, output: &Tensor<1>, groups: usize) -> Result<()> {
         ensure!(
             kernel.fits,
@@ -125,19 +164,20 @@ impl Stream {
 
         let pass = self.pass.get_or_insert_with(|| {
             let encoder = self.encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()));
-            let timestamp_writes = self.timer.as_mut().and_then(|timer| timer.next_pass(device));
+            let timestamp_writes = self.run.timer.as_mut().and_then(|timer| timer.next_pass(device, encoder));
             encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }).forget_lifetime()
         });
         pass.set_pipeline(&pipeline.pipeline);
         pass.set_bind_group(0, workspace.bind_group(device, &pipeline.layout, bindings), &[offset]);
         let rows = groups.div_ceil(GRID_SIDE);
         pass.dispatch_workgroups(groups.div_ceil(rows) as u32, rows as u32, 1);
+        self.run.pace.work += WORK_PER_DISPATCH + output.dims()[0] as u64;
         self.recorded += 1;
         if self.recorded >= DISPATCHES_PER_SUBMISSION { self.submit() } else { Ok(()) }
     }
 
     pub fn mark(&mut self) {
-        if let Some(timer) = &mut self.timer {
+        if let Some(timer) = &mut self.run.timer {
             self.pass = None;
             timer.mark();
         }
@@ -155,7 +195,7 @@ impl Stream {
         (self.pass, self.recorded) = (None, 0);
         if let Some(encoder) = self.encoder.take() {
             self.workspaces[self.current].1.write_uniforms(&self.connection.queue);
-            self.connection.queue.submit([encoder.finish()]);
+            self.last_submission = Some(self.connection.queue.submit([encoder.finish()]));
         }
         flushed.map_err(failed)
     }

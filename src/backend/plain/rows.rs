@@ -1,8 +1,9 @@
 //! Kernels that combine the elements of a row.
 
 use burn::tensor::{Tensor, activation};
+use onnx_kiln_kernels::encode_position;
 
-use super::{dense, into_view};
+use super::{dense, into_view, upload};
 use crate::Result;
 use crate::backend::{Backend, Norm, Reduction, View};
 
@@ -23,7 +24,10 @@ pub fn reduce(backend: &impl Backend, x: &View, reduction: Reduction, axes: &[us
         Reduction::Max => rows.max_dim(1),
         Reduction::Min => rows.min_dim(1),
         Reduction::Product => rows.prod_dim(1),
-        Reduction::ArgMax => rows.argmax(1).float(),
+        Reduction::ArgMax => {
+            let positions: Vec<f32> = rows.argmax(1).into_data().iter::<u32>().map(encode_position).collect();
+            upload(backend, positions).unsqueeze()
+        }
     };
     let mut dims = x.dims().to_vec();
     axes.iter().for_each(|&axis| dims[axis] = 1);

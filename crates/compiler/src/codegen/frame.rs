@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use crate::ir::{Call, Graph, NONE, Op, Source, Value};
 
 const PART_LINES: usize = 48;
+/// No call is slow on tensors of at most this many elements.
+const FEW_ELEMENTS: usize = 1 << 10;
 
 #[derive(Clone)]
 pub enum Argument {
@@ -22,13 +24,13 @@ pub struct Line {
     pub arguments: Vec<Argument>,
     /// Each result's number, and its place if it goes into the frame.
     pub results: Vec<(usize, Option<usize>)>,
-    /// Whether the line is slow enough that a load should let the worker breathe afterwards.
-    pub pauses: bool,
+    /// Whether the line may be slow, so that a checkpoint follows it.
+    pub may_be_slow: bool,
 }
 
 impl Line {
     pub fn awaits(&self) -> bool {
-        self.pauses || self.code.contains(".await")
+        self.may_be_slow || self.code.contains(".await")
     }
 }
 
@@ -56,7 +58,7 @@ struct Draft<'g> {
     op: Op,
     origin: usize,
     inputs: Vec<Value<'g>>,
-    outputs: Vec<usize>,
+    outputs: Vec<Value<'g>>,
 }
 
 #[derive(Default)]
@@ -96,16 +98,16 @@ impl Places {
         })
     }
 
-    fn line(&mut self, owner: Owner, Draft { op, origin, inputs, outputs }: Draft<'_>) -> Line {
-        let Op::Call(Call { code, .. }) = op else { unreachable!("the passes leave no {op:?}") };
-        let pauses = owner.is_none() && code.starts_with("ops::pack");
-        let arguments = inputs.into_iter().map(|input| self.argument(input)).collect();
+    fn line(&mut self, Draft { op, origin, inputs, outputs }: Draft<'_>) -> Line {
+        let Op::Call(Call { code, is_view, .. }) = op else { unreachable!("the passes leave no {op:?}") };
+        let is_small = |value: &Value<'_>| value.fact().len().is_some_and(|len| len <= FEW_ELEMENTS);
+        let all_are_small = inputs.iter().chain(&outputs).filter(|value| value.present().is_some()).all(is_small);
         Line {
             code,
             origin,
-            arguments,
-            results: outputs.into_iter().map(|id| (id, self.lives[&id].place)).collect(),
-            pauses,
+            may_be_slow: !is_view && !all_are_small && !outputs.is_empty(),
+            arguments: inputs.into_iter().map(|input| self.argument(input)).collect(),
+            results: outputs.into_iter().map(|output| (output.id, self.lives[&output.id].place)).collect(),
         }
     }
 }
@@ -116,8 +118,8 @@ impl Frame {
         for node in graph.order().into_iter().map(|number| graph.node(number)) {
             node.op.bodies().iter().for_each(|&body| _ = drafts.entry(Some(body)).or_default());
             let owner = (!graph.value(node.outputs[0]).is_constant()).then_some(node.body);
-            let draft =
-                Draft { op: node.op, origin: node.origin, inputs: graph.values(&node.inputs), outputs: node.outputs };
+            let outputs = node.outputs.iter().map(|&id| Value { graph, id }).collect();
+            let draft = Draft { op: node.op, origin: node.origin, inputs: graph.values(&node.inputs), outputs };
             drafts.entry(owner).or_default().push(draft);
         }
 
@@ -144,7 +146,7 @@ impl Frame {
             })
         };
         for (here, line) in lines() {
-            line.outputs.iter().for_each(|&id| places.lives.entry(id).or_default().born = here);
+            line.outputs.iter().for_each(|output| places.lives.entry(output.id).or_default().born = here);
             for input in &line.inputs {
                 let life = places.lives.entry(input.id).or_default();
                 life.uses.push(here);
@@ -153,7 +155,7 @@ impl Frame {
                 }
             }
         }
-        for id in lines().flat_map(|(_, line)| &line.outputs) {
+        for Value { id, .. } in lines().flat_map(|(_, line)| &line.outputs) {
             if places.lives[id].uses.iter().any(|used| *used != places.lives[id].born) {
                 let place = places.add();
                 places.lives.entry(*id).or_default().place = Some(place);
@@ -165,8 +167,8 @@ impl Frame {
             places.lives.values().filter(outlives_prepare).filter_map(|life| life.place).collect();
         kept.sort_unstable();
 
-        for ((owner, lines), function) in drafts.into_iter().zip(functions.values_mut()) {
-            let mut lines = lines.into_iter().map(|draft| places.line(owner, draft)).peekable();
+        for (lines, function) in drafts.into_values().zip(functions.values_mut()) {
+            let mut lines = lines.into_iter().map(|draft| places.line(draft)).peekable();
             while lines.peek().is_some() {
                 function.parts.push(lines.by_ref().take(PART_LINES).collect());
             }

@@ -128,7 +128,12 @@ pub struct Call {
     pub bodies: Vec<usize>,
     /// Whether it gives other results each time.
     pub is_random: bool,
+    /// Whether it mostly touches no elements, however many there are.
+    pub is_view: bool,
 }
+
+const VIEWS: [&str; 10] =
+    ["shape", "size", "reshape", "flatten", "squeeze", "unsqueeze", "align", "transpose", "slice", "expand"];
 
 /// Values for `Call::host`.
 pub const NONE: std::ops::Range<usize> = 0..0;
@@ -182,12 +187,13 @@ impl Weights {
 
 impl Call {
     pub fn new(code: String, host: std::ops::Range<usize>) -> Self {
-        Self { code, host, bodies: Vec::new(), is_random: false }
+        Self { code, host, bodies: Vec::new(), is_random: false, is_view: false }
     }
 
     /// A call of the runtime's `function` with each input, then the settings.
     pub fn of(function: &str, inputs: usize, settings: &str, host: std::ops::Range<usize>) -> Self {
-        Self::new(format!("ops::{function}(cx, {}, {settings})?", placeholders(0..inputs)), host)
+        let code = format!("ops::{function}(cx, {}, {settings})?", placeholders(0..inputs));
+        Self { is_view: VIEWS.contains(&function), ..Self::new(code, host) }
     }
 }
 

@@ -1,10 +1,12 @@
 //! If, Loop and Scan.
 
-use onnx_kiln_onnx::Dtype;
+use std::collections::HashSet;
+
+use onnx_kiln_onnx::{self as onnx, Dtype};
 
 use super::site::require;
 use super::{Outcome, Site, Table};
-use crate::ir::{Call, Dim, Fact, NONE, Op, Value, placeholders};
+use crate::ir::{Call, Dim, Fact, Graph, NONE, Op, Value, placeholders};
 
 pub const TABLE: Table = &[("If", branch), ("Loop", repeat), ("Scan", scan)];
 
@@ -100,13 +102,34 @@ fn iterate<'g>(
     }
 }
 
+/// Whether a Loop's body gives the same condition in every iteration. The condition that it takes is always true, so
+/// only the iteration's number, the state and what is not pure can make a difference.
+fn is_steady(graph: &Graph<'_>, body: usize) -> bool {
+    let onnx::Body { mut inputs, outputs } = graph.bodies.borrow()[body].clone();
+    inputs.remove(1);
+    let (mut unseen, mut seen) = (vec![graph.value(outputs[0])], HashSet::new());
+    while let Some(value) = unseen.pop() {
+        if inputs.contains(&value.id) {
+            return false;
+        }
+        let node = value.node_number().filter(|&number| seen.insert(number)).map(|number| graph.node(number));
+        match node.filter(|node| node.body == body) {
+            Some(node) if !node.op.is_pure() => return false,
+            Some(node) => unseen.extend(graph.values(&node.inputs)),
+            None => {}
+        }
+    }
+    true
+}
+
 fn repeat<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let (body, state, condition) = (s.body("body")?, s.rest(2)?, s.optional(1));
     let ahead = vec![Fact::fixed(Dtype::I64, &[]), Fact::new(Dtype::BOOL, None)];
     let Some((results, facts)) = iterate(s, body, [ahead, Vec::new()], &state)? else { return Ok(Vec::new()) };
     let (stacks, stacked) = collected(&results[state.len()..], &[], &[]);
     let inputs = [&[s.optional(0), condition], &state[..]].concat();
-    let code = format!("ops::repeat(cx, vec![{}], &BODY_{body}, &[{stacks}])", placeholders(0..inputs.len()));
+    let (arguments, is_steady) = (placeholders(0..inputs.len()), is_steady(s.graph, body));
+    let code = format!("ops::repeat(cx, vec![{arguments}], &BODY_{body}, {is_steady}, &[{stacks}])");
     Ok(call(s, code, vec![body], &inputs, [facts, stacked].concat()))
 }
 

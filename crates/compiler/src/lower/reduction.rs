@@ -6,7 +6,7 @@ use super::elementwise::log_1p;
 use super::indexing::marks;
 use super::site::require;
 use super::{Outcome, Site, Table};
-use crate::ir::{ALL, Value};
+use crate::ir::{ALL, Fact, Value};
 
 pub const TABLE: Table = &[
     (
@@ -45,7 +45,11 @@ fn reduce<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 fn arg_max(x: Value<'_>, axis: i64, keep_dims: bool) -> Value<'_> {
-    x.reduce_over("ArgMax", x.graph.ints(&[axis]), keep_dims, false).cast(Dtype::I64)
+    let found = x.reduce_over("ArgMax", x.graph.ints(&[axis]), keep_dims, false);
+    match found.dtype() {
+        Dtype::F32 => x.graph.call("positions", &[found], "", ALL, Fact::new(Dtype::I64, found.dims())),
+        _ => found,
+    }
 }
 
 fn arg_extreme<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {

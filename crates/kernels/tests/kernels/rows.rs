@@ -59,11 +59,20 @@ fn reduce() {
                 Max => line.fold(f32::NEG_INFINITY, |a, b| Binary::Max.apply(a, b)),
                 Min => line.fold(f32::INFINITY, |a, b| Binary::Min.apply(a, b)),
                 Product => line.product(),
+                ArgMax => unreachable!("it has a test of its own"),
             }
         };
         let expected: Vec<f32> = indices([outer, inner]).map(naive).collect();
         close(&kernels::reduce(&x.data, x.dims, reduction).unwrap(), &expected, 1e-5)
     });
+}
+
+#[case]
+fn floats_tell_all_positions_apart() {
+    let positions = [0, 1, (1 << 24) - 1, 1 << 24, (1 << 24) + 1, (1 << 25) + 3, (1 << 29) - 1];
+    let encoded = positions.map(kernels::encode_position);
+    assert!(encoded.is_sorted_by(|a, b| a < b) && encoded.iter().all(|float| float.is_finite()));
+    assert_eq!(encoded.map(kernels::decode_position), positions);
 }
 
 #[case]
@@ -74,6 +83,6 @@ fn arg_max_takes_the_first_of_equals() {
         let naive =
             |[i, k]: [usize; 2]| (0..len).find(|&j| (0..len).all(|other| x.at([i, other, k]) <= x.at([i, j, k])));
         let expected: Vec<f32> = indices([outer, inner]).map(|index| naive(index).unwrap() as f32).collect();
-        close(&kernels::arg_max(&x.data, dims).unwrap(), &expected, 0.0)
+        close(&kernels::reduce(&x.data, dims, kernels::Reduction::ArgMax).unwrap(), &expected, 0.0)
     });
 }

@@ -1,14 +1,16 @@
 //! One running `onnx-kiln-host pipe`.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::future::pending;
 use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use onnx_kiln_wire::{Reply, Request, frame};
+use onnx_kiln_wire::{Provider, Reply, Request, frame};
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use super::group::Group;
@@ -16,8 +18,11 @@ use crate::error::{Error, Result};
 
 /// A host takes a longer message for a broken stream, so a request with endless names must not reach it.
 const MAX_HEAD_BYTES: usize = 1 << 20;
+/// ONNX Runtime's host does not heed `Cancel`, so it is killed if it takes longer than this to finish.
+const REFERENCE_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Pipe {
+    provider: Provider,
     group: Group,
     requests: BufWriter<ChildStdin>,
     replies: BufReader<ChildStdout>,
@@ -31,39 +36,58 @@ pub struct Pipe {
 /// What follows a request's JSON.
 pub enum Body<'a> {
     Parts(&'a [axum::body::Bytes]),
-    Stream(&'a mut (dyn AsyncRead + Send + Unpin), u64),
+    /// Each whole, and at its start.
+    Files(Vec<File>),
+}
+
+impl Body<'_> {
+    fn length(&self) -> io::Result<u64> {
+        match self {
+            Self::Parts(parts) => Ok(parts.iter().map(|part| part.len() as u64).sum()),
+            Self::Files(files) => files.iter().map(|file| Ok(file.metadata()?.len())).sum(),
+        }
+    }
 }
 
 impl Pipe {
-    pub fn spawn(mut command: Command, time_limit: Duration) -> Result<Self> {
+    pub fn spawn(mut command: Command, provider: Provider, time_limit: Duration) -> Result<Self> {
         let mut group = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))
             .map_err(|error| Error::internal(format_args!("cannot start a host: {error}")))?;
         let requests = BufWriter::new(group.0.stdin.take().expect("piped"));
         let replies = BufReader::new(group.0.stdout.take().expect("piped"));
-        Ok(Self { group, requests, replies, time_limit, in_step: true, loaded: HashSet::new() })
+        Ok(Self { provider, group, requests, replies, time_limit, in_step: true, loaded: HashSet::new() })
     }
 
     pub fn is_usable(&mut self) -> bool {
         self.in_step && matches!(self.group.0.try_wait(), Ok(None))
     }
 
-    /// Returns the reply and its body. `admit` gets the body's length first, and may refuse it.
+    /// For a request whose reply has no body.
+    pub async fn ask<T: DeserializeOwned>(&mut self, request: &Request, body: Body<'_>) -> Result<T> {
+        self.call(request, body, |_| Ok(()), pending()).await.map(|(reply, _)| reply)
+    }
+
+    /// Returns the reply and its body. `admit` gets the body's length first, and may refuse it. Once `abandoned`
+    /// resolves, the host is asked to stop.
     pub async fn call<T: DeserializeOwned>(
         &mut self,
         request: &Request,
         body: Body<'_>,
         admit: impl FnOnce(u64) -> Result<()>,
+        abandoned: impl Future<Output = ()>,
     ) -> Result<(T, Vec<u8>)> {
-        let length = match &body {
-            Body::Parts(parts) => parts.iter().map(|part| part.len() as u64).sum(),
-            Body::Stream(_, length) => *length,
-        };
-        let head = frame::head(request, length);
+        let head = frame::head(request, body.length().map_err(Error::internal)?);
         if head.len() > MAX_HEAD_BYTES {
             return Err(Error::too_large("The names and shapes of the request's tensors are past the limit of 1 MiB."));
         }
         self.in_step = false;
-        let outcome = tokio::time::timeout(self.time_limit, self.exchange(&head, body, admit)).await;
+        let time_limit = self.time_limit;
+        let exchange = async {
+            self.send(&head, body).await?;
+            self.await_reply(abandoned).await?;
+            self.receive(admit).await
+        };
+        let outcome = tokio::time::timeout(time_limit, exchange).await;
         if !self.in_step {
             self.group.kill();
         }
@@ -81,12 +105,7 @@ impl Pipe {
         }
     }
 
-    async fn exchange<T: DeserializeOwned>(
-        &mut self,
-        head: &[u8],
-        body: Body<'_>,
-        admit: impl FnOnce(u64) -> Result<()>,
-    ) -> io::Result<Result<(T, Vec<u8>)>> {
+    async fn send(&mut self, head: &[u8], body: Body<'_>) -> io::Result<()> {
         self.requests.write_all(head).await?;
         match body {
             Body::Parts(parts) => {
@@ -94,12 +113,30 @@ impl Pipe {
                     self.requests.write_all(part).await?;
                 }
             }
-            Body::Stream(from, _) => {
-                tokio::io::copy_buf(&mut BufReader::with_capacity(1 << 20, from), &mut self.requests).await?;
+            Body::Files(files) => {
+                for file in files.into_iter().map(tokio::fs::File::from_std) {
+                    tokio::io::copy_buf(&mut BufReader::with_capacity(1 << 20, file), &mut self.requests).await?;
+                }
             }
         }
-        self.requests.flush().await?;
+        self.requests.flush().await
+    }
 
+    async fn await_reply(&mut self, abandoned: impl Future<Output = ()>) -> io::Result<()> {
+        tokio::select! {
+            started = self.replies.fill_buf() => return started.map(drop),
+            () = abandoned => {}
+        }
+        match self.provider {
+            Provider::Burn => self.send(&frame::head(&Request::Cancel, 0), Body::Parts(&[])).await,
+            Provider::Ort => tokio::time::timeout(REFERENCE_GRACE, self.replies.fill_buf()).await?.map(drop),
+        }
+    }
+
+    async fn receive<T: DeserializeOwned>(
+        &mut self,
+        admit: impl FnOnce(u64) -> Result<()>,
+    ) -> io::Result<Result<(T, Vec<u8>)>> {
         let mut prefix = [0; frame::PREFIX_BYTES];
         self.replies.read_exact(&mut prefix).await?;
         let (json_bytes, body_bytes) = frame::lengths(prefix)?;
@@ -142,12 +179,12 @@ mod tests {
         }
         let mut host = Command::new("cat");
         host.arg(replies.path()).arg("-");
-        let mut pipe = Pipe::spawn(host, Duration::from_secs(30)).unwrap();
+        let mut pipe = Pipe::spawn(host, Provider::Burn, Duration::from_secs(30)).unwrap();
         for (expected, is_usable) in
             [(Err(500), true), (Err(413), true), (Ok((2, b"b".to_vec())), true), (Err(500), false)]
         {
             let admit = |bytes| if bytes > 1 { Err(Error::too_large("")) } else { Ok(()) };
-            let reply = pipe.call::<u8>(&Request::Stats, Body::Parts(&[]), admit).await;
+            let reply = pipe.call::<u8>(&Request::Stats, Body::Parts(&[]), admit, pending()).await;
             assert_eq!((reply.map_err(|error| error.status.as_u16()), pipe.is_usable()), (expected, is_usable));
         }
     }

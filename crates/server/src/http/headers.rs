@@ -5,7 +5,6 @@ use onnx_kiln_wire::Provider;
 
 use crate::Tenant;
 use crate::error::{Error, Result};
-use crate::hosts::provider_name;
 use crate::protocol::response::Mode;
 
 pub const JSON_LENGTH: HeaderName = HeaderName::from_static("inference-header-content-length");
@@ -41,8 +40,8 @@ pub fn provider(headers: &HeaderMap, available: &[Provider]) -> Result<Provider>
     let Some(name) = read(headers, "X-Provider", "text", |text| Some(text.to_owned()))? else {
         return Ok(Provider::Burn);
     };
-    available.iter().copied().find(|provider| provider_name(*provider) == name).ok_or_else(|| {
-        let names = available.iter().copied().map(provider_name).collect::<Vec<_>>().join(", ");
+    available.iter().copied().find(|provider| provider.name() == name).ok_or_else(|| {
+        let names = available.iter().copied().map(Provider::name).collect::<Vec<_>>().join(", ");
         Error::bad("provider-unavailable", format!("This server lacks the provider '{name}'. It has: {names}."))
     })
 }

@@ -7,6 +7,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use onnx_kiln_wire::{Measure, Provider, Run};
+use tokio::sync::oneshot;
 
 use super::routes::{ModelPath, Shared};
 use super::{body, headers};
@@ -67,10 +68,13 @@ impl Call {
         let run = Run { key: String::new(), inputs, outputs, measure: mode.perf.then_some(MEASURE) };
 
         let turn = server.scheduler.turn(place.account.tenant, if mode.perf { Work::Measure } else { Work::Run }).await;
-        // A client that disconnects cancels this function. To cancel a run with it would cost the host and its models.
+        // A client that leaves cancels this function. To drop the run with it would cost the host and its models, so
+        // the run hears of that instead, when `_present` is dropped.
+        let (_present, gone) = oneshot::channel::<()>();
         let running = tokio::spawn(async move {
             let _turn = turn;
-            (model.run(run, &elements, &place.account).await, place)
+            let abandoned = async { drop(gone.await) };
+            (model.run(run, &elements, &place.account, abandoned).await, place)
         });
         let (outcome, place) = running.await.map_err(Error::internal)?;
         let (outcome, account) = (outcome?, place.account.clone());

@@ -2,6 +2,7 @@
 
 mod access;
 mod body;
+mod client;
 mod headers;
 mod infer;
 mod routes;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use axum::serve::Listener;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -20,6 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
 
+use self::client::Client;
 use crate::Server;
 
 /// Further connections wait to be accepted.
@@ -39,6 +42,8 @@ pub async fn serve(
     http.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(MAX_HEADER_BYTES);
     // Otherwise hyper may copy a response, and the copy would count against no tenant.
     http.writev(true);
+    // `Client` tells whether one that has closed its side still waits.
+    http.half_close(true);
 
     let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     loop {
@@ -47,9 +52,20 @@ pub async fn serve(
             () = signals.stop() => break,
         };
         let _ = stream.set_nodelay(true);
-        let mut stream = TimeoutWriter::new(stream);
+        let (requests, responses) = stream.into_split();
+        let (client, routes) = (Client::new(responses), service.clone());
+        let mut stream = TimeoutWriter::new(tokio::io::join(requests, client.clone()));
         stream.set_timeout(Some(patience));
-        let connection = connections.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service.clone()));
+        let while_wanted = service_fn(move |request| {
+            let (client, answer) = (client.clone(), routes.call(request));
+            async move {
+                tokio::select! {
+                    Ok(response) = answer => Ok(response),
+                    () = client.departure() => Err(io::Error::from(io::ErrorKind::ConnectionAborted)),
+                }
+            }
+        });
+        let connection = connections.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), while_wanted));
         tokio::spawn(async move {
             let _ = connection.await;
             drop(seat);

@@ -8,6 +8,7 @@ use axum::middleware::{from_fn_with_state, map_request, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use onnx_kiln_wire::Provider;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tower_http::decompression::RequestDecompressionLayer;
@@ -15,7 +16,6 @@ use tower_http::decompression::RequestDecompressionLayer;
 use super::access::{self, Access};
 use super::{body, headers, infer, specs};
 use crate::error::{Error, Result};
-use crate::hosts::provider_name;
 use crate::protocol::{VERSION, metadata};
 use crate::{Served, Server};
 
@@ -46,7 +46,7 @@ pub fn router(server: Arc<Server>, token: Option<String>) -> Router {
         .layer(from_fn_with_state(access.clone(), access::caller))
         // Probes come after those layers, and so need no token. Connections are taken only once all models are loaded.
         .route("/v2/health/live", get(async || Json(json!({ "live": true }))))
-        .route("/v2/health/ready", get(async || Json(json!({ "ready": true }))))
+        .route("/v2/health/ready", get(server_ready))
         .layer(map_response(errors_as_json))
         .layer(access.clone().cors())
         .layer(from_fn_with_state(access, access::origin))
@@ -90,7 +90,7 @@ async fn server_metadata(State(server): Shared) -> Json<Value> {
         "name": "onnx-kiln",
         "version": env!("CARGO_PKG_VERSION"),
         "extensions": ["binary_tensor_data", "model_configuration"],
-        "providers": server.providers.iter().copied().map(provider_name).collect::<Vec<_>>(),
+        "providers": server.providers.iter().copied().map(Provider::name).collect::<Vec<_>>(),
         "uploads": server.uploads.is_some(),
     }))
 }
@@ -99,14 +99,30 @@ async fn model_names(State(server): Shared) -> Json<Value> {
     Json(json!({ "models": server.models.keys().collect::<Vec<_>>() }))
 }
 
+/// It needs no token, so it names no model.
+async fn server_ready(State(server): Shared) -> (StatusCode, Json<Value>) {
+    let mut is_ready = true;
+    for served in server.models.values() {
+        is_ready &= served.burn.readiness(&server.scheduler).await.is_ok();
+    }
+    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(json!({ "ready": is_ready })))
+}
+
 async fn repository_index(State(server): Shared) -> Json<Value> {
-    Json(server.models.keys().map(|name| json!({ "name": name, "version": VERSION, "state": "READY" })).collect())
+    let mut index = Vec::new();
+    for (name, served) in &server.models {
+        index.push(match served.burn.readiness(&server.scheduler).await {
+            Ok(()) => json!({ "name": name, "version": VERSION, "state": "READY" }),
+            Err(error) => json!({ "name": name, "version": VERSION, "state": "UNAVAILABLE", "reason": error.message }),
+        });
+    }
+    Json(index.into())
 }
 
 async fn model_metadata(State(server): Shared, Path(path): Path<ModelPath>, headers: HeaderMap) -> Result<Json<Value>> {
     headers::provider(&headers, &server.providers)?;
     let served = server.served(&path)?;
-    Ok(Json(metadata::model(&path.name, &served.burn.sha256, &served.signature)))
+    Ok(Json(metadata::model(&path.name, served.burn.files.sha256(), &served.signature)))
 }
 
 async fn model_config(State(server): Shared, Path(path): Path<ModelPath>) -> Result<Json<Value>> {
@@ -114,5 +130,6 @@ async fn model_config(State(server): Shared, Path(path): Path<ModelPath>) -> Res
 }
 
 async fn model_ready(State(server): Shared, Path(path): Path<ModelPath>) -> Result<Json<Value>> {
-    server.served(&path).map(|_| Json(json!({ "name": path.name, "ready": true })))
+    server.served(&path)?.burn.readiness(&server.scheduler).await?;
+    Ok(Json(json!({ "name": path.name, "ready": true })))
 }

@@ -14,7 +14,7 @@ use tokio::process::Command;
 
 use super::{Key, Upload};
 use crate::error::{Error, Result};
-use crate::hosts::{Group, Host, Model};
+use crate::hosts::{Files, Group, Host, Model};
 use crate::scheduler::{Scheduler, Work};
 
 const FILE: &str = "upload.onnx";
@@ -49,8 +49,9 @@ impl Builder {
     }
 
     async fn load(&self, key: &Key, program: &Path, folder: &Arc<TempDir>) -> Result<Upload> {
-        let host = Host::new(program, key.provider, &self.options);
-        let model = Model::uploaded(host, &folder.path().join(FILE), &key.sha256, folder.clone());
+        let host = Host::new(program, key.provider, &self.options, Some(self.options.upload_memory_mb));
+        let files = Arc::new(Files::uploaded(&folder.path().join(FILE), &key.sha256)?);
+        let model = Model::new(host, "The upload", files, Some(folder.clone()));
         let _turn = self.scheduler.turn(key.tenant, Work::Run).await;
         Ok(Upload { signature: model.load().await?, model })
     }

@@ -5,6 +5,7 @@ const MAX = 2;
 const MIN = 3;
 const ARG_MAX = 4;
 const RANGE = 5;
+const BEST_PIECE = 6;
 
 fn merge(a: vec2f, b: vec2f) -> vec2f {
   switch MODE {
@@ -12,7 +13,7 @@ fn merge(a: vec2f, b: vec2f) -> vec2f {
     case PRODUCT: { return a * b; }
     case MAX: { return vec2f(larger(a.x, b.x)); }
     case MIN: { return vec2f(smaller(a.x, b.x)); }
-    case ARG_MAX: { return select(a, b, b.x > a.x || (b.x == a.x && b.y < a.y)); }
+    case ARG_MAX, BEST_PIECE: { return select(a, b, b.x > a.x || (b.x == a.x && b.y < a.y)); }
     default: { return vec2f(smaller(a.x, b.x), larger(a.y, b.y)); }
   }
 }
@@ -20,10 +21,16 @@ fn merge(a: vec2f, b: vec2f) -> vec2f {
 fn neutral() -> vec2f {
   switch MODE {
     case PRODUCT: { return vec2f(1.0); }
-    case MAX, ARG_MAX: { return vec2f(-infinity(), infinity()); }
+    case MAX, ARG_MAX, BEST_PIECE: { return vec2f(-infinity(), infinity()); }
     case MIN: { return vec2f(infinity()); }
     default: { return vec2f(0.0); }
   }
+}
+
+// As the kernels' function of this name.
+fn encode_position(position: u32) -> f32 {
+  let dense = min(position, 1u << 24u);
+  return bitcast<f32>(bitcast<u32>(f32(dense)) + position - dense);
 }
 
 // A long row is cut into `p.pieces`, each with a result of its own.
@@ -34,19 +41,21 @@ fn run(group: i32, thread: i32) {
   var share = neutral();
   for (var i = piece * p.lanes + me.lane; i < p.length; i += p.pieces * p.lanes) {
     var found = vec2f(x[start + item_at(i)]);
-    if MODE == ARG_MAX { found = vec2f(select(found.x, -infinity(), is_nan(found.x)), f32(i)); }
+    if MODE == ARG_MAX { found = vec2f(select(found.x, -infinity(), is_nan(found.x)), encode_position(u32(i))); }
+    if MODE == BEST_PIECE { found.y = x[start + item_at(i) + 1]; }
     share = merge(share, found);
   }
   let result = combine(me, share);
   if !me.live || me.lane != 0 { return; }
   let at = me.row * p.pieces + piece;
+  if MODE == RANGE || (MODE == ARG_MAX && p.pieces > 1) {
+    out[2 * at] = result.x;
+    out[2 * at + 1] = result.y;
+    return;
+  }
   switch MODE {
     case SUM: { out[at] = divide(result.x, p.divisor); }
-    case ARG_MAX: { out[at] = result.y; }
-    case RANGE: {
-      out[2 * at] = result.x;
-      out[2 * at + 1] = result.y;
-    }
+    case ARG_MAX, BEST_PIECE: { out[at] = result.y; }
     default: { out[at] = result.x; }
   }
 }

@@ -1,0 +1,121 @@
+//! A model's files as they were when it was first loaded, for each time that its host starts again.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::{Path, PathBuf};
+
+use onnx_kiln_onnx::{DropWeights, ReadError, Reader, external_path, read_chunks};
+use onnx_kiln_wire::{ExternalData, Provider, Source};
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+
+pub struct Files {
+    graph: Part,
+    /// With their locations, as the graph has them.
+    data: Vec<(String, Part)>,
+}
+
+struct Part {
+    path: PathBuf,
+    sha256: String,
+    /// A file without a name, which nobody else can change and no crash leaves behind. `None` where there was no room.
+    copy: Option<File>,
+}
+
+/// What a host is told, and what follows in the request's body.
+pub struct Sources {
+    pub model: Source,
+    pub external_data: Vec<ExternalData>,
+    pub body: Vec<File>,
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::bad("file-unreadable", format!("{} cannot be read: {cause}.", path.display()))
+}
+
+fn hash(file: &File, path: &Path) -> Result<String> {
+    let mut hash = Sha256::new();
+    read_chunks(file, unreadable(path), |chunk| {
+        hash.update(chunk);
+        Ok(())
+    })?;
+    Ok(format!("{:x}", hash.finalize()))
+}
+
+/// Another handle on the file, at its start. Handles share that position, so only one may be in use.
+fn rewound(file: &File) -> io::Result<File> {
+    let mut handle = file.try_clone()?;
+    handle.rewind()?;
+    Ok(handle)
+}
+
+impl Part {
+    fn keep(path: &Path) -> Result<Self> {
+        let mut original = File::open(path).map_err(unreadable(path))?;
+        let copy = tempfile::tempfile().and_then(|mut copy| io::copy(&mut original, &mut copy).map(|_| copy));
+        let warn = |cause: &io::Error| {
+            crate::log(format_args!("{} must stay as it is, since no copy could be kept: {cause}.", path.display()));
+        };
+        let part = Self { path: path.into(), sha256: String::new(), copy: copy.inspect_err(warn).ok() };
+        Ok(Self { sha256: hash(&part.open()?, path)?, ..part })
+    }
+
+    fn open(&self) -> Result<File> {
+        self.copy.as_ref().map_or_else(|| File::open(&self.path), rewound).map_err(unreadable(&self.path))
+    }
+
+    fn check_original(&self) -> Result<()> {
+        let original = File::open(&self.path).map_err(unreadable(&self.path))?;
+        if hash(&original, &self.path)? == self.sha256 {
+            return Ok(());
+        }
+        let name = self.path.file_name().unwrap_or_default().display();
+        Err(Error::bad("checksum-mismatch", format!("{name} has changed. Restore it, or restart the server.")))
+    }
+}
+
+/// All of these block.
+impl Files {
+    pub fn served(path: &Path) -> Result<Self> {
+        let graph = Part::keep(path)?;
+        let malformed = |cause: ReadError| Error::bad("model-malformed", format!("{} {cause}", path.display()));
+        let mut reader = Reader::default();
+        read_chunks(graph.open()?, unreadable(path), |chunk| reader.push(chunk, &mut DropWeights).map_err(malformed))?;
+        let keep = |location: &str| {
+            let beside = external_path(path, location).map_err(|reason| Error::bad("external-data-missing", reason))?;
+            Ok((location.to_owned(), Part::keep(&beside)?))
+        };
+        let data = reader.finish().map_err(malformed)?.missing_files().map(keep).collect::<Result<_>>()?;
+        Ok(Self { graph, data })
+    }
+
+    /// The file is the server's own already. A host gets its bytes, and so has no folder to look for external data in.
+    pub fn uploaded(path: &Path, sha256: &str) -> Result<Self> {
+        let copy = Some(File::open(path).map_err(Error::internal)?);
+        Ok(Self { graph: Part { path: path.into(), sha256: sha256.into(), copy }, data: Vec::new() })
+    }
+
+    /// Of the .onnx file.
+    pub fn sha256(&self) -> &str {
+        &self.graph.sha256
+    }
+
+    pub fn sources(&self, provider: Provider) -> Result<Sources> {
+        let parts = || std::iter::once(&self.graph).chain(self.data.iter().map(|(_, part)| part));
+        // ONNX Runtime takes external data only from beside a named file.
+        let takes_copies = provider == Provider::Burn || self.data.is_empty();
+        if !takes_copies || parts().any(|part| part.copy.is_none()) {
+            parts().try_for_each(Part::check_original)?;
+            let model = Source::File(self.graph.path.clone());
+            return Ok(Sources { model, external_data: Vec::new(), body: Vec::new() });
+        }
+        let body = parts().map(Part::open).collect::<Result<Vec<_>>>()?;
+        let source = |file: &File| file.metadata().map(|facts| Source::Bytes(facts.len())).map_err(Error::internal);
+        let listed = |((path, _), file): (&(String, Part), &File)| {
+            Ok(ExternalData { path: path.clone(), source: source(file)? })
+        };
+        let external_data = self.data.iter().zip(&body[1..]).map(listed).collect::<Result<_>>()?;
+        Ok(Sources { model: source(&body[0])?, external_data, body })
+    }
+}
