@@ -16,10 +16,10 @@ use crate::{Context, Pending, Result, Value};
 
 /// How long work goes on between pauses.
 pub const SLICE: Duration = Duration::from_millis(25);
-/// Reading the clock would slow the smallest models, so it is read once for about this many elements of results.
-const ELEMENTS_PER_READING: usize = 1 << 14;
+/// In a browser a reading of the clock can take a microsecond, so there is one for this many elements of results.
+const ELEMENTS_PER_READING: usize = 1 << 18;
 /// What a call counts for, beside its result.
-const ELEMENTS_PER_CALL: usize = 1 << 10;
+const ELEMENTS_PER_CALL: usize = 1 << 12;
 
 /// Other sessions may use the engine until it resolves. An error stops the work that paused.
 pub type Pause<'a> = &'a dyn Fn() -> Pending<'static>;
@@ -64,10 +64,12 @@ impl Context<'_> {
     pub(crate) fn checkpoint_after(&self, elements: usize) -> Checkpoint<'_> {
         let slice = &self.slice;
         slice.elements.update(|so_far| so_far.saturating_add(elements).saturating_add(ELEMENTS_PER_CALL));
-        if slice.elements.get() >= ELEMENTS_PER_READING {
+        let reads_clock = slice.elements.get() >= ELEMENTS_PER_READING;
+        if reads_clock {
             slice.elements.set(0);
-            slice.is_over.set(slice.started.get().elapsed() >= SLICE || call!(self.engine, has_a_slice_queued()));
         }
+        let is_late = reads_clock && slice.started.get().elapsed() >= SLICE;
+        slice.is_over.set(is_late || call!(self.engine, has_a_slice_queued()));
         Checkpoint(slice)
     }
 

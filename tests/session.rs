@@ -22,7 +22,7 @@ const LOOKUP: &str = "input ids i64 n; input unused f32 n 2; weight table f32 50
 async fn take_long(cx: &Context<'_>) -> Result<()> {
     let started = Instant::now();
     while started.elapsed() <= SLICE {}
-    cx.checkpoint(&Value::from_integers(Dtype::U8, &[1 << 16], std::iter::repeat(0))?).await;
+    cx.checkpoint(&Value::from_integers(Dtype::U8, &[1 << 18], std::iter::repeat(0))?).await;
     Ok(())
 }
 
