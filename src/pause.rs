@@ -1,6 +1,6 @@
 //! Lets a long load or run make way for other work, and be stopped.
 //!
-//! Generated code awaits a checkpoint after each call that may be slow. A checkpoint only suspends that code. The pause
+//! Generated code awaits a checkpoint after calls that may be slow. A checkpoint only suspends that code. The pause
 //! itself happens outside it, in `Context::drive`, so each of a model's many checkpoints takes a few bytes.
 
 use std::cell::Cell;
@@ -16,29 +16,54 @@ use crate::{Context, Pending, Result, Value};
 
 /// How long work goes on between pauses.
 pub const SLICE: Duration = Duration::from_millis(25);
-/// In a browser a reading of the clock can take a microsecond, so there is one for this many elements of results.
+/// Reading the clock at each checkpoint would slow the smallest models. It is read when the results since the last
+/// reading have this many elements, and a checkpoint counts for some itself.
 const ELEMENTS_PER_READING: usize = 1 << 18;
-/// What a call counts for, beside its result.
-const ELEMENTS_PER_CALL: usize = 1 << 12;
+const LEAST_PER_CHECKPOINT: usize = ELEMENTS_PER_READING / 32;
+/// While readings are further apart than this, checkpoints count for more: a slow call may have a small result.
+const READING_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Other sessions may use the engine until it resolves. An error stops the work that paused.
 pub type Pause<'a> = &'a dyn Fn() -> Pending<'static>;
 
 pub(crate) struct Slice {
     started: Cell<Instant>,
-    /// Since the clock was last read.
+    last_reading: Cell<Instant>,
+    /// Since then.
     elements: Cell<usize>,
+    per_checkpoint: Cell<usize>,
     is_over: Cell<bool>,
 }
 
 impl Slice {
     pub fn start() -> Self {
-        Self { started: Cell::new(Instant::now()), elements: Cell::new(0), is_over: Cell::new(false) }
+        let now = Instant::now();
+        Self {
+            started: now.into(),
+            last_reading: now.into(),
+            elements: 0.into(),
+            per_checkpoint: LEAST_PER_CHECKPOINT.into(),
+            is_over: false.into(),
+        }
     }
 
     fn restart(&self) {
         self.started.set(Instant::now());
         self.is_over.set(false);
+    }
+
+    /// Whether the slice is known to have taken its time.
+    fn is_late_after(&self, elements: usize) -> bool {
+        self.elements.update(|so_far| so_far.saturating_add(elements + self.per_checkpoint.get()));
+        if self.elements.get() < ELEMENTS_PER_READING {
+            return false;
+        }
+        self.elements.set(0);
+        let now = Instant::now();
+        let is_overdue = now - self.last_reading.replace(now) > READING_INTERVAL;
+        let adapted = |count: usize| if is_overdue { count * 8 } else { count / 2 };
+        self.per_checkpoint.update(|count| adapted(count).clamp(LEAST_PER_CHECKPOINT, ELEMENTS_PER_READING));
+        now - self.started.get() >= SLICE
     }
 }
 
@@ -62,15 +87,8 @@ impl Context<'_> {
     }
 
     pub(crate) fn checkpoint_after(&self, elements: usize) -> Checkpoint<'_> {
-        let slice = &self.slice;
-        slice.elements.update(|so_far| so_far.saturating_add(elements).saturating_add(ELEMENTS_PER_CALL));
-        let reads_clock = slice.elements.get() >= ELEMENTS_PER_READING;
-        if reads_clock {
-            slice.elements.set(0);
-        }
-        let is_late = reads_clock && slice.started.get().elapsed() >= SLICE;
-        slice.is_over.set(is_late || call!(self.engine, has_a_slice_queued()));
-        Checkpoint(slice)
+        self.slice.is_over.set(self.slice.is_late_after(elements) || call!(self.engine, has_a_slice_queued()));
+        Checkpoint(&self.slice)
     }
 
     /// Runs generated code to its end, unless a pause stops it.

@@ -25,7 +25,7 @@ impl Body {
     async fn iterate<'a>(&self, cx: &'a Context<'a>, inputs: Vec<Value>) -> Result<Vec<Value>> {
         check_iterations(cx, 1)?;
         cx.iterations.update(|done| done + 1);
-        cx.checkpoint_after(0).await;
+        cx.checkpoint_after(inputs.iter().map(Value::len).max().unwrap_or(0)).await;
         let node = cx.node();
         let outputs = self.call(cx, inputs).await?;
         // What fails between iterations is the loop's fault, and not that of its body's last node.

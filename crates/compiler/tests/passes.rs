@@ -106,3 +106,15 @@ fn only_weights_that_float16_holds_are_packed_as_float16() {
     assert!(is_half("t = Transpose w; p = MatMul x t; y = Mul p g"));
     assert!(!is_half("s = Mul w g; y = MatMul x s"));
 }
+
+#[test]
+fn a_run_can_pause_after_each_product_and_every_few_passes_over_large_tensors() {
+    let checkpoints = |rows: &str, nodes: &str| {
+        let source = compiled(&format!("input x f32 {rows} 8; output y; {nodes}"), true).source;
+        source.matches("cx.checkpoint(").count()
+    };
+    let products = "t = Transpose x; a = MatMul t x; y = MatMul x a";
+    let passes = "a = Softmax x; b = Softmax a; c = Softmax b; d = Softmax c; y = Softmax d";
+    assert_eq!([checkpoints("n", products), checkpoints("n", passes)], [2, 1]);
+    assert_eq!([checkpoints("8", products), checkpoints("8", passes)], [0, 0]);
+}

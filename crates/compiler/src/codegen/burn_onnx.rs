@@ -57,7 +57,7 @@ impl CustomOp for Hook {
     fn forward(&self, node: &CustomNode, context: &mut CodegenContext<'_, '_>) -> Result<TokenStream, ProcessError> {
         // The node that ends the graph has no line.
         let Some(number) = node.attrs.get_i64("line") else { return Ok(TokenStream::new()) };
-        let Line { code, origin, arguments, results: places, may_be_slow } = &self.lines[number as usize];
+        let Line { code, origin, arguments, results: places, ends_in_checkpoint } = &self.lines[number as usize];
         let mut inputs = node.inputs.iter();
         let call = substitute(tokens(code), &mut |name| match name.to_string().as_str() {
             "cx" if *origin != usize::MAX => Some(tokens(&format!("cx.at({origin})"))),
@@ -77,7 +77,7 @@ impl CustomOp for Hook {
             quote! { [#(#results),*] }
         };
         let first = &results[0];
-        let checkpoint = may_be_slow.then(|| quote! { cx.checkpoint(&#first).await; });
+        let checkpoint = ends_in_checkpoint.then(|| quote! { cx.checkpoint(&#first).await; });
         Ok(quote! { let #binding = #call; #checkpoint #(#stores)* })
     }
 }

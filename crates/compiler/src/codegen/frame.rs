@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::ir::{Call, Graph, NONE, Op, Source, Value};
+use crate::ir::{Call, Effort, Graph, NONE, Op, Source, Value};
 
 const PART_LINES: usize = 48;
 /// No call is slow on tensors of at most this many elements.
 const FEW_ELEMENTS: usize = 1 << 10;
+/// A checkpoint follows each product. Each takes about 130 bytes of code, so passes share one.
+const PASSES_PER_CHECKPOINT: usize = 4;
 
 #[derive(Clone)]
 pub enum Argument {
@@ -24,13 +26,12 @@ pub struct Line {
     pub arguments: Vec<Argument>,
     /// Each result's number, and its place if it goes into the frame.
     pub results: Vec<(usize, Option<usize>)>,
-    /// Whether the line may be slow, so that a checkpoint follows it.
-    pub may_be_slow: bool,
+    pub ends_in_checkpoint: bool,
 }
 
 impl Line {
     pub fn awaits(&self) -> bool {
-        self.may_be_slow || self.code.contains(".await")
+        self.ends_in_checkpoint || self.code.contains(".await")
     }
 }
 
@@ -98,14 +99,25 @@ impl Places {
         })
     }
 
-    fn line(&mut self, Draft { op, origin, inputs, outputs }: Draft<'_>) -> Line {
-        let Op::Call(Call { code, is_view, .. }) = op else { unreachable!("the passes leave no {op:?}") };
+    /// `passes` counts those since the function's last checkpoint.
+    fn line(&mut self, Draft { op, origin, inputs, outputs }: Draft<'_>, passes: &mut usize) -> Line {
+        let Op::Call(Call { code, effort, .. }) = op else { unreachable!("the passes leave no {op:?}") };
         let is_small = |value: &Value<'_>| value.fact().len().is_some_and(|len| len <= FEW_ELEMENTS);
         let all_are_small = inputs.iter().chain(&outputs).filter(|value| value.present().is_some()).all(is_small);
+        *passes += match effort {
+            _ if all_are_small || outputs.is_empty() => 0,
+            Effort::View => 0,
+            Effort::Pass => 1,
+            Effort::Product => PASSES_PER_CHECKPOINT,
+        };
+        let ends_in_checkpoint = *passes >= PASSES_PER_CHECKPOINT;
+        if ends_in_checkpoint {
+            *passes = 0;
+        }
         Line {
             code,
             origin,
-            may_be_slow: !is_view && !all_are_small && !outputs.is_empty(),
+            ends_in_checkpoint,
             arguments: inputs.into_iter().map(|input| self.argument(input)).collect(),
             results: outputs.into_iter().map(|output| (output.id, self.lives[&output.id].place)).collect(),
         }
@@ -168,7 +180,8 @@ impl Frame {
         kept.sort_unstable();
 
         for (lines, function) in drafts.into_values().zip(functions.values_mut()) {
-            let mut lines = lines.into_iter().map(|draft| places.line(draft)).peekable();
+            let mut passes = 0;
+            let mut lines = lines.into_iter().map(|draft| places.line(draft, &mut passes)).peekable();
             while lines.peek().is_some() {
                 function.parts.push(lines.by_ref().take(PART_LINES).collect());
             }

@@ -128,12 +128,30 @@ pub struct Call {
     pub bodies: Vec<usize>,
     /// Whether it gives other results each time.
     pub is_random: bool,
-    /// Whether it mostly touches no elements, however many there are.
-    pub is_view: bool,
+    pub effort: Effort,
 }
 
-const VIEWS: [&str; 10] =
-    ["shape", "size", "reshape", "flatten", "squeeze", "unsqueeze", "align", "transpose", "slice", "expand"];
+/// How long a call may take, which decides where a run can pause.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effort {
+    /// It mostly touches no elements.
+    View,
+    /// It touches each element about once.
+    Pass,
+    /// It touches each many times, or packs weights.
+    Product,
+}
+
+impl Effort {
+    fn of(function: &str) -> Self {
+        match function {
+            "shape" | "size" | "reshape" | "flatten" | "squeeze" | "unsqueeze" | "align" | "transpose" | "slice"
+            | "expand" => Self::View,
+            _ if function.starts_with("pack_") || function.contains("matmul") => Self::Product,
+            _ => Self::Pass,
+        }
+    }
+}
 
 /// Values for `Call::host`.
 pub const NONE: std::ops::Range<usize> = 0..0;
@@ -187,13 +205,17 @@ impl Weights {
 
 impl Call {
     pub fn new(code: String, host: std::ops::Range<usize>) -> Self {
-        Self { code, host, bodies: Vec::new(), is_random: false, is_view: false }
+        Self { code, host, bodies: Vec::new(), is_random: false, effort: Effort::Pass }
+    }
+
+    pub fn product(code: String, host: std::ops::Range<usize>) -> Self {
+        Self { effort: Effort::Product, ..Self::new(code, host) }
     }
 
     /// A call of the runtime's `function` with each input, then the settings.
     pub fn of(function: &str, inputs: usize, settings: &str, host: std::ops::Range<usize>) -> Self {
         let code = format!("ops::{function}(cx, {}, {settings})?", placeholders(0..inputs));
-        Self { is_view: VIEWS.contains(&function), ..Self::new(code, host) }
+        Self { effort: Effort::of(function), ..Self::new(code, host) }
     }
 }
 

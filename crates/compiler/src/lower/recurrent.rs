@@ -98,7 +98,7 @@ fn recur<'g>(inputs: [Value<'g>; 8], size: Dim, cell: &str, reverse: bool) -> Ve
     let projected = inputs[0];
     let states = |count: Dim| Fact::new(Dtype::F32, Some(vec![count, projected.dim(1), size]));
     let facts = vec![states(projected.dim(0)), states(Dim::ONE), states(Dim::ONE)];
-    projected.graph.add_nodes(Op::Call(Call::new(code, 7..8)), &inputs, facts)
+    projected.graph.add_nodes(Op::Call(Call::product(code, 7..8)), &inputs, facts)
 }
 
 fn recurrent<'g>(s: &Site<'_, 'g>, cell: Cell) -> Outcome<'g> {

@@ -45,7 +45,7 @@ fn product<'g>(Product { shape, weights, program }: Product, factors: Factors<'g
         placeholders(count + 1..inputs.len())
     );
     let code = format!("ops::{function}(cx, {}, {tail}, {geometry})?", placeholders(0..count));
-    graph.add_node(Op::Call(Call::new(code, 2..count)), &inputs, fact)
+    graph.add_node(Op::Call(Call::product(code, 2..count)), &inputs, fact)
 }
 
 fn attention(Scoring { query_scale, scale, adjustments, grouped }: Scoring) -> Call {
@@ -61,7 +61,7 @@ fn attention(Scoring { query_scale, scale, adjustments, grouped }: Scoring) -> C
         adjustments.iter().map(adjustment_code).collect::<String>(),
     );
     let operands = placeholders(3..3 + adjustments.len());
-    Call::new(format!("ops::attention(cx, [_0, _1, _2], vec![{operands}], &{scoring})?"), NONE)
+    Call::product(format!("ops::attention(cx, [_0, _1, _2], vec![{operands}], &{scoring})?"), NONE)
 }
 
 pub fn convert(value: Value<'_>) -> Option<Value<'_>> {
