@@ -22,6 +22,12 @@ macro_rules! export_engine {
     ($($model:path),+ $(,)?) => {
         #[::wasm_bindgen::prelude::wasm_bindgen(js_name = createEngine)]
         pub fn create_engine(on_panic: $crate::bindings::OnPanic) -> $crate::bindings::Promise {
+            // Unless the module calls this itself, the linker runs it ahead of every export. Burn's wgpu backend has
+            // thousands of constructors, and each handle on a JavaScript object passes through an export.
+            unsafe extern "C" {
+                safe fn __wasm_call_ctors();
+            }
+            __wasm_call_ctors();
             $crate::bindings::create_engine(vec![$(&$model),+], on_panic)
         }
     };

@@ -27,6 +27,7 @@ export async function harness(graphs) {
   });
 
   return {
+    pkg,
     expected: (name, inputs) => reference(file(name), inputs),
 
     /** `settings` are those of watch.mjs. */

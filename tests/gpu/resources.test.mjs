@@ -1,5 +1,7 @@
 // What runs ask of the device, and what happens when it cannot give it.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import path from 'node:path';
 import { test } from 'node:test';
 import { CHAIN_LINKS, spin } from '../support/fixtures.mjs';
 import { assertClose, noise } from '../support/tensors.mjs';
@@ -11,6 +13,12 @@ const h = await harness(MODELS);
 const sentences = (batch, length, seed = 1) => ({ x: noise([batch, length, ENCODER.width], { seed }), mask: noise([batch, 1, 1, length]) });
 const column = (length, seed = 1) => ({ x: noise([length, 1], { seed }) });
 const assertRuns = async (worker, name, inputs) => assertClose(await worker.run(name, inputs), await h.expected(name, inputs));
+
+test("the linker has not put Burn's constructors ahead of each of the engine's exports", () => {
+  const exports = WebAssembly.Module.exports(new WebAssembly.Module(readFileSync(path.join(h.pkg, 'webgpu.wasm'))));
+  assert.ok(exports.some(({ name }) => name.includes('externref_table_alloc')));
+  assert.deepEqual(exports.filter(({ name }) => name.includes('command_export')), []);
+});
 
 test('a transformer', async (t) => {
   const worker = await h.worker(t);
