@@ -1,7 +1,7 @@
 //! Lets a long load or run make way for other work, and be stopped.
 //!
 //! Generated code awaits a checkpoint after calls that may be slow. A checkpoint only suspends that code. The pause
-//! itself happens outside it, in `Context::drive`, so each of a model's many checkpoints takes a few bytes.
+//! itself happens outside it, in `Context::drive`, which keeps a model's many checkpoints small.
 
 use std::cell::Cell;
 use std::future::poll_fn;
