@@ -86,11 +86,12 @@ pub fn run(args: &Args, out: &mut dyn Write, log: &mut dyn Write) -> Result<bool
         let stage = result.stage().expect("filled in on reading");
         let branch = if stage == Stage::PreMerge { &args.rules.baseline_branch } else { result.branch() };
         let judge = judges.get(&(&*result.case_key, branch)).unwrap_or(&no_history);
-        let verdict = judge.judge(result, stage, &gated_metrics(args, result, judge), &args.rules);
+        let gated = gated_metrics(args, result, judge);
+        let verdict = judge.judge(result, stage, &gated, &args.rules);
         let label = result.label();
         let unchecked = |metric| format!("GATED METRIC NOT CHECKED: {label} has no number for '{metric}'.");
         warnings.extend(verdict.missing.iter().map(unchecked));
-        warnings.extend(doubts(args, result, judge).into_iter().filter(|_| skipped.is_none()));
+        warnings.extend(doubts(args, result, judge, &gated).into_iter().filter(|_| skipped.is_none()));
         if !args.no_upload && skipped.is_none() && present.insert(result.id()) {
             uploads.push(to_store(args, result, judge, &verdict));
         }
@@ -174,9 +175,9 @@ fn gated_metrics<'a>(args: &'a Args, result: &Record, judge: &Judge) -> Vec<&'a 
 }
 
 /// Ways in which the gate would do less than its user thinks.
-fn doubts(args: &Args, result: &Record, judge: &Judge) -> Vec<String> {
+fn doubts(args: &Args, result: &Record, judge: &Judge, gated: &[&str]) -> Vec<String> {
     let (mut doubts, label) = (Vec::new(), || result.label());
-    if gated_metrics(args, result, judge).is_empty() {
+    if gated.is_empty() {
         doubts.push(format!("No metric of {} is gated. Name some in --minimize or --maximize.", label()));
     }
     if judge.history.records.is_empty() && result.stage() == Some(Stage::PreMerge) {

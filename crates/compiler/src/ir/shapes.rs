@@ -67,6 +67,11 @@ impl<'g> Value<'g> {
         self.reshape_to(self.graph.ints(shape), false)
     }
 
+    /// The shape is the lists in `sizes`, joined. Zero is a size like any other, and -1 takes the rest.
+    pub fn reshape_to_sizes(self, sizes: &[Self]) -> Self {
+        self.reshape_to(Self::concat(sizes, 0), true)
+    }
+
     pub fn reshape_like(self, other: Self) -> Self {
         self.reshape_to(other.shape(), true)
     }

@@ -107,20 +107,19 @@ fn convolve_volume<'g>(s: &Site<'_, 'g>, x: Value<'g>, weights: Value<'g>) -> Re
     let in_depth = Plane { rank: 3, axes: [None, Some(0)] }.geometry(s)?;
     let in_plane = Plane { rank: 3, axes: [Some(1), Some(2)] }.geometry(s)?;
     let is_transposed = s.op() == "ConvTranspose";
-    let reshaped = |value: Value<'g>, sizes: &[Value<'g>]| value.reshape_to(Value::concat(sizes, 0), true);
     let rest = s.graph.ints(&[-1]);
 
     let settings = format!("{is_transposed}, {}", in_depth.code);
     let slices = x.apply("unfold_depth", &[weights.size_of(2)], &settings, Fact::of_rank(Dtype::F32, Some(5)));
-    let images = reshaped(slices, &[rest, slices.shape_between(2, 5)]);
+    let images = slices.reshape_to_sizes(&[rest, slices.shape_between(2, 5)]);
     let kernel = weights.shape_between(3, i64::MAX);
     let filter = match is_transposed {
-        true => reshaped(weights.transpose(&[0, 2, 1, 3, 4]), &[rest, weights.size_of(1), kernel]),
-        false => reshaped(weights, &[weights.size_of(0), rest, kernel]),
+        true => weights.transpose(&[0, 2, 1, 3, 4]).reshape_to_sizes(&[rest, weights.size_of(1), kernel]),
+        false => weights.reshape_to_sizes(&[weights.size_of(0), rest, kernel]),
     };
 
     let convolved = convolve(s, images, filter, in_plane);
-    let by_depth = reshaped(convolved, &[slices.shape_between(0, 2), convolved.shape_between(1, 4)]);
+    let by_depth = convolved.reshape_to_sizes(&[slices.shape_between(0, 2), convolved.shape_between(1, 4)]);
     Ok(by_depth.transpose(&[0, 2, 1, 3, 4]))
 }
 

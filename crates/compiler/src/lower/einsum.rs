@@ -74,7 +74,7 @@ impl<'g> Term<'g> {
             let (x, middle) = (term.arranged(&[&batch, first, second].concat()), outer + first.len() as i64);
             let sides = [x.shape_between(outer, middle), x.shape_between(middle, i64::MAX)];
             let [height, width] = sides.map(|sizes| sizes.reduce("Product", &[0]));
-            (x.reshape_to(Value::concat(&[x.shape_between(0, outer), height, width], 0), true), sides)
+            (x.reshape_to_sizes(&[x.shape_between(0, outer), height, width]), sides)
         };
         let ((left, [row_sizes, _]), (right, [_, column_sizes])) =
             (matrix(&self, &rows, &inner), matrix(&other, &inner, &columns));

@@ -97,23 +97,22 @@ fn deform_conv<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     require(offset_group > 0, "it has no offset groups")?;
     require_image(s, x)?;
     let (down, across) = (Sweep::along(s, x, weights, 0)?, Sweep::along(s, x, weights, 1)?);
-    let reshaped = |value: Value<'g>, sizes: &[Value<'g>]| value.reshape_to(Value::concat(sizes, 0), true);
     let [one, two] = [1, 2].map(|size| s.graph.ints(&[size]));
 
     // Each offset group counts as an image of its own.
     let images = x.size_of(0) * offset_group as f64;
-    let grouped = reshaped(x, &[images, x.size_of(1) / offset_group as f64, x.shape_between(2, i64::MAX)]);
-    let offset = reshaped(offset, &[images, down.taps, across.taps, two, down.outputs, across.outputs]);
+    let grouped = x.reshape_to_sizes(&[images, x.size_of(1) / offset_group as f64, x.shape_between(2, i64::MAX)]);
+    let offset = offset.reshape_to_sizes(&[images, down.taps, across.taps, two, down.outputs, across.outputs]);
     let [row_offsets, column_offsets] = [0.0, 1.0].map(|at| offset.gather(s.graph.scalar(Dtype::I64, at), 3));
     let rows = down.distances.reshape(&[-1, 1, 1, 1]) + down.starts.reshape(&[-1, 1]) + row_offsets;
     let columns = across.distances.reshape(&[-1, 1, 1]) + across.starts + column_offsets;
 
     let mut samples = sample(grouped, rows, columns);
     if let Some(mask) = mask.present() {
-        samples = samples * reshaped(mask, &[images, one, down.taps, across.taps, down.outputs, across.outputs]);
+        samples = samples * mask.reshape_to_sizes(&[images, one, down.taps, across.taps, down.outputs, across.outputs]);
     }
     let channels = x.size_of(1) * down.taps * across.taps;
-    let patches = reshaped(samples, &[x.size_of(0), channels, down.outputs, across.outputs]);
+    let patches = samples.reshape_to_sizes(&[x.size_of(0), channels, down.outputs, across.outputs]);
     let factors = Factors { bias, ..Factors::new(patches, weights.reshape(&[0, -1, 1, 1])) };
     Ok(vec![factors.build(Product::new(ProductShape::Conv(pointwise(s)?), Weights::Float))])
 }
