@@ -53,7 +53,11 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(engine: &'a Engine, nodes: &Rc<[NodeName]>, frame: Vec<Option<Value>>) -> Self {
+    pub(crate) fn new(
+        engine: &'a Engine,
+        nodes: &Rc<[NodeName]>,
+        frame: Vec<Option<Value>>,
+    ) -> Self {
         NODES.set(nodes.clone());
         Self {
             engine,
@@ -106,13 +110,17 @@ impl<'a> Context<'a> {
 
     #[inline(never)]
     pub fn get(&self, position: usize) -> Value {
-        self.frame.borrow()[position].clone().expect("the compiler stores a value before it loads it")
+        self.frame.borrow()[position]
+            .clone()
+            .expect("the compiler stores a value before it loads it")
     }
 
     /// Like `get`, for the last time.
     #[inline(never)]
     pub fn take(&self, position: usize) -> Value {
-        self.frame.borrow_mut()[position].take().expect("the compiler stores a value before it loads it")
+        self.frame.borrow_mut()[position]
+            .take()
+            .expect("the compiler stores a value before it loads it")
     }
 
     #[inline(never)]
@@ -131,15 +139,24 @@ impl<'a> Context<'a> {
                     host.uploaded.get_or_init(|| buffer).clone()
                 }
             },
-            Storage::Packed(_) => unreachable!("packed weights go only to the kernel that they were packed for"),
+            Storage::Packed(_) => {
+                unreachable!("packed weights go only to the kernel that they were packed for")
+            }
         };
-        Ok(View { buffer, layout: value.layout().clone() })
+        Ok(View {
+            buffer,
+            layout: value.layout().clone(),
+        })
     }
 
     /// Like `view`, in row-major order.
     pub(crate) fn contiguous_view(&self, value: &Value) -> Result<View> {
         let view = self.view(value)?;
-        if view.layout.is_contiguous() { Ok(view) } else { call!(self.engine, copy(&view)) }
+        if view.layout.is_contiguous() {
+            Ok(view)
+        } else {
+            call!(self.engine, copy(&view))
+        }
     }
 }
 

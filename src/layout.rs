@@ -15,7 +15,11 @@ impl Layout {
         for axis in (1..dims.len()).rev() {
             strides[axis - 1] = strides[axis].wrapping_mul(dims[axis] as isize);
         }
-        Self { dims: dims.to_vec(), strides, offset: 0 }
+        Self {
+            dims: dims.to_vec(),
+            strides,
+            offset: 0,
+        }
     }
 
     /// A dense layout whose axes lie in memory in the given order, outermost first: `[0, 2, 3, 1]` is channels-last.
@@ -25,7 +29,11 @@ impl Layout {
         for (&axis, stride) in order.iter().zip(stored.strides) {
             strides[axis] = stride;
         }
-        Self { dims: dims.to_vec(), strides, offset: 0 }
+        Self {
+            dims: dims.to_vec(),
+            strides,
+            offset: 0,
+        }
     }
 
     pub fn rank(&self) -> usize {
@@ -43,17 +51,23 @@ impl Layout {
     /// Whether the elements lie in row-major order with no gaps, starting at `offset`.
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;
-        self.dims.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1).all(|(&size, &stride)| {
-            let fits = stride == expected;
-            expected = expected.wrapping_mul(size as isize);
-            fits
-        })
+        self.dims
+            .iter()
+            .zip(&self.strides)
+            .rev()
+            .filter(|(size, _)| **size != 1)
+            .all(|(&size, &stride)| {
+                let fits = stride == expected;
+                expected = expected.wrapping_mul(size as isize);
+                fits
+            })
     }
 
     /// The axes from outermost to innermost in memory. Repeated and single-element axes keep their places.
     pub fn order(&self) -> Vec<usize> {
-        let real: Vec<usize> =
-            (0..self.rank()).filter(|&axis| self.dims[axis] > 1 && self.strides[axis] != 0).collect();
+        let real: Vec<usize> = (0..self.rank())
+            .filter(|&axis| self.dims[axis] > 1 && self.strides[axis] != 0)
+            .collect();
         let mut order: Vec<usize> = (0..self.rank()).collect();
         for &axis in &real {
             let key = |axis: usize| (self.strides[axis].unsigned_abs(), usize::MAX - axis);
@@ -73,7 +87,9 @@ impl Layout {
     /// `count` elements of one axis, from `start`, `step` apart.
     pub fn slice(&self, axis: usize, start: usize, count: usize, step: isize) -> Self {
         let mut layout = self.clone();
-        layout.offset = self.offset.wrapping_add_signed(self.strides[axis].wrapping_mul(start as isize));
+        layout.offset = self
+            .offset
+            .wrapping_add_signed(self.strides[axis].wrapping_mul(start as isize));
         layout.dims[axis] = count;
         layout.strides[axis] = self.strides[axis].wrapping_mul(step);
         layout
@@ -90,7 +106,11 @@ impl Layout {
                 _ => return None,
             }
         }
-        Some(Self { dims: dims.to_vec(), strides, offset: self.offset })
+        Some(Self {
+            dims: dims.to_vec(),
+            strides,
+            offset: self.offset,
+        })
     }
 
     /// The same elements under other dimensions, or `None` if that takes a copy.
@@ -112,7 +132,11 @@ impl Layout {
             strides[axis] = stride;
             (left, stride) = (left / size, stride * size as isize);
         }
-        Some(Self { dims: dims.to_vec(), strides, offset: self.offset })
+        Some(Self {
+            dims: dims.to_vec(),
+            strides,
+            offset: self.offset,
+        })
     }
 
     /// Drops single-element axes and merges the neighbours that every one of these same-shaped layouts allows.
@@ -123,15 +147,28 @@ impl Layout {
 
     /// Like `coalesce`, for any number of layouts.
     pub fn coalesce_all(layouts: &[&Self]) -> Vec<Self> {
-        let start = |layout: &&Self| Self { dims: Vec::new(), strides: Vec::new(), offset: layout.offset };
+        let start = |layout: &&Self| Self {
+            dims: Vec::new(),
+            strides: Vec::new(),
+            offset: layout.offset,
+        };
         let mut merged: Vec<Self> = layouts.iter().map(start).collect();
-        for (axis, &size) in layouts[0].dims.iter().enumerate().filter(|(_, size)| **size != 1) {
+        for (axis, &size) in layouts[0]
+            .dims
+            .iter()
+            .enumerate()
+            .filter(|(_, size)| **size != 1)
+        {
             let continues = |(to, from): (&Self, &&Self)| {
                 to.strides.last() == Some(&from.strides[axis].wrapping_mul(size as isize))
             };
             let joins = merged.iter().zip(layouts).all(continues);
             for (to, from) in merged.iter_mut().zip(layouts) {
-                let outer = if joins { to.strides.pop().and(to.dims.pop()) } else { None };
+                let outer = if joins {
+                    to.strides.pop().and(to.dims.pop())
+                } else {
+                    None
+                };
                 to.dims.push(outer.unwrap_or(1) * size);
                 to.strides.push(from.strides[axis]);
             }
@@ -141,7 +178,13 @@ impl Layout {
 
     /// Each element's position in the buffer, in row-major order.
     pub fn positions(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let [Self { dims, strides, mut offset }] = Self::coalesce([self]);
+        let [
+            Self {
+                dims,
+                strides,
+                mut offset,
+            },
+        ] = Self::coalesce([self]);
         let mut index = vec![0; dims.len()];
         (0..self.len()).map(move |_| {
             let position = offset;

@@ -19,5 +19,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use model::{Model, Pending};
 pub use pause::{Checkpoint, Pause, SLICE};
-pub use session::{Computed, Elements, LoadOptions, Loader, Run, Session, Signature, Timing, input};
+pub use session::{
+    Computed, Elements, LoadOptions, Loader, Run, Session, Signature, Timing, input,
+};
 pub use value::Value;

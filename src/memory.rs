@@ -14,9 +14,15 @@ pub const MAX_ELEMENTS: usize = MAX_BYTES / size_of::<f32>();
 /// How many elements a tensor of these dimensions has, if that is within the limit.
 pub fn element_count(dims: &[usize]) -> Result<usize> {
     // Zeros are skipped so that strides, which multiply the other dimensions, cannot overflow either.
-    match dims.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1))) {
+    match dims
+        .iter()
+        .try_fold(1_usize, |count, &size| count.checked_mul(size.max(1)))
+    {
         Some(count) if count <= MAX_ELEMENTS => Ok(if dims.contains(&0) { 0 } else { count }),
-        _ => bail!(LimitExceeded, "a tensor of shape {dims:?} is past the limit of {MAX_ELEMENTS} elements."),
+        _ => bail!(
+            LimitExceeded,
+            "a tensor of shape {dims:?} is past the limit of {MAX_ELEMENTS} elements."
+        ),
     }
 }
 
@@ -24,13 +30,19 @@ pub fn element_count(dims: &[usize]) -> Result<usize> {
 pub fn byte_count(dtype: Dtype, dims: &[usize]) -> Result<usize> {
     match element_count(dims)?.checked_mul(dtype.bits() / 8) {
         Some(bytes) if bytes <= MAX_BYTES => Ok(bytes),
-        _ => bail!(LimitExceeded, "a tensor of {dtype} with the shape {dims:?} is past the limit of 2 GiB."),
+        _ => bail!(
+            LimitExceeded,
+            "a tensor of {dtype} with the shape {dims:?} is past the limit of 2 GiB."
+        ),
     }
 }
 
 pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
         let mebibytes = (len as u64 * size_of::<T>() as u64) >> 20;
-        Error::new(ErrorKind::OutOfMemory, format!("There is no memory left for a tensor of {mebibytes} MiB."))
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("There is no memory left for a tensor of {mebibytes} MiB."),
+        )
     })
 }

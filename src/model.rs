@@ -32,6 +32,9 @@ impl Model {
     /// The first slot that holds other values than the code was built for.
     pub(crate) fn changed_constant(&self, graph: &Graph) -> Option<usize> {
         let same = |slot: usize, bytes: &[u8]| matches!(&graph.slots[slot].data, Data::Bytes(found) if found == bytes);
-        self.pinned.iter().find(|(slot, bytes)| !same(*slot, bytes)).map(|(slot, _)| *slot)
+        self.pinned
+            .iter()
+            .find(|(slot, bytes)| !same(*slot, bytes))
+            .map(|(slot, _)| *slot)
     }
 }

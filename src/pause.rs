@@ -54,7 +54,8 @@ impl Slice {
 
     /// Whether the slice is known to have taken its time.
     fn is_late_after(&self, elements: usize) -> bool {
-        self.elements.update(|so_far| so_far.saturating_add(elements + self.per_checkpoint.get()));
+        self.elements
+            .update(|so_far| so_far.saturating_add(elements + self.per_checkpoint.get()));
         if self.elements.get() < ELEMENTS_PER_READING {
             return false;
         }
@@ -62,7 +63,8 @@ impl Slice {
         let now = Instant::now();
         let is_overdue = now - self.last_reading.replace(now) > READING_INTERVAL;
         let adapted = |count: usize| if is_overdue { count * 8 } else { count / 2 };
-        self.per_checkpoint.update(|count| adapted(count).clamp(LEAST_PER_CHECKPOINT, ELEMENTS_PER_READING));
+        self.per_checkpoint
+            .update(|count| adapted(count).clamp(LEAST_PER_CHECKPOINT, ELEMENTS_PER_READING));
         now - self.started.get() >= SLICE
     }
 }
@@ -75,7 +77,11 @@ impl Future for Checkpoint<'_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<()> {
-        if self.0.is_over.get() { Poll::Pending } else { Poll::Ready(()) }
+        if self.0.is_over.get() {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
     }
 }
 
@@ -87,7 +93,9 @@ impl Context<'_> {
     }
 
     pub(crate) fn checkpoint_after(&self, elements: usize) -> Checkpoint<'_> {
-        self.slice.is_over.set(self.slice.is_late_after(elements) || call!(self.engine, has_a_slice_queued()));
+        self.slice
+            .is_over
+            .set(self.slice.is_late_after(elements) || call!(self.engine, has_a_slice_queued()));
         Checkpoint(&self.slice)
     }
 

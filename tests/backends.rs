@@ -40,16 +40,26 @@ impl<B: Backend> Draw<'_, B> {
         if self.rng.bool() {
             self.rng.shuffle(&mut order);
         }
-        let (axis, step) = (self.rng.usize(..dims.len()), [1_isize, 1, 1, 2, -1][self.rng.usize(..5)]);
+        let (axis, step) = (
+            self.rng.usize(..dims.len()),
+            [1_isize, 1, 1, 2, -1][self.rng.usize(..5)],
+        );
         let mut whole = dims.to_vec();
         whole[axis] = dims[axis] * step.unsigned_abs() + self.rng.usize(..2);
-        let start = if step < 0 { dims[axis] - 1 } else { whole[axis] - dims[axis] * step.unsigned_abs() };
+        let start = if step < 0 {
+            dims[axis] - 1
+        } else {
+            whole[axis] - dims[axis] * step.unsigned_abs()
+        };
         let layout = Layout::in_order(&whole, &order).slice(axis, start, dims[axis], step);
         self.vector(whole.iter().product()).with_layout(layout)
     }
 
     fn broadcast(&mut self, dims: &[usize]) -> View {
-        let kept: Vec<usize> = dims.iter().map(|&size| if self.rng.bool() { size } else { 1 }).collect();
+        let kept: Vec<usize> = dims
+            .iter()
+            .map(|&size| if self.rng.bool() { size } else { 1 })
+            .collect();
         let view = self.view(&kept);
         view.with_layout(view.layout.broadcast(dims).unwrap())
     }
@@ -59,11 +69,25 @@ impl<B: Backend> Draw<'_, B> {
         let operands = vec![Operand::Tensor(self.broadcast(dims))];
         const ADD: Step = Step::Binary(Binary::Add, 0, 1);
         match self.rng.u8(..3) {
-            0 => Epilogue { bias, ..Epilogue::NONE },
-            1 => Epilogue { bias, program: &[Step::Load(0), Step::Unary(Unary::Gelu, 0)], operands: Vec::new() },
-            _ => {
-                Epilogue { bias, program: &[Step::Load(0), Step::Load(1), ADD, Step::Unary(Unary::Relu, 2)], operands }
-            }
+            0 => Epilogue {
+                bias,
+                ..Epilogue::NONE
+            },
+            1 => Epilogue {
+                bias,
+                program: &[Step::Load(0), Step::Unary(Unary::Gelu, 0)],
+                operands: Vec::new(),
+            },
+            _ => Epilogue {
+                bias,
+                program: &[
+                    Step::Load(0),
+                    Step::Load(1),
+                    ADD,
+                    Step::Unary(Unary::Relu, 2),
+                ],
+                operands,
+            },
         }
     }
 
@@ -82,13 +106,35 @@ impl<B: Backend> Draw<'_, B> {
     /// A window, and the size of an image that it fits.
     fn window(&mut self) -> (Window, [usize; 2]) {
         let (kernel, plain) = ([self.size(3), self.size(3)], self.rng.bool());
-        let kernel = if plain && self.rng.bool() { [3, 3] } else { kernel };
-        let [strides, dilations] = [(); 2].map(|()| if plain { [1, 1] } else { [self.size(2), self.size(2)] });
+        let kernel = if plain && self.rng.bool() {
+            [3, 3]
+        } else {
+            kernel
+        };
+        let [strides, dilations] = [(); 2].map(|()| {
+            if plain {
+                [1, 1]
+            } else {
+                [self.size(2), self.size(2)]
+            }
+        });
         let [before, after] = [(); 2].map(|()| kernel.map(|size| self.rng.usize(..size)));
         let reach = |axis: usize| (kernel[axis] - 1) * dilations[axis] + 1;
         let input = [0, 1].map(|axis| reach(axis) + self.size(12));
-        let output = [0, 1].map(|axis| (input[axis] + before[axis] + after[axis] - reach(axis)) / strides[axis] + 1);
-        (Window { kernel, strides, dilations, before, after, output }, input)
+        let output = [0, 1].map(|axis| {
+            (input[axis] + before[axis] + after[axis] - reach(axis)) / strides[axis] + 1
+        });
+        (
+            Window {
+                kernel,
+                strides,
+                dilations,
+                before,
+                after,
+                output,
+            },
+            input,
+        )
     }
 
     /// The spec, and the input and output channels.
@@ -98,21 +144,42 @@ impl<B: Backend> Draw<'_, B> {
             1 => (self.size(3), self.size(5), self.size(5)),
             _ => (1, self.size(40), self.size(40)),
         };
-        (FilterSpec { groups, strides: window.strides, dilations: window.dilations }, groups * inputs, groups * outputs)
+        (
+            FilterSpec {
+                groups,
+                strides: window.strides,
+                dilations: window.dilations,
+            },
+            groups * inputs,
+            groups * outputs,
+        )
     }
 
     fn quantization(&mut self) -> Quantization {
         if self.rng.bool() {
             Quantization::Dynamic
         } else {
-            Quantization::Static { scale: 0.015625, zero_point: self.rng.u8(..) }
+            Quantization::Static {
+                scale: 0.015625,
+                zero_point: self.rng.u8(..),
+            }
         }
     }
 
-    fn quantized(&mut self, dims: &[usize], outputs: usize, pack: impl Fn(QuantizedWeights<'_>) -> Packed) -> Packed {
-        let [values, zero_points] =
-            [dims.iter().product(), outputs].map(|len| (0..len).map(|_| self.rng.i8(..)).collect::<Vec<_>>());
-        pack(QuantizedWeights { values: &values, dims, scales: &self.floats(outputs), zero_points: &zero_points })
+    fn quantized(
+        &mut self,
+        dims: &[usize],
+        outputs: usize,
+        pack: impl Fn(QuantizedWeights<'_>) -> Packed,
+    ) -> Packed {
+        let [values, zero_points] = [dims.iter().product(), outputs]
+            .map(|len| (0..len).map(|_| self.rng.i8(..)).collect::<Vec<_>>());
+        pack(QuantizedWeights {
+            values: &values,
+            dims,
+            scales: &self.floats(outputs),
+            zero_points: &zero_points,
+        })
     }
 }
 
@@ -126,9 +193,18 @@ fn plain() -> Plain {
 
 fn assert_close(seed: u64, tuned: (Vec<usize>, Vec<f32>), plain: (Vec<usize>, Vec<f32>)) {
     assert_eq!(tuned.0, plain.0, "the dimensions for seed {seed}");
-    let slack = 1e-4 * plain.1.iter().filter(|x| x.is_finite()).fold(1e-2_f32, |largest, x| largest.max(x.abs()));
+    let slack = 1e-4
+        * plain
+            .1
+            .iter()
+            .filter(|x| x.is_finite())
+            .fold(1e-2_f32, |largest, x| largest.max(x.abs()));
     for (at, (a, b)) in tuned.1.iter().zip(&plain.1).enumerate() {
-        assert!(a == b || (a - b).abs() <= slack, "seed {seed}, element {at} of {:?}: {a}, not {b}", plain.0);
+        assert!(
+            a == b || (a - b).abs() <= slack,
+            "seed {seed}, element {at} of {:?}: {a}, not {b}",
+            plain.0
+        );
     }
 }
 

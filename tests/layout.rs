@@ -29,12 +29,21 @@ fn positions_follow_the_strides() {
     let mut rng = Rng::with_seed(1);
     for layout in (0..500).map(|_| any_layout(&mut rng)) {
         let steps = Layout::contiguous(&layout.dims).strides;
-        let along =
-            |at: usize, axis: usize| (at / steps[axis] as usize % layout.dims[axis]) as isize * layout.strides[axis];
-        let position = |at| layout.offset.strict_add_signed((0..layout.rank()).map(|axis| along(at, axis)).sum());
+        let along = |at: usize, axis: usize| {
+            (at / steps[axis] as usize % layout.dims[axis]) as isize * layout.strides[axis]
+        };
+        let position = |at| {
+            layout
+                .offset
+                .strict_add_signed((0..layout.rank()).map(|axis| along(at, axis)).sum())
+        };
         let expected: Vec<usize> = (0..layout.len()).map(position).collect();
         assert_eq!(positions(&layout), expected, "{layout:?}");
-        assert_eq!(layout.is_contiguous(), expected.iter().zip(layout.offset..).all(|(a, b)| *a == b), "{layout:?}");
+        assert_eq!(
+            layout.is_contiguous(),
+            expected.iter().zip(layout.offset..).all(|(a, b)| *a == b),
+            "{layout:?}"
+        );
     }
 }
 
@@ -45,12 +54,22 @@ fn a_reshape_without_a_copy_keeps_the_order_of_elements() {
         let (layout, mut dims) = (any_layout(&mut rng), Vec::new());
         let mut left = layout.len();
         while left > 1 {
-            let size = rng.choice((1..=left).filter(|size| left % size == 0).collect::<Vec<_>>()).unwrap();
+            let size = rng
+                .choice(
+                    (1..=left)
+                        .filter(|size| left % size == 0)
+                        .collect::<Vec<_>>(),
+                )
+                .unwrap();
             dims.push(size);
             left /= size;
         }
         match layout.reshape(&dims) {
-            Some(reshaped) => assert_eq!(positions(&reshaped), positions(&layout), "{layout:?} to {dims:?}"),
+            Some(reshaped) => assert_eq!(
+                positions(&reshaped),
+                positions(&layout),
+                "{layout:?} to {dims:?}"
+            ),
             None => assert!(!layout.is_contiguous(), "{layout:?} to {dims:?}"),
         }
         views += usize::from(!layout.is_contiguous() && layout.reshape(&dims).is_some());

@@ -19,7 +19,10 @@ pub struct View {
 
 impl View {
     pub fn contiguous(buffer: Tensor<1>, dims: &[usize]) -> Self {
-        Self { buffer, layout: Layout::contiguous(dims) }
+        Self {
+            buffer,
+            layout: Layout::contiguous(dims),
+        }
     }
 
     pub fn dims(&self) -> &[usize] {
@@ -27,7 +30,10 @@ impl View {
     }
 
     pub fn with_layout(&self, layout: Layout) -> Self {
-        Self { buffer: self.buffer.clone(), layout }
+        Self {
+            buffer: self.buffer.clone(),
+            layout,
+        }
     }
 }
 
@@ -35,7 +41,10 @@ impl View {
 pub type Packed = Arc<dyn Any + Send + Sync>;
 
 #[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant, reason = "a tensor is the common case, and its size depends on the build")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a tensor is the common case, and its size depends on the build"
+)]
 pub enum Operand {
     Scalar(f32),
     /// Already broadcast to the result's dimensions: repeated axes have stride zero.
@@ -55,7 +64,11 @@ pub struct Epilogue {
 
 impl Epilogue {
     pub const IDENTITY: Program = &[Step::Load(0)];
-    pub const NONE: Self = Self { bias: None, program: Self::IDENTITY, operands: Vec::new() };
+    pub const NONE: Self = Self {
+        bias: None,
+        program: Self::IDENTITY,
+        operands: Vec::new(),
+    };
 }
 
 /// Which elements of one axis to take, in order: `None` for all, else their indices, or `Remap::FILL`.
@@ -123,7 +136,12 @@ impl Recurrence<'_> {
 
     /// `[states, steps, batch, size]`
     pub fn result_dims(&self) -> [usize; 4] {
-        [self.cell.states(), self.projected.dims()[0], self.projected.dims()[1], self.size()]
+        [
+            self.cell.states(),
+            self.projected.dims()[0],
+            self.projected.dims()[1],
+            self.size(),
+        ]
     }
 }
 

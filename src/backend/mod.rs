@@ -24,7 +24,10 @@ pub trait Sink {
     fn finish(self: Box<Self>) -> Result<Tensor<1>>;
 }
 
-#[expect(async_fn_in_trait, reason = "a run stays on the thread that started it")]
+#[expect(
+    async_fn_in_trait,
+    reason = "a run stays on the thread that started it"
+)]
 pub trait Backend: Sized {
     fn device(&self) -> &Device;
 
@@ -153,22 +156,44 @@ pub trait Backend: Sized {
     }
 
     /// Takes `[outputs, inputs / groups, height, width]`.
-    fn pack_filter(&self, weights: View, _spec: FilterSpec, _precision: Precision) -> Result<Packed> {
+    fn pack_filter(
+        &self,
+        weights: View,
+        _spec: FilterSpec,
+        _precision: Precision,
+    ) -> Result<Packed> {
         plain::pack(self, &weights)
     }
 
     /// Takes `[batch, channels, height, width]`.
-    fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+    fn conv(
+        &self,
+        x: &View,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         plain::conv(self, x, weights, window, epilogue)
     }
 
     /// Takes `[inputs, outputs / groups, height, width]`.
-    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec, _precision: Precision) -> Result<Packed> {
+    fn pack_transposed_filter(
+        &self,
+        weights: View,
+        spec: FilterSpec,
+        _precision: Precision,
+    ) -> Result<Packed> {
         plain::pack_transposed_filter(self, &weights, spec)
     }
 
     /// Output positions that no input reaches hold the bias alone.
-    fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+    fn conv_transpose(
+        &self,
+        x: &View,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         plain::conv_transpose(self, x, weights, window, epilogue)
     }
 
@@ -181,11 +206,21 @@ pub trait Backend: Sized {
     }
 
     /// Quantises `x`, sums the integer products exactly, and multiplies by both scales ahead of the epilogue.
-    fn quantized_linear(&self, x: &View, how: Quantization, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+    fn quantized_linear(
+        &self,
+        x: &View,
+        how: Quantization,
+        weights: &Packed,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         plain::quantized_linear(self, x, how, weights, epilogue)
     }
 
-    fn pack_quantized_filter(&self, weights: QuantizedWeights<'_>, _spec: FilterSpec) -> Result<Packed> {
+    fn pack_quantized_filter(
+        &self,
+        weights: QuantizedWeights<'_>,
+        _spec: FilterSpec,
+    ) -> Result<Packed> {
         Ok(plain::pack_quantized(weights))
     }
 

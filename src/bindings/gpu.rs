@@ -78,11 +78,19 @@ struct DeviceTensor<'a> {
 impl Buffers {
     pub fn new(session: &Session) -> Result<Self> {
         gpu(session.engine()).expect_inputs(session.capture())?;
-        Ok(Self { copies: Vec::new(), outputs: Vec::new() })
+        Ok(Self {
+            copies: Vec::new(),
+            outputs: Vec::new(),
+        })
     }
 
     /// `None` if the tensor is not on the GPU.
-    pub fn import(&mut self, engine: &Engine, port: &Port, tensor: &JsValue) -> Result<Option<Value>> {
+    pub fn import(
+        &mut self,
+        engine: &Engine,
+        port: &Port,
+        tensor: &JsValue,
+    ) -> Result<Option<Value>> {
         let (name, source) = (port.name.clone(), get(tensor, "gpuBuffer"));
         if source.is_undefined() {
             return Ok(None);
@@ -95,10 +103,17 @@ impl Buffers {
             port.dtype
         );
         let Some(source) = source.dyn_ref::<Buffer>() else {
-            bail!(InputType, "Input '{name}' has a gpuBuffer that is not a GPUBuffer.")
+            bail!(
+                InputType,
+                "Input '{name}' has a gpuBuffer that is not a GPUBuffer."
+            )
         };
         let readable = source.usage() & wgpu::BufferUsages::COPY_SRC.bits() != 0;
-        ensure!(readable, InputType, "Input '{name}' needs a GPUBuffer whose usage includes COPY_SRC.");
+        ensure!(
+            readable,
+            InputType,
+            "Input '{name}' needs a GPUBuffer whose usage includes COPY_SRC."
+        );
         let dims = tensors::dims(&name, tensor)?;
         let len: usize = dims.iter().product();
         let (size, needed) = (source.size(), len as f64 * 4.0);
@@ -128,7 +143,10 @@ impl Buffers {
                 "Input '{name}' needs a GPUBuffer of the session's device that is neither mapped nor destroyed: {error}"
             )
         }));
-        Ok(Some(Value::from_view(Dtype::F32, View::contiguous(buffer, &dims))))
+        Ok(Some(Value::from_view(
+            Dtype::F32,
+            View::contiguous(buffer, &dims),
+        )))
     }
 
     pub async fn check_inputs(&mut self) -> Result<()> {
@@ -139,19 +157,32 @@ impl Buffers {
     }
 
     /// `None` if a GPUBuffer cannot hold the tensor.
-    pub fn export(&mut self, session: &Session, port: &Port, output: &Value) -> Result<Option<JsValue>> {
+    pub fn export(
+        &mut self,
+        session: &Session,
+        port: &Port,
+        output: &Value,
+    ) -> Result<Option<JsValue>> {
         if port.dtype != Dtype::F32 || output.is_empty() {
             return Ok(None);
         }
         let gpu = gpu(session.engine());
         let view = match output.device_view() {
             Some(view) => view,
-            None => View { buffer: gpu.upload(output.buffer_as_f32()?)?, layout: output.layout().clone() },
+            None => View {
+                buffer: gpu.upload(output.buffer_as_f32()?)?,
+                layout: output.layout().clone(),
+            },
         };
         let buffer = gpu.export(&view)?;
         let gpu_buffer = buffer.as_webgpu().cloned().into();
         self.outputs.push(buffer);
-        to_js(&DeviceTensor { r#type: port.dtype.name(), dims: output.dims(), gpu_buffer }).map(Some)
+        to_js(&DeviceTensor {
+            r#type: port.dtype.name(),
+            dims: output.dims(),
+            gpu_buffer,
+        })
+        .map(Some)
     }
 
     /// Waits until the outputs are written, after which they are the caller's.

@@ -21,7 +21,10 @@ pub struct JsLoader {
 
 impl JsLoader {
     pub(super) fn new(loader: Loader) -> Self {
-        Self { loader, piece: vec![0; PIECE_BYTES as usize] }
+        Self {
+            loader,
+            piece: vec![0; PIECE_BYTES as usize],
+        }
     }
 }
 
@@ -31,13 +34,23 @@ fn load_options(options: &JsValue) -> Result<LoadOptions> {
     let dim = |entry: JsValue| {
         let entry: Array = entry.unchecked_into();
         let name = entry.get(0).as_string().unwrap_or_default();
-        match entry.get(1).as_f64().filter(|size| *size >= 0.0 && size.fract() == 0.0) {
+        match entry
+            .get(1)
+            .as_f64()
+            .filter(|size| *size >= 0.0 && size.fract() == 0.0)
+        {
             Some(size) => Ok((name, size as u64)),
-            None => bail!(InvalidArgument, "freeDimensionOverrides must give '{name}' a whole number."),
+            None => bail!(
+                InvalidArgument,
+                "freeDimensionOverrides must give '{name}' a whole number."
+            ),
         }
     };
     let capture = get(options, "enableGraphCapture").is_truthy();
-    Ok(LoadOptions { dims: entries.iter().map(dim).collect::<Result<_>>()?, capture })
+    Ok(LoadOptions {
+        dims: entries.iter().map(dim).collect::<Result<_>>()?,
+        capture,
+    })
 }
 
 #[wasm_bindgen(js_class = Loader)]
@@ -69,7 +82,10 @@ impl JsLoader {
 
     pub fn finish(self, options: JsValue, pause: Function) -> Promise {
         future_to_promise(async move {
-            let session = self.loader.finish(load_options(&options)?, &|| pause_with(&pause)).await?;
+            let session = self
+                .loader
+                .finish(load_options(&options)?, &|| pause_with(&pause))
+                .await?;
             Ok(JsSession(Rc::new(session)).into())
         })
     }

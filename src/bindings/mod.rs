@@ -48,14 +48,22 @@ fn report_panic(panic: &std::panic::PanicHookInfo<'_>) {
     threads::abandon_task(panic.to_string());
     ON_PANIC.with(|on_panic| {
         let (message, node) = (panic.to_string().into(), crate::current_node().into());
-        on_panic.get().map(|on_panic| on_panic.call2(&JsValue::NULL, &message, &node))
+        on_panic
+            .get()
+            .map(|on_panic| on_panic.call2(&JsValue::NULL, &message, &node))
     });
 }
 
 pub fn create_engine(models: Vec<&'static Model>, on_panic: OnPanic) -> Promise {
     ON_PANIC.with(|slot| _ = slot.set(on_panic));
     std::panic::set_hook(Box::new(report_panic));
-    wasm_bindgen_futures::future_to_promise(async { Ok(JsEngine { engine: best_engine().await?, models }.into()) })
+    wasm_bindgen_futures::future_to_promise(async {
+        Ok(JsEngine {
+            engine: best_engine().await?,
+            models,
+        }
+        .into())
+    })
 }
 
 async fn best_engine() -> Result<Engine> {
@@ -76,7 +84,12 @@ pub struct JsEngine {
 #[wasm_bindgen(js_class = Engine)]
 impl JsEngine {
     pub fn load(&self, url: &str, sha256: Option<String>) -> JsLoader {
-        JsLoader::new(Loader::new(&self.engine, &self.models, url, sha256.as_deref()))
+        JsLoader::new(Loader::new(
+            &self.engine,
+            &self.models,
+            url,
+            sha256.as_deref(),
+        ))
     }
 
     #[wasm_bindgen(js_name = gpuBytes)]
@@ -87,11 +100,16 @@ impl JsEngine {
 
 /// A property, or `undefined` of what is not an object.
 fn get(object: &JsValue, key: &str) -> JsValue {
-    if object.is_object() { Reflect::get(object, &key.into()).unwrap_or_default() } else { JsValue::UNDEFINED }
+    if object.is_object() {
+        Reflect::get(object, &key.into()).unwrap_or_default()
+    } else {
+        JsValue::UNDEFINED
+    }
 }
 
 fn to_js(value: &impl serde::Serialize) -> Result<JsValue> {
-    serde_wasm_bindgen::to_value(value).map_err(|cause| Error::new(ErrorKind::InvalidValue, cause.to_string()))
+    serde_wasm_bindgen::to_value(value)
+        .map_err(|cause| Error::new(ErrorKind::InvalidValue, cause.to_string()))
 }
 
 impl From<Error> for JsValue {
@@ -99,8 +117,12 @@ impl From<Error> for JsValue {
         use ErrorKind::*;
         let message = error.to_string();
         let thrown: JsValue = match error.kind() {
-            InvalidArgument | InputMissing | InputUnknown | InputType => js_sys::TypeError::new(&message).into(),
-            InputShape | InputLength | IndexOutOfRange | LimitExceeded => js_sys::RangeError::new(&message).into(),
+            InvalidArgument | InputMissing | InputUnknown | InputType => {
+                js_sys::TypeError::new(&message).into()
+            }
+            InputShape | InputLength | IndexOutOfRange | LimitExceeded => {
+                js_sys::RangeError::new(&message).into()
+            }
             _ => js_sys::Error::new(&message).into(),
         };
         let _ = Reflect::set(&thrown, &"code".into(), &error.kind().code().into());

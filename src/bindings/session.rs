@@ -60,21 +60,39 @@ fn metadata(port: &Port) -> Metadata<'_> {
         Dim::Fixed(size) => Size::Fixed(*size as f64),
         Dim::Free(name) => Size::Free(name),
     });
-    Metadata { name: &port.name, is_tensor: true, r#type: port.dtype.name(), shape: shape.collect() }
+    Metadata {
+        name: &port.name,
+        is_tensor: true,
+        r#type: port.dtype.name(),
+        shape: shape.collect(),
+    }
 }
 
 fn strings(array: &Array) -> Vec<String> {
-    array.iter().map(|name| name.as_string().unwrap_or_default()).collect()
+    array
+        .iter()
+        .map(|name| name.as_string().unwrap_or_default())
+        .collect()
 }
 
 fn inputs(session: &Session, given: &JsValue, buffers: &mut Buffers) -> Result<Vec<Value>> {
-    let Some(object) = given.dyn_ref::<Object>().filter(|_| !Array::is_array(given)) else {
-        bail!(InvalidArgument, "The inputs must be an object of tensors, by name.")
+    let Some(object) = given
+        .dyn_ref::<Object>()
+        .filter(|_| !Array::is_array(given))
+    else {
+        bail!(
+            InvalidArgument,
+            "The inputs must be an object of tensors, by name."
+        )
     };
-    session.signature().check_names(&strings(&Object::keys(object)))?;
+    session
+        .signature()
+        .check_names(&strings(&Object::keys(object)))?;
     let import = |port: &Port| {
         let (engine, tensor) = (session.engine(), get(given, &port.name));
-        buffers.import(engine, port, &tensor)?.map_or_else(|| tensors::import(engine, port, &tensor), Ok)
+        buffers
+            .import(engine, port, &tensor)?
+            .map_or_else(|| tensors::import(engine, port, &tensor), Ok)
     };
     session.signature().inputs.iter().map(import).collect()
 }
@@ -87,13 +105,28 @@ async fn run(
 ) -> std::result::Result<JsValue, JsValue> {
     let (signature, started) = (session.signature(), Instant::now());
     let wanted: Vec<usize> = match get(request, "outputs").dyn_ref::<Array>() {
-        Some(names) => strings(names).iter().map(|name| signature.output_position(name)).collect::<Result<_>>()?,
+        Some(names) => strings(names)
+            .iter()
+            .map(|name| signature.output_position(name))
+            .collect::<Result<_>>()?,
         None => (0..signature.outputs.len()).collect(),
     };
-    let (keep_on_gpu, mut buffers) = (get(request, "keepOnGpu").is_truthy(), Buffers::new(session)?);
+    let (keep_on_gpu, mut buffers) = (
+        get(request, "keepOnGpu").is_truthy(),
+        Buffers::new(session)?,
+    );
     let inputs = inputs(session, &get(request, "inputs"), &mut buffers)?;
     let reads = if keep_on_gpu { &[] } else { &wanted[..] };
-    let computed = session.run(inputs, Run { profile: get(request, "profile").is_truthy(), reads, pause }).await;
+    let computed = session
+        .run(
+            inputs,
+            Run {
+                profile: get(request, "profile").is_truthy(),
+                reads,
+                pause,
+            },
+        )
+        .await;
     buffers.check_inputs().await?;
     let computed = computed?;
     let inference_ms = started.elapsed().as_secs_f64() * 1e3;
@@ -102,28 +135,50 @@ async fn run(
     on_reading.call1(&JsValue::NULL, &0.0.into())?;
     for (done, &position) in wanted.iter().enumerate() {
         let (port, output) = (&signature.outputs[position], &computed.outputs[position]);
-        let tensor = match if keep_on_gpu { buffers.export(session, port, output)? } else { None } {
+        let tensor = match if keep_on_gpu {
+            buffers.export(session, port, output)?
+        } else {
+            None
+        } {
             Some(tensor) => tensor,
-            None => tensors::export(port.dtype, output.dims(), session.read(position, output).await?.as_bytes())?,
+            None => tensors::export(
+                port.dtype,
+                output.dims(),
+                session.read(position, output).await?.as_bytes(),
+            )?,
         };
         entries.push(&Array::of2(&port.name.as_str().into(), &tensor));
-        on_reading.call1(&JsValue::NULL, &((done + 1) as f64 / wanted.len() as f64).into())?;
+        on_reading.call1(
+            &JsValue::NULL,
+            &((done + 1) as f64 / wanted.len() as f64).into(),
+        )?;
     }
     buffers.hand_over(session.engine()).await?;
 
     let profile = computed.profile.map(|timings| {
-        let entries = timings.into_iter().map(|crate::Timing { node, start_ms, duration_ms }| ProfileEntry {
-            node: &node.name,
-            op: &node.op,
-            start_ms,
-            duration_ms,
-        });
+        let entries = timings.into_iter().map(
+            |crate::Timing {
+                 node,
+                 start_ms,
+                 duration_ms,
+             }| ProfileEntry {
+                node: &node.name,
+                op: &node.op,
+                start_ms,
+                duration_ms,
+            },
+        );
         entries.collect()
     });
     // From entries, so that an output named `__proto__` is a property like any other.
     let outputs = Object::from_entries(&entries)?.into();
     let readback_ms = started.elapsed().as_secs_f64() * 1e3 - inference_ms;
-    Ok(to_js(&RunResult { outputs, inference_ms, readback_ms, profile })?)
+    Ok(to_js(&RunResult {
+        outputs,
+        inference_ms,
+        readback_ms,
+        profile,
+    })?)
 }
 
 #[wasm_bindgen(js_name = Session)]
@@ -133,13 +188,18 @@ pub struct JsSession(pub(super) Rc<Session>);
 impl JsSession {
     pub fn describe(&self) -> Result<JsValue> {
         let signature = self.0.signature();
-        let [input_metadata, output_metadata] =
-            [&signature.inputs, &signature.outputs].map(|ports| ports.iter().map(metadata).collect());
-        to_js(&Description { input_metadata, output_metadata })
+        let [input_metadata, output_metadata] = [&signature.inputs, &signature.outputs]
+            .map(|ports| ports.iter().map(metadata).collect());
+        to_js(&Description {
+            input_metadata,
+            output_metadata,
+        })
     }
 
     pub fn run(&self, request: JsValue, pause: Function, on_reading: Function) -> Promise {
         let session = self.0.clone();
-        future_to_promise(async move { run(&session, &request, &|| pause_with(&pause), &on_reading).await })
+        future_to_promise(async move {
+            run(&session, &request, &|| pause_with(&pause), &on_reading).await
+        })
     }
 }

@@ -29,10 +29,19 @@ fn array_names(dtype: Dtype) -> &'static [&'static str] {
 }
 
 pub(super) fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
-    let size = |size: JsValue| size.as_f64().filter(|size| *size >= 0.0 && size.fract() == 0.0);
-    let sizes =
-        get(tensor, "dims").dyn_ref::<Array>().and_then(|dims| dims.iter().map(size).collect::<Option<Vec<_>>>());
-    let Some(sizes) = sizes else { bail!(InvalidArgument, "Input '{name}' needs dims: an array of whole numbers.") };
+    let size = |size: JsValue| {
+        size.as_f64()
+            .filter(|size| *size >= 0.0 && size.fract() == 0.0)
+    };
+    let sizes = get(tensor, "dims")
+        .dyn_ref::<Array>()
+        .and_then(|dims| dims.iter().map(size).collect::<Option<Vec<_>>>());
+    let Some(sizes) = sizes else {
+        bail!(
+            InvalidArgument,
+            "Input '{name}' needs dims: an array of whole numbers."
+        )
+    };
     let dims: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
     input::check_dims(name, &dims)?;
     Ok(dims)
@@ -41,14 +50,24 @@ pub(super) fn dims(name: &str, tensor: &JsValue) -> Result<Vec<usize>> {
 pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<Value> {
     let Port { name, dtype, .. } = port;
     let Some(given) = get(tensor, "type").as_string() else {
-        bail!(InvalidArgument, "Input '{name}' must be a tensor: {{type, data, dims}}.")
+        bail!(
+            InvalidArgument,
+            "Input '{name}' must be a tensor: {{type, data, dims}}."
+        )
     };
     Signature::check_type(port, &given)?;
     let (dims, data) = (dims(name, tensor)?, get(tensor, "data"));
 
     // The tag is right for an array of any realm, and for Node's Buffer.
-    let tag = ArrayBuffer::is_view(&data).then(|| Reflect::get(&data, &Symbol::to_string_tag()).ok()?.as_string());
-    let (found, accepted) = (tag.flatten().unwrap_or("no typed array".into()), array_names(*dtype));
+    let tag = ArrayBuffer::is_view(&data).then(|| {
+        Reflect::get(&data, &Symbol::to_string_tag())
+            .ok()?
+            .as_string()
+    });
+    let (found, accepted) = (
+        tag.flatten().unwrap_or("no typed array".into()),
+        array_names(*dtype),
+    );
     let expected = accepted[0];
     ensure!(
         accepted.contains(&&*found),
@@ -58,8 +77,12 @@ pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<V
     let data: Uint8Array = data.unchecked_into();
     input::check_length(name, &dims, data.length() as usize)?;
     input::import(engine, *dtype, &dims, &|bytes| {
-        Uint8Array::new_with_byte_offset_and_length(&data.buffer(), data.byte_offset(), data.byte_length())
-            .copy_to(bytes)
+        Uint8Array::new_with_byte_offset_and_length(
+            &data.buffer(),
+            data.byte_offset(),
+            data.byte_length(),
+        )
+        .copy_to(bytes)
     })
 }
 
@@ -72,8 +95,16 @@ struct Tensor<'a> {
 }
 
 /// The data is a copy in a buffer of its own, which can be transferred.
-pub(super) fn export(dtype: Dtype, dims: &[usize], bytes: &[u8]) -> std::result::Result<JsValue, JsValue> {
+pub(super) fn export(
+    dtype: Dtype,
+    dims: &[usize],
+    bytes: &[u8],
+) -> std::result::Result<JsValue, JsValue> {
     let array: Function = get(&js_sys::global(), array_names(dtype)[0]).unchecked_into();
     let data = Reflect::construct(&array, &Array::of1(&Uint8Array::from(bytes).buffer()))?;
-    Ok(to_js(&Tensor { r#type: dtype.name(), data, dims })?)
+    Ok(to_js(&Tensor {
+        r#type: dtype.name(),
+        data,
+        dims,
+    })?)
 }

@@ -9,13 +9,27 @@ fn lifted(cx: &Context<'_>, x: &Value, geometry: &Geometry) -> Result<View> {
 
 pub(super) fn check_filter(weights: &Value, geometry: &Geometry) -> Result<[usize; 4]> {
     let fits = !weights.is_empty() && geometry.lift(weights.dims())?[0] % geometry.groups == 0;
-    ensure!(fits, ShapeMismatch, "{:?} is not the shape of a filter with {} groups.", weights.dims(), geometry.groups);
+    ensure!(
+        fits,
+        ShapeMismatch,
+        "{:?} is not the shape of a filter with {} groups.",
+        weights.dims(),
+        geometry.groups
+    );
     geometry.lift(weights.dims())
 }
 
-pub fn pack_filter(cx: &Context<'_>, weights: Value, precision: Precision, geometry: &Geometry) -> Result<Value> {
+pub fn pack_filter(
+    cx: &Context<'_>,
+    weights: Value,
+    precision: Precision,
+    geometry: &Geometry,
+) -> Result<Value> {
     let dims = check_filter(&weights, geometry)?;
-    let packed = call!(cx.engine, pack_filter(lifted(cx, &weights, geometry)?, geometry.spec(), precision))?;
+    let packed = call!(
+        cx.engine,
+        pack_filter(lifted(cx, &weights, geometry)?, geometry.spec(), precision)
+    )?;
     Ok(Value::from_packed(&dims, packed))
 }
 
@@ -26,7 +40,10 @@ pub fn pack_transposed_filter(
     geometry: &Geometry,
 ) -> Result<Value> {
     let dims = check_filter(&weights, geometry)?;
-    let packed = call!(cx.engine, pack_transposed_filter(lifted(cx, &weights, geometry)?, geometry.spec(), precision))?;
+    let packed = call!(
+        cx.engine,
+        pack_transposed_filter(lifted(cx, &weights, geometry)?, geometry.spec(), precision)
+    )?;
     Ok(Value::from_packed(&dims, packed))
 }
 
@@ -39,36 +56,88 @@ pub(super) fn by_filter(
     kernel: &dyn Fn(&View, &Window, &Epilogue) -> Result<View>,
 ) -> Result<Value> {
     let [batch, channels, height, width] = geometry.lift(x.dims())?;
-    let [all, per_group, rows, columns] = *weights.dims() else { unreachable!("a packed filter has a height") };
-    let (inputs, outputs, window) = match transposed {
-        true => (all, per_group * geometry.groups, geometry.transposed_window([height, width], [rows, columns])?),
-        false => (per_group * geometry.groups, all, geometry.window([height, width], [rows, columns])?),
+    let [all, per_group, rows, columns] = *weights.dims() else {
+        unreachable!("a packed filter has a height")
     };
-    ensure!(channels == inputs, ShapeMismatch, "the filter takes {inputs} channels, but its input is {:?}.", x.dims());
+    let (inputs, outputs, window) = match transposed {
+        true => (
+            all,
+            per_group * geometry.groups,
+            geometry.transposed_window([height, width], [rows, columns])?,
+        ),
+        false => (
+            per_group * geometry.groups,
+            all,
+            geometry.window([height, width], [rows, columns])?,
+        ),
+    };
+    ensure!(
+        channels == inputs,
+        ShapeMismatch,
+        "the filter takes {inputs} channels, but its input is {:?}.",
+        x.dims()
+    );
     let dims = geometry.output_dims(batch, outputs, &window);
     element_count(&dims)?;
-    tail.after(cx, (&dims, 1, dims.len() == 3), &|epilogue| kernel(&lifted(cx, x, geometry)?, &window, epilogue))
-}
-
-pub fn conv(cx: &Context<'_>, x: Value, weights: Value, tail: Tail, geometry: &Geometry) -> Result<Value> {
-    by_filter(cx, (&x, &weights), tail, (geometry, false), &|x, window, epilogue| {
-        call!(cx.engine, conv(x, weights.packed()?, window, epilogue))
+    tail.after(cx, (&dims, 1, dims.len() == 3), &|epilogue| {
+        kernel(&lifted(cx, x, geometry)?, &window, epilogue)
     })
 }
 
-pub fn conv_transpose(cx: &Context<'_>, x: Value, weights: Value, tail: Tail, geometry: &Geometry) -> Result<Value> {
-    by_filter(cx, (&x, &weights), tail, (geometry, true), &|x, window, epilogue| {
-        call!(cx.engine, conv_transpose(x, weights.packed()?, window, epilogue))
-    })
+pub fn conv(
+    cx: &Context<'_>,
+    x: Value,
+    weights: Value,
+    tail: Tail,
+    geometry: &Geometry,
+) -> Result<Value> {
+    by_filter(
+        cx,
+        (&x, &weights),
+        tail,
+        (geometry, false),
+        &|x, window, epilogue| call!(cx.engine, conv(x, weights.packed()?, window, epilogue)),
+    )
+}
+
+pub fn conv_transpose(
+    cx: &Context<'_>,
+    x: Value,
+    weights: Value,
+    tail: Tail,
+    geometry: &Geometry,
+) -> Result<Value> {
+    by_filter(
+        cx,
+        (&x, &weights),
+        tail,
+        (geometry, true),
+        &|x, window, epilogue| {
+            call!(
+                cx.engine,
+                conv_transpose(x, weights.packed()?, window, epilogue)
+            )
+        },
+    )
 }
 
 /// Makes a 2-D convolution of a 3-D one: from `[batch, channels, depth, height, width]`, it gathers the slices under
 /// the filter at each depth of the output. Gives `[batch, output depth, channels · taps, height, width]`.
 ///
 /// `taps` is the filter's depth, on the host. `geometry` has the depth as its width.
-pub fn unfold_depth(cx: &Context<'_>, x: Value, taps: Value, transposed: bool, geometry: &Geometry) -> Result<Value> {
+pub fn unfold_depth(
+    cx: &Context<'_>,
+    x: Value,
+    taps: Value,
+    transposed: bool,
+    geometry: &Geometry,
+) -> Result<Value> {
     let [batch, channels, depth, height, width] = *x.dims() else {
-        bail!(ShapeMismatch, "a tensor of rank 5 is expected, not {:?}.", x.dims())
+        bail!(
+            ShapeMismatch,
+            "a tensor of rank 5 is expected, not {:?}.",
+            x.dims()
+        )
     };
     let taps = taps.int()? as usize;
     ensure!(taps > 0, ShapeMismatch, "its filter holds no elements.");
@@ -76,30 +145,59 @@ pub fn unfold_depth(cx: &Context<'_>, x: Value, taps: Value, transposed: bool, g
         true => geometry.transposed_window([1, depth], [1, taps])?,
         false => geometry.window([1, depth], [1, taps])?,
     };
-    let Window { strides: [_, stride], dilations: [_, dilation], before: [_, before], output: [_, outputs], .. } =
-        window;
+    let Window {
+        strides: [_, stride],
+        dilations: [_, dilation],
+        before: [_, before],
+        output: [_, outputs],
+        ..
+    } = window;
     element_count(&[batch, outputs, channels, taps, height, width])?;
 
     let source = |output: usize, tap: usize| match transposed {
-        true => (output + before).checked_sub(tap * dilation).filter(|at| at % stride == 0).map(|at| at / stride),
+        true => (output + before)
+            .checked_sub(tap * dilation)
+            .filter(|at| at % stride == 0)
+            .map(|at| at / stride),
         false => (output * stride + tap * dilation).checked_sub(before),
     };
-    let slice = |at: usize| source(at / taps, at % taps).filter(|&at| at < depth).map_or(Remap::FILL, |at| at as u32);
+    let slice = |at: usize| {
+        source(at / taps, at % taps)
+            .filter(|&at| at < depth)
+            .map_or(Remap::FILL, |at| at as u32)
+    };
     let slices = select(cx, &x, 2, (0..outputs * taps).map(slice).collect())?;
-    let slices = reshaped(cx, &slices, &[batch, channels, outputs, taps, height, width])?;
+    let slices = reshaped(
+        cx,
+        &slices,
+        &[batch, channels, outputs, taps, height, width],
+    )?;
     // Where this copies, it should leave the channels last, as convolutions want them.
     let pixels = permuted(&slices, &[0, 2, 4, 5, 1, 3]);
-    let pixels = reshaped(cx, &pixels, &[batch, outputs, height, width, channels * taps])?;
+    let pixels = reshaped(
+        cx,
+        &pixels,
+        &[batch, outputs, height, width, channels * taps],
+    )?;
     Ok(permuted(&pixels, &[0, 1, 4, 2, 3]))
 }
 
-pub fn pool(cx: &Context<'_>, x: Value, pooling: Pooling, kernel: [usize; 2], geometry: &Geometry) -> Result<Value> {
+pub fn pool(
+    cx: &Context<'_>,
+    x: Value,
+    pooling: Pooling,
+    kernel: [usize; 2],
+    geometry: &Geometry,
+) -> Result<Value> {
     let [batch, channels, height, width] = geometry.lift(x.dims())?;
     let window = geometry.window([height, width], kernel)?;
     let dims = geometry.output_dims(batch, channels, &window);
     if element_count(&dims)? == 0 {
         return Ok(Value::empty(x.dtype(), &dims));
     }
-    let pooled = call!(cx.engine, pool(&lifted(cx, &x, geometry)?, pooling, &window))?;
+    let pooled = call!(
+        cx.engine,
+        pool(&lifted(cx, &x, geometry)?, pooling, &window)
+    )?;
     reshaped(cx, &Value::from_view(x.dtype(), pooled), &dims)
 }

@@ -9,7 +9,9 @@ use crate::backend::{Epilogue, Operand};
 const HOST_VECTOR: usize = 64;
 
 pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<Vec<usize>> {
-    operands.iter().try_fold(start.to_vec(), |dims, operand| broadcast_dims(&dims, operand.dims()))
+    operands.iter().try_fold(start.to_vec(), |dims, operand| {
+        broadcast_dims(&dims, operand.dims())
+    })
 }
 
 /// The choice rests on ranks and not on sizes, so that a GPU needs no new pipeline when a length changes.
@@ -21,7 +23,10 @@ fn operand(cx: &Context<'_>, value: &Value, dims: &[usize]) -> Result<Operand> {
 }
 
 fn operands(cx: &Context<'_>, values: &[Value], dims: &[usize]) -> Result<Vec<Operand>> {
-    values.iter().map(|value| operand(cx, value, dims)).collect()
+    values
+        .iter()
+        .map(|value| operand(cx, value, dims))
+        .collect()
 }
 
 pub fn map(cx: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype) -> Result<Value> {
@@ -29,14 +34,29 @@ pub fn map(cx: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype)
     let len: usize = dims.iter().product();
     let is_small = dims.len() <= 1 && len <= HOST_VECTOR;
     if len == 0 || values.iter().all(Value::is_on_host) && (is_small || dtype == Dtype::BOOL) {
-        let column = |value| Ok(broadcast(value, &dims)?.floats().map(|x| x as f32).collect());
-        let columns = values.iter().map(column).collect::<Result<Vec<Vec<f32>>>>()?;
-        return Value::from_floats(dtype, &dims, (0..len).map(|at| evaluate(program, |n| columns[n][at]).into()));
+        let column = |value| {
+            Ok(broadcast(value, &dims)?
+                .floats()
+                .map(|x| x as f32)
+                .collect())
+        };
+        let columns = values
+            .iter()
+            .map(column)
+            .collect::<Result<Vec<Vec<f32>>>>()?;
+        return Value::from_floats(
+            dtype,
+            &dims,
+            (0..len).map(|at| evaluate(program, |n| columns[n][at]).into()),
+        );
     }
     let operands = operands(cx, &values, &dims)?;
     // A backend may compute in place, in a buffer that nothing else holds.
     drop(values);
-    Ok(Value::from_view(dtype, call!(cx.engine, map(program, operands, &dims))?))
+    Ok(Value::from_view(
+        dtype,
+        call!(cx.engine, map(program, operands, &dims))?,
+    ))
 }
 
 /// What follows a product: a bias, which may be absent, and a program on the sum and further operands.
@@ -55,16 +75,27 @@ impl Tail {
         (dims, axis, lifted): (&[usize], usize, bool),
         product: &dyn Fn(&Epilogue) -> Result<View>,
     ) -> Result<Value> {
-        let bias = self.bias.present().map(|bias| broadcast(&reshaped(cx, bias, &[bias.len()])?, &[dims[axis]]));
+        let bias = self
+            .bias
+            .present()
+            .map(|bias| broadcast(&reshaped(cx, bias, &[bias.len()])?, &[dims[axis]]));
         let bias = bias.transpose()?;
         let whole = common_dims(&self.operands, dims)?;
         if whole.contains(&0) {
             return Ok(Value::empty(Dtype::F32, &whole));
         }
-        let mut epilogue = Epilogue { bias: bias.map(|bias| cx.contiguous_view(&bias)).transpose()?, ..Epilogue::NONE };
+        let mut epilogue = Epilogue {
+            bias: bias.map(|bias| cx.contiguous_view(&bias)).transpose()?,
+            ..Epilogue::NONE
+        };
         if whole != dims {
             let sums = reshaped(cx, &float(product(&epilogue)?), dims)?;
-            return map(cx, [vec![sums], self.operands].concat(), self.program, Dtype::F32);
+            return map(
+                cx,
+                [vec![sums], self.operands].concat(),
+                self.program,
+                Dtype::F32,
+            );
         }
         (epilogue.program, epilogue.operands) = (self.program, operands(cx, &self.operands, dims)?);
         for operand in epilogue.operands.iter_mut().filter(|_| lifted) {
@@ -74,6 +105,10 @@ impl Tail {
             }
         }
         let result = float(product(&epilogue)?);
-        if lifted { reshaped(cx, &result, dims) } else { Ok(result) }
+        if lifted {
+            reshaped(cx, &result, dims)
+        } else {
+            Ok(result)
+        }
     }
 }

@@ -38,7 +38,9 @@ impl Number for i128 {
 
     fn binary(op: Binary, a: Self, b: Self) -> Result<Self> {
         Ok(match op {
-            Binary::Div | Binary::Fmod if b == 0 => bail!(InvalidValue, "the integer {a} is divided by zero."),
+            Binary::Div | Binary::Fmod if b == 0 => {
+                bail!(InvalidValue, "the integer {a} is divided by zero.")
+            }
             Binary::Add => a.wrapping_add(b),
             Binary::Div => a / b,
             Binary::Equal => (a == b).into(),
@@ -87,7 +89,9 @@ impl Number for f64 {
             Unary::Exp => x.exp(),
             Unary::Floor => x.floor(),
             Unary::Gelu => 0.5 * x * (1.0 + libm::erf(x * std::f64::consts::FRAC_1_SQRT_2)),
-            Unary::GeluTanh => 0.5 * x * (1.0 + (0.797_884_560_802_865_4 * (x + 0.044_715 * x * x * x)).tanh()),
+            Unary::GeluTanh => {
+                0.5 * x * (1.0 + (0.797_884_560_802_865_4 * (x + 0.044_715 * x * x * x)).tanh())
+            }
             Unary::IsNan => x.is_nan().into(),
             Unary::Log => x.ln(),
             Unary::Neg => -x,
@@ -125,7 +129,12 @@ impl Number for f64 {
     }
 }
 
-pub fn exact_map<T: Number>(_: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype) -> Result<Value> {
+pub fn exact_map<T: Number>(
+    _: &Context<'_>,
+    values: Vec<Value>,
+    program: Program,
+    dtype: Dtype,
+) -> Result<Value> {
     let dims = common_dims(&values, &[])?;
     let mut results: Vec<Vec<T>> = Vec::new();
     for step in program {
@@ -134,10 +143,14 @@ pub fn exact_map<T: Number>(_: &Context<'_>, values: Vec<Value>, program: Progra
             Step::Load(number) => T::elements(&broadcast(&values[usize::from(number)], &dims)?),
             Step::Const(constant) => vec![T::from_f32(constant); dims.iter().product()],
             Step::Unary(op, x) => of(x).map(|x| T::unary(op, x)).collect(),
-            Step::Binary(op, a, b) => of(a).zip(of(b)).map(|(a, b)| T::binary(op, a, b)).collect::<Result<_>>()?,
-            Step::Select(test, a, b) => {
-                of(test).zip(of(a).zip(of(b))).map(|(test, (a, b))| if test != 0.into() { a } else { b }).collect()
-            }
+            Step::Binary(op, a, b) => of(a)
+                .zip(of(b))
+                .map(|(a, b)| T::binary(op, a, b))
+                .collect::<Result<_>>()?,
+            Step::Select(test, a, b) => of(test)
+                .zip(of(a).zip(of(b)))
+                .map(|(test, (a, b))| if test != 0.into() { a } else { b })
+                .collect(),
         });
     }
     T::collect(dtype, &dims, results.swap_remove(program.len() - 1))
@@ -146,7 +159,11 @@ pub fn exact_map<T: Number>(_: &Context<'_>, values: Vec<Value>, program: Progra
 pub fn bitwise(_: &Context<'_>, a: Value, b: Value, op: fn(i128, i128) -> i128) -> Result<Value> {
     let dims = broadcast_dims(a.dims(), b.dims())?;
     let (a, b) = (broadcast(&a, &dims)?, broadcast(&b, &dims)?);
-    Value::from_integers(a.dtype(), &dims, a.integers().zip(b.integers()).map(|(a, b)| op(a, b)))
+    Value::from_integers(
+        a.dtype(),
+        &dims,
+        a.integers().zip(b.integers()).map(|(a, b)| op(a, b)),
+    )
 }
 
 pub(crate) fn convert(x: &Value, to: Dtype) -> Result<Value> {
@@ -162,8 +179,18 @@ pub fn cast(_: &Context<'_>, x: Value, to: Dtype) -> Result<Value> {
 }
 
 /// Combines each update with the element of `data` at its target.
-pub(super) fn accumulate(data: &Value, targets: Vec<usize>, updates: &Value, op: Binary) -> Result<Value> {
-    fn run<T: Number>(data: &Value, targets: Vec<usize>, updates: &Value, op: Binary) -> Result<Value> {
+pub(super) fn accumulate(
+    data: &Value,
+    targets: Vec<usize>,
+    updates: &Value,
+    op: Binary,
+) -> Result<Value> {
+    fn run<T: Number>(
+        data: &Value,
+        targets: Vec<usize>,
+        updates: &Value,
+        op: Binary,
+    ) -> Result<Value> {
         let mut elements = T::elements(data);
         for (target, update) in targets.into_iter().zip(T::elements(updates)) {
             elements[target] = T::binary(op, elements[target], update)?;
@@ -197,14 +224,29 @@ pub fn cumulate<T: Number>(
             (*element, total) = (if exclusive { total } else { next }, next);
         }
     }
-    Ok(swap_with_last(&T::collect(x.dtype(), rows.dims(), elements)?, axis))
+    Ok(swap_with_last(
+        &T::collect(x.dtype(), rows.dims(), elements)?,
+        axis,
+    ))
 }
 
-pub fn exact_reduce<T: Number>(cx: &Context<'_>, x: Value, axes: Value, how: Reduce) -> Result<Value> {
+pub fn exact_reduce<T: Number>(
+    cx: &Context<'_>,
+    x: Value,
+    axes: Value,
+    how: Reduce,
+) -> Result<Value> {
     how.run(cx, &x, &axes, &|axes, dims| {
-        let order: Vec<usize> = (0..x.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect();
+        let order: Vec<usize> = (0..x.rank())
+            .filter(|axis| !axes.contains(axis))
+            .chain(axes.iter().copied())
+            .collect();
         let width: usize = axes.iter().map(|&axis| x.dims()[axis]).product();
-        let fold = |row: &[T], op| row[1..].iter().try_fold(row[0], |total, &next| T::binary(op, total, next));
+        let fold = |row: &[T], op| {
+            row[1..]
+                .iter()
+                .try_fold(row[0], |total, &next| T::binary(op, total, next))
+        };
         let count = |n: usize| Value::from_indices(&[], &[n]).map(|n| T::elements(&n)[0]);
         let reduce = |row: &[T]| match how.reduction {
             Reduction::Sum => fold(row, Binary::Add),
@@ -212,10 +254,23 @@ pub fn exact_reduce<T: Number>(cx: &Context<'_>, x: Value, axes: Value, how: Red
             Reduction::Max => fold(row, Binary::Max),
             Reduction::Min => fold(row, Binary::Min),
             Reduction::Product => fold(row, Binary::Mul),
-            Reduction::ArgMax => count((0..width).fold(0, |best, at| if row[at] > row[best] { at } else { best })),
+            Reduction::ArgMax => {
+                count((0..width).fold(0, |best, at| if row[at] > row[best] { at } else { best }))
+            }
         };
-        let reduced = T::elements(&permuted(&x, &order)).chunks(width).map(reduce).collect::<Result<_>>()?;
-        T::collect(if how.reduction == Reduction::ArgMax { Dtype::I64 } else { x.dtype() }, dims, reduced)
+        let reduced = T::elements(&permuted(&x, &order))
+            .chunks(width)
+            .map(reduce)
+            .collect::<Result<_>>()?;
+        T::collect(
+            if how.reduction == Reduction::ArgMax {
+                Dtype::I64
+            } else {
+                x.dtype()
+            },
+            dims,
+            reduced,
+        )
     })
 }
 
@@ -223,12 +278,23 @@ pub fn exact_matmul<T: Number>(cx: &Context<'_>, a: Value, b: Value) -> Result<V
     multiply(cx, &a, &b, &|a, b, dims| {
         let [rows, columns] = [dims[dims.len() - 2], dims[dims.len() - 1]];
         let depth = a.dims()[a.rank() - 1];
-        let (left, right) = (T::elements(a), T::elements(&swap_with_last(b, b.rank() - 2)));
+        let (left, right) = (
+            T::elements(a),
+            T::elements(&swap_with_last(b, b.rank() - 2)),
+        );
         let dot = |at: usize| {
             let column = at / (rows * columns) * columns + at % columns;
-            let mut pairs = left[at / columns * depth..][..depth].iter().zip(&right[column * depth..]);
-            pairs.try_fold(0.into(), |sum, (&a, &b)| T::binary(Binary::Add, sum, T::binary(Binary::Mul, a, b)?))
+            let mut pairs = left[at / columns * depth..][..depth]
+                .iter()
+                .zip(&right[column * depth..]);
+            pairs.try_fold(0.into(), |sum, (&a, &b)| {
+                T::binary(Binary::Add, sum, T::binary(Binary::Mul, a, b)?)
+            })
         };
-        T::collect(a.dtype(), dims, (0..dims.iter().product()).map(dot).collect::<Result<_>>()?)
+        T::collect(
+            a.dtype(),
+            dims,
+            (0..dims.iter().product()).map(dot).collect::<Result<_>>()?,
+        )
     })
 }

@@ -10,20 +10,48 @@ fn checked(index: i64, at: usize, indices: &Value, data: &Value, axis: usize) ->
         return Ok(index.rem_euclid(size) as usize);
     }
     let strides = Layout::contiguous(indices.dims()).strides;
-    let place: Vec<usize> = strides.iter().zip(indices.dims()).map(|(&step, size)| at / step as usize % size).collect();
-    let holder = indices.name().map_or("the tensor of indices".into(), |name| format!("'{name}'"));
-    let table = data.name().map_or("the data".into(), |name| format!("'{name}'"));
-    let unit = if axis == 0 { "rows".into() } else { format!("elements on axis {axis}") };
-    bail!(IndexOutOfRange, "{holder} holds {index} at {place:?}, but {table} has {size} {unit}.")
+    let place: Vec<usize> = strides
+        .iter()
+        .zip(indices.dims())
+        .map(|(&step, size)| at / step as usize % size)
+        .collect();
+    let holder = indices
+        .name()
+        .map_or("the tensor of indices".into(), |name| format!("'{name}'"));
+    let table = data
+        .name()
+        .map_or("the data".into(), |name| format!("'{name}'"));
+    let unit = if axis == 0 {
+        "rows".into()
+    } else {
+        format!("elements on axis {axis}")
+    };
+    bail!(
+        IndexOutOfRange,
+        "{holder} holds {index} at {place:?}, but {table} has {size} {unit}."
+    )
 }
 
 pub fn gather(cx: &Context<'_>, data: Value, indices: Value, axis: i64) -> Result<Value> {
     let axis = resolve_axis(axis, data.rank())?;
-    let position = |(at, index)| checked(index, at, &indices, &data, axis).map(|position| position as u32);
-    let positions = indices.ints().into_iter().enumerate().map(position).collect::<Result<Vec<u32>>>()?;
-    let dims = [&data.dims()[..axis], indices.dims(), &data.dims()[axis + 1..]].concat();
+    let position =
+        |(at, index)| checked(index, at, &indices, &data, axis).map(|position| position as u32);
+    let positions = indices
+        .ints()
+        .into_iter()
+        .enumerate()
+        .map(position)
+        .collect::<Result<Vec<u32>>>()?;
+    let dims = [
+        &data.dims()[..axis],
+        indices.dims(),
+        &data.dims()[axis + 1..],
+    ]
+    .concat();
     let taken = match positions[..] {
-        [only] if indices.rank() == 0 => data.with_layout(data.layout().slice(axis, only as usize, 1, 1)),
+        [only] if indices.rank() == 0 => {
+            data.with_layout(data.layout().slice(axis, only as usize, 1, 1))
+        }
         _ => select(cx, &data, axis, positions)?,
     };
     reshaped(cx, &taken, &dims)
@@ -42,12 +70,32 @@ impl Rows {
         let axis = resolve_axis(axis, data.rank())?;
         let within = |other: usize| other == axis || indices.dims()[other] <= data.dims()[other];
         let fits = indices.rank() == data.rank() && (0..data.rank()).all(within);
-        ensure!(fits, ShapeMismatch, "indices of shape {:?} do not fit the shape {:?}.", indices.dims(), data.dims());
-        let mut starts = Layout { dims: indices.dims().to_vec(), ..Layout::contiguous(data.dims()) };
+        ensure!(
+            fits,
+            ShapeMismatch,
+            "indices of shape {:?} do not fit the shape {:?}.",
+            indices.dims(),
+            data.dims()
+        );
+        let mut starts = Layout {
+            dims: indices.dims().to_vec(),
+            ..Layout::contiguous(data.dims())
+        };
         let step = std::mem::take(&mut starts.strides[axis]) as usize;
-        let position = |(at, (index, start))| Ok((start + step * checked(index, at, indices, data, axis)?) as u32);
-        let positions = indices.ints().into_iter().zip(starts.positions()).enumerate().map(position);
-        Ok(Self { positions: positions.collect::<Result<_>>()?, matrix: [data.len(), 1], dims: starts.dims.clone() })
+        let position = |(at, (index, start))| {
+            Ok((start + step * checked(index, at, indices, data, axis)?) as u32)
+        };
+        let positions = indices
+            .ints()
+            .into_iter()
+            .zip(starts.positions())
+            .enumerate()
+            .map(position);
+        Ok(Self {
+            positions: positions.collect::<Result<_>>()?,
+            matrix: [data.len(), 1],
+            dims: starts.dims.clone(),
+        })
     }
 
     /// Those that GatherND and ScatterND mean.
@@ -57,38 +105,86 @@ impl Rows {
                 && outer.starts_with(&data.dims()[..batch_axes])
         });
         let Some((&depth, outer)) = split else {
-            bail!(ShapeMismatch, "indices of shape {:?} do not fit the shape {:?}.", indices.dims(), data.dims())
+            bail!(
+                ShapeMismatch,
+                "indices of shape {:?} do not fit the shape {:?}.",
+                indices.dims(),
+                data.dims()
+            )
         };
         let (indexed, row) = data.dims().split_at(batch_axes + depth);
         let per_batch: usize = outer[batch_axes..].iter().product();
         let position = |(number, tuple): (usize, &[i64])| {
             let step = |position: usize, (part, &index): (usize, &i64)| {
                 let axis = batch_axes + part;
-                Ok(position * indexed[axis] + checked(index, number * depth + part, indices, data, axis)?)
+                Ok(position * indexed[axis]
+                    + checked(index, number * depth + part, indices, data, axis)?)
             };
-            tuple.iter().enumerate().try_fold(number / per_batch, step).map(|position| position as u32)
+            tuple
+                .iter()
+                .enumerate()
+                .try_fold(number / per_batch, step)
+                .map(|position| position as u32)
         };
-        let positions = indices.ints().chunks(depth).enumerate().map(position).collect::<Result<_>>()?;
-        Ok(Self { positions, matrix: [indexed.iter().product(), row.iter().product()], dims: [outer, row].concat() })
+        let positions = indices
+            .ints()
+            .chunks(depth)
+            .enumerate()
+            .map(position)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            positions,
+            matrix: [indexed.iter().product(), row.iter().product()],
+            dims: [outer, row].concat(),
+        })
     }
 
     fn gather(self, cx: &Context<'_>, data: &Value) -> Result<Value> {
-        reshaped(cx, &select(cx, &reshaped(cx, data, &self.matrix)?, 0, self.positions)?, &self.dims)
+        reshaped(
+            cx,
+            &select(cx, &reshaped(cx, data, &self.matrix)?, 0, self.positions)?,
+            &self.dims,
+        )
     }
 
-    fn scatter(self, cx: &Context<'_>, data: &Value, updates: &Value, combine: Option<Binary>) -> Result<Value> {
+    fn scatter(
+        self,
+        cx: &Context<'_>,
+        data: &Value,
+        updates: &Value,
+        combine: Option<Binary>,
+    ) -> Result<Value> {
         let fits = updates.dims() == self.dims;
-        ensure!(fits, ShapeMismatch, "the updates have the shape {:?}, not {:?}.", updates.dims(), self.dims);
+        ensure!(
+            fits,
+            ShapeMismatch,
+            "the updates have the shape {:?}, not {:?}.",
+            updates.dims(),
+            self.dims
+        );
         let [rows, width] = self.matrix;
         if let Some(op) = combine {
-            let targets = self.positions.iter().flat_map(|&row| (0..width).map(move |at| row as usize * width + at));
+            let targets = self
+                .positions
+                .iter()
+                .flat_map(|&row| (0..width).map(move |at| row as usize * width + at));
             return accumulate(data, targets.collect(), updates, op);
         }
         // With the updates behind the data, a scatter is a gather.
-        let parts = vec![reshaped(cx, data, &self.matrix)?, reshaped(cx, updates, &[self.positions.len(), width])?];
+        let parts = vec![
+            reshaped(cx, data, &self.matrix)?,
+            reshaped(cx, updates, &[self.positions.len(), width])?,
+        ];
         let mut sources: Vec<u32> = (0..rows as u32).collect();
-        self.positions.iter().enumerate().for_each(|(update, &row)| sources[row as usize] = (rows + update) as u32);
-        reshaped(cx, &select(cx, &concat(cx, parts, 0)?, 0, sources)?, data.dims())
+        self.positions
+            .iter()
+            .enumerate()
+            .for_each(|(update, &row)| sources[row as usize] = (rows + update) as u32);
+        reshaped(
+            cx,
+            &select(cx, &concat(cx, parts, 0)?, 0, sources)?,
+            data.dims(),
+        )
     }
 }
 
@@ -96,7 +192,12 @@ pub fn gather_elements(cx: &Context<'_>, data: Value, indices: Value, axis: i64)
     Rows::of_elements(&data, &indices, axis)?.gather(cx, &data)
 }
 
-pub fn gather_nd(cx: &Context<'_>, data: Value, indices: Value, batch_axes: usize) -> Result<Value> {
+pub fn gather_nd(
+    cx: &Context<'_>,
+    data: Value,
+    indices: Value,
+    batch_axes: usize,
+) -> Result<Value> {
     Rows::of_tuples(&data, &indices, batch_axes)?.gather(cx, &data)
 }
 
@@ -124,8 +225,27 @@ pub fn scatter_nd(
 }
 
 /// The condition is on the host. Without an axis, the data is flattened.
-pub fn compress(cx: &Context<'_>, data: Value, condition: Value, axis: Option<i64>) -> Result<Value> {
-    let data = if axis.is_some() { data } else { reshaped(cx, &data, &[data.len()])? };
-    let kept: Vec<usize> = condition.integers().enumerate().filter(|(_, keep)| *keep != 0).map(|(at, _)| at).collect();
-    gather(cx, data, Value::from_indices(&[kept.len()], &kept)?, axis.unwrap_or(0))
+pub fn compress(
+    cx: &Context<'_>,
+    data: Value,
+    condition: Value,
+    axis: Option<i64>,
+) -> Result<Value> {
+    let data = if axis.is_some() {
+        data
+    } else {
+        reshaped(cx, &data, &[data.len()])?
+    };
+    let kept: Vec<usize> = condition
+        .integers()
+        .enumerate()
+        .filter(|(_, keep)| *keep != 0)
+        .map(|(at, _)| at)
+        .collect();
+    gather(
+        cx,
+        data,
+        Value::from_indices(&[kept.len()], &kept)?,
+        axis.unwrap_or(0),
+    )
 }

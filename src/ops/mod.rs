@@ -25,8 +25,9 @@ pub use onnx_kiln_kernels::program::{Binary, Step, Unary};
 pub use onnx_kiln_onnx::Dtype;
 
 pub use self::{
-    attention::*, control::*, convolution::*, elementwise::*, exact::*, indexing::*, movement::*, products::*,
-    quantized::*, random::*, recurrent::*, reduction::*, resize::*, sampling::*, selection::*, shape::*, window::*,
+    attention::*, control::*, convolution::*, elementwise::*, exact::*, indexing::*, movement::*,
+    products::*, quantized::*, random::*, recurrent::*, reduction::*, resize::*, sampling::*,
+    selection::*, shape::*, window::*,
 };
 pub use crate::backend::{Adjustment, Cell, Pooling, Precision, Reduction};
 use crate::backend::{View, call};
@@ -43,7 +44,11 @@ pub fn literal(dtype: Dtype, dims: &[usize], bytes: &[u8]) -> Value {
 /// Brings a tensor to the host.
 pub async fn read(cx: &Context<'_>, x: Value) -> Result<Value> {
     match x.device_view() {
-        Some(view) => Value::from_device(x.dtype(), x.dims(), &call!(cx.engine, download(&view).await)?),
+        Some(view) => Value::from_device(
+            x.dtype(),
+            x.dims(),
+            &call!(cx.engine, download(&view).await)?,
+        ),
         None => Ok(x),
     }
 }
@@ -60,7 +65,11 @@ fn resolve_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let mut resolved = Vec::new();
     for &axis in axes {
         let axis = resolve_axis(axis, rank)?;
-        ensure!(!resolved.contains(&axis), InvalidValue, "the axes {axes:?} name axis {axis} twice.");
+        ensure!(
+            !resolved.contains(&axis),
+            InvalidValue,
+            "the axes {axes:?} name axis {axis} twice."
+        );
         resolved.push(axis);
     }
     Ok(resolved)
@@ -68,7 +77,12 @@ fn resolve_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
 
 /// The axes of an optional input, or the first `default` ones.
 fn axes_or_first(axes: &Value, default: usize, rank: usize) -> Result<Vec<usize>> {
-    resolve_axes(&axes.present().map_or_else(|| (0..default as i64).collect(), Value::ints), rank)
+    resolve_axes(
+        &axes
+            .present()
+            .map_or_else(|| (0..default as i64).collect(), Value::ints),
+        rank,
+    )
 }
 
 fn broadcast_dims(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
@@ -78,7 +92,10 @@ fn broadcast_dims(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
         match (*size, other) {
             (1, _) => *size = other,
             _ if other == 1 || other == *size => {}
-            _ => bail!(ShapeMismatch, "the shapes {a:?} and {b:?} do not broadcast together."),
+            _ => bail!(
+                ShapeMismatch,
+                "the shapes {a:?} and {b:?} do not broadcast together."
+            ),
         }
     }
     element_count(&dims)?;
@@ -89,12 +106,19 @@ fn broadcast(x: &Value, dims: &[usize]) -> Result<Value> {
     byte_count(x.dtype(), dims)?;
     match x.layout().broadcast(dims) {
         Some(layout) => Ok(x.with_layout(layout)),
-        None => bail!(ShapeMismatch, "the shape {:?} does not broadcast to {dims:?}.", x.dims()),
+        None => bail!(
+            ShapeMismatch,
+            "the shape {:?} does not broadcast to {dims:?}.",
+            x.dims()
+        ),
     }
 }
 
 fn filled(dtype: Dtype, dims: &[usize], value: f64) -> Result<Value> {
-    broadcast(&Value::from_floats(dtype, &[], std::iter::once(value))?, dims)
+    broadcast(
+        &Value::from_floats(dtype, &[], std::iter::once(value))?,
+        dims,
+    )
 }
 
 fn float(view: View) -> Value {

@@ -7,7 +7,11 @@ use crate::backend::Epilogue;
 pub(super) fn split_matrix(x: &Value) -> Result<(&[usize], [usize; 2])> {
     match *x.dims() {
         [ref batch @ .., rows, columns] => Ok((batch, [rows, columns])),
-        _ => bail!(ShapeMismatch, "a matrix is expected, not a tensor of shape {:?}.", x.dims()),
+        _ => bail!(
+            ShapeMismatch,
+            "a matrix is expected, not a tensor of shape {:?}.",
+            x.dims()
+        ),
     }
 }
 
@@ -18,33 +22,74 @@ pub(super) fn with_batch(x: &Value, batch: &[usize], matrix: [usize; 2]) -> Resu
 type Kernel<'a> = &'a dyn Fn(&Value, &Value, &[usize]) -> Result<Value>;
 
 /// MatMul's rules. `kernel` gets matrices that are not empty, with equal batch axes, and the dimensions of its result.
-pub(super) fn multiply(cx: &Context<'_>, a: &Value, b: &Value, kernel: Kernel<'_>) -> Result<Value> {
-    let left = if a.rank() == 1 { reshaped(cx, a, &[1, a.len()])? } else { a.clone() };
-    let right = if b.rank() == 1 { reshaped(cx, b, &[b.len(), 1])? } else { b.clone() };
-    let ((left_batch, [rows, depth]), (right_batch, [inner, columns])) = (split_matrix(&left)?, split_matrix(&right)?);
-    ensure!(depth == inner, ShapeMismatch, "the shapes {:?} and {:?} cannot be multiplied.", a.dims(), b.dims());
+pub(super) fn multiply(
+    cx: &Context<'_>,
+    a: &Value,
+    b: &Value,
+    kernel: Kernel<'_>,
+) -> Result<Value> {
+    let left = if a.rank() == 1 {
+        reshaped(cx, a, &[1, a.len()])?
+    } else {
+        a.clone()
+    };
+    let right = if b.rank() == 1 {
+        reshaped(cx, b, &[b.len(), 1])?
+    } else {
+        b.clone()
+    };
+    let ((left_batch, [rows, depth]), (right_batch, [inner, columns])) =
+        (split_matrix(&left)?, split_matrix(&right)?);
+    ensure!(
+        depth == inner,
+        ShapeMismatch,
+        "the shapes {:?} and {:?} cannot be multiplied.",
+        a.dims(),
+        b.dims()
+    );
     let batch = broadcast_dims(left_batch, right_batch)?;
     let dims = [&batch[..], &[rows, columns]].concat();
     let product = match byte_count(a.dtype(), &dims)?.min(depth) {
         0 => filled(a.dtype(), &dims, 0.0)?,
-        _ => kernel(&with_batch(&left, &batch, [rows, depth])?, &with_batch(&right, &batch, [depth, columns])?, &dims)?,
+        _ => kernel(
+            &with_batch(&left, &batch, [rows, depth])?,
+            &with_batch(&right, &batch, [depth, columns])?,
+            &dims,
+        )?,
     };
-    let matrix = [(a, rows), (b, columns)].into_iter().filter(|(x, _)| x.rank() > 1).map(|(_, size)| size);
-    reshaped(cx, &product, &batch.into_iter().chain(matrix).collect::<Vec<_>>())
+    let matrix = [(a, rows), (b, columns)]
+        .into_iter()
+        .filter(|(x, _)| x.rank() > 1)
+        .map(|(_, size)| size);
+    reshaped(
+        cx,
+        &product,
+        &batch.into_iter().chain(matrix).collect::<Vec<_>>(),
+    )
 }
 
 pub fn matmul(cx: &Context<'_>, a: Value, b: Value) -> Result<Value> {
-    multiply(cx, &a, &b, &|a, b, _| call!(cx.engine, matmul(&cx.view(a)?, &cx.view(b)?)).map(float))
+    multiply(cx, &a, &b, &|a, b, _| {
+        call!(cx.engine, matmul(&cx.view(a)?, &cx.view(b)?)).map(float)
+    })
 }
 
 pub fn pack_matrix(cx: &Context<'_>, weights: Value, precision: Precision) -> Result<Value> {
     let fits = weights.rank() == 2 && !weights.is_empty();
-    ensure!(fits, ShapeMismatch, "{:?} is not the shape of a matrix of weights.", weights.dims());
+    ensure!(
+        fits,
+        ShapeMismatch,
+        "{:?} is not the shape of a matrix of weights.",
+        weights.dims()
+    );
     let view = cx.view(&weights)?;
     let dims = weights.dims().to_vec();
     // The backend may pack in place, if it holds the only reference.
     drop(weights);
-    Ok(Value::from_packed(&dims, call!(cx.engine, pack_matrix(view, precision))?))
+    Ok(Value::from_packed(
+        &dims,
+        call!(cx.engine, pack_matrix(view, precision))?,
+    ))
 }
 
 /// The rules that all products with a packed `[depth, columns]` matrix share.
@@ -57,13 +102,23 @@ pub(super) fn by_matrix(
 ) -> Result<Value> {
     let (_, [depth, columns]) = split_matrix(weights)?;
     let fits = x.dims().last() == Some(&depth);
-    ensure!(fits, ShapeMismatch, "the shapes {:?} and {:?} cannot be multiplied.", x.dims(), weights.dims());
+    ensure!(
+        fits,
+        ShapeMismatch,
+        "the shapes {:?} and {:?} cannot be multiplied.",
+        x.dims(),
+        weights.dims()
+    );
     let axis = x.rank() - 1;
     let dims = with_size(x.dims(), axis, columns);
     element_count(&dims)?;
-    tail.after(cx, (&dims, axis, false), &|epilogue| kernel(&cx.view(x)?, epilogue))
+    tail.after(cx, (&dims, axis, false), &|epilogue| {
+        kernel(&cx.view(x)?, epilogue)
+    })
 }
 
 pub fn linear(cx: &Context<'_>, x: Value, weights: Value, tail: Tail) -> Result<Value> {
-    by_matrix(cx, &x, &weights, tail, &|x, epilogue| call!(cx.engine, linear(x, weights.packed()?, epilogue)))
+    by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
+        call!(cx.engine, linear(x, weights.packed()?, epilogue))
+    })
 }

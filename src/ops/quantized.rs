@@ -5,8 +5,14 @@ use crate::backend::{BlockWeights, Packed, Quantization, QuantizedWeights};
 
 /// Scales or zero points, for the whole tensor or for each of `count`. An absent one is `default`.
 fn spread(cx: &Context<'_>, x: &Value, count: usize, default: f64) -> Result<Vec<f32>> {
-    let x = x.present().map_or_else(|| filled(Dtype::F32, &[], default), |x| reshaped(cx, x, &[x.len()]))?;
-    Ok(broadcast(&x, &[count])?.floats().map(|value| value as f32).collect())
+    let x = x.present().map_or_else(
+        || filled(Dtype::F32, &[], default),
+        |x| reshaped(cx, x, &[x.len()]),
+    )?;
+    Ok(broadcast(&x, &[count])?
+        .floats()
+        .map(|value| value as f32)
+        .collect())
 }
 
 fn pack_bytes(
@@ -19,15 +25,37 @@ fn pack_bytes(
     let mut values = weights.to_bytes()?;
     values.iter_mut().for_each(|value| *value ^= shift);
     let zero_points = spread(cx, zero_points, dims[axis], 0.0)?;
-    let zero_points: Vec<i8> = zero_points.into_iter().map(|point| (point - f32::from(shift)) as i8).collect();
-    let (values, scales) = (bytemuck::cast_slice(&values), &spread(cx, scales, dims[axis], 1.0)?);
-    Ok(Value::from_packed(dims, pack(QuantizedWeights { values, dims, scales, zero_points: &zero_points })?))
+    let zero_points: Vec<i8> = zero_points
+        .into_iter()
+        .map(|point| (point - f32::from(shift)) as i8)
+        .collect();
+    let (values, scales) = (
+        bytemuck::cast_slice(&values),
+        &spread(cx, scales, dims[axis], 1.0)?,
+    );
+    Ok(Value::from_packed(
+        dims,
+        pack(QuantizedWeights {
+            values,
+            dims,
+            scales,
+            zero_points: &zero_points,
+        })?,
+    ))
 }
 
-pub fn pack_quantized_matrix(cx: &Context<'_>, weights: Value, scales: Value, zero_points: Value) -> Result<Value> {
-    pack_bytes(cx, [&weights, &scales, &zero_points], (weights.dims(), 1), &|weights| {
-        call!(cx.engine, pack_quantized_matrix(weights))
-    })
+pub fn pack_quantized_matrix(
+    cx: &Context<'_>,
+    weights: Value,
+    scales: Value,
+    zero_points: Value,
+) -> Result<Value> {
+    pack_bytes(
+        cx,
+        [&weights, &scales, &zero_points],
+        (weights.dims(), 1),
+        &|weights| call!(cx.engine, pack_quantized_matrix(weights)),
+    )
 }
 
 pub fn pack_quantized_filter(
@@ -37,17 +65,29 @@ pub fn pack_quantized_filter(
     zero_points: Value,
     geometry: &Geometry,
 ) -> Result<Value> {
-    pack_bytes(cx, [&weights, &scales, &zero_points], (&check_filter(&weights, geometry)?, 0), &|weights| {
-        call!(cx.engine, pack_quantized_filter(weights, geometry.spec()))
-    })
+    pack_bytes(
+        cx,
+        [&weights, &scales, &zero_points],
+        (&check_filter(&weights, geometry)?, 0),
+        &|weights| call!(cx.engine, pack_quantized_filter(weights, geometry.spec())),
+    )
 }
 
 /// Without a scale, activations are quantised by their own range.
 fn quantization(scale: &Value, zero_point: &Value) -> Result<Quantization> {
-    let Some(scale) = scale.present() else { return Ok(Quantization::Dynamic) };
-    let shift = if zero_point.dtype() == Dtype::I8 { 128.0 } else { 0.0 };
+    let Some(scale) = scale.present() else {
+        return Ok(Quantization::Dynamic);
+    };
+    let shift = if zero_point.dtype() == Dtype::I8 {
+        128.0
+    } else {
+        0.0
+    };
     let zero_point = (zero_point.present().map_or(Ok(0.0), Value::scalar)? + shift) as u8;
-    Ok(Quantization::Static { scale: scale.scalar()? as f32, zero_point })
+    Ok(Quantization::Static {
+        scale: scale.scalar()? as f32,
+        zero_point,
+    })
 }
 
 pub fn quantized_linear(
@@ -60,7 +100,10 @@ pub fn quantized_linear(
 ) -> Result<Value> {
     let how = quantization(&scale, &zero_point)?;
     by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
-        call!(cx.engine, quantized_linear(x, how, weights.packed()?, epilogue))
+        call!(
+            cx.engine,
+            quantized_linear(x, how, weights.packed()?, epilogue)
+        )
     })
 }
 
@@ -74,9 +117,18 @@ pub fn quantized_conv(
     geometry: &Geometry,
 ) -> Result<Value> {
     let how = quantization(&scale, &zero_point)?;
-    by_filter(cx, (&x, &weights), tail, (geometry, false), &|x, window, epilogue| {
-        call!(cx.engine, quantized_conv(x, how, weights.packed()?, window, epilogue))
-    })
+    by_filter(
+        cx,
+        (&x, &weights),
+        tail,
+        (geometry, false),
+        &|x, window, epilogue| {
+            call!(
+                cx.engine,
+                quantized_conv(x, how, weights.packed()?, window, epilogue)
+            )
+        },
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -92,12 +144,45 @@ impl Blocks {
         self.depth.div_ceil(self.block)
     }
 
-    fn pack(self, cx: &Context<'_>, values: &[u8], scales: &[f32], zero_points: &[f32]) -> Result<Value> {
-        let (Self { depth, columns, bits, block }, count) = (self, self.columns * self.per_column());
-        let fits = [values.len() / (block * bits / 8), scales.len(), zero_points.len()] == [count; 3];
-        ensure!(fits, ShapeMismatch, "the weights, scales or zero points do not make {count} blocks of {block}.");
-        let weights = BlockWeights { depth, columns, bits, block, values, scales, zero_points };
-        Ok(Value::from_packed(&[depth, columns], call!(cx.engine, pack_block_matrix(weights))?))
+    fn pack(
+        self,
+        cx: &Context<'_>,
+        values: &[u8],
+        scales: &[f32],
+        zero_points: &[f32],
+    ) -> Result<Value> {
+        let (
+            Self {
+                depth,
+                columns,
+                bits,
+                block,
+            },
+            count,
+        ) = (self, self.columns * self.per_column());
+        let fits = [
+            values.len() / (block * bits / 8),
+            scales.len(),
+            zero_points.len(),
+        ] == [count; 3];
+        ensure!(
+            fits,
+            ShapeMismatch,
+            "the weights, scales or zero points do not make {count} blocks of {block}."
+        );
+        let weights = BlockWeights {
+            depth,
+            columns,
+            bits,
+            block,
+            values,
+            scales,
+            zero_points,
+        };
+        Ok(Value::from_packed(
+            &[depth, columns],
+            call!(cx.engine, pack_block_matrix(weights))?,
+        ))
     }
 }
 
@@ -111,13 +196,25 @@ pub fn pack_n_bits(
 ) -> Result<Value> {
     let (per_column, count) = (blocks.per_column(), blocks.columns * blocks.per_column());
     let zero_points = if zero_points.dtype() == Dtype::U8 && blocks.bits == 4 {
-        let nibbles: Vec<u8> = zero_points.to_bytes()?.into_iter().flat_map(|byte| [byte & 15, byte >> 4]).collect();
+        let nibbles: Vec<u8> = zero_points
+            .to_bytes()?
+            .into_iter()
+            .flat_map(|byte| [byte & 15, byte >> 4])
+            .collect();
         let columns = nibbles.chunks(per_column.next_multiple_of(2));
-        columns.flat_map(|column| column.iter().take(per_column)).map(|&point| point.into()).collect()
+        columns
+            .flat_map(|column| column.iter().take(per_column))
+            .map(|&point| point.into())
+            .collect()
     } else {
         spread(cx, &zero_points, count, f64::from(1 << (blocks.bits - 1)))?
     };
-    blocks.pack(cx, &weights.to_bytes()?, &spread(cx, &scales, count, 1.0)?, &zero_points)
+    blocks.pack(
+        cx,
+        &weights.to_bytes()?,
+        &spread(cx, &scales, count, 1.0)?,
+        &zero_points,
+    )
 }
 
 /// Takes the inputs of a DequantizeLinear of `[depth, columns]`: with a scale for the tensor, for each column, or for
@@ -129,21 +226,45 @@ pub fn pack_dequantized(
     zero_points: Value,
     blocks: Blocks,
 ) -> Result<Value> {
-    let Blocks { depth, columns, bits, block } = blocks;
-    let shift = if weights.dtype() == Dtype::I8 { 1_u8 << (bits - 1) } else { 0 };
-    let mut values: Vec<u8> = crate::memory::zeroed(columns * blocks.per_column() * (block * bits / 8))?;
+    let Blocks {
+        depth,
+        columns,
+        bits,
+        block,
+    } = blocks;
+    let shift = if weights.dtype() == Dtype::I8 {
+        1_u8 << (bits - 1)
+    } else {
+        0
+    };
+    let mut values: Vec<u8> =
+        crate::memory::zeroed(columns * blocks.per_column() * (block * bits / 8))?;
     for (at, value) in weights.to_bytes()?.into_iter().enumerate() {
         let position = at % columns * depth.next_multiple_of(block) + at / columns;
-        values[position / (8 / bits)] |= value.wrapping_add(shift) << (position % (8 / bits) * bits);
+        values[position / (8 / bits)] |=
+            value.wrapping_add(shift) << (position % (8 / bits) * bits);
     }
     let by_block = |x: &Value, shift: u8| -> Result<Vec<f32>> {
-        let x = x.present().cloned().map_or_else(|| filled(Dtype::F32, &[], 0.0), Ok)?;
+        let x = x
+            .present()
+            .cloned()
+            .map_or_else(|| filled(Dtype::F32, &[], 0.0), Ok)?;
         let by_column = permuted(&broadcast(&x, &[blocks.per_column(), columns])?, &[1, 0]);
-        Ok(by_column.floats().map(|value| value as f32 + f32::from(shift)).collect())
+        Ok(by_column
+            .floats()
+            .map(|value| value as f32 + f32::from(shift))
+            .collect())
     };
-    blocks.pack(cx, &values, &by_block(&scales, 0)?, &by_block(&zero_points, shift)?)
+    blocks.pack(
+        cx,
+        &values,
+        &by_block(&scales, 0)?,
+        &by_block(&zero_points, shift)?,
+    )
 }
 
 pub fn block_linear(cx: &Context<'_>, x: Value, weights: Value, tail: Tail) -> Result<Value> {
-    by_matrix(cx, &x, &weights, tail, &|x, epilogue| call!(cx.engine, block_linear(x, weights.packed()?, epilogue)))
+    by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
+        call!(cx.engine, block_linear(x, weights.packed()?, epilogue))
+    })
 }

@@ -17,8 +17,12 @@ impl Generator {
     const MULTIPLIER: u64 = 48_271;
 
     fn new(seed: Option<f32>) -> Result<Self> {
-        let unavailable =
-            |cause| Error::new(ErrorKind::InvalidValue, format!("the system gave no random seed: {cause}."));
+        let unavailable = |cause| {
+            Error::new(
+                ErrorKind::InvalidValue,
+                format!("the system gave no random seed: {cause}."),
+            )
+        };
         let seed = match seed {
             Some(seed) => seed as u32,
             None => getrandom::u32().map_err(unavailable)?,
@@ -46,10 +50,18 @@ impl Generator {
 }
 
 /// `shape` is on the host. Each node of a session has its own generator, which goes on where the last run left it.
-pub fn random(cx: &Context<'_>, shape: Value, distribution: Distribution, seed: Option<f32>) -> Result<Value> {
+pub fn random(
+    cx: &Context<'_>,
+    shape: Value,
+    distribution: Distribution,
+    seed: Option<f32>,
+) -> Result<Value> {
     let dims = shape.sizes("shape")?;
     let (node, mut generators) = (cx.node(), cx.generators.borrow_mut());
-    let position = generators.iter().position(|(owner, _)| *owner == node).unwrap_or(generators.len());
+    let position = generators
+        .iter()
+        .position(|(owner, _)| *owner == node)
+        .unwrap_or(generators.len());
     if position == generators.len() {
         generators.push((node, Generator::new(seed)?));
     }
@@ -61,7 +73,11 @@ pub fn random(cx: &Context<'_>, shape: Value, distribution: Distribution, seed: 
         }
         Distribution::Normal { mean, scale } => {
             let numbers = std::iter::repeat_with(|| generator.normal_pair()).flatten();
-            Value::from_floats(Dtype::F32, &dims, numbers.map(|number| f64::from(number * scale + mean)))
+            Value::from_floats(
+                Dtype::F32,
+                &dims,
+                numbers.map(|number| f64::from(number * scale + mean)),
+            )
         }
     }
 }

@@ -39,8 +39,16 @@ impl Schedule {
             lengths.len()
         );
         let longest = lengths.iter().copied().max().unwrap_or(0);
-        ensure!(longest <= steps, InvalidValue, "a sequence length of {longest} is past the input's {steps} steps.");
-        Ok(Self { steps, lengths, reverse })
+        ensure!(
+            longest <= steps,
+            InvalidValue,
+            "a sequence length of {longest} is past the input's {steps} steps."
+        );
+        Ok(Self {
+            steps,
+            lengths,
+            reverse,
+        })
     }
 
     fn is_padded(&self) -> bool {
@@ -59,7 +67,8 @@ impl Schedule {
         let (batch, width) = (self.lengths.len(), x.dims()[2]);
         let row = |at: usize| {
             let sequence = at % batch;
-            pick(at / batch, self.lengths[sequence]).map_or(Remap::FILL, |step| (step * batch + sequence) as u32)
+            pick(at / batch, self.lengths[sequence])
+                .map_or(Remap::FILL, |step| (step * batch + sequence) as u32)
         };
         let rows = reshaped(cx, x, &[self.steps * batch, width])?;
         let picked = select(cx, &rows, 0, (0..count * batch).map(row).collect())?;
@@ -69,11 +78,16 @@ impl Schedule {
     /// From the order of time to the order of the steps, or back. Zeros follow each sequence's end.
     fn reorder(&self, cx: &Context<'_>, x: &Value) -> Result<Value> {
         if self.is_padded() {
-            let source =
-                |at: usize, length: usize| (at < length).then(|| if self.reverse { length - 1 - at } else { at });
+            let source = |at: usize, length: usize| {
+                (at < length).then(|| if self.reverse { length - 1 - at } else { at })
+            };
             return self.pick(cx, x, self.steps, &source);
         }
-        Ok(if self.reverse { x.with_layout(x.layout().slice(0, self.steps - 1, self.steps, -1)) } else { x.clone() })
+        Ok(if self.reverse {
+            x.with_layout(x.layout().slice(0, self.steps - 1, self.steps, -1))
+        } else {
+            x.clone()
+        })
     }
 
     /// Each sequence's state after its last step: `[1, batch, size]`. As in ONNX Runtime, an empty one gives zeros.
@@ -86,34 +100,67 @@ impl Schedule {
 }
 
 /// Gives `Y` as `[steps, batch, size]`, then `Y_h` and `Y_c` as `[1, batch, size]`. Only an LSTM's `Y_c` is present.
-pub fn recur(cx: &Context<'_>, inputs: RecurrentInputs, cell: Cell, reverse: bool) -> Result<[Value; 3]> {
+pub fn recur(
+    cx: &Context<'_>,
+    inputs: RecurrentInputs,
+    cell: Cell,
+    reverse: bool,
+) -> Result<[Value; 3]> {
     let [steps, batch, width] = *inputs.projected.dims() else {
-        bail!(ShapeMismatch, "X must have 3 dimensions, not {}.", inputs.projected.rank())
+        bail!(
+            ShapeMismatch,
+            "X must have 3 dimensions, not {}.",
+            inputs.projected.rank()
+        )
     };
     let size = inputs.candidate_weights.dims()[0];
     let gates = cell.gates();
     let fits = width == (gates + 1) * size
         && inputs.candidate_weights.dims() == [size, size]
-        && inputs.gate_weights.present().is_none_or(|weights| weights.dims() == [size, gates * size]);
-    ensure!(fits, ShapeMismatch, "W and R do not both have {} rows for a hidden size of {size}.", (gates + 1) * size);
+        && inputs
+            .gate_weights
+            .present()
+            .is_none_or(|weights| weights.dims() == [size, gates * size]);
+    ensure!(
+        fits,
+        ShapeMismatch,
+        "W and R do not both have {} rows for a hidden size of {size}.",
+        (gates + 1) * size
+    );
     let optional = |name: &str, value: &Value, dims: &[usize]| {
-        let Some(value) = value.present() else { return Ok(None) };
+        let Some(value) = value.present() else {
+            return Ok(None);
+        };
         let found = value.dims();
-        ensure!(found == dims, ShapeMismatch, "{name} has the shape {found:?} for each direction, not {dims:?}.");
-        (!value.is_empty()).then(|| cx.contiguous_view(value)).transpose()
+        ensure!(
+            found == dims,
+            ShapeMismatch,
+            "{name} has the shape {found:?} for each direction, not {dims:?}."
+        );
+        (!value.is_empty())
+            .then(|| cx.contiguous_view(value))
+            .transpose()
     };
     let initial_h = optional("initial_h", &inputs.initial_h, &[batch, size])?;
     let initial_c = optional("initial_c", &inputs.initial_c, &[batch, size])?;
     let schedule = Schedule::new(&inputs.sequence_lens, [steps, batch], reverse)?;
     if inputs.projected.is_empty() {
         let zeros = filled(Dtype::F32, &[1, batch, size], 0.0)?;
-        return Ok([Value::empty(Dtype::F32, &[steps, batch, size]), zeros.clone(), zeros]);
+        return Ok([
+            Value::empty(Dtype::F32, &[steps, batch, size]),
+            zeros.clone(),
+            zeros,
+        ]);
     }
 
     let recurrence = Recurrence {
         cell,
         projected: cx.view(&schedule.reorder(cx, &inputs.projected)?)?,
-        gate_weights: inputs.gate_weights.present().map(Value::packed).transpose()?,
+        gate_weights: inputs
+            .gate_weights
+            .present()
+            .map(Value::packed)
+            .transpose()?,
         candidate_weights: inputs.candidate_weights.packed()?,
         reset_bias: optional("the last part of B", &inputs.reset_bias, &[size])?,
         peepholes: optional("P", &inputs.peepholes, &[3 * size])?,
@@ -126,6 +173,14 @@ pub fn recur(cx: &Context<'_>, inputs: RecurrentInputs, cell: Cell, reverse: boo
         reshaped(cx, &one, &[steps, batch, size])
     };
     let hidden = state(0)?;
-    let last_cell = if cell.states() > 1 { schedule.last(cx, &state(1)?)? } else { Value::absent() };
-    Ok([schedule.reorder(cx, &hidden)?, schedule.last(cx, &hidden)?, last_cell])
+    let last_cell = if cell.states() > 1 {
+        schedule.last(cx, &state(1)?)?
+    } else {
+        Value::absent()
+    };
+    Ok([
+        schedule.reorder(cx, &hidden)?,
+        schedule.last(cx, &hidden)?,
+        last_cell,
+    ])
 }

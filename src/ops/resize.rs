@@ -59,7 +59,13 @@ struct Axis {
 
 impl Resize {
     /// The arithmetic is in float32, as ONNX Runtime's is, so that ties fall the same way.
-    fn source(&self, at: f32, [input, output]: [f32; 2], scale: f32, [start, end]: [f32; 2]) -> f32 {
+    fn source(
+        &self,
+        at: f32,
+        [input, output]: [f32; 2],
+        scale: f32,
+        [start, end]: [f32; 2],
+    ) -> f32 {
         match self.coordinates {
             Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if output == 1.0 => 0.0,
             Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (at + 0.5) / scale - 0.5,
@@ -70,21 +76,39 @@ impl Resize {
             Coordinates::Asymmetric => at / scale,
             Coordinates::TfHalfPixelForNn => (at + 0.5) / scale,
             Coordinates::TfCropAndResize if output == 1.0 => 0.5 * (start + end) * (input - 1.0),
-            Coordinates::TfCropAndResize => start * (input - 1.0) + at * (end - start) * (input - 1.0) / (output - 1.0),
+            Coordinates::TfCropAndResize => {
+                start * (input - 1.0) + at * (end - start) * (input - 1.0) / (output - 1.0)
+            }
         }
     }
 
     /// The axes that change.
     fn plan(&self, x: &Value, [roi, scales, sizes]: [&Value; 3]) -> Result<Vec<Axis>> {
-        let axes = if self.axes.is_empty() { (0..x.rank()).collect() } else { resolve_axes(self.axes, x.rank())? };
-        let given: Vec<f32> = (if sizes.is_empty() { scales } else { sizes }).floats().map(|x| x as f32).collect();
+        let axes = if self.axes.is_empty() {
+            (0..x.rank()).collect()
+        } else {
+            resolve_axes(self.axes, x.rank())?
+        };
+        let given: Vec<f32> = (if sizes.is_empty() { scales } else { sizes })
+            .floats()
+            .map(|x| x as f32)
+            .collect();
         let roi: Vec<f32> = roi.floats().map(|bound| bound as f32).collect();
         let crops = self.coordinates == Coordinates::TfCropAndResize;
-        let valid =
-            given.len() == axes.len() && given.iter().all(|&x| x >= 0.0) && (!crops || roi.len() == 2 * axes.len());
-        ensure!(valid, InvalidValue, "the scales, sizes or region do not resize {} axes.", axes.len());
+        let valid = given.len() == axes.len()
+            && given.iter().all(|&x| x >= 0.0)
+            && (!crops || roi.len() == 2 * axes.len());
+        ensure!(
+            valid,
+            InvalidValue,
+            "the scales, sizes or region do not resize {} axes.",
+            axes.len()
+        );
 
-        let ratios = axes.iter().zip(&given).map(|(&axis, size)| size / x.dims()[axis] as f32);
+        let ratios = axes
+            .iter()
+            .zip(&given)
+            .map(|(&axis, size)| size / x.dims()[axis] as f32);
         let common = match self.aspect {
             Aspect::NotLarger if !sizes.is_empty() => ratios.reduce(f32::min),
             Aspect::NotSmaller if !sizes.is_empty() => ratios.reduce(f32::max),
@@ -99,7 +123,9 @@ impl Resize {
             }
         };
         let mut dims = x.dims().to_vec();
-        axes.iter().enumerate().for_each(|(at, &axis)| dims[axis] = scale_and_output(at).1 as usize);
+        axes.iter()
+            .enumerate()
+            .for_each(|(at, &axis)| dims[axis] = scale_and_output(at).1 as usize);
         byte_count(x.dtype(), &dims)?;
         let mut plan = Vec::new();
         // As in ONNX Runtime and PyTorch, scales that are too near one to change any size change nothing.
@@ -108,11 +134,23 @@ impl Resize {
         }
         for (at, &axis) in axes.iter().enumerate() {
             let (input, (scale, output)) = (x.dims()[axis] as f32, scale_and_output(at));
-            ensure!(input > 0.0 || output == 0.0, ShapeMismatch, "an empty axis cannot be resized to {output}.");
-            let crop = if crops { [roi[at], roi[at + axes.len()]] } else { [0.0, 1.0] };
+            ensure!(
+                input > 0.0 || output == 0.0,
+                ShapeMismatch,
+                "an empty axis cannot be resized to {output}."
+            );
+            let crop = if crops {
+                [roi[at], roi[at + axes.len()]]
+            } else {
+                [0.0, 1.0]
+            };
             if scale != 1.0 || crop != [0.0, 1.0] {
                 let source = |at: usize| self.source(at as f32, [input, output], scale, crop);
-                plan.push(Axis { axis, scale, sources: (0..dims[axis]).map(source).collect() });
+                plan.push(Axis {
+                    axis,
+                    scale,
+                    sources: (0..dims[axis]).map(source).collect(),
+                });
             }
         }
         Ok(plan)
@@ -136,7 +174,12 @@ impl Resize {
             };
             maps[*axis] = Remap(Some(sources.iter().enumerate().map(index).collect()));
         }
-        remap(cx, x, &maps, &filled(Dtype::F32, &[], self.extrapolation.into())?)
+        remap(
+            cx,
+            x,
+            &maps,
+            &filled(Dtype::F32, &[], self.extrapolation.into())?,
+        )
     }
 }
 
@@ -160,14 +203,22 @@ pub fn resize_nearest(
             Rounding::Ceil => source.ceil(),
         }
     };
-    how.pick(cx, &x, x.dims(), &how.plan(&x, [&roi, &scales, &sizes])?, &nearest)
+    how.pick(
+        cx,
+        &x,
+        x.dims(),
+        &how.plan(&x, [&roi, &scales, &sizes])?,
+        &nearest,
+    )
 }
 
 impl Filter {
     fn weight(&self, distance: f32) -> f32 {
         match self.cubic {
             None => (1.0 - distance).max(0.0),
-            Some(a) if distance <= 1.0 => ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0,
+            Some(a) if distance <= 1.0 => {
+                ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
+            }
             Some(a) if distance < 2.0 => a * (((distance - 5.0) * distance + 8.0) * distance - 4.0),
             Some(_) => 0.0,
         }
@@ -176,17 +227,28 @@ impl Filter {
     fn taps(&self, Axis { scale, sources, .. }: &Axis, size: usize) -> Taps {
         let stretch = if self.antialias { scale.min(1.0) } else { 1.0 };
         let radius = (if self.cubic.is_some() { 2.0 } else { 1.0 } / stretch).ceil() as i64;
-        let mut taps = Taps { per_output: 2 * radius as usize, indices: Vec::new(), weights: Vec::new() };
+        let mut taps = Taps {
+            per_output: 2 * radius as usize,
+            indices: Vec::new(),
+            weights: Vec::new(),
+        };
         for &source in sources {
             let (first, below) = (taps.weights.len(), source.floor() as i32);
             for index in (1 - radius..=radius).map(|step| i64::from(below) + step) {
                 let inside = index.clamp(0, size as i64 - 1);
                 let counts = inside == index || !self.exclude_outside;
                 taps.indices.push(inside as u32);
-                taps.weights.push(if counts { self.weight((index as f32 - source).abs() * stretch) } else { 0.0 });
+                taps.weights.push(if counts {
+                    self.weight((index as f32 - source).abs() * stretch)
+                } else {
+                    0.0
+                });
             }
             let total: f32 = taps.weights[first..].iter().sum();
-            taps.weights[first..].iter_mut().filter(|_| total != 0.0).for_each(|weight| *weight /= total);
+            taps.weights[first..]
+                .iter_mut()
+                .filter(|_| total != 0.0)
+                .for_each(|weight| *weight /= total);
         }
         taps
     }
@@ -209,7 +271,14 @@ pub fn resize_smooth(
         let dims = with_size(y.dims(), step.axis, step.sources.len());
         y = match element_count(&dims)? {
             0 => Value::empty(x.dtype(), &dims),
-            _ => float(call!(cx.engine, resample(&cx.view(&y)?, step.axis, &filter.taps(step, x.dims()[step.axis])))?),
+            _ => float(call!(
+                cx.engine,
+                resample(
+                    &cx.view(&y)?,
+                    step.axis,
+                    &filter.taps(step, x.dims()[step.axis])
+                )
+            )?),
         };
     }
     if how.coordinates == Coordinates::TfCropAndResize {

@@ -43,7 +43,11 @@ impl Geometry {
     }
 
     pub(super) fn spec(&self) -> FilterSpec {
-        FilterSpec { groups: self.groups, strides: self.strides, dilations: self.dilations }
+        FilterSpec {
+            groups: self.groups,
+            strides: self.strides,
+            dilations: self.dilations,
+        }
     }
 
     /// An input's or a filter's dimensions, with a height.
@@ -51,7 +55,11 @@ impl Geometry {
         match (dims, self.spatial_rank) {
             (&[first, second, width], 1) => Ok([first, second, 1, width]),
             (&[first, second, height, width], 2) => Ok([first, second, height, width]),
-            _ => bail!(ShapeMismatch, "a tensor of rank {} is expected, not {dims:?}.", self.spatial_rank + 2),
+            _ => bail!(
+                ShapeMismatch,
+                "a tensor of rank {} is expected, not {dims:?}.",
+                self.spatial_rank + 2
+            ),
         }
     }
 
@@ -64,12 +72,23 @@ impl Geometry {
             Pads::Explicit([top, left, bottom, right]) => [[top, left], [bottom, right]],
             _ => [[0; 2]; 2],
         };
-        Window { kernel, strides: self.strides, dilations: self.dilations, before, after, output: [0; 2] }
+        Window {
+            kernel,
+            strides: self.strides,
+            dilations: self.dilations,
+            before,
+            after,
+            output: [0; 2],
+        }
     }
 
     /// Shares out padding that is not explicit.
     fn share(&self, window: &mut Window, axis: usize, total: usize) {
-        window.before[axis] = if self.pads == Pads::SameUpper { total / 2 } else { total.div_ceil(2) };
+        window.before[axis] = if self.pads == Pads::SameUpper {
+            total / 2
+        } else {
+            total.div_ceil(2)
+        };
         window.after[axis] = total - window.before[axis];
     }
 
@@ -82,8 +101,15 @@ impl Geometry {
                 let covered = size.div_ceil(stride).saturating_sub(1) * stride + reach;
                 self.share(&mut window, axis, covered.saturating_sub(size));
             }
-            let padded = size + window.before[axis] + window.after[axis] + if self.ceil { stride - 1 } else { 0 };
-            ensure!(size > 0 && padded >= reach, ShapeMismatch, "a window of {kernel:?} does not fit in {input:?}.");
+            let padded = size
+                + window.before[axis]
+                + window.after[axis]
+                + if self.ceil { stride - 1 } else { 0 };
+            ensure!(
+                size > 0 && padded >= reach,
+                ShapeMismatch,
+                "a window of {kernel:?} does not fit in {input:?}."
+            );
             let last = (padded - reach) / stride;
             let starts_in_padding = self.ceil && last * stride >= size + window.before[axis];
             window.output[axis] = last + usize::from(!starts_in_padding);
@@ -91,13 +117,18 @@ impl Geometry {
         Ok(window)
     }
 
-    pub(super) fn transposed_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
+    pub(super) fn transposed_window(
+        &self,
+        input: [usize; 2],
+        kernel: [usize; 2],
+    ) -> Result<Window> {
         let mut window = self.start(kernel);
         for axis in 0..2 {
             let reach = (kernel[axis] - 1) * self.dilations[axis] + 1;
             let spread = element_count(&[input[axis].max(1) - 1, self.strides[axis]])?;
             let whole = spread + reach + self.output_padding[axis];
-            let same = (!matches!(self.pads, Pads::Explicit(_))).then(|| whole.min(spread + self.strides[axis]));
+            let same = (!matches!(self.pads, Pads::Explicit(_)))
+                .then(|| whole.min(spread + self.strides[axis]));
             window.output[axis] = match self.output_shape.map(|shape| shape[axis]).or(same) {
                 Some(size) => {
                     self.share(&mut window, axis, whole.saturating_sub(size));
@@ -105,7 +136,11 @@ impl Geometry {
                 }
                 None => whole.saturating_sub(window.before[axis] + window.after[axis]),
             };
-            ensure!(input[axis].min(window.output[axis]) > 0, ShapeMismatch, "an input of {input:?} gives no output.");
+            ensure!(
+                input[axis].min(window.output[axis]) > 0,
+                ShapeMismatch,
+                "an input of {input:?} gives no output."
+            );
         }
         Ok(window)
     }

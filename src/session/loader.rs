@@ -51,7 +51,12 @@ fn about(url: &str) -> impl Fn(Error) -> Error {
 }
 
 impl Loader {
-    pub fn new(engine: &Engine, models: &[&'static Model], url: &str, sha256: Option<&str>) -> Self {
+    pub fn new(
+        engine: &Engine,
+        models: &[&'static Model],
+        url: &str,
+        sha256: Option<&str>,
+    ) -> Self {
         static SESSIONS: AtomicU32 = AtomicU32::new(0);
         Self {
             candidates: models.to_vec(),
@@ -61,7 +66,10 @@ impl Loader {
             content: XxHash64::default(),
             graph: None,
             store: DeviceStore::new(engine.clone()),
-            lease: Lease { engine: engine.clone(), number: SESSIONS.fetch_add(1, Ordering::Relaxed) },
+            lease: Lease {
+                engine: engine.clone(),
+                number: SESSIONS.fetch_add(1, Ordering::Relaxed),
+            },
         }
     }
 
@@ -72,10 +80,12 @@ impl Loader {
             hash.update(chunk);
         }
         match (&mut self.file, &mut self.graph) {
-            (Some((File::Graph(reader), url)), _) => reader.push(chunk, &mut self.store).map_err(about(url)),
-            (Some((File::External(reader), url)), Some(graph)) => {
-                reader.push(chunk, graph, &mut self.store).map_err(about(url))
+            (Some((File::Graph(reader), url)), _) => {
+                reader.push(chunk, &mut self.store).map_err(about(url))
             }
+            (Some((File::External(reader), url)), Some(graph)) => reader
+                .push(chunk, graph, &mut self.store)
+                .map_err(about(url)),
             _ => bail!(InvalidArgument, "No file is open."),
         }
     }
@@ -86,17 +96,28 @@ impl Loader {
             Some((File::Graph(reader), url)) => {
                 let graph = reader.finish().map_err(Error::from).map_err(about(&url))?;
                 if let Some((expected, hash)) = self.checksum.take() {
-                    let found: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-                    ensure!(found == expected, ChecksumMismatch, "{url} has the sha256 {found}, not {expected}.");
+                    let found: String = hash
+                        .finalize()
+                        .iter()
+                        .map(|byte| format!("{byte:02x}"))
+                        .collect();
+                    ensure!(
+                        found == expected,
+                        ChecksumMismatch,
+                        "{url} has the sha256 {found}, not {expected}."
+                    );
                 }
                 let fingerprint = graph.fingerprint();
-                self.candidates.retain(|model| model.fingerprint == fingerprint);
+                self.candidates
+                    .retain(|model| model.fingerprint == fingerprint);
                 if self.candidates.is_empty() {
                     return Err(self.not_compiled("This package was built for other graphs"));
                 }
                 self.graph = Some(graph);
             }
-            Some((File::External(reader), url)) => reader.finish().map_err(Error::from).map_err(about(&url))?,
+            Some((File::External(reader), url)) => {
+                reader.finish().map_err(Error::from).map_err(about(&url))?
+            }
             None => bail!(InvalidArgument, "No file is open."),
         }
         Ok(self.graph.as_ref().and_then(Graph::missing_file))
@@ -110,7 +131,9 @@ impl Loader {
 
     /// Starts the file that `end_file` asked for.
     pub fn begin_file(&mut self, url: &str) -> Result<()> {
-        let Some(graph) = &mut self.graph else { bail!(InvalidArgument, "The graph has not been read.") };
+        let Some(graph) = &mut self.graph else {
+            bail!(InvalidArgument, "The graph has not been read.")
+        };
         let reader = ExternalReader::new(graph, &mut self.store).map_err(about(url))?;
         self.file = Some((File::External(reader), url.into()));
         Ok(())
@@ -118,35 +141,86 @@ impl Loader {
 
     fn not_compiled(&self, reason: &str) -> Error {
         let url = &self.graph_url;
-        let name = url.split(['?', '#']).next().and_then(|path| path.rsplit('/').next());
-        let file = name.filter(|name| name.ends_with(".onnx")).unwrap_or("model.onnx");
-        let remedy = format!("Run `onnx-kiln build {file} --out DIR`, with any other models that it should hold");
-        Error::new(ErrorKind::ModelNotCompiled, format!("{url} is not compiled into this package. {reason}. {remedy}."))
+        let name = url
+            .split(['?', '#'])
+            .next()
+            .and_then(|path| path.rsplit('/').next());
+        let file = name
+            .filter(|name| name.ends_with(".onnx"))
+            .unwrap_or("model.onnx");
+        let remedy = format!(
+            "Run `onnx-kiln build {file} --out DIR`, with any other models that it should hold"
+        );
+        Error::new(
+            ErrorKind::ModelNotCompiled,
+            format!("{url} is not compiled into this package. {reason}. {remedy}."),
+        )
     }
 
     fn choose_model(&self, graph: &Graph) -> Result<&'static Model> {
-        self.candidates.iter().copied().find(|model| model.changed_constant(graph).is_none()).ok_or_else(|| {
-            let slot = &graph.slots[self.candidates[0].changed_constant(graph).unwrap_or(0)];
-            self.not_compiled(&format!("Its constant '{}' has another value", graph.names[slot.value]))
-        })
+        self.candidates
+            .iter()
+            .copied()
+            .find(|model| model.changed_constant(graph).is_none())
+            .ok_or_else(|| {
+                let slot = &graph.slots[self.candidates[0].changed_constant(graph).unwrap_or(0)];
+                self.not_compiled(&format!(
+                    "Its constant '{}' has another value",
+                    graph.names[slot.value]
+                ))
+            })
     }
 
     pub async fn finish(mut self, options: LoadOptions, pause: Pause<'_>) -> Result<Session> {
-        let complete = self.graph.take().filter(|graph| self.file.is_none() && graph.missing_file().is_none());
-        let Some(graph) = complete else { bail!(InvalidArgument, "Not all of the model's files have been read.") };
+        let complete = self
+            .graph
+            .take()
+            .filter(|graph| self.file.is_none() && graph.missing_file().is_none());
+        let Some(graph) = complete else {
+            bail!(
+                InvalidArgument,
+                "Not all of the model's files have been read."
+            )
+        };
         let model = self.choose_model(&graph)?;
 
-        let Graph { inputs, outputs, nodes, slots, names, .. } = graph;
+        let Graph {
+            inputs,
+            outputs,
+            nodes,
+            slots,
+            names,
+            ..
+        } = graph;
         let mut signature = Signature { inputs, outputs };
-        let exposed =
-            model.exposed.iter().map(|&name| Port { name: name.into(), dtype: Dtype::UNDEFINED, shape: None });
+        let exposed = model.exposed.iter().map(|&name| Port {
+            name: name.into(),
+            dtype: Dtype::UNDEFINED,
+            shape: None,
+        });
         signature.outputs.extend(exposed);
-        signature.outputs.iter_mut().zip(model.output_types).for_each(|(port, dtype)| port.dtype = *dtype);
+        signature
+            .outputs
+            .iter_mut()
+            .zip(model.output_types)
+            .for_each(|(port, dtype)| port.dtype = *dtype);
         for &(input, axis, size) in model.fixed_dims {
-            signature.inputs[input].shape.iter_mut().for_each(|shape| shape[axis] = Dim::Fixed(size));
+            signature.inputs[input]
+                .shape
+                .iter_mut()
+                .for_each(|shape| shape[axis] = Dim::Fixed(size));
         }
-        options.dims.iter().for_each(|(name, size)| signature.fix(name, *size));
-        let nodes: Rc<[NodeName]> = nodes.into_iter().map(|node| NodeName { name: node.name, op: node.op }).collect();
+        options
+            .dims
+            .iter()
+            .for_each(|(name, size)| signature.fix(name, *size));
+        let nodes: Rc<[NodeName]> = nodes
+            .into_iter()
+            .map(|node| NodeName {
+                name: node.name,
+                op: node.op,
+            })
+            .collect();
 
         let first_input = slots.len();
         let mut frame = vec![None; model.frame_len];
@@ -162,7 +236,10 @@ impl Loader {
         let prepared = cx.drive((model.prepare)(&cx), pause).await;
         call!(engine, end().await).and(prepared)?;
         let mut frame = vec![None; model.frame_len];
-        model.kept.iter().for_each(|&position| frame[position as usize] = Some(cx.take(position as usize)));
+        model
+            .kept
+            .iter()
+            .for_each(|&position| frame[position as usize] = Some(cx.take(position as usize)));
         drop(cx);
 
         let session = Session {

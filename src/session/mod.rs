@@ -100,8 +100,17 @@ impl Session {
         self.compute(inputs, run, false).await
     }
 
-    async fn compute(&self, inputs: Vec<Value>, run: Run<'_>, is_trial: bool) -> Result<Computed<'_>> {
-        let Run { profile, reads, pause } = run;
+    async fn compute(
+        &self,
+        inputs: Vec<Value>,
+        run: Run<'_>,
+        is_trial: bool,
+    ) -> Result<Computed<'_>> {
+        let Run {
+            profile,
+            reads,
+            pause,
+        } = run;
         let engine = self.engine();
         let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
@@ -112,36 +121,69 @@ impl Session {
         let first_output = self.first_input + inputs.len();
         for (at, (mut value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
             if port.shape.as_ref().is_some_and(Vec::is_empty) {
-                value = value.with_layout(Layout { offset: value.layout().offset, ..Layout::contiguous(&[]) });
+                value = value.with_layout(Layout {
+                    offset: value.layout().offset,
+                    ..Layout::contiguous(&[])
+                });
             }
             cx.put(self.first_input + at, value.widened()?.named(&port.name));
         }
 
-        call!(engine, begin(RunOptions { profile, session: Some(self.lease.number), capture: self.capture }))?;
+        call!(
+            engine,
+            begin(RunOptions {
+                profile,
+                session: Some(self.lease.number),
+                capture: self.capture
+            })
+        )?;
         let computed = cx.drive((self.model.forward)(&cx), pause).await;
         let finished = Instant::now();
         let computed = computed.and_then(|()| {
-            let views: Vec<_> = reads.iter().filter_map(|at| cx.get(first_output + at).device_view()).collect();
+            let views: Vec<_> = reads
+                .iter()
+                .filter_map(|at| cx.get(first_output + at).device_view())
+                .collect();
             call!(engine, prefetch(&views))
         });
         let measured = call!(engine, end().await)?;
         computed?;
 
         Ok(Computed {
-            outputs: (0..self.signature.outputs.len()).map(|at| cx.take(first_output + at)).collect(),
-            profile: cx.marks.take().map(|marks| self.timings(&marks.into_inner(), finished, measured)),
+            outputs: (0..self.signature.outputs.len())
+                .map(|at| cx.take(first_output + at))
+                .collect(),
+            profile: cx
+                .marks
+                .take()
+                .map(|marks| self.timings(&marks.into_inner(), finished, measured)),
         })
     }
 
-    fn timings(&self, marks: &[(usize, Instant)], finished: Instant, measured: Option<Vec<f64>>) -> Vec<Timing<'_>> {
+    fn timings(
+        &self,
+        marks: &[(usize, Instant)],
+        finished: Instant,
+        measured: Option<Vec<f64>>,
+    ) -> Vec<Timing<'_>> {
         let mut timings: Vec<Timing<'_>> = Vec::new();
         let mut start_ms = 0.0;
         for (at, &(node, started)) in marks.iter().enumerate() {
-            let on_host = (marks.get(at + 1).map_or(finished, |next| next.1) - started).as_secs_f64() * 1e3;
-            let duration_ms = measured.as_ref().and_then(|measured| measured.get(at).copied()).unwrap_or(on_host);
+            let on_host =
+                (marks.get(at + 1).map_or(finished, |next| next.1) - started).as_secs_f64() * 1e3;
+            let duration_ms = measured
+                .as_ref()
+                .and_then(|measured| measured.get(at).copied())
+                .unwrap_or(on_host);
             match (timings.last_mut(), self.nodes.get(node)) {
-                (Some(last), Some(node)) if std::ptr::eq(last.node, node) => last.duration_ms += duration_ms,
-                (_, node) => timings.extend(node.map(|node| Timing { node, start_ms, duration_ms })),
+                (Some(last), Some(node)) if std::ptr::eq(last.node, node) => {
+                    last.duration_ms += duration_ms
+                }
+                (_, node) => timings.extend(node.map(|node| Timing {
+                    node,
+                    start_ms,
+                    duration_ms,
+                })),
             }
             start_ms += duration_ms;
         }
@@ -158,7 +200,9 @@ impl Session {
             },
             None => output.clone(),
         };
-        ops::convert(&on_host, dtype)?.to_bytes().map(Elements::Bytes)
+        ops::convert(&on_host, dtype)?
+            .to_bytes()
+            .map(Elements::Bytes)
     }
 
     /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device or a cancelled load
@@ -167,9 +211,24 @@ impl Session {
         use ErrorKind::{Aborted, GpuError, GpuLost, ShapeMismatch};
         // Networks that halve an image five times need the second size.
         for size in [1, 32] {
-            let Ok(inputs) = self.signature.zeros(size) else { break };
-            match self.compute(inputs, Run { profile: false, reads: &[], pause }, true).await {
-                Err(error) if matches!(error.kind(), GpuError | GpuLost | Aborted) => return Err(error),
+            let Ok(inputs) = self.signature.zeros(size) else {
+                break;
+            };
+            match self
+                .compute(
+                    inputs,
+                    Run {
+                        profile: false,
+                        reads: &[],
+                        pause,
+                    },
+                    true,
+                )
+                .await
+            {
+                Err(error) if matches!(error.kind(), GpuError | GpuLost | Aborted) => {
+                    return Err(error);
+                }
                 Err(error) if error.kind() == ShapeMismatch => {}
                 _ => break,
             }

@@ -11,7 +11,11 @@ pub struct Signature {
 }
 
 fn quoted(ports: &[Port]) -> String {
-    ports.iter().map(|port| format!("'{}'", port.name)).collect::<Vec<_>>().join(", ")
+    ports
+        .iter()
+        .map(|port| format!("'{}'", port.name))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn describe(shape: &[Dim]) -> String {
@@ -27,26 +31,46 @@ fn fits(declared: &[Dim], dims: &[usize]) -> bool {
     if declared.is_empty() {
         return dims.iter().all(|&size| size == 1);
     }
-    let allows = |(dim, &size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if *fixed != size as u64);
+    let allows =
+        |(dim, &size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if *fixed != size as u64);
     declared.len() == dims.len() && declared.iter().zip(dims).all(allows)
 }
 
 impl Signature {
     /// Fixes every dimension with this name.
     pub fn fix(&mut self, name: &str, size: u64) {
-        let shapes = self.inputs.iter_mut().chain(&mut self.outputs).filter_map(|port| port.shape.as_mut());
-        for dim in shapes.flatten().filter(|dim| matches!(dim, Dim::Free(free) if free == name)) {
+        let shapes = self
+            .inputs
+            .iter_mut()
+            .chain(&mut self.outputs)
+            .filter_map(|port| port.shape.as_mut());
+        for dim in shapes
+            .flatten()
+            .filter(|dim| matches!(dim, Dim::Free(free) if free == name))
+        {
             *dim = Dim::Fixed(size);
         }
     }
 
     /// Checks that these are exactly the model's inputs.
     pub fn check_names(&self, names: &[String]) -> Result<()> {
-        if let Some(name) = names.iter().find(|name| self.inputs.iter().all(|port| port.name != **name)) {
-            bail!(InputUnknown, "The model has no input '{name}'. Its inputs are {}.", quoted(&self.inputs));
+        if let Some(name) = names
+            .iter()
+            .find(|name| self.inputs.iter().all(|port| port.name != **name))
+        {
+            bail!(
+                InputUnknown,
+                "The model has no input '{name}'. Its inputs are {}.",
+                quoted(&self.inputs)
+            );
         }
-        if let Some(Port { name, .. }) = self.inputs.iter().find(|port| !names.contains(&port.name)) {
-            bail!(InputMissing, "Input '{name}' is missing. The model's inputs are {}.", quoted(&self.inputs));
+        if let Some(Port { name, .. }) = self.inputs.iter().find(|port| !names.contains(&port.name))
+        {
+            bail!(
+                InputMissing,
+                "Input '{name}' is missing. The model's inputs are {}.",
+                quoted(&self.inputs)
+            );
         }
         Ok(())
     }
@@ -55,20 +79,36 @@ impl Signature {
         match self.outputs.iter().position(|port| port.name == name) {
             Some(position) => Ok(position),
             None => {
-                bail!(OutputUnknown, "The model has no output '{name}'. Its outputs are {}.", quoted(&self.outputs))
+                bail!(
+                    OutputUnknown,
+                    "The model has no output '{name}'. Its outputs are {}.",
+                    quoted(&self.outputs)
+                )
             }
         }
     }
 
     pub fn check_type(port: &Port, given: &str) -> Result<()> {
         let Port { name, dtype, .. } = port;
-        ensure!(given == dtype.name(), InputType, "Input '{name}' has the type {given}, but the model takes {dtype}.");
+        ensure!(
+            given == dtype.name(),
+            InputType,
+            "Input '{name}' has the type {given}, but the model takes {dtype}."
+        );
         Ok(())
     }
 
     pub(super) fn check(&self, inputs: &[Value]) -> Result<()> {
-        ensure!(inputs.len() == self.inputs.len(), InputMissing, "The model's inputs are {}.", quoted(&self.inputs));
-        self.inputs.iter().zip(inputs).try_for_each(|(port, value)| Self::check_type(port, value.dtype().name()))?;
+        ensure!(
+            inputs.len() == self.inputs.len(),
+            InputMissing,
+            "The model's inputs are {}.",
+            quoted(&self.inputs)
+        );
+        self.inputs
+            .iter()
+            .zip(inputs)
+            .try_for_each(|(port, value)| Self::check_type(port, value.dtype().name()))?;
         self.check_shapes(inputs.iter().map(Value::dims))
     }
 
@@ -77,7 +117,10 @@ impl Signature {
         for (port, dims) in self.inputs.iter().zip(inputs) {
             if let Some(declared) = port.shape.as_ref().filter(|declared| !fits(declared, dims)) {
                 let (name, declared) = (&port.name, describe(declared));
-                bail!(InputShape, "Input '{name}' has the shape {dims:?}, but the model takes {declared}.");
+                bail!(
+                    InputShape,
+                    "Input '{name}' has the shape {dims:?}, but the model takes {declared}."
+                );
             }
         }
         Ok(())

@@ -19,19 +19,40 @@ pub(super) struct DeviceStore {
 
 impl DeviceStore {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, tensors: Vec::new() }
+        Self {
+            engine,
+            tensors: Vec::new(),
+        }
     }
 
-    pub fn value(&mut self, Slot { dtype, dims, data, .. }: Slot) -> Result<Value> {
+    pub fn value(
+        &mut self,
+        Slot {
+            dtype, dims, data, ..
+        }: Slot,
+    ) -> Result<Value> {
         match data {
             Data::Stored(number) => {
-                let open = self.tensors[number].take().expect("a stored tensor belongs to one slot");
-                Ok(Value::from_view(Dtype::F32, View::contiguous(open.sink.finish()?, &dims)))
+                let open = self.tensors[number]
+                    .take()
+                    .expect("a stored tensor belongs to one slot");
+                Ok(Value::from_view(
+                    Dtype::F32,
+                    View::contiguous(open.sink.finish()?, &dims),
+                ))
             }
             // Strides cannot address half a byte.
             Data::Bytes(bytes) if matches!(dtype, Dtype::I4 | Dtype::U4) => {
                 let wide = (0..dims.iter().product()).map(|at| dtype.integer_at(&bytes, at).into());
-                Value::from_integers(if dtype == Dtype::I4 { Dtype::I8 } else { Dtype::U8 }, &dims, wide)
+                Value::from_integers(
+                    if dtype == Dtype::I4 {
+                        Dtype::I8
+                    } else {
+                        Dtype::U8
+                    },
+                    &dims,
+                    wide,
+                )
             }
             Data::Bytes(bytes) => Value::from_bytes(dtype, &dims, bytes).widened(),
             Data::External { .. } => unreachable!("a load finishes after its last file"),
@@ -47,17 +68,27 @@ impl Store for DeviceStore {
             return Ok(None);
         }
         let sink = call!(self.engine, sink(byte_len / (dtype.bits() / 8)))?;
-        self.tensors.push(Some(Open { sink, half: (dtype == Dtype::F16).then(Vec::new) }));
+        self.tensors.push(Some(Open {
+            sink,
+            half: (dtype == Dtype::F16).then(Vec::new),
+        }));
         Ok(Some(self.tensors.len() - 1))
     }
 
     fn write(&mut self, number: usize, bytes: &[u8]) -> Result<()> {
-        let Open { sink, half } = self.tensors[number].as_mut().expect("a tensor is written before it is taken");
-        let Some(pending) = half else { return sink.write(bytes) };
+        let Open { sink, half } = self.tensors[number]
+            .as_mut()
+            .expect("a tensor is written before it is taken");
+        let Some(pending) = half else {
+            return sink.write(bytes);
+        };
         let joined = [pending, bytes].concat();
         let (pairs, rest) = joined.as_chunks();
         *pending = rest.to_vec();
-        let widened: Vec<f32> = pairs.iter().map(|pair| f16::from_le_bytes(*pair).to_f32()).collect();
+        let widened: Vec<f32> = pairs
+            .iter()
+            .map(|pair| f16::from_le_bytes(*pair).to_f32())
+            .collect();
         sink.write(bytemuck::cast_slice(&widened))
     }
 }

@@ -47,20 +47,31 @@ impl Value {
 
     /// The elements in row-major order, with floats cut towards zero.
     pub fn integers(&self) -> impl ExactSizeIterator<Item = i128> {
-        self.layout().positions().map(|at| integer_at(self.dtype(), self.buffer(), at))
+        self.layout()
+            .positions()
+            .map(|at| integer_at(self.dtype(), self.buffer(), at))
     }
 
     pub fn floats(&self) -> impl ExactSizeIterator<Item = f64> {
-        self.layout().positions().map(|at| float_at(self.dtype(), self.buffer(), at))
+        self.layout()
+            .positions()
+            .map(|at| float_at(self.dtype(), self.buffer(), at))
     }
 
     /// Shapes, axes and indices.
     pub(crate) fn ints(&self) -> Vec<i64> {
-        self.integers().map(|value| value.min(i64::MAX.into()) as i64).collect()
+        self.integers()
+            .map(|value| value.min(i64::MAX.into()) as i64)
+            .collect()
     }
 
     pub(crate) fn scalar(&self) -> Result<f64> {
-        ensure!(self.len() == 1, ShapeMismatch, "a scalar is expected, not a tensor of shape {:?}.", self.dims());
+        ensure!(
+            self.len() == 1,
+            ShapeMismatch,
+            "a scalar is expected, not a tensor of shape {:?}.",
+            self.dims()
+        );
         Ok(float_at(self.dtype(), self.buffer(), self.layout().offset))
     }
 
@@ -74,28 +85,57 @@ impl Value {
         let mut values = zeroed(bytes.len() / self.width())?;
         match dtype {
             Dtype::F32 => bytemuck::cast_slice_mut(&mut values).copy_from_slice(bytes),
-            Dtype::U8 | Dtype::BOOL => values.iter_mut().zip(bytes).for_each(|(to, &from)| *to = from.into()),
-            _ => values.iter_mut().enumerate().for_each(|(at, to)| *to = float_at(dtype, bytes, at) as f32),
+            Dtype::U8 | Dtype::BOOL => values
+                .iter_mut()
+                .zip(bytes)
+                .for_each(|(to, &from)| *to = from.into()),
+            _ => values
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, to)| *to = float_at(dtype, bytes, at) as f32),
         }
         Ok(values)
     }
 
-    fn from_words(dtype: Dtype, dims: &[usize], words: &mut dyn Iterator<Item = u64>) -> Result<Self> {
+    fn from_words(
+        dtype: Dtype,
+        dims: &[usize],
+        words: &mut dyn Iterator<Item = u64>,
+    ) -> Result<Self> {
         let width = dtype.bits() / 8;
         let mut bytes: Vec<u8> = zeroed(byte_count(dtype, dims)?)?;
         for (element, word) in bytes.chunks_exact_mut(width).zip(words) {
-            element.iter_mut().zip(word.to_le_bytes()).for_each(|(to, from)| *to = from);
+            element
+                .iter_mut()
+                .zip(word.to_le_bytes())
+                .for_each(|(to, from)| *to = from);
         }
         Ok(Self::from_bytes(dtype, dims, bytes))
     }
 
     /// Converts as ONNX's Cast does: integers wrap around.
-    pub fn from_integers(dtype: Dtype, dims: &[usize], values: impl Iterator<Item = i128>) -> Result<Self> {
-        Self::from_words(dtype, dims, &mut values.map(|value| encode_integer(dtype, value)))
+    pub fn from_integers(
+        dtype: Dtype,
+        dims: &[usize],
+        values: impl Iterator<Item = i128>,
+    ) -> Result<Self> {
+        Self::from_words(
+            dtype,
+            dims,
+            &mut values.map(|value| encode_integer(dtype, value)),
+        )
     }
 
-    pub fn from_floats(dtype: Dtype, dims: &[usize], values: impl Iterator<Item = f64>) -> Result<Self> {
-        Self::from_words(dtype, dims, &mut values.map(|value| encode_float(dtype, value)))
+    pub fn from_floats(
+        dtype: Dtype,
+        dims: &[usize],
+        values: impl Iterator<Item = f64>,
+    ) -> Result<Self> {
+        Self::from_words(
+            dtype,
+            dims,
+            &mut values.map(|value| encode_float(dtype, value)),
+        )
     }
 
     pub(crate) fn from_indices(dims: &[usize], values: &[usize]) -> Result<Self> {
@@ -114,7 +154,11 @@ impl Value {
     /// What a device gave back, as its own type again. float16 keeps the precision that it was computed in.
     pub(crate) fn from_device(dtype: Dtype, dims: &[usize], values: &[f32]) -> Result<Self> {
         match dtype {
-            Dtype::F32 | Dtype::F16 => Ok(Self::from_bytes(Dtype::F32, dims, bytemuck::cast_slice(values).to_vec())),
+            Dtype::F32 | Dtype::F16 => Ok(Self::from_bytes(
+                Dtype::F32,
+                dims,
+                bytemuck::cast_slice(values).to_vec(),
+            )),
             _ => Self::from_floats(dtype, dims, values.iter().map(|&value| value.into())),
         }
     }
@@ -126,10 +170,18 @@ impl Value {
 
     /// The host's form of `Backend::remap`. Axes past those in `axes` are taken whole.
     pub(crate) fn remap_bytes(&self, axes: &[Remap], fill: &[u8]) -> Result<Vec<u8>> {
-        let size = |axis: usize| axes.get(axis).and_then(|it| it.0.as_ref()).map_or(self.dims()[axis], Vec::len);
+        let size = |axis: usize| {
+            axes.get(axis)
+                .and_then(|it| it.0.as_ref())
+                .map_or(self.dims()[axis], Vec::len)
+        };
         let dims: Vec<usize> = (0..self.rank()).map(size).collect();
         let mut bytes = zeroed(byte_count(self.dtype(), &dims)?)?;
-        let Layout { dims: sizes, strides, offset } = self.layout();
+        let Layout {
+            dims: sizes,
+            strides,
+            offset,
+        } = self.layout();
         // From this axis on, the elements are one run in the buffer.
         let mut dense = self.rank();
         while dense > 0
@@ -144,14 +196,20 @@ impl Value {
             for axis in (0..dense).rev() {
                 let position = number % dims[axis];
                 number /= dims[axis];
-                let index = axes.get(axis).and_then(|it| it.0.as_ref()).map_or(position as u32, |it| it[position]);
+                let index = axes
+                    .get(axis)
+                    .and_then(|it| it.0.as_ref())
+                    .map_or(position as u32, |it| it[position]);
                 at = at
                     .filter(|_| index != Remap::FILL)
                     .map(|at| at.wrapping_add_signed(index as isize * strides[axis]));
             }
             match at {
                 Some(at) => to.copy_from_slice(&self.buffer()[at * self.width()..][..run]),
-                None => to.iter_mut().zip(fill.iter().cycle()).for_each(|(to, from)| *to = *from),
+                None => to
+                    .iter_mut()
+                    .zip(fill.iter().cycle())
+                    .for_each(|(to, from)| *to = *from),
             }
         }
         Ok(bytes)
@@ -160,7 +218,11 @@ impl Value {
     /// Non-negative integers that fit a dimension.
     pub(crate) fn sizes(&self, what: &str) -> Result<Vec<usize>> {
         let values = self.ints();
-        match values.iter().map(|&value| usize::try_from(value).ok()).collect() {
+        match values
+            .iter()
+            .map(|&value| usize::try_from(value).ok())
+            .collect()
+        {
             Some(sizes) => Ok(sizes),
             None => bail!(InvalidValue, "{values:?} is not a valid {what}."),
         }
@@ -169,7 +231,9 @@ impl Value {
 
 fn encode_integer(dtype: Dtype, value: i128) -> u64 {
     match dtype {
-        Dtype::F16 | Dtype::F32 | Dtype::F64 if value < 0 => encode_float(dtype, value as i64 as f64),
+        Dtype::F16 | Dtype::F32 | Dtype::F64 if value < 0 => {
+            encode_float(dtype, value as i64 as f64)
+        }
         Dtype::F16 | Dtype::F32 | Dtype::F64 => encode_float(dtype, value as u64 as f64),
         Dtype::BOOL => (value != 0).into(),
         _ => value as u64,

@@ -29,7 +29,10 @@ struct Inner {
 }
 
 #[derive(Clone)]
-#[allow(clippy::large_enum_variant, reason = "a tensor is the common case, and its size depends on the build")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a tensor is the common case, and its size depends on the build"
+)]
 pub(crate) enum Storage {
     Host(Rc<HostBuffer>),
     Device(Tensor<1>),
@@ -45,13 +48,25 @@ pub(crate) struct HostBuffer {
 
 impl Value {
     fn new(dtype: Dtype, layout: Layout, storage: Storage) -> Self {
-        Self(Rc::new(Inner { dtype, layout, storage, name: None }))
+        Self(Rc::new(Inner {
+            dtype,
+            layout,
+            storage,
+            name: None,
+        }))
     }
 
     /// Row-major, little-endian elements.
     pub fn from_bytes(dtype: Dtype, dims: &[usize], bytes: Vec<u8>) -> Self {
-        let buffer = HostBuffer { bytes, uploaded: OnceCell::new() };
-        Self::new(dtype, Layout::contiguous(dims), Storage::Host(Rc::new(buffer)))
+        let buffer = HostBuffer {
+            bytes,
+            uploaded: OnceCell::new(),
+        };
+        Self::new(
+            dtype,
+            Layout::contiguous(dims),
+            Storage::Host(Rc::new(buffer)),
+        )
     }
 
     pub fn from_view(dtype: Dtype, view: View) -> Self {
@@ -59,7 +74,11 @@ impl Value {
     }
 
     pub(crate) fn from_packed(dims: &[usize], packed: Packed) -> Self {
-        Self::new(Dtype::F32, Layout::contiguous(dims), Storage::Packed(packed))
+        Self::new(
+            Dtype::F32,
+            Layout::contiguous(dims),
+            Storage::Packed(packed),
+        )
     }
 
     /// A tensor with a zero among its dimensions.
@@ -120,7 +139,10 @@ impl Value {
     /// The tensor on the device, if that is where it lives.
     pub fn device_view(&self) -> Option<View> {
         match self.storage() {
-            Storage::Device(buffer) => Some(View { buffer: buffer.clone(), layout: self.layout().clone() }),
+            Storage::Device(buffer) => Some(View {
+                buffer: buffer.clone(),
+                layout: self.layout().clone(),
+            }),
             _ => None,
         }
     }
@@ -128,7 +150,11 @@ impl Value {
     pub(crate) fn packed(&self) -> Result<&Packed> {
         match self.storage() {
             Storage::Packed(packed) => Ok(packed),
-            _ => bail!(ShapeMismatch, "weights of shape {:?} hold no elements.", self.dims()),
+            _ => bail!(
+                ShapeMismatch,
+                "weights of shape {:?} hold no elements.",
+                self.dims()
+            ),
         }
     }
 

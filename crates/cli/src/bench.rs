@@ -75,7 +75,9 @@ pub struct Args {
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "expected KEY=VALUE".into())
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or_else(|| "expected KEY=VALUE".into())
 }
 
 struct Measurement {
@@ -87,29 +89,59 @@ struct Measurement {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let models = args.models.iter().map(|given| Model::locate(given)).collect::<Result<Vec<_>>>()?;
+    let models = args
+        .models
+        .iter()
+        .map(|given| Model::locate(given))
+        .collect::<Result<Vec<_>>>()?;
     let mut measurements = Vec::new();
     for model in &models {
         let graph = model.graph()?;
-        let sets = args.inputs.sets(&graph.inputs, &args.package.compile.options().dims)?;
+        let sets = args
+            .inputs
+            .sets(&graph.inputs, &args.package.compile.options().dims)?;
         let lab = Lab::new(&args.package, model, &graph)?;
-        let bench = Bench { args, lab: &lab, tolerance: Tolerance::of(&graph, None), sets: &sets };
-        let is_ambiguous = models.iter().filter(|other| other.stem() == model.stem()).count() > 1;
-        let name = if is_ambiguous { model.given.clone() } else { model.stem() };
+        let bench = Bench {
+            args,
+            lab: &lab,
+            tolerance: Tolerance::of(&graph, None),
+            sets: &sets,
+        };
+        let is_ambiguous = models
+            .iter()
+            .filter(|other| other.stem() == model.stem())
+            .count()
+            > 1;
+        let name = if is_ambiguous {
+            model.given.clone()
+        } else {
+            model.stem()
+        };
         for engine in lab.engines(&[Provider::Burn]) {
             for inputs in &sets {
                 let shape = describe(inputs);
                 let case = format!("{name} on {} with {shape}", engine.name);
                 let _step = Step::start(format!("Measuring {case}"));
-                let measured = bench.measure(&engine, inputs).with_context(|| format!("Cannot measure {case}"))?;
-                let Some((metrics, adapter)) = measured else { break };
-                measurements.push(Measurement { model: name.clone(), engine: engine.clone(), shape, adapter, metrics });
+                let measured = bench
+                    .measure(&engine, inputs)
+                    .with_context(|| format!("Cannot measure {case}"))?;
+                let Some((metrics, adapter)) = measured else {
+                    break;
+                };
+                measurements.push(Measurement {
+                    model: name.clone(),
+                    engine: engine.clone(),
+                    shape,
+                    adapter,
+                    metrics,
+                });
             }
         }
     }
     print(&measurements);
     if let Some(out) = &args.out {
-        fs::write(out, records(args, &measurements)).with_context(|| format!("Cannot write {}", out.display()))?;
+        fs::write(out, records(args, &measurements))
+            .with_context(|| format!("Cannot write {}", out.display()))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -136,37 +168,73 @@ fn mean(values: &[f64]) -> f64 {
 
 impl Bench<'_> {
     /// Each case starts its engines anew, so that start-up is cold and memory is the case's alone.
-    fn measure(&self, engine: &Engine, inputs: &Tensors) -> Result<Option<(Metrics, Option<String>)>> {
-        let Some(subject) = self.lab.open(engine)? else { return Ok(None) };
+    fn measure(
+        &self,
+        engine: &Engine,
+        inputs: &Tensors,
+    ) -> Result<Option<(Metrics, Option<String>)>> {
+        let Some(subject) = self.lab.open(engine)? else {
+            return Ok(None);
+        };
         let mut sides = vec![Side::start(subject, inputs)?];
         if let Some(peer) = self.args.peer {
-            let failed = if peer == Peer::Web { "onnxruntime-web failed" } else { "ONNX Runtime failed" };
-            let peer = self.lab.open_peer(peer, engine).and_then(|peer| Side::start(peer, inputs)).context(failed)?;
+            let failed = if peer == Peer::Web {
+                "onnxruntime-web failed"
+            } else {
+                "ONNX Runtime failed"
+            };
+            let peer = self
+                .lab
+                .open_peer(peer, engine)
+                .and_then(|peer| Side::start(peer, inputs))
+                .context(failed)?;
             for (name, expected) in &peer.outputs {
                 let difference = compare(named(&sides[0].outputs, name), expected, self.tolerance);
-                ensure!(difference.matches, "'{name}' is {}. Run `onnx-kiln verify`.", difference.detail);
+                ensure!(
+                    difference.matches,
+                    "'{name}' is {}. Run `onnx-kiln verify`.",
+                    difference.detail
+                );
             }
             sides.push(peer);
         }
         self.take_turns(&mut sides)?;
         let other_inputs: Vec<_> = self.sets.iter().filter(|set| *set != inputs).collect();
-        sides.iter_mut().try_for_each(|side| side.summarise(&other_inputs))?;
+        sides
+            .iter_mut()
+            .try_for_each(|side| side.summarise(&other_inputs))?;
 
         let ours = &sides[0];
         let mut metrics = ours.metrics.clone();
         if let Some(peer) = sides.get(1) {
-            let ratios = peer.turns.iter().zip(&ours.turns).map(|(peer, ours)| mean(peer) / mean(ours));
-            metrics.extend(percentile(ratios.collect(), 0.5).map(|ratio| ("speedup".into(), ratio)));
-            metrics.extend(peer.metrics.iter().map(|(name, value)| (format!("peer_{name}"), *value)));
+            let ratios = peer
+                .turns
+                .iter()
+                .zip(&ours.turns)
+                .map(|(peer, ours)| mean(peer) / mean(ours));
+            metrics
+                .extend(percentile(ratios.collect(), 0.5).map(|ratio| ("speedup".into(), ratio)));
+            metrics.extend(
+                peer.metrics
+                    .iter()
+                    .map(|(name, value)| (format!("peer_{name}"), *value)),
+            );
         }
         Ok(Some((metrics, ours.subject.device())))
     }
 
     fn take_turns(&self, sides: &mut [Side]) -> Result<()> {
         let seconds = self.args.seconds;
-        let (fewest, turn_ms) = if seconds > 0.0 { (FEWEST_TURNS, TURN_MS) } else { (1, 0.0) };
+        let (fewest, turn_ms) = if seconds > 0.0 {
+            (FEWEST_TURNS, TURN_MS)
+        } else {
+            (1, 0.0)
+        };
         // V8 runs wasm unoptimised at first.
-        sides.iter_mut().filter(|_| seconds > 0.0).try_for_each(|side| side.subject.time(seconds * 500.0).map(drop))?;
+        sides
+            .iter_mut()
+            .filter(|_| seconds > 0.0)
+            .try_for_each(|side| side.subject.time(seconds * 500.0).map(drop))?;
         let (started, count) = (Instant::now(), sides.len());
         for round in 0.. {
             if round >= fewest && started.elapsed().as_secs_f64() >= seconds * count as f64 {
@@ -186,15 +254,29 @@ impl<'a> Side<'a> {
     fn start(mut subject: Box<dyn Subject + 'a>, inputs: &Tensors) -> Result<Self> {
         let (outputs, run_ms) = subject.run(inputs)?;
         let mut metrics = Metrics::from([("first_result_ms".into(), subject.load_ms() + run_ms)]);
-        metrics.extend(subject.code_bytes()?.map(|bytes| ("code_bytes".into(), bytes as f64)));
-        Ok(Self { subject, outputs, metrics, turns: Vec::new() })
+        metrics.extend(
+            subject
+                .code_bytes()?
+                .map(|bytes| ("code_bytes".into(), bytes as f64)),
+        );
+        Ok(Self {
+            subject,
+            outputs,
+            metrics,
+            turns: Vec::new(),
+        })
     }
 
     fn summarise(&mut self, other_inputs: &[&Tensors]) -> Result<()> {
         let samples = self.turns.concat();
         let at = |share| percentile(samples.clone(), share).expect("at least one run");
-        let times = [("median_ms", at(0.5)), ("p95_ms", at(0.95)), ("runs_per_second", 1e3 / mean(&samples))];
-        self.metrics.extend(times.map(|(name, value)| (name.into(), value)));
+        let times = [
+            ("median_ms", at(0.5)),
+            ("p95_ms", at(0.95)),
+            ("runs_per_second", 1e3 / mean(&samples)),
+        ];
+        self.metrics
+            .extend(times.map(|(name, value)| (name.into(), value)));
         self.metrics.extend(self.subject.metrics(other_inputs)?);
         Ok(())
     }
@@ -202,32 +284,72 @@ impl<'a> Side<'a> {
 
 /// One table for the package, and one for the peer beside it.
 fn print(measurements: &[Measurement]) {
-    let measured = COLUMNS.iter().filter(|column| measurements.iter().any(|m| m.metrics.contains_key(column.1)));
+    let measured = COLUMNS.iter().filter(|column| {
+        measurements
+            .iter()
+            .any(|m| m.metrics.contains_key(column.1))
+    });
     let (peers, ours): (Vec<&(&str, &str, f64)>, Vec<_>) =
         measured.partition(|column| column.1.starts_with("peer_") || column.1 == "speedup");
     for columns in [ours, peers].iter().filter(|columns| !columns.is_empty()) {
-        let headings = ["model", "engine", "shape"].into_iter().chain(columns.iter().map(|column| column.0));
+        let headings = ["model", "engine", "shape"]
+            .into_iter()
+            .chain(columns.iter().map(|column| column.0));
         let mut rows = vec![headings.map(String::from).collect()];
-        for Measurement { model, engine, shape, metrics, .. } in measurements {
-            let cell =
-                |(_, name, unit): &&(_, &str, f64)| metrics.get(*name).map_or("-".into(), |v| table::number(v / unit));
-            rows.push([model, &engine.name, shape].into_iter().cloned().chain(columns.iter().map(cell)).collect());
+        for Measurement {
+            model,
+            engine,
+            shape,
+            metrics,
+            ..
+        } in measurements
+        {
+            let cell = |(_, name, unit): &&(_, &str, f64)| {
+                metrics
+                    .get(*name)
+                    .map_or("-".into(), |v| table::number(v / unit))
+            };
+            rows.push(
+                [model, &engine.name, shape]
+                    .into_iter()
+                    .cloned()
+                    .chain(columns.iter().map(cell))
+                    .collect(),
+            );
         }
         println!("{}", table::render(&rows, 3, ""));
     }
-    let devices = measurements.iter().filter_map(|m| Some((&m.engine.name, m.adapter.as_ref()?)));
+    let devices = measurements
+        .iter()
+        .filter_map(|m| Some((&m.engine.name, m.adapter.as_ref()?)));
     for (engine, device) in devices.collect::<BTreeSet<_>>() {
-        println!("{}: {}", if engine == "webgpu" { "WebGPU adapter" } else { engine }, device.escape_debug());
+        println!(
+            "{}: {}",
+            if engine == "webgpu" {
+                "WebGPU adapter"
+            } else {
+                engine
+            },
+            device.escape_debug()
+        );
     }
 }
 
 fn records(args: &Args, measurements: &[Measurement]) -> String {
     let mut facts = Job::detect(&args.baseline_branch).fields();
     facts.extend(args.job.fields());
-    let line = |Measurement { model, engine, shape, adapter, metrics }: &Measurement| {
+    let line = |Measurement {
+                    model,
+                    engine,
+                    shape,
+                    adapter,
+                    metrics,
+                }: &Measurement| {
         let keys = [("model", model), ("engine", &engine.name), ("shape", shape)].into_iter();
         let keys = keys.chain(args.case.iter().map(|(key, value)| (key.as_str(), value)));
-        let mut case: Map<_, _> = keys.map(|(key, value)| (key.into(), json!(value))).collect();
+        let mut case: Map<_, _> = keys
+            .map(|(key, value)| (key.into(), json!(value)))
+            .collect();
         case.extend((engine.threads > 1).then(|| ("threads".into(), engine.threads.into())));
         // A ratio to another peer is another benchmark.
         case.extend((args.peer == Some(Peer::Ort)).then(|| ("peer".into(), "ort".into())));
@@ -238,8 +360,11 @@ fn records(args: &Args, measurements: &[Measurement]) -> String {
             ("case", case.into()),
             ("metrics", json!(metrics)),
         ];
-        fields
-            .extend(own.into_iter().chain(adapter.as_ref().map(|a| ("adapter", json!(a)))).map(|(k, v)| (k.into(), v)));
+        fields.extend(
+            own.into_iter()
+                .chain(adapter.as_ref().map(|a| ("adapter", json!(a))))
+                .map(|(k, v)| (k.into(), v)),
+        );
         format!("{}\n", Value::from(fields))
     };
     measurements.iter().map(line).collect()

@@ -16,7 +16,13 @@ const USED: &str = "used";
 
 /// The folder that holds the runtime's source and `wasm-pack.toml`.
 pub fn root() -> PathBuf {
-    let compiled_in = || Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("in crates/").to_owned();
+    let compiled_in = || {
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .ancestors()
+            .nth(2)
+            .expect("in crates/")
+            .to_owned()
+    };
     env::var_os("ONNX_KILN_ROOT").map_or_else(compiled_in, PathBuf::from)
 }
 
@@ -24,7 +30,8 @@ pub struct Cache(PathBuf);
 
 impl Cache {
     pub fn open() -> Result<Self> {
-        let dir = env::var_os("ONNX_KILN_CACHE").context("ONNX_KILN_CACHE is not set. Run `npx onnx-kiln`.")?;
+        let dir = env::var_os("ONNX_KILN_CACHE")
+            .context("ONNX_KILN_CACHE is not set. Run `npx onnx-kiln`.")?;
         Ok(Self(dir.into()))
     }
 
@@ -70,13 +77,19 @@ fn trim(shelf: &Path, limit: u64) -> io::Result<()> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(shelf)? {
         let dir = entry?.path();
-        let used = fs::metadata(dir.join(USED)).or_else(|_| fs::metadata(&dir))?.modified()?;
+        let used = fs::metadata(dir.join(USED))
+            .or_else(|_| fs::metadata(&dir))?
+            .modified()?;
         entries.push((used.elapsed().unwrap_or_default(), dir));
     }
     entries.sort();
     let mut total = 0;
     for (age, dir) in entries {
-        total += files_under(&dir)?.iter().filter_map(|file| fs::metadata(file).ok()).map(|m| m.len()).sum::<u64>();
+        total += files_under(&dir)?
+            .iter()
+            .filter_map(|file| fs::metadata(file).ok())
+            .map(|m| m.len())
+            .sum::<u64>();
         let is_claimed = || File::open(dir.join(USED)).is_ok_and(|used| used.try_lock().is_err());
         if total > limit && age > GRACE && !is_claimed() {
             fs::remove_dir_all(dir)?;
@@ -105,7 +118,10 @@ pub fn key(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hash.update((part.as_ref().len() as u64).to_le_bytes());
         hash.update(part);
     }
-    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hash.finalize()[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -120,7 +136,10 @@ mod tests {
             fs::create_dir(&dir).unwrap();
             fs::write(dir.join("data"), [0; 100]).unwrap();
             let used = SystemTime::now() - Duration::from_secs(minutes * 60);
-            File::create(dir.join(USED)).unwrap().set_modified(used).unwrap();
+            File::create(dir.join(USED))
+                .unwrap()
+                .set_modified(used)
+                .unwrap();
         }
         let left = |limit| {
             trim(shelf.path(), limit).unwrap();

@@ -39,7 +39,10 @@ struct Comparison<'a> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     if args.operators {
-        onnx_kiln_compiler::operators().collect::<BTreeSet<_>>().iter().for_each(|operator| println!("{operator}"));
+        onnx_kiln_compiler::operators()
+            .collect::<BTreeSet<_>>()
+            .iter()
+            .for_each(|operator| println!("{operator}"));
         return Ok(ExitCode::SUCCESS);
     }
     let outlines = args.package.as_deref().map(package::outlines).transpose()?;
@@ -51,7 +54,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         all_ok &= match compile(given, &args.flags.options()) {
             Ok(compiled) => print(args, given, &compiled, outlines.as_deref()),
             Err((message, error)) if args.json => {
-                println!("{}", json!({ "version": 1, "file": given, "ok": false, "message": message, "error": error }));
+                println!(
+                    "{}",
+                    json!({ "version": 1, "file": given, "ok": false, "message": message, "error": error })
+                );
                 false
             }
             Err((message, _)) => {
@@ -60,22 +66,47 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             }
         };
     }
-    Ok(if all_ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if all_ok {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// A failure is a message, and the compiler's error if the file got that far.
 fn compile(given: &str, options: &Options) -> Result<Compiled, (String, Value)> {
     let model = Model::locate(given).map_err(|error| (format!("{error:#}"), Value::Null))?;
-    onnx_kiln_compiler::compile(&model.path, options).map_err(|error| (model.describe(&error), json!(error)))
+    onnx_kiln_compiler::compile(&model.path, options)
+        .map_err(|error| (model.describe(&error), json!(error)))
 }
 
 /// Returns whether the model fits the package, if there is one.
-fn print(args: &Args, given: &str, compiled: &Compiled, outlines: Option<&[(String, Outline)]>) -> bool {
-    let Compiled { fingerprint, signature, report, outline, .. } = compiled;
+fn print(
+    args: &Args,
+    given: &str,
+    compiled: &Compiled,
+    outlines: Option<&[(String, Outline)]>,
+) -> bool {
+    let Compiled {
+        fingerprint,
+        signature,
+        report,
+        outline,
+        ..
+    } = compiled;
     let comparisons: Option<Vec<_>> = outlines.map(|outlines| {
-        outlines.iter().map(|(model, built)| Comparison { model, difference: built.difference(outline) }).collect()
+        outlines
+            .iter()
+            .map(|(model, built)| Comparison {
+                model,
+                difference: built.difference(outline),
+            })
+            .collect()
     });
-    let fitting = comparisons.iter().flatten().find(|comparison| comparison.difference.is_none());
+    let fitting = comparisons
+        .iter()
+        .flatten()
+        .find(|comparison| comparison.difference.is_none());
     let ok = comparisons.is_none() || fitting.is_some();
     if args.json {
         let result = json!({
@@ -90,9 +121,15 @@ fn print(args: &Args, given: &str, compiled: &Compiled, outlines: Option<&[(Stri
         (None, _) => {}
         (Some(dir), Some(fit)) => println!("\n{given} fits {}, as '{}'.", dir.display(), fit.model),
         (Some(dir), None) => {
-            println!("\n{given} does not fit {}, so it needs a new build.", dir.display());
+            println!(
+                "\n{given} does not fit {}, so it needs a new build.",
+                dir.display()
+            );
             for Comparison { model, difference } in comparisons.iter().flatten() {
-                println!("  Against '{model}': {}", difference.as_deref().unwrap_or_default());
+                println!(
+                    "  Against '{model}': {}",
+                    difference.as_deref().unwrap_or_default()
+                );
             }
         }
     }

@@ -29,7 +29,10 @@ struct Section {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "remote.endpoints must be a URL or a list of URLs")]
+#[serde(
+    untagged,
+    expecting = "remote.endpoints must be a URL or a list of URLs"
+)]
 enum Endpoints {
     List(Vec<String>),
     Line(String),
@@ -44,14 +47,22 @@ pub struct Remote {
 }
 
 fn split(line: &str) -> Vec<String> {
-    line.split(',').map(str::trim).filter(|endpoint| !endpoint.is_empty()).map(String::from).collect()
+    line.split(',')
+        .map(str::trim)
+        .filter(|endpoint| !endpoint.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 impl Remote {
     /// From `given`, or else from the nearest kiln.yaml, whose endpoints the environment overrides.
     pub fn read(given: Option<&Path>) -> Result<Self> {
         let here = env::current_dir()?;
-        let nearest = || here.ancestors().map(|dir| dir.join(NAME)).find(|path| path.is_file());
+        let nearest = || {
+            here.ancestors()
+                .map(|dir| dir.join(NAME))
+                .find(|path| path.is_file())
+        };
         let path = given.map(Path::to_owned).or_else(nearest);
         let read = |path: &Path| Self::parse(File::open(path)?);
         let read = |path| read(path).with_context(|| format!("Cannot read {}", path.display()));
@@ -60,25 +71,43 @@ impl Remote {
         if given.is_none() && !listed.is_empty() {
             remote.endpoints = listed;
         }
-        let place = path.map_or(format!("a {NAME} in this folder"), |path| path.display().to_string());
-        ensure!(!remote.endpoints.is_empty(), "No remote endpoints are configured. Put this in {place}:\n{EXAMPLE}");
+        let place = path.map_or(format!("a {NAME} in this folder"), |path| {
+            path.display().to_string()
+        });
+        ensure!(
+            !remote.endpoints.is_empty(),
+            "No remote endpoints are configured. Put this in {place}:\n{EXAMPLE}"
+        );
         Ok(remote)
     }
 
     fn parse(file: impl Read) -> Result<Self> {
         let mut bytes = Vec::new();
         file.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MOST_BYTES, "it is past the limit of {MOST_BYTES} bytes");
+        ensure!(
+            bytes.len() as u64 <= MOST_BYTES,
+            "it is past the limit of {MOST_BYTES} bytes"
+        );
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let Config { version, remote } = serde_saphyr::from_str::<Option<Config>>(&text)?.unwrap_or_default();
-        ensure!(version.is_none_or(|version| version == VERSION), "this onnx-kiln reads version {VERSION} alone");
-        let Section { endpoints, timeout_ms } = remote.unwrap_or_default();
+        let Config { version, remote } =
+            serde_saphyr::from_str::<Option<Config>>(&text)?.unwrap_or_default();
+        ensure!(
+            version.is_none_or(|version| version == VERSION),
+            "this onnx-kiln reads version {VERSION} alone"
+        );
+        let Section {
+            endpoints,
+            timeout_ms,
+        } = remote.unwrap_or_default();
         let lines = match endpoints {
             Some(Endpoints::List(lines)) => lines,
             Some(Endpoints::Line(line)) => vec![line],
             None => Vec::new(),
         };
-        Ok(Self { endpoints: lines.iter().flat_map(|line| split(line)).collect(), timeout_ms })
+        Ok(Self {
+            endpoints: lines.iter().flat_map(|line| split(line)).collect(),
+            timeout_ms,
+        })
     }
 }
 
@@ -90,7 +119,10 @@ mod tests {
 
     #[test]
     fn a_file_reads_the_same_however_it_was_typed_or_saved() {
-        let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = format!("\u{feff}{CLEAN}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let texts = [
             CLEAN.into(),
             format!("\u{feff}{}", CLEAN.replace('\n', " \r\n")),
@@ -99,19 +131,40 @@ mod tests {
             "remote:\n  endpoints: http://a:1, http://b:2".into(),
         ];
         let latin1 = [&b"# caf\xe9\n"[..], CLEAN.as_bytes()].concat();
-        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16, latin1]) {
+        for bytes in texts
+            .map(String::into_bytes)
+            .into_iter()
+            .chain([utf16, latin1])
+        {
             let read = Remote::parse(&bytes[..]).map(|remote| remote.endpoints);
-            assert_eq!(read.unwrap(), ["http://a:1", "http://b:2"], "{}", String::from_utf8_lossy(&bytes));
+            assert_eq!(
+                read.unwrap(),
+                ["http://a:1", "http://b:2"],
+                "{}",
+                String::from_utf8_lossy(&bytes)
+            );
         }
-        for empty in ["", "# Nothing yet\n", "remote:\n", "remote:\n  endpoints:\n"] {
-            assert_eq!(Remote::parse(empty.as_bytes()).unwrap(), Remote::default(), "{empty}");
+        for empty in [
+            "",
+            "# Nothing yet\n",
+            "remote:\n",
+            "remote:\n  endpoints:\n",
+        ] {
+            assert_eq!(
+                Remote::parse(empty.as_bytes()).unwrap(),
+                Remote::default(),
+                "{empty}"
+            );
         }
     }
 
     #[test]
     fn a_mistake_is_named() {
         let cases = [
-            ("remote:\n  endpoint: http://a:1".into(), "unknown field `endpoint`"),
+            (
+                "remote:\n  endpoint: http://a:1".into(),
+                "unknown field `endpoint`",
+            ),
             ("remote:\n  endpoints: {a: 1}".into(), "a list of URLs"),
             ("remote:\n  endpoints: [http://a:1\n".into(), "line 2"),
             (format!("version: 2\n{CLEAN}"), "version 1"),

@@ -52,7 +52,11 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Verify(args) => verify::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Serve(args) => serve::run(&args),
-        Command::Gate(args) => Ok(ExitCode::from(u8::from(!gate::run(&args, &mut stdout(), &mut stderr())?))),
+        Command::Gate(args) => Ok(ExitCode::from(u8::from(!gate::run(
+            &args,
+            &mut stdout(),
+            &mut stderr(),
+        )?))),
         Command::Report(args) => report::run(&args, &mut stderr()).map(|()| ExitCode::SUCCESS),
         Command::Setup => bail!("Set-up is the launcher's job. Run `npx onnx-kiln setup`."),
     }
@@ -61,8 +65,14 @@ fn run(command: Command) -> Result<ExitCode> {
 fn main() -> ExitCode {
     let command = Command::parse();
     // Where 1 is a verdict, a failure to reach one exits 2, as a usage error does.
-    let failure = if matches!(command, Command::Gate(_) | Command::Verify(_)) { 2 } else { 1 };
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command));
+    let failure = if matches!(command, Command::Gate(_) | Command::Verify(_)) {
+        2
+    } else {
+        1
+    };
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(|| run(command));
     match thread.expect("a thread can be started").join() {
         Ok(Ok(code)) => code,
         Ok(Err(error)) => {

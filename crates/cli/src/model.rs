@@ -21,7 +21,11 @@ pub struct CompileFlags {
 
 impl CompileFlags {
     pub fn options(&self) -> Options {
-        Options { dims: self.dims.iter().cloned().collect(), fuse: !self.no_fuse, ..Options::default() }
+        Options {
+            dims: self.dims.iter().cloned().collect(),
+            fuse: !self.no_fuse,
+            ..Options::default()
+        }
     }
 }
 
@@ -33,7 +37,10 @@ fn dimension(text: &str) -> Result<(String, usize), String> {
 }
 
 pub fn non_negative(text: &str) -> Result<f64, String> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or_else(|| "expected a number, 0 or more".into())
 }
 
@@ -46,14 +53,25 @@ pub struct Model {
 impl Model {
     /// Downloads the model and its external data, if it is not a local file.
     pub fn locate(given: &str) -> Result<Self> {
-        let Some(url) = download::url(given)? else { return Ok(Self { given: given.into(), path: given.into() }) };
+        let Some(url) = download::url(given)? else {
+            return Ok(Self {
+                given: given.into(),
+                path: given.into(),
+            });
+        };
         let read = |path: &Path| {
-            let model = Self { given: given.into(), path: path.into() };
+            let model = Self {
+                given: given.into(),
+                path: path.into(),
+            };
             let graph = model.graph()?;
             model.external_files(&graph)?;
             Ok(graph)
         };
-        Ok(Self { given: given.into(), path: Download::new(&url)?.obtain(read)? })
+        Ok(Self {
+            given: given.into(),
+            path: Download::new(&url)?.obtain(read)?,
+        })
     }
 
     /// The graph without its weights.
@@ -70,25 +88,42 @@ impl Model {
         let files: Vec<String> = graph.missing_files().map(String::from).collect();
         for file in &files {
             let path = Path::new(file);
-            let is_plain = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            ensure!(is_plain, "{} names the external data '{file}', which is outside its folder.", self.given);
+            let is_plain = path
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(
+                is_plain,
+                "{} names the external data '{file}', which is outside its folder.",
+                self.given
+            );
         }
         Ok(files)
     }
 
     pub fn stem(&self) -> String {
-        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        self.path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     pub fn compile(&self, options: &Options) -> Result<Compiled> {
         let _step = Step::start(format!("Translating {}", self.given));
-        onnx_kiln_compiler::compile(&self.path, options).map_err(|error| anyhow!(self.describe(&error)))
+        onnx_kiln_compiler::compile(&self.path, options)
+            .map_err(|error| anyhow!(self.describe(&error)))
     }
 
     /// The error's message, naming the model as the user did and not by its place in the cache.
     pub fn describe(&self, error: &onnx_kiln_compiler::Error) -> String {
-        let message = error.to_string().replace(&*self.path.to_string_lossy(), &self.given);
-        if message.contains(&self.given) { message } else { format!("{}: {message}", self.given) }
+        let message = error
+            .to_string()
+            .replace(&*self.path.to_string_lossy(), &self.given);
+        if message.contains(&self.given) {
+            message
+        } else {
+            format!("{}: {message}", self.given)
+        }
     }
 }
 

@@ -56,8 +56,12 @@ struct Outlines<Models> {
 pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
     let shell = contents.shell.join("package");
     let mut files = Vec::new();
-    read_tree(&shell, "", &mut files)
-        .with_context(|| format!("cannot read {}; run `npm run build:js` in onnx-kiln's folder", shell.display()))?;
+    read_tree(&shell, "", &mut files).with_context(|| {
+        format!(
+            "cannot read {}; run `npm run build:js` in onnx-kiln's folder",
+            shell.display()
+        )
+    })?;
 
     let header = text::header(contents);
     for (path, bytes) in &mut files {
@@ -73,19 +77,35 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
                 let stamp = format!("{}/{}", contents.build_id, engine.name);
                 let glue = fs::read_to_string(glue).with_context(|| unreadable(glue))?;
                 let wasm = fs::read(wasm).with_context(|| unreadable(wasm))?;
-                files.push((format!("{}.js", engine.name), stamp::glue(&glue, &stamp).into_bytes()));
+                files.push((
+                    format!("{}.js", engine.name),
+                    stamp::glue(&glue, &stamp).into_bytes(),
+                ));
                 files.push((format!("{}.wasm", engine.name), stamp::wasm(wasm, &stamp)));
             }
-            EngineFiles::Host(host) => files.push((host_path(), fs::read(host).with_context(|| unreadable(host))?)),
+            EngineFiles::Host(host) => files.push((
+                host_path(),
+                fs::read(host).with_context(|| unreadable(host))?,
+            )),
         }
     }
 
-    let models: Vec<_> = contents.models.iter().map(|(stem, model)| (stem, &model.outline)).collect();
+    let models: Vec<_> = contents
+        .models
+        .iter()
+        .map(|(stem, model)| (stem, &model.outline))
+        .collect();
     let generated = [
         ("package.json", text::manifest(contents)),
         ("README.md", text::readme(contents)),
         ("types/models.d.ts", text::model_types(contents)),
-        (OUTLINES, serde_json::to_string(&Outlines { version: OUTLINES_VERSION, models })?),
+        (
+            OUTLINES,
+            serde_json::to_string(&Outlines {
+                version: OUTLINES_VERSION,
+                models,
+            })?,
+        ),
     ];
     files.retain(|(path, _)| generated.iter().all(|(replacement, _)| path != replacement));
     files.extend(generated.map(|(path, text)| (path.to_owned(), text.into_bytes())));
@@ -95,16 +115,26 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
 
 /// Whether a built package has an engine build that runs here.
 pub fn has(dir: &Path, build: &str) -> bool {
-    dir.join(if build == NATIVE { host_path() } else { format!("{build}.wasm") }).is_file()
+    dir.join(if build == NATIVE {
+        host_path()
+    } else {
+        format!("{build}.wasm")
+    })
+    .is_file()
 }
 
 /// The outline of each model in a built package, under its file's stem.
 pub fn outlines(dir: &Path) -> Result<Vec<(String, Outline)>> {
     let path = dir.join(OUTLINES);
-    let bytes = fs::read(&path)
-        .with_context(|| format!("{} is not an onnx-kiln package: cannot read its {OUTLINES}", dir.display()))?;
+    let bytes = fs::read(&path).with_context(|| {
+        format!(
+            "{} is not an onnx-kiln package: cannot read its {OUTLINES}",
+            dir.display()
+        )
+    })?;
     let damaged = || format!("{} is damaged; build the package again", path.display());
-    let stored: Outlines<serde_json::Value> = serde_json::from_slice(&bytes).with_context(damaged)?;
+    let stored: Outlines<serde_json::Value> =
+        serde_json::from_slice(&bytes).with_context(damaged)?;
     ensure!(
         stored.version == OUTLINES_VERSION,
         "{} has format version {}, but this onnx-kiln reads version {OUTLINES_VERSION}",

@@ -12,7 +12,12 @@ pub struct Step {
 
 impl Step {
     pub fn start(title: String) -> Self {
-        let step = Self { title, started: Instant::now(), shown: Instant::now(), terminal: stderr().is_terminal() };
+        let step = Self {
+            title,
+            started: Instant::now(),
+            shown: Instant::now(),
+            terminal: stderr().is_terminal(),
+        };
         eprint!("{}{}", step.title, if step.terminal { "" } else { "\n" });
         step
     }
@@ -20,8 +25,16 @@ impl Step {
     pub fn update(&mut self, detail: &str) {
         if self.shown.elapsed() >= Duration::from_millis(if self.terminal { 200 } else { 20_000 }) {
             self.shown = Instant::now();
-            let line = format!("{}: {detail} ({} s)", self.title, self.started.elapsed().as_secs());
-            if self.terminal { eprint!("\r\x1b[K{line}") } else { eprintln!("{line}") }
+            let line = format!(
+                "{}: {detail} ({} s)",
+                self.title,
+                self.started.elapsed().as_secs()
+            );
+            if self.terminal {
+                eprint!("\r\x1b[K{line}")
+            } else {
+                eprintln!("{line}")
+            }
         }
     }
 }
@@ -29,7 +42,11 @@ impl Step {
 impl Drop for Step {
     fn drop(&mut self) {
         if self.terminal {
-            eprintln!("\r\x1b[K{} ({:.1} s)", self.title, self.started.elapsed().as_secs_f64());
+            eprintln!(
+                "\r\x1b[K{} ({:.1} s)",
+                self.title,
+                self.started.elapsed().as_secs_f64()
+            );
         }
     }
 }

@@ -26,7 +26,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.options.check().map_err(|reason| anyhow!(reason))?;
-    let models = args.models.iter().map(|given| Model::locate(given)).collect::<Result<Vec<_>>>()?;
+    let models = args
+        .models
+        .iter()
+        .map(|given| Model::locate(given))
+        .collect::<Result<Vec<_>>>()?;
     let served = ServedModel::by_stem(models.iter().map(|model| model.path.clone()).collect());
     let served = served.map_err(|reason| anyhow!(reason))?;
 
@@ -41,15 +45,21 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Command::new(path::absolute(dir.join(host_path()))?)
         }
         None => {
-            let compile = |model: &Model| Ok((model.stem(), model.compile(&args.compile.options())?));
-            let (program, claim) = build::host(&models.iter().map(compile).collect::<Result<Vec<_>>>()?)?;
+            let compile =
+                |model: &Model| Ok((model.stem(), model.compile(&args.compile.options())?));
+            let (program, claim) =
+                build::host(&models.iter().map(compile).collect::<Result<Vec<_>>>()?)?;
             let mut host = Command::new(program);
             // The server starts its program again for as long as it lives. As its input, the claim lasts that long.
             host.stdin(claim);
             host
         }
     };
-    let serve = Serve { options: args.options.clone(), models: served, compiler: std::env::current_exe()?.into() };
+    let serve = Serve {
+        options: args.options.clone(),
+        models: served,
+        compiler: std::env::current_exe()?.into(),
+    };
     host.arg("serve-json").arg(serde_json::to_string(&serve)?);
     become_program(&mut host).context("Cannot start the native host")
 }
@@ -62,5 +72,9 @@ fn become_program(command: &mut Command) -> std::io::Result<ExitCode> {
 
 #[cfg(not(unix))]
 fn become_program(command: &mut Command) -> std::io::Result<ExitCode> {
-    Ok(if command.status()?.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if command.status()?.success() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
-use onnx_kiln_onnx::{DropWeights, ExternalReader, Graph, ReadError, Reader, external_path, read_chunks};
+use onnx_kiln_onnx::{
+    DropWeights, ExternalReader, Graph, ReadError, Reader, external_path, read_chunks,
+};
 
 use crate::Error;
 
@@ -12,8 +14,11 @@ fn about(path: &Path) -> impl Fn(ReadError) -> Error {
 }
 
 fn stream(path: &Path, mut push: impl FnMut(&[u8]) -> Result<(), ReadError>) -> Result<(), Error> {
-    let unreadable = |cause: std::io::Error| Error::new(format!("{} cannot be read: {cause}.", path.display()));
-    read_chunks(File::open(path).map_err(unreadable)?, unreadable, |chunk| push(chunk).map_err(about(path)))
+    let unreadable =
+        |cause: std::io::Error| Error::new(format!("{} cannot be read: {cause}.", path.display()));
+    read_chunks(File::open(path).map_err(unreadable)?, unreadable, |chunk| {
+        push(chunk).map_err(about(path))
+    })
 }
 
 /// Reads the .onnx file alone, without its large tensors.
@@ -28,7 +33,9 @@ pub fn read(path: &Path) -> Result<Graph, Error> {
     while let Some(location) = graph.missing_file() {
         let path = external_path(path, location).map_err(Error::new)?;
         let mut reader = ExternalReader::new(&mut graph, &mut DropWeights).map_err(about(&path))?;
-        stream(&path, |chunk| reader.push(chunk, &mut graph, &mut DropWeights))?;
+        stream(&path, |chunk| {
+            reader.push(chunk, &mut graph, &mut DropWeights)
+        })?;
         reader.finish().map_err(about(&path))?;
     }
     Ok(graph)

@@ -34,7 +34,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { dims: BTreeMap::new(), fuse: true, expose: Vec::new() }
+        Self {
+            dims: BTreeMap::new(),
+            fuse: true,
+            expose: Vec::new(),
+        }
     }
 }
 

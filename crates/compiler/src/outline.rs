@@ -22,24 +22,46 @@ impl Outline {
     pub(crate) fn new(graph: &Graph, pinned: &[(usize, &[u8])]) -> Self {
         let mut lines = Vec::new();
         graph.outline(|line, name| lines.push((line.into(), name.into())));
-        let constant =
-            |&(slot, bytes): &(usize, &[u8])| (slot, graph.names[graph.slots[slot].value].clone(), bytes.into());
-        let small =
-            graph.slots.iter().map(|slot| if let Data::Bytes(bytes) = &slot.data { Some(bytes.clone()) } else { None });
-        Self { version: Self::VERSION, lines, constants: pinned.iter().map(constant).collect(), small: small.collect() }
+        let constant = |&(slot, bytes): &(usize, &[u8])| {
+            (
+                slot,
+                graph.names[graph.slots[slot].value].clone(),
+                bytes.into(),
+            )
+        };
+        let small = graph.slots.iter().map(|slot| {
+            if let Data::Bytes(bytes) = &slot.data {
+                Some(bytes.clone())
+            } else {
+                None
+            }
+        });
+        Self {
+            version: Self::VERSION,
+            lines,
+            constants: pinned.iter().map(constant).collect(),
+            small: small.collect(),
+        }
     }
 
     pub(crate) fn fingerprint(&self) -> String {
         let mut hash = Sha256::new();
-        self.lines.iter().for_each(|(line, _)| hash.update(format!("{line}\n")));
-        self.constants.iter().for_each(|(slot, _, bytes)| hash.update(format!("{slot} {bytes:?}\n")));
+        self.lines
+            .iter()
+            .for_each(|(line, _)| hash.update(format!("{line}\n")));
+        self.constants
+            .iter()
+            .for_each(|(slot, _, bytes)| hash.update(format!("{slot} {bytes:?}\n")));
         format!("{:x}", hash.finalize())
     }
 
     /// Where a file, just compiled, first differs from this outline of a package. `None` when it fits.
     pub fn difference(&self, file: &Self) -> Option<String> {
         if self.version != Self::VERSION {
-            return Some(format!("the package's outline has version {}, which a newer onnx-kiln wrote", self.version));
+            return Some(format!(
+                "the package's outline has version {}, which a newer onnx-kiln wrote",
+                self.version
+            ));
         }
         let show = |outline: &Self, at: usize| match outline.lines.get(at) {
             Some((line, name)) if name.is_empty() => format!("`{}`", line.escape_debug()),
@@ -47,15 +69,30 @@ impl Outline {
             None => "nothing more".into(),
         };
         let line = |outline: &Self, at: usize| outline.lines.get(at).map(|(line, _)| line.clone());
-        if let Some(at) = (0..self.lines.len().max(file.lines.len())).find(|&at| line(self, at) != line(file, at)) {
+        if let Some(at) =
+            (0..self.lines.len().max(file.lines.len())).find(|&at| line(self, at) != line(file, at))
+        {
             return Some(
-                format!("the package has {}, where the file has {}", show(self, at), show(file, at))
-                    .replace("\\'", "'"),
+                format!(
+                    "the package has {}, where the file has {}",
+                    show(self, at),
+                    show(file, at)
+                )
+                .replace("\\'", "'"),
             );
         }
-        let kept =
-            |slot: usize, bytes: &Vec<u8>| file.small.get(slot).is_some_and(|found| found.as_ref() == Some(bytes));
-        let (_, name, _) = self.constants.iter().find(|(slot, _, bytes)| !kept(*slot, bytes))?;
-        Some(format!("the constant '{}' is part of the code, and has another value in the file", name.escape_debug()))
+        let kept = |slot: usize, bytes: &Vec<u8>| {
+            file.small
+                .get(slot)
+                .is_some_and(|found| found.as_ref() == Some(bytes))
+        };
+        let (_, name, _) = self
+            .constants
+            .iter()
+            .find(|(slot, _, bytes)| !kept(*slot, bytes))?;
+        Some(format!(
+            "the constant '{}' is part of the code, and has another value in the file",
+            name.escape_debug()
+        ))
     }
 }

@@ -40,9 +40,15 @@ impl Signature {
         let port = |port: &onnx::Port| Port {
             name: port.name.clone(),
             dtype: port.dtype.name().into(),
-            shape: port.shape.as_ref().map(|dims| dims.iter().map(dim).collect()),
+            shape: port
+                .shape
+                .as_ref()
+                .map(|dims| dims.iter().map(dim).collect()),
         };
-        Self { inputs: inputs.iter().map(port).collect(), outputs: outputs.iter().map(port).collect() }
+        Self {
+            inputs: inputs.iter().map(port).collect(),
+            outputs: outputs.iter().map(port).collect(),
+        }
     }
 }
 
@@ -53,9 +59,17 @@ impl fmt::Display for Port {
             Dim::Symbol(name) if name.is_empty() => "?".into(),
             Dim::Symbol(name) => name.escape_debug().to_string(),
         };
-        let shape =
-            self.shape.as_ref().map(|dims| format!("[{}]", dims.iter().map(dim).collect::<Vec<_>>().join(", ")));
-        write!(f, "{}: {}{}", self.name.escape_debug(), self.dtype, shape.as_deref().unwrap_or(" of any shape"))
+        let shape = self
+            .shape
+            .as_ref()
+            .map(|dims| format!("[{}]", dims.iter().map(dim).collect::<Vec<_>>().join(", ")));
+        write!(
+            f,
+            "{}: {}{}",
+            self.name.escape_debug(),
+            self.dtype,
+            shape.as_deref().unwrap_or(" of any shape")
+        )
     }
 }
 
@@ -86,9 +100,14 @@ impl Report {
         let (mut weights, mut operators) = (BTreeMap::<_, Weights>::new(), BTreeMap::new());
         for slot in &graph.model.slots {
             let entry = weights.entry(slot.dtype.name()).or_default();
-            (entry.tensors, entry.bytes) = (entry.tensors + 1, entry.bytes + slot.byte_len() as u64);
+            (entry.tensors, entry.bytes) =
+                (entry.tensors + 1, entry.bytes + slot.byte_len() as u64);
         }
-        graph.model.nodes.iter().for_each(|node| *operators.entry(node.op.clone()).or_default() += 1);
+        graph
+            .model
+            .nodes
+            .iter()
+            .for_each(|node| *operators.entry(node.op.clone()).or_default() += 1);
         Self {
             signature,
             weights,
@@ -103,19 +122,39 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut section = |title: &str, lines: Vec<String>| {
-            let lines = if lines.is_empty() { vec!["none".into()] } else { lines };
+            let lines = if lines.is_empty() {
+                vec!["none".into()]
+            } else {
+                lines
+            };
             writeln!(f, "{title}\n  {}", lines.join("\n  "))
         };
-        section("Inputs", self.signature.inputs.iter().map(Port::to_string).collect())?;
-        section("Outputs", self.signature.outputs.iter().map(Port::to_string).collect())?;
+        section(
+            "Inputs",
+            self.signature.inputs.iter().map(Port::to_string).collect(),
+        )?;
+        section(
+            "Outputs",
+            self.signature.outputs.iter().map(Port::to_string).collect(),
+        )?;
         let weights = |(dtype, Weights { tensors, bytes }): (&&str, &Weights)| {
-            format!("{dtype}: {tensors} tensors, {:.2} MiB", *bytes as f64 / f64::from(1 << 20))
+            format!(
+                "{dtype}: {tensors} tensors, {:.2} MiB",
+                *bytes as f64 / f64::from(1 << 20)
+            )
         };
         section("Weights", self.weights.iter().map(weights).collect())?;
-        section("Fusions made", self.fusions.iter().map(|(name, count)| format!("{name}: {count}")).collect())?;
-        for (title, problems) in
-            [("Fusions missed", &self.missed_fusions), ("Through the CPU on WebGPU", &self.gpu_reads)]
-        {
+        section(
+            "Fusions made",
+            self.fusions
+                .iter()
+                .map(|(name, count)| format!("{name}: {count}"))
+                .collect(),
+        )?;
+        for (title, problems) in [
+            ("Fusions missed", &self.missed_fusions),
+            ("Through the CPU on WebGPU", &self.gpu_reads),
+        ] {
             if !problems.is_empty() {
                 f.write_str(title)?;
                 Problem::write_grouped(problems, f)?;

@@ -7,19 +7,32 @@ use onnx_kiln_compiler::{Compiled, Options, compile_graph};
 use onnx_kiln_onnx::Reader;
 
 fn compiled(text: &str, fuse: bool) -> Compiled {
-    compile_graph(&Reader::read(&sketch::sketch(text)).unwrap(), &Options { fuse, ..Options::default() }).unwrap()
+    compile_graph(
+        &Reader::read(&sketch::sketch(text)).unwrap(),
+        &Options {
+            fuse,
+            ..Options::default()
+        },
+    )
+    .unwrap()
 }
 
 /// The runtime's operators that `forward` calls, in order.
 fn calls(text: &str, fuse: bool) -> String {
     let source = compiled(text, fuse).source;
-    let forward = source[source.find("fn forward_0").unwrap()..].split("= ops::").skip(1);
-    forward.map(|call| call.split(['(', ':']).next().unwrap()).collect::<Vec<_>>().join(" ")
+    let forward = source[source.find("fn forward_0").unwrap()..]
+        .split("= ops::")
+        .skip(1);
+    forward
+        .map(|call| call.split(['(', ':']).next().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 const ROWS: &str = "input x f32 n 8; weight w f32 8 8; weight g f32 8; weight b f32 8; output y
                     const one f32 = 1; const two f32 = 2; const half f32 = 0.5; const eps f32 = 1e-5;";
-const HEADS: &str = "input q f32 b 2 s 4; input k f32 b 2 4 t; input v f32 b 2 t 4; output y; scores = MatMul q k;";
+const HEADS: &str =
+    "input q f32 b 2 s 4; input k f32 b 2 4 t; input v f32 b 2 t 4; output y; scores = MatMul q k;";
 const BYTES: &str = "input x f32 n 32; weight w i8 32 4; weight s f32 4; const xs f32 = 0.1; const z u8 = 3; output y;";
 
 macro_rules! passes {
@@ -72,37 +85,69 @@ fn gelu_is_found_however_it_is_bracketed_and_only_with_its_constants() {
     let tanh = "const three f32 = 3; const c f32 = 0.044715; const k f32 = 0.7978846
                 p = Pow x three; m = Mul c p; s = Add x m; a = Mul s k; e = Tanh a; gate = Add one e;";
     for (gate, function) in [(erf, "Unary::Gelu,"), (tanh, "Unary::GeluTanh,")] {
-        for product in
-            ["t = Mul x gate; y = Mul t half", "t = Mul half x; y = Mul t gate", "t = Mul gate half; y = Mul x t"]
-        {
+        for product in [
+            "t = Mul x gate; y = Mul t half",
+            "t = Mul half x; y = Mul t gate",
+            "t = Mul gate half; y = Mul x t",
+        ] {
             let text = format!("{ROWS}{gate}{product}");
             assert!(compiled(&text, true).source.contains(function), "{text}");
-            assert!(!compiled(&text.replace("= 0.5", "= 0.51"), true).source.contains("Gelu"), "{text}");
+            assert!(
+                !compiled(&text.replace("= 0.5", "= 0.51"), true)
+                    .source
+                    .contains("Gelu"),
+                "{text}"
+            );
         }
     }
 }
 
 #[test]
 fn missed_fusions_and_reads_are_reported() {
-    let report = compiled(&format!("{HEADS}p = Softmax scores; y = MatMul p v; i = NonZero p; output i"), true).report;
-    assert_eq!(report.missed_fusions[0].reason, "no attention: something else uses its softmax");
-    assert_eq!((&*report.gpu_reads[0].op, report.gpu_reads.len()), ("NonZero", 1));
+    let report = compiled(
+        &format!("{HEADS}p = Softmax scores; y = MatMul p v; i = NonZero p; output i"),
+        true,
+    )
+    .report;
+    assert_eq!(
+        report.missed_fusions[0].reason,
+        "no attention: something else uses its softmax"
+    );
+    assert_eq!(
+        (&*report.gpu_reads[0].op, report.gpu_reads.len()),
+        ("NonZero", 1)
+    );
 }
 
 #[test]
 fn only_the_constants_that_the_code_holds_must_stay() {
     let text = format!("{ROWS}p = Pow x two; y = Mul p half");
-    let difference =
-        |from, to| compiled(&text, true).outline.difference(&compiled(&text.replace(from, to), true).outline);
+    let difference = |from, to| {
+        compiled(&text, true)
+            .outline
+            .difference(&compiled(&text.replace(from, to), true).outline)
+    };
     assert_eq!(difference("= 0.5", "= 0.7"), None);
-    assert!(difference("= 2", "= 4").unwrap().contains("the constant 'two'"));
-    assert!(difference("Mul", "Add").unwrap().contains("the package has 'y'"));
+    assert!(
+        difference("= 2", "= 4")
+            .unwrap()
+            .contains("the constant 'two'")
+    );
+    assert!(
+        difference("Mul", "Add")
+            .unwrap()
+            .contains("the package has 'y'")
+    );
 }
 
 #[test]
 fn only_weights_that_float16_holds_are_packed_as_float16() {
     let base = "input x f16 n 8; weight w f16 8 8; weight g f16 8; output y;";
-    let is_half = |text: &str| compiled(&format!("{base}{text}"), true).source.contains("Precision::Half");
+    let is_half = |text: &str| {
+        compiled(&format!("{base}{text}"), true)
+            .source
+            .contains("Precision::Half")
+    };
     assert!(is_half("t = Transpose w; p = MatMul x t; y = Mul p g"));
     assert!(!is_half("s = Mul w g; y = MatMul x s"));
 }
@@ -115,6 +160,12 @@ fn a_run_can_pause_after_each_product_and_every_few_passes_over_large_tensors() 
     };
     let products = "t = Transpose x; a = MatMul t x; y = MatMul x a";
     let passes = "a = Softmax x; b = Softmax a; c = Softmax b; d = Softmax c; y = Softmax d";
-    assert_eq!([checkpoints("n", products), checkpoints("n", passes)], [2, 1]);
-    assert_eq!([checkpoints("8", products), checkpoints("8", passes)], [0, 0]);
+    assert_eq!(
+        [checkpoints("n", products), checkpoints("n", passes)],
+        [2, 1]
+    );
+    assert_eq!(
+        [checkpoints("8", products), checkpoints("8", passes)],
+        [0, 0]
+    );
 }

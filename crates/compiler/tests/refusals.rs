@@ -11,13 +11,16 @@ use onnx_kiln_onnx::{Dtype, Port, Reader};
 use sketch::sketch;
 
 fn refusal(text: &str) -> String {
-    compile_graph(&Reader::read(&sketch(text)).unwrap(), &Options::default()).unwrap_err().to_string()
+    compile_graph(&Reader::read(&sketch(text)).unwrap(), &Options::default())
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
 fn every_unsupported_node_is_named_at_once() {
-    let message =
-        refusal("input x f32 2; a = Frobnicate x; b = vendor.Twist a; c = Relu x speed=3; y = Add b c; output y");
+    let message = refusal(
+        "input x f32 2; a = Frobnicate x; b = vendor.Twist a; c = Relu x speed=3; y = Add b c; output y",
+    );
     for line in [
         "3 nodes cannot be compiled",
         "Frobnicate at 'a': this operator is not supported",
@@ -31,43 +34,97 @@ fn every_unsupported_node_is_named_at_once() {
 #[test]
 fn what_a_lowering_does_not_understand_is_refused() {
     let cases = [
-        ("input x f32 2; y = Relu x x", "its input number 1 is not supported"),
+        (
+            "input x f32 2; y = Relu x x",
+            "its input number 1 is not supported",
+        ),
         ("input x f32 2; y = Add x", "its input number 1 is missing"),
-        ("input x f32 1 1 4; a y = MaxPool x kernel_shape=2,", "its output number 1 is not supported"),
-        ("input x f32 2; input i i64 2; y = Add x i", "different types, float32 and int64"),
-        ("input x f64 2; y = LayerNormalization x x", "the type float64 is not supported"),
-        ("input x f32 2; y = Cast x to=16", "the type bfloat16 is not supported"),
-        ("input x text 2; y = Shape x", "the type string is not supported"),
+        (
+            "input x f32 1 1 4; a y = MaxPool x kernel_shape=2,",
+            "its output number 1 is not supported",
+        ),
+        (
+            "input x f32 2; input i i64 2; y = Add x i",
+            "different types, float32 and int64",
+        ),
+        (
+            "input x f64 2; y = LayerNormalization x x",
+            "the type float64 is not supported",
+        ),
+        (
+            "input x f32 2; y = Cast x to=16",
+            "the type bfloat16 is not supported",
+        ),
+        (
+            "input x text 2; y = Shape x",
+            "the type string is not supported",
+        ),
         ("input x text 2; y = Identity x", "has the type string"),
-        ("input x f32 2; const p i64 2 = 1 1; y = Pad x p mode=mirror", "the mode 'mirror' is not supported"),
-        ("input x f32 1 1 4; weight w f32 1 1 2; y = Conv x w strides=0,", "[0] is not valid for its strides"),
-        ("input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w direction=sideways", "the direction 'sideways'"),
-        ("input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w hidden_size=4", "is not the last dimension of R"),
-        ("input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w dropout=1", "its attribute 'dropout'"),
-        ("input x f32 1 1 2 2; y = GridSample x x mode=cubic", "the mode 'cubic' is not supported"),
-        ("input x f32 1 1 2 2; y = LRN x size=3 depth_radius=1", "its attribute 'depth_radius'"),
-        ("input x i64 2; y = RandomNormalLike x", "it gives float32 or float16 alone"),
+        (
+            "input x f32 2; const p i64 2 = 1 1; y = Pad x p mode=mirror",
+            "the mode 'mirror' is not supported",
+        ),
+        (
+            "input x f32 1 1 4; weight w f32 1 1 2; y = Conv x w strides=0,",
+            "[0] is not valid for its strides",
+        ),
+        (
+            "input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w direction=sideways",
+            "the direction 'sideways'",
+        ),
+        (
+            "input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w hidden_size=4",
+            "is not the last dimension of R",
+        ),
+        (
+            "input x f32 1 2 3; weight w f32 1 3 3; y = RNN x w w dropout=1",
+            "its attribute 'dropout'",
+        ),
+        (
+            "input x f32 1 1 2 2; y = GridSample x x mode=cubic",
+            "the mode 'cubic' is not supported",
+        ),
+        (
+            "input x f32 1 1 2 2; y = LRN x size=3 depth_radius=1",
+            "its attribute 'depth_radius'",
+        ),
+        (
+            "input x i64 2; y = RandomNormalLike x",
+            "it gives float32 or float16 alone",
+        ),
     ];
     let wrong = cases.map(|(text, words)| (words, refusal(&format!("{text}; output y"))));
-    let wrong: Vec<_> = wrong.iter().filter(|(words, message)| !message.contains(words)).collect();
+    let wrong: Vec<_> = wrong
+        .iter()
+        .filter(|(words, message)| !message.contains(words))
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
 fn names_never_reach_the_code() {
     let text = "input match f32 2; \"}//</script> = Neg match; output \"}//</script>";
-    let compiled = compile_graph(&Reader::read(&sketch(text)).unwrap(), &Options::default()).unwrap();
+    let compiled =
+        compile_graph(&Reader::read(&sketch(text)).unwrap(), &Options::default()).unwrap();
     assert_eq!(compiled.signature.outputs[0].name, "\"}//</script>");
     assert!(!compiled.source.contains("match") && !compiled.source.contains("script"));
 }
 
 #[test]
 fn an_option_fixes_a_dimension() {
-    let options = Options { dims: [("n".into(), 3)].into(), ..Options::default() };
-    let compiled =
-        compile_graph(&Reader::read(&sketch("input x f32 n m; y = Shape x end=1; output y")).unwrap(), &options)
-            .unwrap();
-    assert_eq!(compiled.signature.inputs[0].shape, Some(vec![Dim::Fixed(3), Dim::Symbol("m".into())]));
+    let options = Options {
+        dims: [("n".into(), 3)].into(),
+        ..Options::default()
+    };
+    let compiled = compile_graph(
+        &Reader::read(&sketch("input x f32 n m; y = Shape x end=1; output y")).unwrap(),
+        &options,
+    )
+    .unwrap();
+    assert_eq!(
+        compiled.signature.inputs[0].shape,
+        Some(vec![Dim::Fixed(3), Dim::Symbol("m".into())])
+    );
     assert!(!compiled.source.contains("ops::shape"));
 }
 
@@ -76,14 +133,26 @@ fn external_data_stays_inside_the_folder_of_its_model() {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("model");
     fs::create_dir(&folder).unwrap();
-    for (path, len) in [(root.path().join("outside"), 4), (folder.join("inside"), 4), (folder.join("short"), 3)] {
+    for (path, len) in [
+        (root.path().join("outside"), 4),
+        (folder.join("inside"), 4),
+        (folder.join("short"), 3),
+    ] {
         fs::write(path, vec![0; len]).unwrap();
     }
     let outcome = |location: &str| {
         let weight = write::tensor_head("w", Dtype::F32, &[])
             .bytes(13, Proto::default().bytes(1, "location").bytes(2, location));
-        let graph =
-            write::graph(&[], &[weight.int(14, 1)], &[], &[Port { name: "w".into(), dtype: Dtype::F32, shape: None }]);
+        let graph = write::graph(
+            &[],
+            &[weight.int(14, 1)],
+            &[],
+            &[Port {
+                name: "w".into(),
+                dtype: Dtype::F32,
+                shape: None,
+            }],
+        );
         fs::write(folder.join("m.onnx"), write::model(graph, &[("", 17)])).unwrap();
         compile(&folder.join("m.onnx"), &Options::default())
             .map_or_else(|error| error.to_string(), |_| "compiled".into())
@@ -92,7 +161,9 @@ fn external_data_stays_inside_the_folder_of_its_model() {
     assert!(outcome("short").contains("is truncated"));
     assert!(outcome("absent").contains("is missing"));
     assert!(outcome("../outside").contains("lies outside its folder"));
-    assert!(outcome(root.path().join("outside").to_str().unwrap()).contains("lies outside its folder"));
+    assert!(
+        outcome(root.path().join("outside").to_str().unwrap()).contains("lies outside its folder")
+    );
     #[cfg(unix)]
     {
         std::os::unix::fs::symlink("../outside", folder.join("link")).unwrap();
@@ -119,10 +190,21 @@ fn no_node_makes_the_compiler_panic() {
     let (mut rng, mut compiled) = (fastrand::Rng::with_seed(3), 0);
     for op in onnx_kiln_compiler::operators().flat_map(|op| [op; 6]) {
         let inputs: Vec<_> = (0..rng.usize(..5))
-            .map(|_| rng.choice(["a", "b", "c", "d", "e", "w", "z", "i", "j", "k", "s"]).unwrap())
+            .map(|_| {
+                rng.choice(["a", "b", "c", "d", "e", "w", "z", "i", "j", "k", "s"])
+                    .unwrap()
+            })
             .collect();
-        let attribute = if rng.u8(..3) == 0 { rng.choice(attributes).unwrap() } else { "" };
-        let graph = Reader::read(&sketch(&format!("{values}; y = {op} {} {attribute}", inputs.join(" ")))).unwrap();
+        let attribute = if rng.u8(..3) == 0 {
+            rng.choice(attributes).unwrap()
+        } else {
+            ""
+        };
+        let graph = Reader::read(&sketch(&format!(
+            "{values}; y = {op} {} {attribute}",
+            inputs.join(" ")
+        )))
+        .unwrap();
         match compile_graph(&graph, &Options::default()) {
             Ok(_) => compiled += 1,
             Err(error) => assert!(!error.problems.is_empty(), "{op} {inputs:?}: {error}"),

@@ -13,10 +13,19 @@ use crate::session::{Input, IsCancelled, Output, Runner, Session};
 
 /// A host has nothing else to do in a pause, so it goes on at once, or stops.
 fn pause(is_cancelled: bool) -> Pending<'static> {
-    Box::pin(ready(if is_cancelled { Err(Error::new(ErrorKind::Aborted, "The run was cancelled.")) } else { Ok(()) }))
+    Box::pin(ready(if is_cancelled {
+        Err(Error::new(ErrorKind::Aborted, "The run was cancelled."))
+    } else {
+        Ok(())
+    }))
 }
 
-pub fn load(models: &[&'static Model], device: Opened, load: &Load, mut files: Files) -> Result<Session> {
+pub fn load(
+    models: &[&'static Model],
+    device: Opened,
+    load: &Load,
+    mut files: Files,
+) -> Result<Session> {
     let mut loader = Loader::new(&device.engine, models, &load.name, load.sha256.as_deref());
     stream(&load.name, files.model()?, |chunk| Ok(loader.push(chunk)?))?;
     while let Some(location) = loader.end_file()?.map(String::from) {
@@ -24,9 +33,16 @@ pub fn load(models: &[&'static Model], device: Opened, load: &Load, mut files: F
         loader.begin_file(&location)?;
         stream(&location, file, |chunk| Ok(loader.push(chunk)?))?;
     }
-    let options = LoadOptions { dims: load.free_dimension_overrides.clone().into_iter().collect(), capture: false };
+    let options = LoadOptions {
+        dims: load.free_dimension_overrides.clone().into_iter().collect(),
+        capture: false,
+    };
     let runner = Box::new(block_on(loader.finish(options, &|| pause(false)))?);
-    Ok(Session { runner, rung: device.rung, device: device.name })
+    Ok(Session {
+        runner,
+        rung: device.rung,
+        device: device.name,
+    })
 }
 
 impl Runner for onnx_kiln::Session {
@@ -34,16 +50,33 @@ impl Runner for onnx_kiln::Session {
         self.signature()
     }
 
-    fn run(&mut self, inputs: &[Input], positions: &[usize], is_cancelled: IsCancelled) -> Result<Vec<Output>> {
+    fn run(
+        &mut self,
+        inputs: &[Input],
+        positions: &[usize],
+        is_cancelled: IsCancelled,
+    ) -> Result<Vec<Output>> {
         let import = |Input { dtype, dims, bytes }: &Input| {
-            input::import(self.engine(), *dtype, dims, &|place| place.copy_from_slice(bytes))
+            input::import(self.engine(), *dtype, dims, &|place| {
+                place.copy_from_slice(bytes)
+            })
         };
-        let inputs = inputs.iter().map(import).collect::<onnx_kiln::Result<_>>()?;
-        let run = Run { profile: false, reads: positions, pause: &|| pause(is_cancelled()) };
+        let inputs = inputs
+            .iter()
+            .map(import)
+            .collect::<onnx_kiln::Result<_>>()?;
+        let run = Run {
+            profile: false,
+            reads: positions,
+            pause: &|| pause(is_cancelled()),
+        };
         let computed = block_on(onnx_kiln::Session::run(self, inputs, run))?;
         let read = |&position: &usize| {
             let output = &computed.outputs[position];
-            Ok(Output { dims: output.dims().to_vec(), elements: block_on(self.read(position, output))? })
+            Ok(Output {
+                dims: output.dims().to_vec(),
+                elements: block_on(self.read(position, output))?,
+            })
         };
         positions.iter().map(read).collect()
     }

@@ -17,13 +17,24 @@ const MOST_DEFAULT_THREADS: usize = 8;
 /// One for each core that the process may use. Two threads on one core would share its multipliers.
 pub fn default_threads() -> usize {
     let allowed = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    allowed.min(System::physical_core_count().unwrap_or(allowed)).clamp(1, MOST_DEFAULT_THREADS)
+    allowed
+        .min(System::physical_core_count().unwrap_or(allowed))
+        .clamp(1, MOST_DEFAULT_THREADS)
 }
 
 pub fn describe_cpu(threads: usize) -> String {
-    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
-    let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
-    format!("{}, {threads} thread{}", brand.unwrap_or(std::env::consts::ARCH), if threads == 1 { "" } else { "s" })
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    let brand = system
+        .cpus()
+        .first()
+        .map(|cpu| cpu.brand().trim())
+        .filter(|brand| !brand.is_empty());
+    format!(
+        "{}, {threads} thread{}",
+        brand.unwrap_or(std::env::consts::ARCH),
+        if threads == 1 { "" } else { "s" }
+    )
 }
 
 #[derive(Clone)]
@@ -42,7 +53,11 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(threads: usize) -> Self {
-        Self { threads, cpu: None, gpu: None }
+        Self {
+            threads,
+            cpu: None,
+            gpu: None,
+        }
     }
 
     pub fn open(&mut self, load: &Load) -> Result<Opened> {
@@ -52,8 +67,10 @@ impl Devices {
             (Device::Gpu, absent) => absent.insert(open_gpu()?),
         };
         if opened.is_software && load.refuse_software_gpu {
-            let reason =
-                format!("The only adapter, {}, runs on the CPU, and is slower than the CPU's own engine.", opened.name);
+            let reason = format!(
+                "The only adapter, {}, runs on the CPU, and is slower than the CPU's own engine.",
+                opened.name
+            );
             return Err(Fault::new("gpu-unavailable", reason));
         }
         Ok(opened.clone())
@@ -65,20 +82,40 @@ impl Devices {
 }
 
 fn open_cpu(threads: usize) -> Opened {
-    let started = (1..threads).filter(|_| thread::Builder::new().spawn(|| parallel::serve()).is_ok()).count();
+    let started = (1..threads)
+        .filter(|_| thread::Builder::new().spawn(|| parallel::serve()).is_ok())
+        .count();
     parallel::set_threads(started + 1);
-    Opened { engine: Engine::Cpu(Cpu::new()), rung: "cpu", name: describe_cpu(started + 1), is_software: false }
+    Opened {
+        engine: Engine::Cpu(Cpu::new()),
+        rung: "cpu",
+        name: describe_cpu(started + 1),
+        is_software: false,
+    }
 }
 
 #[cfg(feature = "gpu")]
 fn open_gpu() -> Result<Opened> {
     let gpu = pollster::block_on(onnx_kiln::backend::gpu::Gpu::new())?;
-    let wgpu::AdapterInfo { name, backend, device_type, .. } = gpu.wgpu().adapter_info();
+    let wgpu::AdapterInfo {
+        name,
+        backend,
+        device_type,
+        ..
+    } = gpu.wgpu().adapter_info();
     let is_software = device_type == wgpu::DeviceType::Cpu;
-    Ok(Opened { engine: Engine::Gpu(gpu), rung: backend.to_str(), name, is_software })
+    Ok(Opened {
+        engine: Engine::Gpu(gpu),
+        rung: backend.to_str(),
+        name,
+        is_software,
+    })
 }
 
 #[cfg(not(feature = "gpu"))]
 fn open_gpu() -> Result<Opened> {
-    Err(Fault::new("gpu-unavailable", "This host was built without the GPU engine."))
+    Err(Fault::new(
+        "gpu-unavailable",
+        "This host was built without the GPU engine.",
+    ))
 }

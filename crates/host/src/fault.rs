@@ -13,16 +13,26 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 
     /// After these, buffers that a GPU keeps for reuse may be invalid, so its process starts anew.
     pub fn spoils_gpu(&self) -> bool {
-        matches!(self.code, "panic" | "out-of-memory" | "gpu-error" | "gpu-lost")
+        matches!(
+            self.code,
+            "panic" | "out-of-memory" | "gpu-error" | "gpu-lost"
+        )
     }
 
     pub fn into_failure(self, fatal: bool) -> Failure {
-        Failure { code: self.code.into(), message: self.message, fatal }
+        Failure {
+            code: self.code.into(),
+            message: self.message,
+            fatal,
+        }
     }
 }
 

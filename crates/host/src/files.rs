@@ -11,11 +11,18 @@ use onnx_kiln_wire::{ExternalData, Load, Source};
 use crate::fault::{Fault, Result};
 
 fn unreadable(name: impl std::fmt::Display) -> impl Fn(std::io::Error) -> Fault {
-    move |cause| Fault::new("file-unreadable", format!("{name} cannot be read: {cause}."))
+    move |cause| {
+        Fault::new(
+            "file-unreadable",
+            format!("{name} cannot be read: {cause}."),
+        )
+    }
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>> {
-    Ok(Box::new(File::open(path).map_err(unreadable(path.display()))?))
+    Ok(Box::new(
+        File::open(path).map_err(unreadable(path.display()))?,
+    ))
 }
 
 pub fn stream(name: &str, from: impl Read, push: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
@@ -38,7 +45,12 @@ pub struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(load: &'a Load, body: &'a mut dyn Read) -> Self {
-        Self { load, body, ahead: load.external_data.iter(), passed: HashMap::new() }
+        Self {
+            load,
+            body,
+            ahead: load.external_data.iter(),
+            passed: HashMap::new(),
+        }
     }
 
     fn source(&mut self, source: &Source) -> Result<Box<dyn Read + '_>> {
@@ -58,7 +70,13 @@ impl<'a> Files<'a> {
         if let Some(bytes) = self.passed.remove(&wanted) {
             return Ok(Box::new(Cursor::new(bytes)));
         }
-        match self.load.external_data.iter().find(|entry| plain(&entry.path) == wanted).map(|entry| &entry.source) {
+        match self
+            .load
+            .external_data
+            .iter()
+            .find(|entry| plain(&entry.path) == wanted)
+            .map(|entry| &entry.source)
+        {
             Some(Source::File(path)) => return open(path),
             Some(Source::Bytes(_)) => {
                 while let Some(ExternalData { path, source }) = self.ahead.next() {
@@ -67,7 +85,10 @@ impl<'a> Files<'a> {
                     }
                     if let Source::Bytes(len) = source {
                         let bytes = self.passed.entry(plain(path)).or_default();
-                        self.body.take(*len).read_to_end(bytes).map_err(unreadable(path))?;
+                        self.body
+                            .take(*len)
+                            .read_to_end(bytes)
+                            .map_err(unreadable(path))?;
                     }
                 }
             }
@@ -91,18 +112,22 @@ mod tests {
     use super::*;
 
     fn text(file: Result<Box<dyn Read + '_>>) -> String {
-        file.map_or_else(|fault| fault.code.into(), |file| std::io::read_to_string(file).unwrap())
+        file.map_or_else(
+            |fault| fault.code.into(),
+            |file| std::io::read_to_string(file).unwrap(),
+        )
     }
 
     #[test]
     fn external_data_is_found_in_any_order_and_never_on_disk_for_a_model_of_bytes() {
-        let listed =
-            [("a", 1), ("dir/b", 2), ("c", 3)].map(|(path, len)| json!({ "path": path, "source": { "bytes": len } }));
+        let listed = [("a", 1), ("dir/b", 2), ("c", 3)]
+            .map(|(path, len)| json!({ "path": path, "source": { "bytes": len } }));
         let load = json!({ "key": "k", "name": "m", "device": "cpu", "model": { "bytes": 5 }, "externalData": listed });
         let (load, mut body) = (serde_json::from_value(load).unwrap(), &b"modelabbccc"[..]);
         let mut files = Files::new(&load, &mut body);
         assert_eq!(text(files.model()), "model");
-        let found = ["./dir\\b", "Cargo.toml", "c", "a"].map(|location| text(files.external(location)));
+        let found =
+            ["./dir\\b", "Cargo.toml", "c", "a"].map(|location| text(files.external(location)));
         assert_eq!(found, ["bb", "external-data-missing", "ccc", "a"]);
     }
 }

@@ -18,7 +18,8 @@ pub fn peak_bytes() -> u64 {
 
 pub fn limit(mebibytes: NonZeroU32, provider: Provider) -> Result<()> {
     let bytes = u64::from(mebibytes.get()) << 20;
-    HEAP.set_limit(bytes as usize).map_err(|()| anyhow!("The host already holds more than {mebibytes} MiB."))?;
+    HEAP.set_limit(bytes as usize)
+        .map_err(|()| anyhow!("The host already holds more than {mebibytes} MiB."))?;
     if provider == Provider::Ort {
         limit_other_allocators(bytes)?;
     }
@@ -32,7 +33,13 @@ fn limit_other_allocators(bytes: u64) -> Result<()> {
     const RESERVED_BYTES: u64 = 1280 << 20;
     let Rlimit { current, maximum } = getrlimit(Resource::Data);
     let current = (bytes + RESERVED_BYTES).min(current.unwrap_or(u64::MAX));
-    Ok(setrlimit(Resource::Data, Rlimit { current: Some(current), maximum })?)
+    Ok(setrlimit(
+        Resource::Data,
+        Rlimit {
+            current: Some(current),
+            maximum,
+        },
+    )?)
 }
 
 #[cfg(not(target_os = "linux"))]

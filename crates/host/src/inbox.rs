@@ -18,17 +18,25 @@ pub struct Inbox<R> {
 
 impl<R: Read + Send + 'static> Inbox<R> {
     pub fn new(stream: R) -> Self {
-        Self { stream: Some(stream), listener: None, ahead: None }
+        Self {
+            stream: Some(stream),
+            listener: None,
+            ahead: None,
+        }
     }
 
     /// Waits for the next request. Its body follows in `stream`.
     pub fn next(&mut self) -> Head {
         self.join_listener();
-        self.ahead.take().unwrap_or_else(|| frame::read_head(self.stream()))
+        self.ahead
+            .take()
+            .unwrap_or_else(|| frame::read_head(self.stream()))
     }
 
     pub fn stream(&mut self) -> &mut R {
-        self.stream.as_mut().expect("a body is read before anything listens past it")
+        self.stream
+            .as_mut()
+            .expect("a body is read before anything listens past it")
     }
 
     /// Whether the run under way is no longer wanted: a `Cancel` follows it, or the parent has gone. Never waits.

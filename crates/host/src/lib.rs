@@ -58,9 +58,17 @@ fn run(command: Command, models: &'static [&'static Model]) -> Result<()> {
     let serve = match command {
         Command::Pipe(flags) => return pipe::run(&flags, models),
         Command::ServeJson { serve } => serde_json::from_str(&serve)?,
-        Command::Serve { models, options, compiler } => {
+        Command::Serve {
+            models,
+            options,
+            compiler,
+        } => {
             options.check().map_err(|reason| anyhow!(reason))?;
-            Serve { options, models: ServedModel::by_stem(models).map_err(|reason| anyhow!(reason))?, compiler }
+            Serve {
+                options,
+                models: ServedModel::by_stem(models).map_err(|reason| anyhow!(reason))?,
+                compiler,
+            }
         }
     };
     onnx_kiln_server::run(serve, &env::current_exe()?)

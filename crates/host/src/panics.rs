@@ -30,6 +30,12 @@ pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         let (message, node) = std::mem::take(&mut *seen());
         let place = node.map(|node| format!("{node}: ")).unwrap_or_default();
-        Err(Fault::new("panic", format!("{place}The engine panicked: {}", message.unwrap_or_default())))
+        Err(Fault::new(
+            "panic",
+            format!(
+                "{place}The engine panicked: {}",
+                message.unwrap_or_default()
+            ),
+        ))
     })
 }

@@ -8,7 +8,9 @@ use std::thread;
 
 use anyhow::{Context, bail};
 use onnx_kiln::{Elements, Model, memory};
-use onnx_kiln_wire::{Device, Hello, Load, Pipe, Provider, Reply, Request, Run, Stats, VERSION, frame};
+use onnx_kiln_wire::{
+    Device, Hello, Load, Pipe, Provider, Reply, Request, Run, Stats, VERSION, frame,
+};
 use ort::environment::Environment;
 
 use serde_json::{Value, json};
@@ -25,20 +27,34 @@ const STACK_BYTES: usize = 64 << 20;
 const MOST_THREADS: usize = 256;
 
 pub fn run(flags: &Pipe, models: &'static [&'static Model]) -> anyhow::Result<()> {
-    let (provider, threads) = (flags.provider, flags.threads.map_or_else(default_threads, NonZeroUsize::get));
-    anyhow::ensure!(threads <= MOST_THREADS, "--threads is {threads}, past the limit of {MOST_THREADS}.");
+    let (provider, threads) = (
+        flags.provider,
+        flags
+            .threads
+            .map_or_else(default_threads, NonZeroUsize::get),
+    );
+    anyhow::ensure!(
+        threads <= MOST_THREADS,
+        "--threads is {threads}, past the limit of {MOST_THREADS}."
+    );
     if let Some(mebibytes) = flags.max_memory_mb {
         heap::limit(mebibytes, provider)?;
     }
     panics::watch();
-    let answer = move || Host::new(provider, threads, models).answer_all(io::stdin(), io::stdout().lock());
-    let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(answer)?;
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let answer =
+        move || Host::new(provider, threads, models).answer_all(io::stdin(), io::stdout().lock());
+    let thread = thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(answer)?;
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn read_whole(body: &mut io::Take<impl Read>) -> Result<Vec<u8>> {
     let mut bytes = memory::zeroed(usize::try_from(body.limit()).unwrap_or(usize::MAX))?;
-    body.read_exact(&mut bytes).map_err(|_| Fault::new("input-length", "The request ends early."))?;
+    body.read_exact(&mut bytes)
+        .map_err(|_| Fault::new("input-length", "The request ends early."))?;
     Ok(bytes)
 }
 
@@ -59,10 +75,21 @@ struct Host {
 
 impl Host {
     fn new(provider: Provider, threads: usize, models: &'static [&'static Model]) -> Self {
-        Self { provider, threads, models, sessions: HashMap::new(), devices: Devices::new(threads), ort: None }
+        Self {
+            provider,
+            threads,
+            models,
+            sessions: HashMap::new(),
+            devices: Devices::new(threads),
+            ort: None,
+        }
     }
 
-    fn answer_all(&mut self, input: impl Read + Send + 'static, output: impl Write) -> anyhow::Result<()> {
+    fn answer_all(
+        &mut self,
+        input: impl Read + Send + 'static,
+        output: impl Write,
+    ) -> anyhow::Result<()> {
         let (mut inbox, mut output) = (Inbox::new(input), BufWriter::new(output));
         loop {
             let (request, body_bytes) = match inbox.next() {
@@ -80,28 +107,40 @@ impl Host {
                     let inputs = read_whole(&mut body);
                     skip(body)?;
                     let inbox = RefCell::new(&mut inbox);
-                    panics::catch(|| self.run(&run, &inputs?, &|| inbox.borrow_mut().is_cancelled()))
+                    panics::catch(|| {
+                        self.run(&run, &inputs?, &|| inbox.borrow_mut().is_cancelled())
+                    })
                 }
                 request => {
-                    let bad = |cause| Fault::new("invalid-argument", format!("Bad request: {cause}."));
+                    let bad =
+                        |cause| Fault::new("invalid-argument", format!("Bad request: {cause}."));
                     let result = panics::catch(|| self.answer(request.map_err(bad)?, &mut body));
                     skip(body)?;
                     result.map(|result| (result, Vec::new()))
                 }
             };
 
-            let fatal = answer.as_ref().is_err_and(|fault| is_on_gpu && fault.spoils_gpu());
+            let fatal = answer
+                .as_ref()
+                .is_err_and(|fault| is_on_gpu && fault.spoils_gpu());
             let (reply, parts) = match answer {
                 Ok((result, parts)) => (Reply::Ok(result), parts),
                 Err(fault) => (Reply::Error(fault.into_failure(fatal)), Vec::new()),
             };
-            match frame::write(&mut output, &reply, &parts.iter().map(Elements::as_bytes).collect::<Vec<_>>()) {
+            match frame::write(
+                &mut output,
+                &reply,
+                &parts.iter().map(Elements::as_bytes).collect::<Vec<_>>(),
+            ) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
                 written => written?,
             }
             if fatal {
                 // A lost device may never finish what dropping a session waits for.
-                std::mem::forget(std::mem::replace(self, Self::new(self.provider, self.threads, self.models)));
+                std::mem::forget(std::mem::replace(
+                    self,
+                    Self::new(self.provider, self.threads, self.models),
+                ));
                 bail!("The GPU failed, so this host stops.");
             }
         }
@@ -117,29 +156,53 @@ impl Host {
         }
     }
 
-    fn run(&mut self, run: &Run, inputs: &[u8], is_cancelled: IsCancelled) -> Result<(Value, Vec<Elements>)> {
+    fn run(
+        &mut self,
+        run: &Run,
+        inputs: &[u8],
+        is_cancelled: IsCancelled,
+    ) -> Result<(Value, Vec<Elements>)> {
         let Some(session) = self.sessions.get_mut(&run.key) else {
-            return Err(Fault::new("session-unknown", format!("No session has the key '{}'.", run.key)));
+            return Err(Fault::new(
+                "session-unknown",
+                format!("No session has the key '{}'.", run.key),
+            ));
         };
-        session.run(run, inputs, is_cancelled).map(|(ran, parts)| (json!(ran), parts))
+        session
+            .run(run, inputs, is_cancelled)
+            .map(|(ran, parts)| (json!(ran), parts))
     }
 
     fn answer(&mut self, request: Request, body: &mut dyn Read) -> Result<Value> {
         Ok(match request {
             Request::Hello => {
                 self.ort()?;
-                json!(Hello { version: VERSION, threads: self.threads })
+                json!(Hello {
+                    version: VERSION,
+                    threads: self.threads
+                })
             }
             Request::Load(load) => {
                 let session = self.load(&load, body)?;
-                json!(self.sessions.entry(load.key).insert_entry(session).get().describe())
+                json!(
+                    self.sessions
+                        .entry(load.key)
+                        .insert_entry(session)
+                        .get()
+                        .describe()
+                )
             }
             Request::Release { key } => {
                 self.sessions.remove(&key);
                 Value::Null
             }
-            Request::Stats => json!(Stats { peak_bytes: heap::peak_bytes(), gpu_bytes: self.devices.gpu_bytes() }),
-            Request::Run(_) | Request::Cancel => unreachable!("these concern the stream, so its reader takes them"),
+            Request::Stats => json!(Stats {
+                peak_bytes: heap::peak_bytes(),
+                gpu_bytes: self.devices.gpu_bytes()
+            }),
+            Request::Run(_) | Request::Cancel => {
+                unreachable!("these concern the stream, so its reader takes them")
+            }
         })
     }
 

@@ -23,21 +23,39 @@ pub fn start() -> Result<Environment> {
     let named = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty());
     let library = named.unwrap_or_else(|| format!("{DLL_PREFIX}onnxruntime{DLL_SUFFIX}").into());
     let builder = ort::init_from(library).map_err(|cause| {
-        let reason = format!("No ONNX Runtime is installed ({cause}). Name its library in ORT_DYLIB_PATH.");
+        let reason =
+            format!("No ONNX Runtime is installed ({cause}). Name its library in ORT_DYLIB_PATH.");
         Fault::new("provider-unavailable", reason)
     })?;
-    builder.with_telemetry(false).build().map_err(blame("provider-unavailable"))
+    builder
+        .with_telemetry(false)
+        .build()
+        .map_err(blame("provider-unavailable"))
 }
 
-pub fn load(environment: &Environment, threads: usize, load: &Load, mut files: Files) -> Result<Session> {
+pub fn load(
+    environment: &Environment,
+    threads: usize,
+    load: &Load,
+    mut files: Files,
+) -> Result<Session> {
     if load.device != Device::Cpu {
-        return Err(Fault::new("gpu-unavailable", "The ort provider runs on the CPU alone."));
+        return Err(Fault::new(
+            "gpu-unavailable",
+            "The ort provider runs on the CPU alone.",
+        ));
     }
     if !load.external_data.is_empty() || load.sha256.is_some() {
-        return Err(Fault::new("invalid-argument", "The ort provider takes neither externalData nor sha256."));
+        return Err(Fault::new(
+            "invalid-argument",
+            "The ort provider takes neither externalData nor sha256.",
+        ));
     }
-    let builder = ort::session::Session::builder(environment).map_err(blame("provider-unavailable"))?;
-    let mut builder = builder.with_intra_threads(threads).map_err(blame("provider-unavailable"))?;
+    let builder =
+        ort::session::Session::builder(environment).map_err(blame("provider-unavailable"))?;
+    let mut builder = builder
+        .with_intra_threads(threads)
+        .map_err(blame("provider-unavailable"))?;
     let committed = match &load.model {
         Source::File(path) => builder.commit_from_file(path),
         Source::Bytes(_) => {
@@ -47,20 +65,36 @@ pub fn load(environment: &Environment, threads: usize, load: &Load, mut files: F
                 Ok(())
             })?;
             let graph = Reader::read(&bytes).map_err(onnx_kiln::Error::from);
-            let graph = graph.map_err(|error| Fault::new(error.kind().code(), format!("{} {error}", load.name)))?;
-            graph.missing_file().map(|location| files.external(location)).transpose()?;
+            let graph = graph.map_err(|error| {
+                Fault::new(error.kind().code(), format!("{} {error}", load.name))
+            })?;
+            graph
+                .missing_file()
+                .map(|location| files.external(location))
+                .transpose()?;
             // For a tensor that nothing uses, ONNX Runtime would still look in the working directory.
             let nowhere = std::env::current_exe().map_err(blame("provider-unavailable"))?;
             let key = "session.model_external_initializers_file_folder_path";
             let builder = builder.with_config_entry(key, nowhere.to_string_lossy());
-            builder.map_err(blame("provider-unavailable"))?.commit_from_memory(&bytes)
+            builder
+                .map_err(blame("provider-unavailable"))?
+                .commit_from_memory(&bytes)
         }
     };
     let session = committed.map_err(blame("model-malformed"))?;
     let ports = |outlets: &[Outlet]| outlets.iter().map(port).collect::<Result<_>>();
-    let mut signature = Signature { inputs: ports(session.inputs())?, outputs: ports(session.outputs())? };
-    load.free_dimension_overrides.iter().for_each(|(name, size)| signature.fix(name, *size));
-    Ok(Session { runner: Box::new(Reference { session, signature }), rung: "cpu", device: describe_cpu(threads) })
+    let mut signature = Signature {
+        inputs: ports(session.inputs())?,
+        outputs: ports(session.outputs())?,
+    };
+    load.free_dimension_overrides
+        .iter()
+        .for_each(|(name, size)| signature.fix(name, *size));
+    Ok(Session {
+        runner: Box::new(Reference { session, signature }),
+        rung: "cpu",
+        device: describe_cpu(threads),
+    })
 }
 
 /// Pairs each type of the wire with ONNX Runtime's name for it and with Rust's.
@@ -101,17 +135,30 @@ conversions!(
 
 fn port(outlet: &Outlet) -> Result<Port> {
     let name = outlet.name().to_owned();
-    if let ValueType::Tensor { ty, shape, dimension_symbols } = outlet.dtype()
+    if let ValueType::Tensor {
+        ty,
+        shape,
+        dimension_symbols,
+    } = outlet.dtype()
         && let Some(dtype) = dtype(*ty)
     {
         let dim = |(&size, symbol): (&i64, &String)| {
             u64::try_from(size).map_or_else(|_| Dim::Free(symbol.clone()), Dim::Fixed)
         };
         // ONNX Runtime describes a scalar and a tensor of unknown rank alike.
-        let shape = (!shape.is_empty()).then(|| shape.iter().zip(dimension_symbols.iter()).map(dim).collect());
+        let shape = (!shape.is_empty()).then(|| {
+            shape
+                .iter()
+                .zip(dimension_symbols.iter())
+                .map(dim)
+                .collect()
+        });
         return Ok(Port { name, dtype, shape });
     }
-    Err(Fault::new("model-malformed", format!("'{name}' is {}, not a tensor of numbers.", outlet.dtype())))
+    Err(Fault::new(
+        "model-malformed",
+        format!("'{name}' is {}, not a tensor of numbers.", outlet.dtype()),
+    ))
 }
 
 struct Reference {
@@ -124,14 +171,23 @@ impl Runner for Reference {
         &self.signature
     }
 
-    fn run(&mut self, inputs: &[Input], positions: &[usize], _: IsCancelled) -> Result<Vec<Output>> {
+    fn run(
+        &mut self,
+        inputs: &[Input],
+        positions: &[usize],
+        _: IsCancelled,
+    ) -> Result<Vec<Output>> {
         let Self { session, signature } = self;
         let mut run = || -> ort::Result<_> {
-            let feeds =
-                std::iter::zip(&signature.inputs, inputs).map(|(port, input)| Ok((&*port.name, import(input)?)));
+            let feeds = std::iter::zip(&signature.inputs, inputs)
+                .map(|(port, input)| Ok((&*port.name, import(input)?)));
             let outputs = session.run(feeds.collect::<ort::Result<Vec<_>>>()?)?;
-            let ports = positions.iter().map(|&position| &signature.outputs[position]);
-            ports.map(|port| export(port.dtype, &outputs[&*port.name])).collect()
+            let ports = positions
+                .iter()
+                .map(|&position| &signature.outputs[position]);
+            ports
+                .map(|port| export(port.dtype, &outputs[&*port.name]))
+                .collect()
         };
         run().map_err(blame("invalid-value"))
     }

@@ -27,7 +27,12 @@ pub trait Runner {
     fn signature(&self) -> &Signature;
 
     /// Takes the inputs in the model's order, and gives the outputs at `positions`.
-    fn run(&mut self, inputs: &[Input], positions: &[usize], is_cancelled: IsCancelled) -> Result<Vec<Output>>;
+    fn run(
+        &mut self,
+        inputs: &[Input],
+        positions: &[usize],
+        is_cancelled: IsCancelled,
+    ) -> Result<Vec<Output>>;
 }
 
 pub struct Session {
@@ -42,28 +47,59 @@ fn describe(Port { name, dtype, shape }: &Port) -> wire::Port {
         Dim::Free(name) => Size::Free(name.clone()),
     };
     let shape = shape.as_ref().map(|shape| shape.iter().map(size).collect());
-    wire::Port { name: name.clone(), r#type: dtype.name().into(), shape }
+    wire::Port {
+        name: name.clone(),
+        r#type: dtype.name().into(),
+        shape,
+    }
 }
 
-fn inputs<'a>(signature: &Signature, given: &[Tensor], mut body: &'a [u8]) -> Result<Vec<Input<'a>>> {
+fn inputs<'a>(
+    signature: &Signature,
+    given: &[Tensor],
+    mut body: &'a [u8],
+) -> Result<Vec<Input<'a>>> {
     let names: Vec<_> = given.iter().map(|tensor| tensor.name.clone()).collect();
     signature.check_names(&names)?;
     let mut inputs: Vec<Option<Input>> = signature.inputs.iter().map(|_| None).collect();
-    for Tensor { name, r#type, dims, bytes } in given {
-        let at = signature.inputs.iter().position(|port| port.name == *name).expect("the names were checked");
+    for Tensor {
+        name,
+        r#type,
+        dims,
+        bytes,
+    } in given
+    {
+        let at = signature
+            .inputs
+            .iter()
+            .position(|port| port.name == *name)
+            .expect("the names were checked");
         let port = &signature.inputs[at];
         Signature::check_type(port, r#type)?;
         let size = |size: &u64| usize::try_from(*size).unwrap_or(usize::MAX);
         let dims: Vec<usize> = dims.iter().map(size).collect();
         input::check_dims(name, &dims)?;
         let each = port.dtype.bits() / 8;
-        let Some(bytes) = body.split_off(..size(bytes)).filter(|bytes| bytes.len() % each == 0) else {
+        let Some(bytes) = body
+            .split_off(..size(bytes))
+            .filter(|bytes| bytes.len() % each == 0)
+        else {
             let reason = format!("Input '{name}' does not hold a whole number of {type} elements.");
             return Err(Fault::new("input-length", reason));
         };
         input::check_length(name, &dims, bytes.len() / each)?;
-        if inputs[at].replace(Input { dtype: port.dtype, dims, bytes }).is_some() {
-            return Err(Fault::new("invalid-argument", format!("Input '{name}' is given twice.")));
+        if inputs[at]
+            .replace(Input {
+                dtype: port.dtype,
+                dims,
+                bytes,
+            })
+            .is_some()
+        {
+            return Err(Fault::new(
+                "invalid-argument",
+                format!("Input '{name}' is given twice."),
+            ));
         }
     }
     let inputs: Vec<Input> = inputs.into_iter().flatten().collect();
@@ -72,12 +108,17 @@ fn inputs<'a>(signature: &Signature, given: &[Tensor], mut body: &'a [u8]) -> Re
 }
 
 fn positions(signature: &Signature, names: Option<&[String]>) -> Result<Vec<usize>> {
-    let Some(names) = names else { return Ok((0..signature.outputs.len()).collect()) };
+    let Some(names) = names else {
+        return Ok((0..signature.outputs.len()).collect());
+    };
     let mut positions = Vec::new();
     for name in names {
         let position = signature.output_position(name)?;
         if positions.contains(&position) {
-            return Err(Fault::new("invalid-argument", format!("Output '{name}' is asked for twice.")));
+            return Err(Fault::new(
+                "invalid-argument",
+                format!("Output '{name}' is asked for twice."),
+            ));
         }
         positions.push(position);
     }
@@ -92,10 +133,20 @@ impl Session {
     pub fn describe(&self) -> Loaded {
         let Signature { inputs, outputs } = self.runner.signature();
         let [inputs, outputs] = [inputs, outputs].map(|ports| ports.iter().map(describe).collect());
-        Loaded { rung: self.rung.into(), device: self.device.clone(), inputs, outputs }
+        Loaded {
+            rung: self.rung.into(),
+            device: self.device.clone(),
+            inputs,
+            outputs,
+        }
     }
 
-    pub fn run(&mut self, run: &Run, body: &[u8], is_cancelled: IsCancelled) -> Result<(Ran, Vec<Elements>)> {
+    pub fn run(
+        &mut self,
+        run: &Run,
+        body: &[u8],
+        is_cancelled: IsCancelled,
+    ) -> Result<(Ran, Vec<Elements>)> {
         let inputs = inputs(self.runner.signature(), &run.inputs, body)?;
         let positions = positions(self.runner.signature(), run.outputs.as_deref())?;
         let mut timed = || {
@@ -108,7 +159,9 @@ impl Session {
         match run.measure {
             None => times_ms.push(first_ms),
             Some(measure) => {
-                while times_ms.is_empty() || (times_ms.len() < measure.runs && total_ms < measure.ms) {
+                while times_ms.is_empty()
+                    || (times_ms.len() < measure.runs && total_ms < measure.ms)
+                {
                     let (_, ms) = timed()?;
                     total_ms += ms;
                     times_ms.push(ms);
@@ -116,11 +169,24 @@ impl Session {
             }
         }
 
-        let ports = positions.iter().map(|&position| &self.runner.signature().outputs[position]);
+        let ports = positions
+            .iter()
+            .map(|&position| &self.runner.signature().outputs[position]);
         let (outputs, body) = std::iter::zip(ports, outputs)
             .map(|(port, Output { dims, elements })| {
-                let (dims, bytes) = (dims.iter().map(|&size| size as u64).collect(), elements.as_bytes().len() as u64);
-                (Tensor { name: port.name.clone(), r#type: port.dtype.name().into(), dims, bytes }, elements)
+                let (dims, bytes) = (
+                    dims.iter().map(|&size| size as u64).collect(),
+                    elements.as_bytes().len() as u64,
+                );
+                (
+                    Tensor {
+                        name: port.name.clone(),
+                        r#type: port.dtype.name().into(),
+                        dims,
+                        bytes,
+                    },
+                    elements,
+                )
             })
             .unzip();
         Ok((Ran { outputs, times_ms }, body))

@@ -68,17 +68,33 @@ impl Attention<'_> {
         let fits = self.key.shape().0 == [batch, key_heads, keys, depth]
             && self.value.axes()[0].0 == batch
             && heads.is_multiple_of(key_heads)
-            && self.adjustments.iter().all(|(_, operand)| operand.shape().0 == [batch, heads, queries, keys]);
+            && self
+                .adjustments
+                .iter()
+                .all(|(_, operand)| operand.shape().0 == [batch, heads, queries, keys]);
         assert!(fits, "the inputs of attention do not fit each other");
         if step != 1 && depth > 1 || self.query_scale != 1.0 {
             let mut query = self.query.copy()?;
-            query.iter_mut().for_each(|element| *element *= self.query_scale);
-            return Attention { query: Strided::dense(&query, &dims), query_scale: 1.0, ..self.clone() }.run();
+            query
+                .iter_mut()
+                .for_each(|element| *element *= self.query_scale);
+            return Attention {
+                query: Strided::dense(&query, &dims),
+                query_scale: 1.0,
+                ..self.clone()
+            }
+            .run();
         }
-        let work = (self.query.len() / depth).saturating_mul(keys).saturating_mul(depth + value_depth + 32);
+        let work = (self.query.len() / depth)
+            .saturating_mul(keys)
+            .saturating_mul(depth + value_depth + 32);
         let threads = parallel::threads_for(work);
         // Each task packs its keys anew, so a head is split only where there are too few to go round.
-        let splits = if threads > 1 { (3 * threads).div_ceil(batch * key_heads) } else { 1 };
+        let splits = if threads > 1 {
+            (3 * threads).div_ceil(batch * key_heads)
+        } else {
+            1
+        };
         let step = even_step(queries, queries.div_ceil(splits), BAND);
         let parts = queries.div_ceil(step);
         // SAFETY: the shapes were checked, and the tasks cover each head's queries once.
@@ -97,26 +113,41 @@ impl Attention<'_> {
     /// `run` must have checked the shapes, and those parts of the result must be this thread's alone.
     unsafe fn attend(&self, key_head: usize, range: Range<usize>, out: Out) -> Result<()> {
         let ([_, heads, queries, depth], [_, _, query_pitch, _]) = self.query.shape();
-        let ([_, key_heads, keys, value_depth], [_, _, value_pitch, value_step]) = self.value.shape();
+        let ([_, key_heads, keys, value_depth], [_, _, value_pitch, value_step]) =
+            self.value.shape();
         let (_, [_, _, key_pitch, key_step]) = self.key.shape();
-        let (key, value) = (self.key.address(2, key_head), self.value.address(2, key_head));
-        let (sharing, pitch, padded) = (heads / key_heads, heads * value_depth, keys.next_multiple_of(COLUMNS));
+        let (key, value) = (
+            self.key.address(2, key_head),
+            self.value.address(2, key_head),
+        );
+        let (sharing, pitch, padded) = (
+            heads / key_heads,
+            heads * value_depth,
+            keys.next_multiple_of(COLUMNS),
+        );
         // For one query, as in decoding, packing would cost more than the products.
         let packs = queries > 1 || key_step != 1 || value_step != 1;
         // SAFETY: the views hold what is read of them, and each scratch area is written before it is read.
         unsafe {
             let (_keys, key_panels) = Floats::uninit(&[packs.into(), padded, depth])?;
-            let (_values, value_panels) = Floats::uninit(&[packs.into(), value_depth.next_multiple_of(COLUMNS), keys])?;
+            let (_values, value_panels) =
+                Floats::uninit(&[packs.into(), value_depth.next_multiple_of(COLUMNS), keys])?;
             let (_scores, scores) = Floats::uninit(&[BAND.min(queries) + 1, padded])?;
             if packs {
                 pack_panels(key, [key_step, key_pitch], [depth, keys], key_panels.0);
-                pack_panels(value, [value_pitch, value_step], [keys, value_depth], value_panels.0);
+                pack_panels(
+                    value,
+                    [value_pitch, value_step],
+                    [keys, value_depth],
+                    value_panels.0,
+                );
             }
             for head in key_head * sharing..(key_head + 1) * sharing {
                 for first in range.clone().step_by(BAND) {
                     let rows = BAND.min(range.end - first);
                     let query = self.query.address(3, head * queries + first);
-                    let to = out.at((head / heads * queries + first) * pitch + head % heads * value_depth);
+                    let to = out
+                        .at((head / heads * queries + first) * pitch + head % heads * value_depth);
                     if packs {
                         let table = table_of_rows(query, query_pitch, rows);
                         FloatPanels(key_panels.0).multiply(&Block::plain(
@@ -162,7 +193,8 @@ impl Attention<'_> {
             // SAFETY: the caller's promise. Each operand's row is used before the next takes the spare one.
             unsafe {
                 let row_of = |operand: &Strided| {
-                    let (start, [.., across]) = (operand.address(3, first + row), operand.shape::<4>().1);
+                    let (start, [.., across]) =
+                        (operand.address(3, first + row), operand.shape::<4>().1);
                     if across == 1 {
                         return start;
                     }
@@ -175,7 +207,8 @@ impl Attention<'_> {
                     scores.iter_mut().for_each(|score| *score *= scale);
                     scale = 1.0;
                     for (adjustment, operand) in adjustments {
-                        adjustment.apply(scores, core::slice::from_raw_parts(row_of(operand), keys));
+                        adjustment
+                            .apply(scores, core::slice::from_raw_parts(row_of(operand), keys));
                     }
                 }
                 let total = exponentials(scores, scale, mask.map(row_of), scores, keys);
@@ -200,8 +233,9 @@ unsafe fn dot_rows(
 ) {
     // SAFETY: the caller's promise; rows past the last repeat it, and are not stored.
     for_vectors!(rows, |first, count| unsafe {
-        let lines: [_; LANES] =
-            core::array::from_fn(|row| matrix.offset((first + row.min(count - 1)) as isize * pitch));
+        let lines: [_; LANES] = core::array::from_fn(|row| {
+            matrix.offset((first + row.min(count - 1)) as isize * pitch)
+        });
         let mut sums = [F32s::zero(); LANES];
         for_vectors!(columns, |at, n| {
             let x = F32s::load_some(vector.add(at), n, 0.0);
@@ -229,10 +263,15 @@ unsafe fn mix_rows(
     unsafe {
         crate::strided::fill(to, columns, 0.0);
         for row in 0..rows {
-            let (weight, line) = (F32s::splat(*weights.add(row)), matrix.offset(row as isize * pitch));
+            let (weight, line) = (
+                F32s::splat(*weights.add(row)),
+                matrix.offset(row as isize * pitch),
+            );
             for_vectors!(columns, |at, n| {
                 let sum = F32s::load_some(to.add(at), n, 0.0);
-                weight.mul_add(F32s::load_some(line.add(at), n, 0.0), sum).store_some(to.add(at), n)
+                weight
+                    .mul_add(F32s::load_some(line.add(at), n, 0.0), sum)
+                    .store_some(to.add(at), n)
             });
         }
     }

@@ -12,7 +12,10 @@ pub type Result<T> = core::result::Result<T, OutOfMemory>;
 
 /// The product of the sizes. One that overflows could never be allocated.
 pub(crate) fn count(sizes: &[usize]) -> Result<usize> {
-    sizes.iter().try_fold(1_usize, |product, &size| product.checked_mul(size)).ok_or(OutOfMemory)
+    sizes
+        .iter()
+        .try_fold(1_usize, |product, &size| product.checked_mul(size))
+        .ok_or(OutOfMemory)
 }
 
 pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
@@ -23,7 +26,11 @@ pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
 }
 
 /// Vectors that are wider than Burn's alignment of 16 bytes would straddle cache lines, so they start on one.
-const ALIGNMENT: usize = if size_of::<F32s>() > size_of::<u128>() { 64 } else { size_of::<u128>() };
+const ALIGNMENT: usize = if size_of::<F32s>() > size_of::<u128>() {
+    64
+} else {
+    size_of::<u128>()
+};
 
 /// The units that it may take to reach that boundary.
 const SLACK: usize = ALIGNMENT / size_of::<u128>() - 1;
@@ -62,7 +69,9 @@ impl Floats {
     pub(crate) unsafe fn uninit(dims: &[usize]) -> Result<(Self, Out)> {
         let len = count(dims)?;
         let mut vectors: Vec<MaybeUninit<u128>> = Vec::new();
-        vectors.try_reserve_exact(len.div_ceil(4) + SLACK).map_err(|_| OutOfMemory)?;
+        vectors
+            .try_reserve_exact(len.div_ceil(4) + SLACK)
+            .map_err(|_| OutOfMemory)?;
         let skipped = skipped(vectors.as_ptr());
         // SAFETY: the capacity was just reserved, and the elements need no value.
         unsafe { vectors.set_len(skipped + len.div_ceil(4)) };
@@ -93,7 +102,13 @@ impl Floats {
     pub fn into_vectors(self) -> Vec<u128> {
         let mut vectors = ManuallyDrop::new(self.vectors);
         // SAFETY: `uninit` wrote the padding and its caller the rest, and both element types have the same layout.
-        unsafe { Vec::from_raw_parts(vectors.as_mut_ptr().cast(), vectors.len(), vectors.capacity()) }
+        unsafe {
+            Vec::from_raw_parts(
+                vectors.as_mut_ptr().cast(),
+                vectors.len(),
+                vectors.capacity(),
+            )
+        }
     }
 }
 
@@ -102,7 +117,12 @@ impl Deref for Floats {
 
     fn deref(&self) -> &[f32] {
         // SAFETY: the vectors hold `len` floats from the offset on, which the caller of `uninit` has written.
-        unsafe { core::slice::from_raw_parts(self.vectors.as_ptr().cast::<f32>().add(self.offset()), self.len) }
+        unsafe {
+            core::slice::from_raw_parts(
+                self.vectors.as_ptr().cast::<f32>().add(self.offset()),
+                self.len,
+            )
+        }
     }
 }
 
@@ -110,7 +130,12 @@ impl DerefMut for Floats {
     fn deref_mut(&mut self) -> &mut [f32] {
         let offset = self.offset();
         // SAFETY: as in `deref`.
-        unsafe { core::slice::from_raw_parts_mut(self.vectors.as_mut_ptr().cast::<f32>().add(offset), self.len) }
+        unsafe {
+            core::slice::from_raw_parts_mut(
+                self.vectors.as_mut_ptr().cast::<f32>().add(offset),
+                self.len,
+            )
+        }
     }
 }
 
@@ -120,24 +145,46 @@ pub struct Filling {
     written: usize,
 }
 
-const _: () = assert!(cfg!(target_endian = "little"), "weights are copied as they lie in the file");
+const _: () = assert!(
+    cfg!(target_endian = "little"),
+    "weights are copied as they lie in the file"
+);
 
 impl Filling {
     pub fn new(len: usize) -> Result<Self> {
         // SAFETY: `finish` hands the buffer out only once it is full.
-        Ok(Self { floats: unsafe { Floats::uninit(&[len])?.0 }, written: 0 })
+        Ok(Self {
+            floats: unsafe { Floats::uninit(&[len])?.0 },
+            written: 0,
+        })
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
-        assert!(bytes.len() <= self.floats.len * 4 - self.written, "more bytes than the tensor holds");
-        let start = self.floats.vectors.as_mut_ptr().cast::<f32>().wrapping_add(self.floats.offset()).cast::<u8>();
+        assert!(
+            bytes.len() <= self.floats.len * 4 - self.written,
+            "more bytes than the tensor holds"
+        );
+        let start = self
+            .floats
+            .vectors
+            .as_mut_ptr()
+            .cast::<f32>()
+            .wrapping_add(self.floats.offset())
+            .cast::<u8>();
         // SAFETY: the bytes fit, as just checked.
-        unsafe { start.add(self.written).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe {
+            start
+                .add(self.written)
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
         self.written += bytes.len();
     }
 
     pub fn finish(self) -> Floats {
-        assert!(self.written == self.floats.len * 4, "fewer bytes than the tensor holds");
+        assert!(
+            self.written == self.floats.len * 4,
+            "fewer bytes than the tensor holds"
+        );
         self.floats
     }
 }

@@ -35,7 +35,14 @@ impl Exp {
             bounds: constants(&[-87.5, 89.5]),
             to_exponent: constants(&[LOG2_E, ROUNDER + 126.0]),
             minus_ln_2: constants(&[-355.0 / 512.0, 2.121_944_4e-4]),
-            twice_exp: constants(&[0.016_580_613, 0.083_795_935, 0.333_352_74, 0.999_983, 1.999_999_4, 2.0]),
+            twice_exp: constants(&[
+                0.016_580_613,
+                0.083_795_935,
+                0.333_352_74,
+                0.999_983,
+                1.999_999_4,
+                2.0,
+            ]),
         }
     }
 
@@ -61,8 +68,22 @@ pub struct Saturating<const N: usize> {
 pub fn erf() -> Saturating<6> {
     Saturating {
         bounds: constants(&[3.9 * 3.9, -1.0, 1.0]),
-        p: constants(&[2.066_467e-6, 2.850_633e-4, 3.738_389_8e-3, 0.052_668_218, 0.189_667_84, FRAC_2_SQRT_PI]),
-        q: constants(&[3.827_001_3e-5, 1.157_387e-3, 0.014_914_365, 0.113_819_376, 0.501_421_5, 1.0]),
+        p: constants(&[
+            2.066_467e-6,
+            2.850_633e-4,
+            3.738_389_8e-3,
+            0.052_668_218,
+            0.189_667_84,
+            FRAC_2_SQRT_PI,
+        ]),
+        q: constants(&[
+            3.827_001_3e-5,
+            1.157_387e-3,
+            0.014_914_365,
+            0.113_819_376,
+            0.501_421_5,
+            1.0,
+        ]),
     }
 }
 
@@ -70,8 +91,20 @@ pub fn erf() -> Saturating<6> {
 pub fn tanh() -> Saturating<5> {
     Saturating {
         bounds: constants(&[9.0 * 9.0, -1.0, 1.0]),
-        p: constants(&[1.335_464_8e-8, 2.060_907_2e-5, 3.495_587_5e-3, 0.133_810_25, 1.0]),
-        q: constants(&[7.776_552_6e-7, 3.285_634e-4, 0.025_876_98, 0.467_143_42, 1.0]),
+        p: constants(&[
+            1.335_464_8e-8,
+            2.060_907_2e-5,
+            3.495_587_5e-3,
+            0.133_810_25,
+            1.0,
+        ]),
+        q: constants(&[
+            7.776_552_6e-7,
+            3.285_634e-4,
+            0.025_876_98,
+            0.467_143_42,
+            1.0,
+        ]),
     }
 }
 
@@ -79,7 +112,9 @@ impl<const N: usize> Saturating<N> {
     #[inline(always)]
     pub fn of(&self, x: F32s) -> F32s {
         let square = (x * x).at_most(self.bounds[0]);
-        (x * polynomial(square, &self.p) / polynomial(square, &self.q)).at_least(self.bounds[1]).at_most(self.bounds[2])
+        (x * polynomial(square, &self.p) / polynomial(square, &self.q))
+            .at_least(self.bounds[1])
+            .at_most(self.bounds[2])
     }
 }
 
@@ -118,7 +153,15 @@ impl GeluTanh {
 /// The coefficients of `ln((1 + s) / (1 - s)) / s` in `s²`, enough for `s` up to a third.
 #[inline(always)]
 fn log_series() -> [F32s; 7] {
-    constants(&[2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0])
+    constants(&[
+        2.0 / 13.0,
+        2.0 / 11.0,
+        2.0 / 9.0,
+        2.0 / 7.0,
+        2.0 / 5.0,
+        2.0 / 3.0,
+        2.0,
+    ])
 }
 
 pub struct Log {
@@ -137,7 +180,11 @@ impl Log {
         const SHIFT: f32 = f32::from_bits(1.0_f32.to_bits() - FRAC_1_SQRT_2.to_bits());
         const MANTISSA: f32 = f32::from_bits((1 << 23) - 1);
         let bits = constants(&[FRAC_1_SQRT_2, SHIFT, MANTISSA]);
-        Self { series: log_series(), numbers: constants(&[1.0, LN_2, -127.0]), bits }
+        Self {
+            series: log_series(),
+            numbers: constants(&[1.0, LN_2, -127.0]),
+            bits,
+        }
     }
 
     #[inline(always)]
@@ -145,9 +192,13 @@ impl Log {
         let ([one, ln_2, unbias], [least, shift, mask]) = (self.numbers, self.bits);
         // Splits x into a power of two and a factor between √½ and √2.
         let shifted = x.to_bits().plus(shift.to_bits());
-        let factor = shifted.and(mask.to_bits()).plus(least.to_bits()).as_float_bits();
+        let factor = shifted
+            .and(mask.to_bits())
+            .plus(least.to_bits())
+            .as_float_bits();
         let s = (factor - one) / (factor + one);
-        (shifted.shift_right(23).to_floats() + unbias).mul_add(ln_2, s * polynomial(s * s, &self.series))
+        (shifted.shift_right(23).to_floats() + unbias)
+            .mul_add(ln_2, s * polynomial(s * s, &self.series))
     }
 }
 
@@ -182,11 +233,28 @@ impl Sine {
 
     #[inline(always)]
     pub fn new(phase: f32) -> Self {
-        const PARTS: [f32; 4] = [-1608.0 / 512.0, -2029.0 / 2_097_152.0, -1297.0 / 8_589_934_592.0, -5.126_688e-12];
-        const SERIES: [f32; 7] =
-            [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
+        const PARTS: [f32; 4] = [
+            -1608.0 / 512.0,
+            -2029.0 / 2_097_152.0,
+            -1297.0 / 8_589_934_592.0,
+            -5.126_688e-12,
+        ];
+        const SERIES: [f32; 7] = [
+            1.0 / 6_227_020_800.0,
+            -1.0 / 39_916_800.0,
+            1.0 / 362_880.0,
+            -1.0 / 5040.0,
+            1.0 / 120.0,
+            -1.0 / 6.0,
+            1.0,
+        ];
         let (numbers, phase) = (constants(&[FRAC_1_PI, ROUNDER]), F32s::splat(phase));
-        Self { phase, numbers, minus_pi: constants(&PARTS), series: constants(&SERIES) }
+        Self {
+            phase,
+            numbers,
+            minus_pi: constants(&PARTS),
+            series: constants(&SERIES),
+        }
     }
 
     #[inline(always)]
@@ -197,6 +265,9 @@ impl Sine {
             rest = half_turns.mul_add(part, rest);
         }
         // An odd count flips the sign bit.
-        (rest * polynomial(rest * rest, &self.series)).to_bits().plus(biased.to_bits().shift_left(31)).as_float_bits()
+        (rest * polynomial(rest * rest, &self.series))
+            .to_bits()
+            .plus(biased.to_bits().shift_left(31))
+            .as_float_bits()
     }
 }

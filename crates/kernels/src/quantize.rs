@@ -32,27 +32,61 @@ fn range(x: &[f32], [low, high]: [f32; 2]) -> Option<[f32; 2]> {
     let mut zeros = [F32s::zero(); 2];
     let (pairs, rest) = x.as_chunks::<{ 2 * LANES }>();
     for pair in pairs {
-        for (at, vector) in pair.as_chunks::<LANES>().0.iter().map(|&lanes| F32s::new(lanes)).enumerate() {
+        for (at, vector) in pair
+            .as_chunks::<LANES>()
+            .0
+            .iter()
+            .map(|&lanes| F32s::new(lanes))
+            .enumerate()
+        {
             (low[at], high[at]) = (low[at].at_most(vector), high[at].at_least(vector));
             zeros[at] = vector.mul_add(zeros[at], zeros[at]);
         }
     }
-    let is_finite = (zeros[0] + zeros[1]).sum() == 0.0 && rest.iter().all(|value| value.is_finite());
-    let low = low[0].at_most(low[1]).lanes().iter().chain(rest).fold(0.0, |a, &b| b.min(a));
-    let high = high[0].at_least(high[1]).lanes().iter().chain(rest).fold(0.0, |a, &b| b.max(a));
+    let is_finite =
+        (zeros[0] + zeros[1]).sum() == 0.0 && rest.iter().all(|value| value.is_finite());
+    let low = low[0]
+        .at_most(low[1])
+        .lanes()
+        .iter()
+        .chain(rest)
+        .fold(0.0, |a, &b| b.min(a));
+    let high = high[0]
+        .at_least(high[1])
+        .lanes()
+        .iter()
+        .chain(rest)
+        .fold(0.0, |a, &b| b.max(a));
     is_finite.then_some([low, high])
 }
 
 impl Grid {
     pub fn new(how: Quantization, x: &[f32]) -> Self {
         match how {
-            Quantization::Static { scale, zero_point } => Self { scale, least: -f32::from(zero_point) },
+            Quantization::Static { scale, zero_point } => Self {
+                scale,
+                least: -f32::from(zero_point),
+            },
             Quantization::Dynamic => {
-                let range = x.chunks(1 << 14).try_fold([0.0; 2], |so_far, chunk| range(chunk, so_far));
+                let range = x
+                    .chunks(1 << 14)
+                    .try_fold([0.0; 2], |so_far, chunk| range(chunk, so_far));
                 // No scale fits such values, and every product with this one says so.
-                let Some([low, high]) = range else { return Self { scale: f32::NAN, least: 0.0 } };
-                let scale = if high == low { 1.0 } else { (high - low) / 255.0 };
-                Self { scale, least: -(-low / scale).clamp(0.0, 255.0).round_ties_even() }
+                let Some([low, high]) = range else {
+                    return Self {
+                        scale: f32::NAN,
+                        least: 0.0,
+                    };
+                };
+                let scale = if high == low {
+                    1.0
+                } else {
+                    (high - low) / 255.0
+                };
+                Self {
+                    scale,
+                    least: -(-low / scale).clamp(0.0, 255.0).round_ties_even(),
+                }
             }
         }
     }
@@ -75,7 +109,8 @@ impl Grid {
                 let (from, to) = (x.as_ptr().add(range.start), out.at(range.start));
                 let biased = self.biased();
                 for_vectors!(range.len(), |at, n| {
-                    let steps = biased(F32s::load_some(from.add(at), n, 0.0)) - F32s::splat(ROUNDER);
+                    let steps =
+                        biased(F32s::load_some(from.add(at), n, 0.0)) - F32s::splat(ROUNDER);
                     steps.store_some(to.add(at), n)
                 });
                 Ok(())
@@ -86,7 +121,10 @@ impl Grid {
 
     /// The steps as 16-bit integers, two in the place of each float. Each run of `run` values starts a new pair.
     pub fn pairs(self, x: &[f32], run: usize) -> Result<Floats> {
-        assert!(x.len().is_multiple_of(run), "the rows do not fit the weights");
+        assert!(
+            x.len().is_multiple_of(run),
+            "the rows do not fit the weights"
+        );
         let (runs, words) = (x.len() / run, run.div_ceil(2));
         // SAFETY: each run reads its own values and writes its own words.
         unsafe {
@@ -94,7 +132,8 @@ impl Grid {
             parallel::for_ranges(runs, run * TOUCH, &|runs| {
                 // Even runs need no padding, so they count as one.
                 let step = if run.is_multiple_of(2) { runs.len() } else { 1 };
-                runs.step_by(step).for_each(|at| self.pair_up(&x[at * run..][..step * run], out.at(at * words)));
+                runs.step_by(step)
+                    .for_each(|at| self.pair_up(&x[at * run..][..step * run], out.at(at * words)));
                 Ok(())
             })?;
             Ok(pairs)
@@ -108,13 +147,17 @@ impl Grid {
     unsafe fn pair_up(self, x: &[f32], to: *mut f32) {
         let biased = self.biased();
         let pairs = |values: [f32; 2 * LANES]| {
-            let [first, second] = [0, 1].map(|half| biased(F32s::new(values.as_chunks().0[half])).to_bits());
+            let [first, second] =
+                [0, 1].map(|half| biased(F32s::new(values.as_chunks().0[half])).to_bits());
             first.pair_up(second).as_float_bits()
         };
         let (whole, rest) = x.as_chunks();
         // SAFETY: two vectors of values make one of pairs, and the rest its share of one.
         unsafe {
-            whole.iter().enumerate().for_each(|(at, &values)| pairs(values).store(to.add(at * LANES)));
+            whole
+                .iter()
+                .enumerate()
+                .for_each(|(at, &values)| pairs(values).store(to.add(at * LANES)));
             if !rest.is_empty() {
                 let padded = core::array::from_fn(|at| rest.get(at).copied().unwrap_or(0.0));
                 pairs(padded).store_some(to.add(whole.len() * LANES), rest.len().div_ceil(2));
@@ -132,13 +175,18 @@ impl Grid {
 
     /// Each row as signed bytes, padded to whole vectors with steps of zero, and then the sum of its steps in 32 bits.
     pub fn bytes(self, x: &[f32], depth: usize) -> Result<Floats> {
-        assert!(x.len().is_multiple_of(depth), "the rows do not fit the weights");
+        assert!(
+            x.len().is_multiple_of(depth),
+            "the rows do not fit the weights"
+        );
         let (rows, pitch) = (x.len() / depth, depth.div_ceil(4 * LANES) * LANES + 1);
         // SAFETY: each row writes its own `pitch` words.
         unsafe {
             let (bytes, out) = Floats::uninit(&[rows, pitch])?;
             parallel::for_ranges(rows, depth * TOUCH, &|rows| {
-                rows.for_each(|row| self.row_of_bytes(&x[row * depth..][..depth], out.at(row * pitch)));
+                rows.for_each(|row| {
+                    self.row_of_bytes(&x[row * depth..][..depth], out.at(row * pitch))
+                });
                 Ok(())
             })?;
             Ok(bytes)
@@ -155,17 +203,28 @@ impl Grid {
         let ((whole, rest), mut last, mut sums) = (x.as_chunks(), [0.0; 4 * LANES], I32s::splat(0));
         last[..rest.len()].copy_from_slice(rest);
         for values in whole.iter().chain((!rest.is_empty()).then_some(&last)) {
-            let steps: [I32s; 4] = core::array::from_fn(|at| biased(F32s::new(values.as_chunks().0[at])).to_bits());
+            let steps: [I32s; 4] =
+                core::array::from_fn(|at| biased(F32s::new(values.as_chunks().0[at])).to_bits());
             // The low halves are the steps themselves.
-            sums = steps.into_iter().fold(sums, |sums, steps| sums.plus(steps.shift_left(16).high_halves()));
+            sums = steps.into_iter().fold(sums, |sums, steps| {
+                sums.plus(steps.shift_left(16).high_halves())
+            });
             let [a, b, c, d] = steps.map(|steps| steps.plus(offset));
             // SAFETY: four vectors of values make one of bytes.
             unsafe {
-                a.pair_up(b).low_bytes(c.pair_up(d)).as_float_bits().store(to);
+                a.pair_up(b)
+                    .low_bytes(c.pair_up(d))
+                    .as_float_bits()
+                    .store(to);
                 to = to.add(LANES);
             }
         }
-        let total = sums.as_float_bits().lanes().map(f32::to_bits).into_iter().fold(0, u32::wrapping_add);
+        let total = sums
+            .as_float_bits()
+            .lanes()
+            .map(f32::to_bits)
+            .into_iter()
+            .fold(0, u32::wrapping_add);
         // SAFETY: the row ends with its total.
         unsafe { to.cast::<u32>().write(total) };
     }

@@ -9,9 +9,20 @@ use crate::{Epilogue, Floats, Result};
 /// What one step computes. Each activation is a program whose only operand is its argument.
 #[derive(Clone, Copy, Debug)]
 pub enum Cell {
-    Rnn { f: Program },
-    Gru { f: Program, g: Program, linear_before_reset: bool },
-    Lstm { f: Program, g: Program, h: Program, input_forget: bool },
+    Rnn {
+        f: Program,
+    },
+    Gru {
+        f: Program,
+        g: Program,
+        linear_before_reset: bool,
+    },
+    Lstm {
+        f: Program,
+        g: Program,
+        h: Program,
+        input_forget: bool,
+    },
 }
 
 impl Cell {
@@ -26,7 +37,11 @@ impl Cell {
 
     /// The hidden state, and for an LSTM the cell state.
     pub fn states(self) -> usize {
-        if matches!(self, Self::Lstm { .. }) { 2 } else { 1 }
+        if matches!(self, Self::Lstm { .. }) {
+            2
+        } else {
+            1
+        }
     }
 }
 
@@ -58,15 +73,23 @@ struct State {
 type Advance<'a> = &'a dyn Fn(&[f32], &mut State) -> Result<()>;
 
 fn add(sums: &mut [f32], terms: &[f32]) {
-    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+    sums.iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += term);
 }
 
 fn multiply(products: &mut [f32], factors: &[f32]) {
-    products.iter_mut().zip(factors).for_each(|(product, factor)| *product *= factor);
+    products
+        .iter_mut()
+        .zip(factors)
+        .for_each(|(product, factor)| *product *= factor);
 }
 
 fn add_products(sums: &mut [f32], a: &[f32], b: &[f32]) {
-    sums.iter_mut().zip(a).zip(b).for_each(|((sum, a), b)| *sum += a * b);
+    sums.iter_mut()
+        .zip(a)
+        .zip(b)
+        .for_each(|((sum, a), b)| *sum += a * b);
 }
 
 impl Recurrence<'_> {
@@ -77,11 +100,22 @@ impl Recurrence<'_> {
                 let f = Function::new(f);
                 self.each_step(&|input, state| self.rnn(input, state, &f))
             }
-            Cell::Gru { f, g, linear_before_reset } => {
+            Cell::Gru {
+                f,
+                g,
+                linear_before_reset,
+            } => {
                 let activations = [f, g].map(Function::new);
-                self.each_step(&|input, state| self.gru(input, state, &activations, linear_before_reset))
+                self.each_step(&|input, state| {
+                    self.gru(input, state, &activations, linear_before_reset)
+                })
             }
-            Cell::Lstm { f, g, h, input_forget } => {
+            Cell::Lstm {
+                f,
+                g,
+                h,
+                input_forget,
+            } => {
                 let activations = [f, g, h].map(Function::new);
                 self.each_step(&|input, state| self.lstm(input, state, &activations, input_forget))
             }
@@ -100,19 +134,28 @@ impl Recurrence<'_> {
     fn each_step(&self, advance: Advance) -> Result<Floats> {
         let state_len = count(&[self.batch, self.size()])?;
         let input_len = count(&[self.batch, self.width()])?;
-        assert!(self.projected.len().is_multiple_of(input_len), "the projected inputs are not whole steps");
+        assert!(
+            self.projected.len().is_multiple_of(input_len),
+            "the projected inputs are not whole steps"
+        );
         let steps = self.projected.len() / input_len;
         let start = |initial: Option<&[f32]>| -> Result<Vec<f32>> {
             let mut state = filled(state_len, 0.0)?;
             initial.inspect(|initial| state.copy_from_slice(initial));
             Ok(state)
         };
-        let mut state = State { hidden: start(self.initial_h)?, cell: start(self.initial_c)? };
+        let mut state = State {
+            hidden: start(self.initial_h)?,
+            cell: start(self.initial_c)?,
+        };
 
         let mut result = Floats::zeros(&[self.cell.states(), steps, state_len])?;
         let (all_hidden, all_cells) = result.split_at_mut(steps * state_len);
         let mut cell_places = all_cells.chunks_exact_mut(state_len);
-        for (input, hidden_place) in self.projected.chunks_exact(input_len).zip(all_hidden.chunks_exact_mut(state_len))
+        for (input, hidden_place) in self
+            .projected
+            .chunks_exact(input_len)
+            .zip(all_hidden.chunks_exact_mut(state_len))
         {
             advance(input, &mut state)?;
             hidden_place.copy_from_slice(&state.hidden);
@@ -125,10 +168,18 @@ impl Recurrence<'_> {
 
     /// The gates ahead of their activation: `[batch, gates · size]`.
     fn gates(&self, input: &[f32], hidden: &[f32]) -> Result<Floats> {
-        let weights = self.gate_weights.expect("a cell with gates has weights for them");
-        assert!(weights.columns() == self.cell.gates() * self.size(), "the weights do not fit the cell");
+        let weights = self
+            .gate_weights
+            .expect("a cell with gates has weights for them");
+        assert!(
+            weights.columns() == self.cell.gates() * self.size(),
+            "the weights do not fit the cell"
+        );
         let mut gates = weights.linear(hidden, &Epilogue::NONE)?;
-        for (gates, input) in gates.chunks_exact_mut(weights.columns()).zip(input.chunks_exact(self.width())) {
+        for (gates, input) in gates
+            .chunks_exact_mut(weights.columns())
+            .zip(input.chunks_exact(self.width()))
+        {
             add(gates, input);
         }
         Ok(gates)
@@ -136,32 +187,49 @@ impl Recurrence<'_> {
 
     /// Adds the input's share to the hidden state's, and applies the activation.
     fn finish_candidate(&self, candidate: &mut [f32], input: &[f32], activation: &Function) {
-        for (candidate, input) in candidate.chunks_exact_mut(self.size()).zip(input.chunks_exact(self.width())) {
+        for (candidate, input) in candidate
+            .chunks_exact_mut(self.size())
+            .zip(input.chunks_exact(self.width()))
+        {
             add(candidate, &input[self.width() - self.size()..]);
         }
         activation.apply(candidate);
     }
 
     fn rnn(&self, input: &[f32], state: &mut State, f: &Function) -> Result<()> {
-        let mut candidate = self.candidate_weights.linear(&state.hidden, &Epilogue::NONE)?;
+        let mut candidate = self
+            .candidate_weights
+            .linear(&state.hidden, &Epilogue::NONE)?;
         self.finish_candidate(&mut candidate, input, f);
         state.hidden.copy_from_slice(&candidate);
         Ok(())
     }
 
-    fn gru(&self, input: &[f32], state: &mut State, [f, g]: &[Function; 2], linear_before_reset: bool) -> Result<()> {
+    fn gru(
+        &self,
+        input: &[f32],
+        state: &mut State,
+        [f, g]: &[Function; 2],
+        linear_before_reset: bool,
+    ) -> Result<()> {
         let size = self.size();
         let mut gates = self.gates(input, &state.hidden)?;
         f.apply(&mut gates);
         let reset = |values: &mut [f32]| {
-            for (values, gates) in values.chunks_exact_mut(size).zip(gates.chunks_exact(2 * size)) {
+            for (values, gates) in values
+                .chunks_exact_mut(size)
+                .zip(gates.chunks_exact(2 * size))
+            {
                 multiply(values, &gates[size..]);
             }
         };
 
         let mut candidate;
         if linear_before_reset {
-            let biased = Epilogue { bias: self.reset_bias, ..Epilogue::NONE };
+            let biased = Epilogue {
+                bias: self.reset_bias,
+                ..Epilogue::NONE
+            };
             candidate = self.candidate_weights.linear(&state.hidden, &biased)?;
             reset(&mut candidate);
         } else {
@@ -171,7 +239,10 @@ impl Recurrence<'_> {
         }
         self.finish_candidate(&mut candidate, input, g);
 
-        let rows = state.hidden.chunks_exact_mut(size).zip(candidate.chunks_exact(size));
+        let rows = state
+            .hidden
+            .chunks_exact_mut(size)
+            .zip(candidate.chunks_exact(size));
         for ((hidden, candidate), gates) in rows.zip(gates.chunks_exact(2 * size)) {
             for ((hidden, candidate), update) in hidden.iter_mut().zip(candidate).zip(gates) {
                 *hidden = (1.0 - update) * candidate + update * *hidden;
@@ -180,14 +251,27 @@ impl Recurrence<'_> {
         Ok(())
     }
 
-    fn lstm(&self, input: &[f32], state: &mut State, [f, g, h]: &[Function; 3], input_forget: bool) -> Result<()> {
+    fn lstm(
+        &self,
+        input: &[f32],
+        state: &mut State,
+        [f, g, h]: &[Function; 3],
+        input_forget: bool,
+    ) -> Result<()> {
         let size = self.size();
         let mut gates = self.gates(input, &state.hidden)?;
-        let mut candidate = self.candidate_weights.linear(&state.hidden, &Epilogue::NONE)?;
+        let mut candidate = self
+            .candidate_weights
+            .linear(&state.hidden, &Epilogue::NONE)?;
         self.finish_candidate(&mut candidate, input, g);
 
-        let states = state.hidden.chunks_exact_mut(size).zip(state.cell.chunks_exact_mut(size));
-        let sums = gates.chunks_exact_mut(3 * size).zip(candidate.chunks_exact(size));
+        let states = state
+            .hidden
+            .chunks_exact_mut(size)
+            .zip(state.cell.chunks_exact_mut(size));
+        let sums = gates
+            .chunks_exact_mut(3 * size)
+            .zip(candidate.chunks_exact(size));
         for ((hidden, cell), (gates, candidate)) in states.zip(sums) {
             let (input_gate, later_gates) = gates.split_at_mut(size);
             let (output_gate, forget_gate) = later_gates.split_at_mut(size);
@@ -200,7 +284,10 @@ impl Recurrence<'_> {
 
             open(input_gate, 0, cell);
             if input_forget {
-                forget_gate.iter_mut().zip(&*input_gate).for_each(|(forget, input)| *forget = 1.0 - input);
+                forget_gate
+                    .iter_mut()
+                    .zip(&*input_gate)
+                    .for_each(|(forget, input)| *forget = 1.0 - input);
             } else {
                 open(forget_gate, 2, cell);
             }

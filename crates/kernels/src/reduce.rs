@@ -21,7 +21,9 @@ const LAST_DENSE: u32 = 1 << f32::MANTISSA_DIGITS;
 
 /// The whole float that comes at this position, counting from zero. So floats tell apart all positions of a tensor.
 pub fn encode_position(position: u32) -> f32 {
-    f32::from_bits((position.min(LAST_DENSE) as f32).to_bits() + position.saturating_sub(LAST_DENSE))
+    f32::from_bits(
+        (position.min(LAST_DENSE) as f32).to_bits() + position.saturating_sub(LAST_DENSE),
+    )
 }
 
 pub fn decode_position(encoded: f32) -> u32 {
@@ -31,7 +33,10 @@ pub fn decode_position(encoded: f32) -> u32 {
 
 /// Gives `[outer, inner]`. NaN passes through.
 pub fn reduce(x: &[f32], dims: [usize; 3], reduction: Reduction) -> Result<Floats> {
-    assert!(!x.is_empty() && count(&dims) == Ok(x.len()), "the dimensions do not match the data");
+    assert!(
+        !x.is_empty() && count(&dims) == Ok(x.len()),
+        "the dimensions do not match the data"
+    );
     match reduction {
         Reduction::ArgMax => arg_max(x, dims),
         Reduction::Mean => in_stages(x, dims, reduction, dims[1] as f32),
@@ -40,30 +45,53 @@ pub fn reduce(x: &[f32], dims: [usize; 3], reduction: Reduction) -> Result<Float
 }
 
 /// A long axis is reduced block by block, and then the blocks are: that is more accurate, and can be shared out.
-fn in_stages(x: &[f32], [outer, len, inner]: [usize; 3], reduction: Reduction, divisor: f32) -> Result<Floats> {
+fn in_stages(
+    x: &[f32],
+    [outer, len, inner]: [usize; 3],
+    reduction: Reduction,
+    divisor: f32,
+) -> Result<Floats> {
     let block = if inner == 1 { 2048 } else { 128 };
     let blocks = len.div_ceil(block);
     // SAFETY: each block writes its own `inner` floats.
     let partial = unsafe {
         let (partial, out) = Floats::uninit(&[outer, blocks, inner])?;
-        parallel::for_ranges(outer * blocks, (block.min(len) * inner).saturating_mul(TOUCH / 2), &|range| {
-            for index in range {
-                let rows = part(index % blocks, block, len);
-                let rows = &x[(index / blocks * len + rows.start) * inner..][..rows.len() * inner];
-                let (to, divisor) = (out.at(index * inner), if blocks == 1 { divisor } else { 1.0 });
-                match reduction {
-                    Reduction::Sum | Reduction::Mean => fold(rows, inner, to, [-0.0, divisor], |a, b| a + b),
-                    Reduction::Max => fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32s::max),
-                    Reduction::Min => fold(rows, inner, to, [f32::INFINITY, divisor], F32s::min),
-                    Reduction::Product => fold(rows, inner, to, [1.0, divisor], |a, b| a * b),
-                    Reduction::ArgMax => unreachable!("positions are not found in stages"),
+        parallel::for_ranges(
+            outer * blocks,
+            (block.min(len) * inner).saturating_mul(TOUCH / 2),
+            &|range| {
+                for index in range {
+                    let rows = part(index % blocks, block, len);
+                    let rows =
+                        &x[(index / blocks * len + rows.start) * inner..][..rows.len() * inner];
+                    let (to, divisor) = (
+                        out.at(index * inner),
+                        if blocks == 1 { divisor } else { 1.0 },
+                    );
+                    match reduction {
+                        Reduction::Sum | Reduction::Mean => {
+                            fold(rows, inner, to, [-0.0, divisor], |a, b| a + b)
+                        }
+                        Reduction::Max => {
+                            fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32s::max)
+                        }
+                        Reduction::Min => {
+                            fold(rows, inner, to, [f32::INFINITY, divisor], F32s::min)
+                        }
+                        Reduction::Product => fold(rows, inner, to, [1.0, divisor], |a, b| a * b),
+                        Reduction::ArgMax => unreachable!("positions are not found in stages"),
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         partial
     };
-    if blocks == 1 { Ok(partial) } else { in_stages(&partial, [outer, blocks, inner], reduction, divisor) }
+    if blocks == 1 {
+        Ok(partial)
+    } else {
+        in_stages(&partial, [outer, blocks, inner], reduction, divisor)
+    }
 }
 
 /// # Safety
@@ -81,26 +109,37 @@ unsafe fn fold(
     // Four vectors side by side, from each of `count` places that lie `pitch` apart.
     let abreast = |from: *const f32, count: usize, pitch: usize| {
         // SAFETY: the callers below name only places in `rows`.
-        let load = |row: usize, at: usize| unsafe { F32s::load(from.add(row * pitch).add(at * LANES)) };
-        (0..count).fold([start; 4], |sums, row| core::array::from_fn(|at| join(sums[at], load(row, at))))
+        let load =
+            |row: usize, at: usize| unsafe { F32s::load(from.add(row * pitch).add(at * LANES)) };
+        (0..count).fold([start; 4], |sums, row| {
+            core::array::from_fn(|at| join(sums[at], load(row, at)))
+        })
     };
     let from = rows.as_ptr();
     // SAFETY: every load is within `rows`, and every store within one row.
     unsafe {
         if inner == 1 {
             let [a, b, c, d] = abreast(from, rows.len() / WIDE, WIDE);
-            let (mut all, rest) = (join(join(a, b), join(c, d)), from.add(rows.len() / WIDE * WIDE));
-            for_vectors!(rows.len() % WIDE, |at, n| all = join(all, F32s::load_some(rest.add(at), n, neutral)));
+            let (mut all, rest) = (
+                join(join(a, b), join(c, d)),
+                from.add(rows.len() / WIDE * WIDE),
+            );
+            for_vectors!(rows.len() % WIDE, |at, n| all =
+                join(all, F32s::load_some(rest.add(at), n, neutral)));
             return (all.across(&join) / divisor).store_some(to, 1);
         }
         let (count, wide) = (rows.len() / inner, inner / WIDE * WIDE);
         for first in (0..wide).step_by(WIDE) {
-            for (at, all) in abreast(from.add(first), count, inner).into_iter().enumerate() {
+            for (at, all) in abreast(from.add(first), count, inner)
+                .into_iter()
+                .enumerate()
+            {
                 (all / divisor).store(to.add(first + at * LANES));
             }
         }
         for at in (wide..inner).step_by(LANES) {
-            let load = |row: usize| F32s::load_some(from.add(row * inner + at), inner - at, neutral);
+            let load =
+                |row: usize| F32s::load_some(from.add(row * inner + at), inner - at, neutral);
             ((0..count).map(load).fold(start, &join) / divisor).store_some(to.add(at), inner - at);
         }
     }

@@ -15,8 +15,16 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn new(data: &'a [f32], dims: [usize; 4]) -> Self {
-        assert!(!data.is_empty() && count(&dims) == Ok(data.len()), "the dimensions do not match the data");
-        Self { data, batch: dims[0], size: [dims[1], dims[2]], channels: dims[3] }
+        assert!(
+            !data.is_empty() && count(&dims) == Ok(data.len()),
+            "the dimensions do not match the data"
+        );
+        Self {
+            data,
+            batch: dims[0],
+            size: [dims[1], dims[2]],
+            channels: dims[3],
+        }
     }
 
     /// A matrix, as a line of pixels.
@@ -26,10 +34,17 @@ impl<'a> Image<'a> {
 
     /// The pixel at `[y, x]` of one image, or `outside`. Positions ahead of the image have wrapped around.
     #[inline(always)]
-    pub(crate) fn pixel(&self, image: usize, [y, x]: [usize; 2], outside: *const f32) -> *const f32 {
+    pub(crate) fn pixel(
+        &self,
+        image: usize,
+        [y, x]: [usize; 2],
+        outside: *const f32,
+    ) -> *const f32 {
         let [height, width] = self.size;
         if y < height && x < width {
-            self.data.as_ptr().wrapping_add(((image * height + y) * width + x) * self.channels)
+            self.data
+                .as_ptr()
+                .wrapping_add(((image * height + y) * width + x) * self.channels)
         } else {
             outside
         }
@@ -52,7 +67,14 @@ pub struct Window {
 impl Window {
     /// Visits each pixel once.
     pub(crate) fn pointwise(output: [usize; 2]) -> Self {
-        Self { kernel: [1; 2], strides: [1; 2], dilations: [1; 2], before: [0; 2], after: [0; 2], output }
+        Self {
+            kernel: [1; 2],
+            strides: [1; 2],
+            dilations: [1; 2],
+            before: [0; 2],
+            after: [0; 2],
+            output,
+        }
     }
 
     pub(crate) fn taps(&self) -> usize {
@@ -62,7 +84,10 @@ impl Window {
     /// The image and the position of an output pixel.
     pub(crate) fn locate(&self, pixel: usize) -> (usize, [usize; 2]) {
         let [height, width] = self.output;
-        (pixel / width / height, [pixel / width % height, pixel % width])
+        (
+            pixel / width / height,
+            [pixel / width % height, pixel % width],
+        )
     }
 
     /// The output pixel after one that `locate` gave.
@@ -78,14 +103,24 @@ impl Window {
     /// The input position under one tap. Ahead of the input it wraps around.
     #[inline(always)]
     pub(crate) fn input(&self, axis: usize, output: usize, tap: usize) -> usize {
-        let position = output.wrapping_mul(self.strides[axis]).wrapping_add(tap.wrapping_mul(self.dilations[axis]));
+        let position = output
+            .wrapping_mul(self.strides[axis])
+            .wrapping_add(tap.wrapping_mul(self.dilations[axis]));
         position.wrapping_sub(self.before[axis])
     }
 
     /// The taps that lie within `bounds`, which count from the start of the padding.
-    pub(crate) fn taps_within(&self, axis: usize, output: usize, bounds: Range<usize>) -> Range<usize> {
+    pub(crate) fn taps_within(
+        &self,
+        axis: usize,
+        output: usize,
+        bounds: Range<usize>,
+    ) -> Range<usize> {
         let reaching = |bound: usize| {
-            bound.saturating_sub(output * self.strides[axis]).div_ceil(self.dilations[axis]).min(self.kernel[axis])
+            bound
+                .saturating_sub(output * self.strides[axis])
+                .div_ceil(self.dilations[axis])
+                .min(self.kernel[axis])
         };
         reaching(bounds.start)..reaching(bounds.end)
     }

@@ -28,28 +28,58 @@ struct Walk {
 }
 
 pub fn order(Resolved { graph, aliases }: Resolved) -> Result<Graph, ReadError> {
-    let mut sources: Vec<Source> = aliases.iter().map(|alias| alias.map_or(Source::Nothing, Source::Alias)).collect();
-    graph.slots.iter().enumerate().for_each(|(at, slot)| sources[slot.value] = Source::Slot(at));
+    let mut sources: Vec<Source> = aliases
+        .iter()
+        .map(|alias| alias.map_or(Source::Nothing, Source::Alias))
+        .collect();
+    graph
+        .slots
+        .iter()
+        .enumerate()
+        .for_each(|(at, slot)| sources[slot.value] = Source::Slot(at));
     for (at, node) in graph.nodes.iter().enumerate() {
-        node.outputs.iter().for_each(|&value| sources[value] = Source::Node(at));
+        node.outputs
+            .iter()
+            .for_each(|&value| sources[value] = Source::Node(at));
     }
     for (body, Body { inputs, .. }) in graph.bodies.iter().enumerate() {
-        inputs.iter().for_each(|&value| sources[value] = Source::Input { body });
+        inputs
+            .iter()
+            .for_each(|&value| sources[value] = Source::Input { body });
     }
 
-    let mut walk = Walk { states: vec![State::Unseen; sources.len()], new: Graph::default(), old: graph };
+    let mut walk = Walk {
+        states: vec![State::Unseen; sources.len()],
+        new: Graph::default(),
+        old: graph,
+    };
     walk.number_inputs(0);
     // An explicit stack, since a model is thousands of nodes deep and a worker's stack is small.
-    let mut stack: Vec<(Id, bool)> = walk.old.bodies[0].outputs.iter().rev().map(|&value| (value, false)).collect();
+    let mut stack: Vec<(Id, bool)> = walk.old.bodies[0]
+        .outputs
+        .iter()
+        .rev()
+        .map(|&value| (value, false))
+        .collect();
     while let Some((value, ready)) = stack.pop() {
-        let invalid = |what| Err(ReadError::malformed(format!("the value '{}' {what}", walk.old.names[value])));
+        let invalid = |what| {
+            Err(ReadError::malformed(format!(
+                "the value '{}' {what}",
+                walk.old.names[value]
+            )))
+        };
         match (walk.states[value], sources[value]) {
             (State::Done(_), _) => {}
             (_, Source::Nothing) => return invalid("is never computed"),
             (_, Source::Input { body }) => walk.number_inputs(body),
             (_, Source::Slot(at)) => {
-                let data = std::mem::replace(&mut walk.old.slots[at].data, crate::Data::Bytes(Vec::new()));
-                let slot = crate::Slot { value: walk.number(value), data, ..walk.old.slots[at].clone() };
+                let data =
+                    std::mem::replace(&mut walk.old.slots[at].data, crate::Data::Bytes(Vec::new()));
+                let slot = crate::Slot {
+                    value: walk.number(value),
+                    data,
+                    ..walk.old.slots[at].clone()
+                };
                 walk.new.slots.push(slot);
             }
             (State::Open, Source::Alias(to)) if ready => walk.states[value] = walk.states[to],
@@ -106,8 +136,10 @@ impl Walk {
         let mut numbers = vec![None; self.old.bodies.len()];
         let mut nodes = take(&mut self.new.nodes);
         let mut main = 0;
-        let owned =
-            nodes.iter_mut().flat_map(|node| &mut node.attributes).filter_map(|(_, attribute)| match attribute {
+        let owned = nodes
+            .iter_mut()
+            .flat_map(|node| &mut node.attributes)
+            .filter_map(|(_, attribute)| match attribute {
                 Attribute::Body(body) => Some(body),
                 _ => None,
             });
@@ -116,14 +148,23 @@ impl Walk {
                 return Err(ReadError::malformed("two nodes share one subgraph"));
             }
             let Body { inputs, outputs } = take(&mut self.old.bodies[*body]);
-            let renumbered = Body { inputs: self.number_all(&inputs), outputs: self.number_all(&outputs) };
+            let renumbered = Body {
+                inputs: self.number_all(&inputs),
+                outputs: self.number_all(&outputs),
+            };
             *body = self.new.bodies.len();
             self.new.bodies.push(renumbered);
         }
         for node in &mut nodes {
-            node.body =
-                numbers[node.body].ok_or(ReadError::malformed("a node lies in a subgraph that nothing runs"))?;
+            node.body = numbers[node.body].ok_or(ReadError::malformed(
+                "a node lies in a subgraph that nothing runs",
+            ))?;
         }
-        Ok(Graph { inputs: self.old.inputs, outputs: self.old.outputs, nodes, ..self.new })
+        Ok(Graph {
+            inputs: self.old.inputs,
+            outputs: self.old.outputs,
+            nodes,
+            ..self.new
+        })
     }
 }

@@ -51,26 +51,44 @@ pub enum Argument {
 
 /// Moves the messages of one field out, so that tensor data is not copied.
 fn take(message: &mut Message, number: u32) -> impl Iterator<Item = Message> {
-    message.0.iter_mut().filter_map(move |(found, field)| match field {
-        Field::Message(inner) if *found == number => Some(std::mem::take(inner)),
-        _ => None,
-    })
+    message
+        .0
+        .iter_mut()
+        .filter_map(move |(found, field)| match field {
+            Field::Message(inner) if *found == number => Some(std::mem::take(inner)),
+            _ => None,
+        })
 }
 
 fn domain(text: String) -> String {
-    if text == "ai.onnx" { String::new() } else { text }
+    if text == "ai.onnx" {
+        String::new()
+    } else {
+        text
+    }
 }
 
 fn opsets(message: &Message, number: u32) -> Opsets {
-    message.messages(number).map(|opset| (domain(opset.text(1)), opset.int(2).unwrap_or(1))).collect()
+    message
+        .messages(number)
+        .map(|opset| (domain(opset.text(1)), opset.int(2).unwrap_or(1)))
+        .collect()
 }
 
 pub fn model(mut message: Message) -> Result<Model, ReadError> {
     let mut tensors = Vec::new();
-    let graph = graph(take(&mut message, 7).next().unwrap_or_default(), &mut tensors)?;
+    let graph = graph(
+        take(&mut message, 7).next().unwrap_or_default(),
+        &mut tensors,
+    )?;
     let function = |mut function: Message| {
         Ok(Function {
-            name: format!("{}.{}:{}", domain(function.text(10)), function.text(1), function.text(13)),
+            name: format!(
+                "{}.{}:{}",
+                domain(function.text(10)),
+                function.text(1),
+                function.text(13)
+            ),
             opsets: opsets(&function, 9),
             inputs: function.texts(4).collect(),
             outputs: function.texts(5).collect(),
@@ -78,12 +96,20 @@ pub fn model(mut message: Message) -> Result<Model, ReadError> {
             nodes: nodes(&mut function, 7, &mut tensors)?,
         })
     };
-    let functions = take(&mut message, 25).map(function).collect::<Result<_, ReadError>>()?;
-    Ok(Model { opsets: opsets(&message, 8), graph, functions, tensors })
+    let functions = take(&mut message, 25)
+        .map(function)
+        .collect::<Result<_, ReadError>>()?;
+    Ok(Model {
+        opsets: opsets(&message, 8),
+        graph,
+        functions,
+        tensors,
+    })
 }
 
 fn graph(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Graph, ReadError> {
-    let initializers = take(&mut message, 5).map(|inner| Ok((inner.text(8), tensor(inner, tensors)?)));
+    let initializers =
+        take(&mut message, 5).map(|inner| Ok((inner.text(8), tensor(inner, tensors)?)));
     Ok(Graph {
         initializers: initializers.collect::<Result<_, ReadError>>()?,
         nodes: nodes(&mut message, 1, tensors)?,
@@ -101,11 +127,17 @@ fn port(message: &Message) -> Port {
     Port {
         name: message.text(1),
         dtype: Dtype::from_number(tensor.and_then(|tensor| tensor.int(1)).unwrap_or(0)),
-        shape: tensor.and_then(|tensor| tensor.message(2)).map(|shape| shape.messages(1).map(dim).collect()),
+        shape: tensor
+            .and_then(|tensor| tensor.message(2))
+            .map(|shape| shape.messages(1).map(dim).collect()),
     }
 }
 
-fn nodes(message: &mut Message, number: u32, tensors: &mut Vec<Slot>) -> Result<Vec<Node>, ReadError> {
+fn nodes(
+    message: &mut Message,
+    number: u32,
+    tensors: &mut Vec<Slot>,
+) -> Result<Vec<Node>, ReadError> {
     let node = |mut node: Message| {
         let (domain, op) = (domain(node.text(7)), node.text(4));
         Ok(Node {
@@ -121,8 +153,14 @@ fn nodes(message: &mut Message, number: u32, tensors: &mut Vec<Slot>) -> Result<
     take(message, number).map(node).collect()
 }
 
-fn attributes(owner: &mut Message, number: u32, tensors: &mut Vec<Slot>) -> Result<Vec<(String, Argument)>, ReadError> {
-    take(owner, number).map(|message| Ok((message.text(1), argument(message, tensors)?))).collect()
+fn attributes(
+    owner: &mut Message,
+    number: u32,
+    tensors: &mut Vec<Slot>,
+) -> Result<Vec<(String, Argument)>, ReadError> {
+    take(owner, number)
+        .map(|message| Ok((message.text(1), argument(message, tensors)?)))
+        .collect()
 }
 
 fn argument(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Argument, ReadError> {
@@ -135,10 +173,22 @@ fn argument(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Argument, R
     if let Some(inner) = take(&mut message, 6).next() {
         return graph(inner, tensors).map(Argument::Graph);
     }
-    let floats =
-        |number| message.bytes(number).as_chunks().0.iter().copied().map(f32::from_le_bytes).collect::<Vec<_>>();
+    let floats = |number| {
+        message
+            .bytes(number)
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(f32::from_le_bytes)
+            .collect::<Vec<_>>()
+    };
     // Old files leave the type out. It is one less than the number of the field that holds the value.
-    let kind = message.int(20).or(message.0.iter().find(|(number, _)| *number > 1).map(|(n, _)| i64::from(n - 1)));
+    let kind = message.int(20).or(message
+        .0
+        .iter()
+        .find(|(number, _)| *number > 1)
+        .map(|(n, _)| i64::from(n - 1)));
     Ok(Argument::Plain(match kind {
         Some(1) => Attribute::Float(floats(2).pop().unwrap_or(0.0)),
         Some(2) => Attribute::Int(message.int(3).unwrap_or(0)),
@@ -152,19 +202,36 @@ fn argument(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Argument, R
 
 /// A tensor's type, its dimensions and the length of its data.
 pub fn tensor_type(message: &Message) -> Result<(Dtype, Vec<usize>, usize), ReadError> {
-    let (dtype, dims) = (Dtype::from_number(message.int(2).unwrap_or(0)), message.ints(1)?);
-    let refuse = |fault, what: &str| Err(ReadError::new(fault, format!("tensor '{}' {what}", message.text(8))));
+    let (dtype, dims) = (
+        Dtype::from_number(message.int(2).unwrap_or(0)),
+        message.ints(1)?,
+    );
+    let refuse = |fault, what: &str| {
+        Err(ReadError::new(
+            fault,
+            format!("tensor '{}' {what}", message.text(8)),
+        ))
+    };
     if dims.iter().any(|&size| size < 0) {
         return refuse(Fault::Malformed, "has a negative dimension");
     }
     if dims.len() > limits::RANK {
         return refuse(Fault::Limit, "has more than 32 dimensions");
     }
-    let bits = dims.iter().try_fold(dtype.bits().max(4) as u64, |bits, &size| bits.checked_mul(size.max(1) as u64));
+    let bits = dims
+        .iter()
+        .try_fold(dtype.bits().max(4) as u64, |bits, &size| {
+            bits.checked_mul(size.max(1) as u64)
+        });
     if bits.is_none_or(|bits| bits / 8 > limits::TENSOR_BYTES) {
         return refuse(Fault::Limit, "is larger than 2 GiB");
     }
-    let slot = Slot { value: 0, dtype, dims: dims.iter().map(|&size| size as usize).collect(), data: Data::Stored(0) };
+    let slot = Slot {
+        value: 0,
+        dtype,
+        dims: dims.iter().map(|&size| size as usize).collect(),
+        data: Data::Stored(0),
+    };
     let len = slot.byte_len();
     Ok((dtype, slot.dims, len))
 }
@@ -173,15 +240,31 @@ fn tensor(mut message: Message, tensors: &mut Vec<Slot>) -> Result<usize, ReadEr
     let (dtype, dims, len) = tensor_type(&message)?;
     let name = message.text(8);
     let invalid = |what: String| Err(ReadError::malformed(format!("tensor '{name}' {what}")));
-    let payload = message.0.iter().position(|(_, field)| matches!(field, Field::Payload(_)));
+    let payload = message
+        .0
+        .iter()
+        .position(|(_, field)| matches!(field, Field::Payload(_)));
     let data = if message.int(14) == Some(1) {
-        let entry = |key| message.messages(13).find(|entry| entry.text(1) == key).map(|entry| entry.text(2));
-        let number = |key, default: u64| entry(key).map_or(Some(default), |text| text.trim().parse::<u64>().ok());
+        let entry = |key| {
+            message
+                .messages(13)
+                .find(|entry| entry.text(1) == key)
+                .map(|entry| entry.text(2))
+        };
+        let number = |key, default: u64| {
+            entry(key).map_or(Some(default), |text| text.trim().parse::<u64>().ok())
+        };
         match (entry("location"), number("offset", 0), number("length", 0)) {
-            (Some(path), Some(offset @ ..0x1_0000_0000_0000), Some(length)) if length == 0 || length == len as u64 => {
+            (Some(path), Some(offset @ ..0x1_0000_0000_0000), Some(length))
+                if length == 0 || length == len as u64 =>
+            {
                 Data::External { path, offset }
             }
-            _ => return invalid(format!("has no valid place for its {len} bytes of external data")),
+            _ => {
+                return invalid(format!(
+                    "has no valid place for its {len} bytes of external data"
+                ));
+            }
         }
     } else if let Some(at) = payload {
         // The data was measured against the fields ahead of it, so none of those may follow.
@@ -194,13 +277,23 @@ fn tensor(mut message: Message, tensors: &mut Vec<Slot>) -> Result<usize, ReadEr
         let mut bytes = [4, 9, 10].map(|number| message.bytes(number)).concat();
         let width = dtype.bits().div_ceil(8).min(8);
         for number in [5, 7, 11] {
-            message.each_int(number, &mut |value| bytes.extend_from_slice(&value.to_le_bytes()[..width]))?;
+            message.each_int(number, &mut |value| {
+                bytes.extend_from_slice(&value.to_le_bytes()[..width])
+            })?;
         }
         if bytes.len() != len {
-            return invalid(format!("holds {} bytes, but {dtype}{dims:?} takes {len}", bytes.len()));
+            return invalid(format!(
+                "holds {} bytes, but {dtype}{dims:?} takes {len}",
+                bytes.len()
+            ));
         }
         Data::Bytes(bytes)
     };
-    tensors.push(Slot { value: 0, dtype, dims, data });
+    tensors.push(Slot {
+        value: 0,
+        dtype,
+        dims,
+        data,
+    });
     Ok(tensors.len() - 1)
 }

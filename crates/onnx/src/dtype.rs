@@ -54,12 +54,17 @@ impl Dtype {
     pub const I4: Self = Self(22);
 
     pub fn from_number(number: i64) -> Self {
-        u8::try_from(number).ok().filter(|&number| usize::from(number) < TYPES.len()).map_or(Self::UNDEFINED, Self)
+        u8::try_from(number)
+            .ok()
+            .filter(|&number| usize::from(number) < TYPES.len())
+            .map_or(Self::UNDEFINED, Self)
     }
 
     /// The type of an input or output, by its name on the wire.
     pub fn from_wire(name: &str) -> Option<Self> {
-        (0..TYPES.len() as u8).map(Self).find(|dtype| dtype.is_wire() && dtype.name() == name)
+        (0..TYPES.len() as u8)
+            .map(Self)
+            .find(|dtype| dtype.is_wire() && dtype.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -80,27 +85,46 @@ impl Dtype {
     }
 
     pub fn is_signed_integer(self) -> bool {
-        matches!(self, Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64)
+        matches!(
+            self,
+            Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64
+        )
     }
 
     /// Whether a device holds this type. Devices have float32 alone, and these types fit in it exactly.
     pub fn fits_device(self) -> bool {
-        matches!(self, Self::F32 | Self::F16 | Self::BOOL | Self::U8 | Self::I8)
+        matches!(
+            self,
+            Self::F32 | Self::F16 | Self::BOOL | Self::U8 | Self::I8
+        )
     }
 
     /// The smallest and largest value of an integer type.
     pub fn range(self) -> (i128, i128) {
-        let values = if self == Self::BOOL { 2 } else { 1_i128 << self.bits().min(64) };
-        if self.is_signed_integer() { (-values / 2, values / 2 - 1) } else { (0, values - 1) }
+        let values = if self == Self::BOOL {
+            2
+        } else {
+            1_i128 << self.bits().min(64)
+        };
+        if self.is_signed_integer() {
+            (-values / 2, values / 2 - 1)
+        } else {
+            (0, values - 1)
+        }
     }
 
     /// The integer at a position of little-endian data of this type. A uint64 keeps its bits.
     pub fn integer_at(self, bytes: &[u8], at: usize) -> i64 {
         let bits = self.bits();
         let mut word = [0; 8];
-        word[..bits.div_ceil(8)].copy_from_slice(&bytes[(at as u64 * bits as u64 / 8) as usize..][..bits.div_ceil(8)]);
+        word[..bits.div_ceil(8)]
+            .copy_from_slice(&bytes[(at as u64 * bits as u64 / 8) as usize..][..bits.div_ceil(8)]);
         let top = u64::from_le_bytes(word) >> (at % 8 * bits % 8) << (64 - bits);
-        if self.is_signed_integer() { top as i64 >> (64 - bits) } else { (top >> (64 - bits)) as i64 }
+        if self.is_signed_integer() {
+            top as i64 >> (64 - bits)
+        } else {
+            (top >> (64 - bits)) as i64
+        }
     }
 }
 

@@ -20,7 +20,10 @@ pub struct ReadError {
 
 impl ReadError {
     pub(crate) fn new(fault: Fault, detail: impl Into<String>) -> Self {
-        Self { fault, detail: detail.into() }
+        Self {
+            fault,
+            detail: detail.into(),
+        }
     }
 
     pub(crate) fn malformed(detail: impl Into<String>) -> Self {
@@ -29,12 +32,27 @@ impl ReadError {
 
     /// Recognises what hosts and checkouts hand out in place of a model, by its first bytes.
     pub(crate) fn sniff(head: &[u8]) -> Option<Self> {
-        let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
+        let text = head
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(head)
+            .trim_ascii_start()
+            .to_ascii_lowercase();
         if text.starts_with(b"version https://git-lfs") {
             return Some(Self::new(Fault::LfsPointer, ""));
         }
-        let tags = ["<!doctype", "<html", "<head", "<body", "<!--", "<meta", "<script", "<title"];
-        tags.iter().any(|tag| text.starts_with(tag.as_bytes())).then(|| Self::new(Fault::Html, ""))
+        let tags = [
+            "<!doctype",
+            "<html",
+            "<head",
+            "<body",
+            "<!--",
+            "<meta",
+            "<script",
+            "<title",
+        ];
+        tags.iter()
+            .any(|tag| text.starts_with(tag.as_bytes()))
+            .then(|| Self::new(Fault::Html, ""))
     }
 
     /// Names the format of a file that did not parse, if it is one that people mistake for ONNX.
@@ -58,8 +76,12 @@ impl fmt::Display for ReadError {
         let detail = &self.detail;
         match self.fault {
             Fault::Empty => f.write_str("is empty."),
-            Fault::Html => f.write_str("is an HTML page, not a model. Check the URL, or the server's fallback route."),
-            Fault::LfsPointer => f.write_str("is a Git LFS pointer, not the file itself. Run `git lfs pull`."),
+            Fault::Html => f.write_str(
+                "is an HTML page, not a model. Check the URL, or the server's fallback route.",
+            ),
+            Fault::LfsPointer => {
+                f.write_str("is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+            }
             Fault::Truncated => write!(f, "is truncated: {detail}. Download or upload it again."),
             Fault::Malformed => write!(f, "is not a valid ONNX model: {detail}."),
             Fault::Limit => write!(f, "is past a limit: {detail}."),

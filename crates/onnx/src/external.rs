@@ -26,18 +26,32 @@ impl ExternalReader {
                 && Some(path) == file.as_ref()
             {
                 let len = slot.byte_len();
-                parts.extend((len > 0).then_some(Part { slot: at, start: *offset, end: offset + len as u64 }));
+                parts.extend((len > 0).then_some(Part {
+                    slot: at,
+                    start: *offset,
+                    end: offset + len as u64,
+                }));
                 slot.data = Data::open(store, slot.dtype, len)?;
             }
         }
-        Ok(Self { head: Head::default(), parts, position: 0 })
+        Ok(Self {
+            head: Head::default(),
+            parts,
+            position: 0,
+        })
     }
 
-    pub fn push<S: Store>(&mut self, chunk: &[u8], graph: &mut Graph, store: &mut S) -> Result<(), S::Error> {
+    pub fn push<S: Store>(
+        &mut self,
+        chunk: &[u8],
+        graph: &mut Graph,
+        store: &mut S,
+    ) -> Result<(), S::Error> {
         self.head.push(chunk)?;
         let (start, end) = (self.position, self.position + chunk.len() as u64);
         for part in self.parts.iter().filter(|part| part.start < end) {
-            let piece = &chunk[(part.start.max(start) - start) as usize..(part.end.min(end) - start) as usize];
+            let piece = &chunk
+                [(part.start.max(start) - start) as usize..(part.end.min(end) - start) as usize];
             graph.slots[part.slot].data.write(store, piece)?;
         }
         self.parts.retain(|part| part.end > end);
@@ -49,7 +63,10 @@ impl ExternalReader {
         match self.parts.iter().map(|part| part.end).max() {
             None => Ok(()),
             Some(_) if self.position == 0 => Err(ReadError::new(Fault::Empty, "")),
-            Some(end) => Err(ReadError::new(Fault::Truncated, format!("it has {} bytes of {end}", self.position))),
+            Some(end) => Err(ReadError::new(
+                Fault::Truncated,
+                format!("it has {} bytes of {end}", self.position),
+            )),
         }
     }
 }

@@ -82,7 +82,8 @@ pub struct Slot {
 impl Slot {
     /// The reader has checked that this is within the limit.
     pub fn byte_len(&self) -> usize {
-        (self.dims.iter().map(|&size| size as u64).product::<u64>() * self.dtype.bits() as u64).div_ceil(8) as usize
+        (self.dims.iter().map(|&size| size as u64).product::<u64>() * self.dtype.bits() as u64)
+            .div_ceil(8) as usize
     }
 }
 
@@ -100,7 +101,10 @@ pub enum Data {
 
 impl Node {
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
-        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.attributes
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     /// Every value that the node needs: its inputs, its tensor attributes, and its bodies' results.
@@ -126,7 +130,8 @@ impl Graph {
     /// All such files, each once, in the order in which they will be needed.
     pub fn missing_files(&self) -> impl Iterator<Item = &str> {
         let mut seen = std::collections::BTreeSet::new();
-        self.locations().filter(move |location| seen.insert(*location))
+        self.locations()
+            .filter(move |location| seen.insert(*location))
     }
 
     fn locations(&self) -> impl Iterator<Item = &str> {

@@ -28,15 +28,37 @@ impl Graph {
     /// The lines hold all that generated code depends on, except the few slots whose values the compiler used.
     pub fn outline(&self, mut visit: impl FnMut(&str, &str)) {
         for port in &self.inputs {
-            let dim = |dim: &Dim| if let Dim::Fixed(size) = dim { size.to_string() } else { "?".into() };
-            let shape = port.shape.as_ref().map_or("any".into(), |dims| list(dims, dim));
-            visit(&format!("input {}: {}[{shape}]", quoted(&port.name), port.dtype), "");
+            let dim = |dim: &Dim| {
+                if let Dim::Fixed(size) = dim {
+                    size.to_string()
+                } else {
+                    "?".into()
+                }
+            };
+            let shape = port
+                .shape
+                .as_ref()
+                .map_or("any".into(), |dims| list(dims, dim));
+            visit(
+                &format!("input {}: {}[{shape}]", quoted(&port.name), port.dtype),
+                "",
+            );
         }
-        self.outputs.iter().for_each(|port| visit(&format!("output {}: {}", quoted(&port.name), port.dtype), ""));
+        self.outputs.iter().for_each(|port| {
+            visit(
+                &format!("output {}: {}", quoted(&port.name), port.dtype),
+                "",
+            )
+        });
         for node in &self.nodes {
-            let inputs = list(&node.inputs, |input| input.as_ref().map_or("_".into(), value));
+            let inputs = list(&node.inputs, |input| {
+                input.as_ref().map_or("_".into(), value)
+            });
             let (outputs, op) = (list(&node.outputs, value), quoted(&node.op));
-            let mut line = format!("{outputs} = {op}({inputs}) of opset {} in body {}", node.opset, node.body);
+            let mut line = format!(
+                "{outputs} = {op}({inputs}) of opset {} in body {}",
+                node.opset, node.body
+            );
             for (name, attribute) in &node.attributes {
                 let text = match attribute {
                     Attribute::Int(x) => x.to_string(),
@@ -55,11 +77,18 @@ impl Graph {
         }
         for slot in &self.slots {
             let dims = list(&slot.dims, usize::to_string);
-            visit(&format!("%{} is a weight of {}[{dims}]", slot.value, slot.dtype), &self.names[slot.value]);
+            visit(
+                &format!("%{} is a weight of {}[{dims}]", slot.value, slot.dtype),
+                &self.names[slot.value],
+            );
         }
         for body in &self.bodies {
             visit(
-                &format!("a body takes ({}) and gives ({})", list(&body.inputs, value), list(&body.outputs, value)),
+                &format!(
+                    "a body takes ({}) and gives ({})",
+                    list(&body.inputs, value),
+                    list(&body.outputs, value)
+                ),
                 "",
             );
         }

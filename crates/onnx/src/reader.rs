@@ -1,7 +1,9 @@
 //! A push parser: it takes a file in pieces of any size, and never holds a large tensor twice.
 
 use crate::wire::{Field, Kind, Message, Rule, split_varint};
-use crate::{Data, Dtype, Fault, Graph, ReadError, SMALL_BYTES, canonical, decode, limits, resolve};
+use crate::{
+    Data, Dtype, Fault, Graph, ReadError, SMALL_BYTES, canonical, decode, limits, resolve,
+};
 
 /// Somewhere else for a tensor's bytes to go, such as a GPU.
 pub trait Store {
@@ -45,12 +47,24 @@ impl Store for DropWeights {
 
 fn reserve(len: u64) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
-    let full = |_| ReadError::new(Fault::OutOfMemory, format!("there is no room for {len} more bytes"));
-    bytes.try_reserve_exact(len as usize).map(|()| bytes).map_err(full)
+    let full = |_| {
+        ReadError::new(
+            Fault::OutOfMemory,
+            format!("there is no room for {len} more bytes"),
+        )
+    };
+    bytes
+        .try_reserve_exact(len as usize)
+        .map(|()| bytes)
+        .map_err(full)
 }
 
 impl Data {
-    pub(crate) fn open<S: Store>(store: &mut S, dtype: Dtype, len: usize) -> Result<Self, S::Error> {
+    pub(crate) fn open<S: Store>(
+        store: &mut S,
+        dtype: Dtype,
+        len: usize,
+    ) -> Result<Self, S::Error> {
         Ok(match store.open(dtype, len)? {
             Some(number) => Self::Stored(number),
             None => Self::Bytes(reserve(len as u64)?),
@@ -110,8 +124,20 @@ pub struct Reader {
 
 impl Default for Reader {
     fn default() -> Self {
-        let model = Frame { kind: Kind::Model, number: 0, end: u64::MAX, message: Message::default() };
-        Self { head: Head::default(), header: Vec::new(), open: None, frames: vec![model], position: 0, structure: 0 }
+        let model = Frame {
+            kind: Kind::Model,
+            number: 0,
+            end: u64::MAX,
+            message: Message::default(),
+        };
+        Self {
+            head: Head::default(),
+            header: Vec::new(),
+            open: None,
+            frames: vec![model],
+            position: 0,
+            structure: 0,
+        }
     }
 }
 
@@ -126,7 +152,10 @@ impl Reader {
     pub fn push<S: Store>(&mut self, mut chunk: &[u8], store: &mut S) -> Result<(), S::Error> {
         self.head.push(chunk)?;
         while let Some(&byte) = chunk.first() {
-            let taken = self.open.as_ref().map_or(1, |open| (open.end - self.position).min(chunk.len() as u64));
+            let taken = self
+                .open
+                .as_ref()
+                .map_or(1, |open| (open.end - self.position).min(chunk.len() as u64));
             let piece;
             (piece, chunk) = chunk.split_at(taken as usize);
             self.position += taken;
@@ -136,7 +165,9 @@ impl Reader {
                 Some(_) => {}
                 None => {
                     self.header.push(byte);
-                    if let Some((dtype, len)) = self.start_field().map_err(|error| self.explain(error))? {
+                    if let Some((dtype, len)) =
+                        self.start_field().map_err(|error| self.explain(error))?
+                    {
                         let open = self.open.as_mut().expect("a payload is an open field");
                         open.field = Some(Field::Payload(Data::open(store, dtype, len)?));
                     }
@@ -151,15 +182,29 @@ impl Reader {
         if self.position == 0 {
             return Err(ReadError::new(Fault::Empty, ""));
         }
-        let truncated = |detail: String| Err(self.explain(ReadError::new(Fault::Truncated, detail)));
-        if let Some(end) = self.frames.get(1).map(|frame| frame.end).or(self.open.as_ref().map(|open| open.end)) {
-            return truncated(format!("it ends after {} bytes of at least {end}", self.position));
+        let truncated =
+            |detail: String| Err(self.explain(ReadError::new(Fault::Truncated, detail)));
+        if let Some(end) = self
+            .frames
+            .get(1)
+            .map(|frame| frame.end)
+            .or(self.open.as_ref().map(|open| open.end))
+        {
+            return truncated(format!(
+                "it ends after {} bytes of at least {end}",
+                self.position
+            ));
         }
         let model = &self.frames[0].message;
         if !self.header.is_empty() || model.message(7).is_none() || model.message(8).is_none() {
-            return truncated(format!("it ends after {} bytes, without a graph or its opsets", self.position));
+            return truncated(format!(
+                "it ends after {} bytes, without a graph or its opsets",
+                self.position
+            ));
         }
-        canonical::order(resolve::resolve(decode::model(self.frames.swap_remove(0).message)?)?)
+        canonical::order(resolve::resolve(decode::model(
+            self.frames.swap_remove(0).message,
+        )?)?)
     }
 
     fn explain(&self, error: ReadError) -> ReadError {
@@ -177,7 +222,9 @@ impl Reader {
         if position > self.top().end {
             return invalid("a field runs past the message that holds it");
         }
-        let Some((tag, rest)) = split_varint(&self.header)? else { return Ok(None) };
+        let Some((tag, rest)) = split_varint(&self.header)? else {
+            return Ok(None);
+        };
         let (number, encoding) = (u32::try_from(tag >> 3).unwrap_or(0), tag & 7);
         let value = match encoding {
             _ if number == 0 => return invalid("there is no protobuf field"),
@@ -195,7 +242,10 @@ impl Reader {
             self.count_structure(size_of::<(u32, Field)>() as u64)?;
         }
         if encoding == 0 {
-            self.top().message.0.extend((rule != Rule::Skip).then_some((number, Field::Varint(value))));
+            self.top()
+                .message
+                .0
+                .extend((rule != Rule::Skip).then_some((number, Field::Varint(value))));
             return Ok(None);
         }
 
@@ -204,22 +254,42 @@ impl Reader {
             return invalid("a field runs past the message that holds it");
         }
         if end > limits::FILE_BYTES || value > limits::TENSOR_BYTES {
-            return Err(ReadError::new(Fault::Limit, "an .onnx file holds at most 2 GiB; use external data"));
+            return Err(ReadError::new(
+                Fault::Limit,
+                "an .onnx file holds at most 2 GiB; use external data",
+            ));
         }
         let mut payload = None;
         let field = match rule {
-            Rule::Nest(_) if self.frames.len() > 3 * limits::NESTING + 8 => return Err(resolve::too_deep()),
+            Rule::Nest(_) if self.frames.len() > 3 * limits::NESTING + 8 => {
+                return Err(resolve::too_deep());
+            }
             Rule::Nest(kind) => {
-                self.frames.push(Frame { kind, number, end, message: Message::default() });
+                self.frames.push(Frame {
+                    kind,
+                    number,
+                    end,
+                    message: Message::default(),
+                });
                 return Ok(None);
             }
             Rule::Skip => None,
-            Rule::Keep => Some(Field::Bytes(self.count_structure(value).and_then(|()| reserve(value))?)),
+            Rule::Keep => Some(Field::Bytes(
+                self.count_structure(value).and_then(|()| reserve(value))?,
+            )),
             Rule::Payload | Rule::Numbers => {
                 // Writers put the type and shape first. Where one did not, the bytes wait until the tensor ends.
-                let declared = decode::tensor_type(&self.top().message).ok().filter(|_| rule == Rule::Payload);
-                payload = declared.filter(|(_, _, len)| *len as u64 == value).map(|(dtype, _, len)| (dtype, len));
-                if payload.is_some() { None } else { Some(Field::Bytes(reserve(value)?)) }
+                let declared = decode::tensor_type(&self.top().message)
+                    .ok()
+                    .filter(|_| rule == Rule::Payload);
+                payload = declared
+                    .filter(|(_, _, len)| *len as u64 == value)
+                    .map(|(dtype, _, len)| (dtype, len));
+                if payload.is_some() {
+                    None
+                } else {
+                    Some(Field::Bytes(reserve(value)?))
+                }
             }
         };
         self.open = Some(Open { number, end, field });
@@ -229,19 +299,29 @@ impl Reader {
     fn count_structure(&mut self, bytes: u64) -> Result<(), ReadError> {
         self.structure += bytes;
         if self.structure > limits::STRUCTURE_BYTES {
-            return Err(ReadError::new(Fault::Limit, "its graph, without the weights, is larger than 256 MiB"));
+            return Err(ReadError::new(
+                Fault::Limit,
+                "its graph, without the weights, is larger than 256 MiB",
+            ));
         }
         Ok(())
     }
 
     fn close_what_ended(&mut self) {
         let position = self.position;
-        if let Some(Open { number, field: Some(field), .. }) = self.open.take_if(|open| open.end == position) {
+        if let Some(Open {
+            number,
+            field: Some(field),
+            ..
+        }) = self.open.take_if(|open| open.end == position)
+        {
             self.top().message.0.push((number, field));
         }
         while self.open.is_none()
             && self.header.is_empty()
-            && let Some(Frame { number, message, .. }) = self.frames.pop_if(|frame| frame.end == position)
+            && let Some(Frame {
+                number, message, ..
+            }) = self.frames.pop_if(|frame| frame.end == position)
         {
             self.top().message.0.push((number, Field::Message(message)));
         }

@@ -12,7 +12,13 @@ pub struct Resolved {
 }
 
 pub fn too_deep() -> ReadError {
-    ReadError::new(Fault::Limit, format!("its subgraphs and functions nest more than {} deep", limits::NESTING))
+    ReadError::new(
+        Fault::Limit,
+        format!(
+            "its subgraphs and functions nest more than {} deep",
+            limits::NESTING
+        ),
+    )
 }
 
 struct Scope<'a> {
@@ -32,12 +38,15 @@ impl Scope<'_> {
             _ if name.is_empty() => Ok(None),
             (Some(value), _) => Ok(*value),
             (None, Some(outer)) => outer.find(name),
-            (None, None) => Err(ReadError::malformed(format!("nothing produces the value '{name}'"))),
+            (None, None) => Err(ReadError::malformed(format!(
+                "nothing produces the value '{name}'"
+            ))),
         }
     }
 
     fn require(&self, name: &str) -> Result<Id, ReadError> {
-        self.find(name)?.ok_or_else(|| ReadError::malformed(format!("the output '{name}' has no value")))
+        self.find(name)?
+            .ok_or_else(|| ReadError::malformed(format!("the output '{name}' has no value")))
     }
 }
 
@@ -48,13 +57,30 @@ struct Resolver<'m> {
 }
 
 pub fn resolve(model: decode::Model) -> Result<Resolved, ReadError> {
-    let graph = Graph { outputs: model.graph.outputs.clone(), ..Graph::default() };
-    let resolved = Resolved { graph, aliases: Vec::new() };
-    let mut resolver = Resolver { resolved, functions: &model.functions, nodes_seen: 0 };
+    let graph = Graph {
+        outputs: model.graph.outputs.clone(),
+        ..Graph::default()
+    };
+    let resolved = Resolved {
+        graph,
+        aliases: Vec::new(),
+    };
+    let mut resolver = Resolver {
+        resolved,
+        functions: &model.functions,
+        nodes_seen: 0,
+    };
     for tensor in model.tensors {
         resolver.slot(tensor);
     }
-    let root = Scope { values: BTreeMap::new(), outer: None, arguments: &[], opsets: &model.opsets, body: 0, depth: 0 };
+    let root = Scope {
+        values: BTreeMap::new(),
+        outer: None,
+        arguments: &[],
+        opsets: &model.opsets,
+        body: 0,
+        depth: 0,
+    };
     resolver.body(&model.graph, &root)?;
     Ok(resolver.resolved)
 }
@@ -76,7 +102,13 @@ impl Resolver<'_> {
     fn body(&mut self, graph: &decode::Graph, outer: &Scope<'_>) -> Result<usize, ReadError> {
         let body = self.resolved.graph.bodies.len();
         self.resolved.graph.bodies.push(Body::default());
-        let mut scope = Scope { values: BTreeMap::new(), outer: Some(outer), body, depth: outer.depth + 1, ..*outer };
+        let mut scope = Scope {
+            values: BTreeMap::new(),
+            outer: Some(outer),
+            body,
+            depth: outer.depth + 1,
+            ..*outer
+        };
         for (name, tensor) in &graph.initializers {
             self.resolved.graph.names[*tensor].clone_from(name);
             scope.values.insert(name, Some(*tensor));
@@ -86,10 +118,16 @@ impl Resolver<'_> {
         for port in graph.inputs.iter().filter(|port| !is_weight(&port.name)) {
             let value = self.value(&port.name);
             if scope.values.insert(&port.name, Some(value)).is_some() {
-                return Err(ReadError::malformed(format!("two inputs are named '{}'", port.name)));
+                return Err(ReadError::malformed(format!(
+                    "two inputs are named '{}'",
+                    port.name
+                )));
             }
             self.resolved.graph.bodies[body].inputs.push(value);
-            self.resolved.graph.inputs.extend((body == 0).then(|| port.clone()));
+            self.resolved
+                .graph
+                .inputs
+                .extend((body == 0).then(|| port.clone()));
         }
         let scope = self.nodes(&graph.nodes, scope)?;
         let outputs = graph.outputs.iter().map(|port| scope.require(&port.name));
@@ -97,26 +135,43 @@ impl Resolver<'_> {
         Ok(body)
     }
 
-    fn nodes<'a>(&mut self, nodes: &'a [decode::Node], mut scope: Scope<'a>) -> Result<Scope<'a>, ReadError> {
+    fn nodes<'a>(
+        &mut self,
+        nodes: &'a [decode::Node],
+        mut scope: Scope<'a>,
+    ) -> Result<Scope<'a>, ReadError> {
         self.nodes_seen += nodes.len();
         if scope.depth > limits::NESTING + 1 {
             return Err(too_deep());
         }
         if self.nodes_seen > limits::NODES {
-            return Err(ReadError::new(Fault::Limit, format!("it has more than {} nodes", limits::NODES)));
+            return Err(ReadError::new(
+                Fault::Limit,
+                format!("it has more than {} nodes", limits::NODES),
+            ));
         }
         // All outputs are declared first, since not every tool sorts its nodes.
         let mut outputs = Vec::new();
         for node in nodes {
             let values: Vec<Id> = node.outputs.iter().map(|name| self.value(name)).collect();
-            for (name, &value) in node.outputs.iter().zip(&values).filter(|(name, _)| !name.is_empty()) {
+            for (name, &value) in node
+                .outputs
+                .iter()
+                .zip(&values)
+                .filter(|(name, _)| !name.is_empty())
+            {
                 if scope.values.insert(name, Some(value)).is_some() {
-                    return Err(ReadError::malformed(format!("two values are named '{name}'")));
+                    return Err(ReadError::malformed(format!(
+                        "two values are named '{name}'"
+                    )));
                 }
             }
             outputs.push(values);
         }
-        nodes.iter().zip(outputs).try_for_each(|(node, outputs)| self.node(node, outputs, &scope))?;
+        nodes
+            .iter()
+            .zip(outputs)
+            .try_for_each(|(node, outputs)| self.node(node, outputs, &scope))?;
         Ok(scope)
     }
 
@@ -131,46 +186,107 @@ impl Resolver<'_> {
             sorted.insert(name.as_str(), Some(position));
         }
         let mut attributes = Vec::new();
-        for (name, argument) in sorted.into_values().flatten().map(|position| &arguments[position]) {
+        for (name, argument) in sorted
+            .into_values()
+            .flatten()
+            .map(|position| &arguments[position])
+        {
             let attribute = match argument {
                 Argument::Plain(attribute) => Some(attribute.clone()),
                 Argument::Tensor(tensor) => Some(Attribute::Tensor(*tensor)),
                 Argument::Graph(graph) => Some(Attribute::Body(self.body(graph, scope)?)),
-                Argument::Reference(to) => scope.arguments.iter().find(|(key, _)| key == to).map(|(_, it)| it.clone()),
+                Argument::Reference(to) => scope
+                    .arguments
+                    .iter()
+                    .find(|(key, _)| key == to)
+                    .map(|(_, it)| it.clone()),
             };
             attributes.extend(attribute.map(|attribute| (name.as_str(), attribute)));
         }
         Ok(attributes)
     }
 
-    fn node(&mut self, node: &decode::Node, outputs: Vec<Id>, scope: &Scope<'_>) -> Result<(), ReadError> {
-        let mut inputs = node.inputs.iter().map(|name| scope.find(name)).collect::<Result<Vec<_>, _>>()?;
+    fn node(
+        &mut self,
+        node: &decode::Node,
+        outputs: Vec<Id>,
+        scope: &Scope<'_>,
+    ) -> Result<(), ReadError> {
+        let mut inputs = node
+            .inputs
+            .iter()
+            .map(|name| scope.find(name))
+            .collect::<Result<Vec<_>, _>>()?;
         while inputs.pop_if(|input| input.is_none()).is_some() {}
         let mut attributes = self.attributes(&node.attributes, scope)?;
 
         let functions = self.functions;
-        let results = if let Some(function) = functions.iter().find(|function| function.name == node.callee) {
+        let results = if let Some(function) = functions
+            .iter()
+            .find(|function| function.name == node.callee)
+        {
             attributes.extend(self.attributes(&function.defaults, scope)?);
             let passed = inputs.iter().copied().chain(std::iter::repeat(None));
             let mut values = BTreeMap::new();
             values.extend(function.inputs.iter().map(String::as_str).zip(passed));
-            let (arguments, opsets, depth) = (attributes.as_slice(), &function.opsets, scope.depth + 1);
-            let inner = Scope { values, outer: None, arguments, opsets, body: scope.body, depth };
+            let (arguments, opsets, depth) =
+                (attributes.as_slice(), &function.opsets, scope.depth + 1);
+            let inner = Scope {
+                values,
+                outer: None,
+                arguments,
+                opsets,
+                body: scope.body,
+                depth,
+            };
             let inner = self.nodes(&function.nodes, inner)?;
-            function.outputs.iter().map(|name| inner.require(name)).collect::<Result<_, _>>()?
-        } else if let ("", "Identity", [Some(input)]) = (node.domain.as_str(), node.op.as_str(), inputs.as_slice()) {
+            function
+                .outputs
+                .iter()
+                .map(|name| inner.require(name))
+                .collect::<Result<_, _>>()?
+        } else if let ("", "Identity", [Some(input)]) =
+            (node.domain.as_str(), node.op.as_str(), inputs.as_slice())
+        {
             vec![*input]
-        } else if let ("", "Constant", [(_, value)]) = (node.domain.as_str(), node.op.as_str(), attributes.as_slice())
-            && let Some(value) = self.constant(value)
+        } else if let ("", "Constant", [(_, value)]) = (
+            node.domain.as_str(),
+            node.op.as_str(),
+            attributes.as_slice(),
+        ) && let Some(value) = self.constant(value)
         {
             self.resolved.graph.names[value] = node.outputs.concat();
             vec![value]
         } else {
-            let opset = scope.opsets.iter().find(|(domain, _)| *domain == node.domain).map_or(1, |opset| opset.1);
-            let op = if node.domain.is_empty() { node.op.clone() } else { format!("{}.{}", node.domain, node.op) };
-            let attributes = attributes.into_iter().map(|(name, value)| (name.into(), value)).collect();
-            let name = if node.name.is_empty() { node.outputs.first().unwrap_or(&node.op) } else { &node.name }.clone();
-            self.resolved.graph.nodes.push(Node { name, op, opset, body: scope.body, inputs, outputs, attributes });
+            let opset = scope
+                .opsets
+                .iter()
+                .find(|(domain, _)| *domain == node.domain)
+                .map_or(1, |opset| opset.1);
+            let op = if node.domain.is_empty() {
+                node.op.clone()
+            } else {
+                format!("{}.{}", node.domain, node.op)
+            };
+            let attributes = attributes
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect();
+            let name = if node.name.is_empty() {
+                node.outputs.first().unwrap_or(&node.op)
+            } else {
+                &node.name
+            }
+            .clone();
+            self.resolved.graph.nodes.push(Node {
+                name,
+                op,
+                opset,
+                body: scope.body,
+                inputs,
+                outputs,
+                attributes,
+            });
             return Ok(());
         };
         for (output, result) in outputs.into_iter().zip(results) {
@@ -184,10 +300,23 @@ impl Resolver<'_> {
             Attribute::Tensor(value) => return Some(*value),
             Attribute::Int(x) => (Dtype::I64, vec![], x.to_le_bytes().to_vec()),
             Attribute::Float(x) => (Dtype::F32, vec![], x.to_le_bytes().to_vec()),
-            Attribute::Ints(xs) => (Dtype::I64, vec![xs.len()], xs.iter().flat_map(|x| x.to_le_bytes()).collect()),
-            Attribute::Floats(xs) => (Dtype::F32, vec![xs.len()], xs.iter().flat_map(|x| x.to_le_bytes()).collect()),
+            Attribute::Ints(xs) => (
+                Dtype::I64,
+                vec![xs.len()],
+                xs.iter().flat_map(|x| x.to_le_bytes()).collect(),
+            ),
+            Attribute::Floats(xs) => (
+                Dtype::F32,
+                vec![xs.len()],
+                xs.iter().flat_map(|x| x.to_le_bytes()).collect(),
+            ),
             _ => return None,
         };
-        Some(self.slot(Slot { value: 0, dtype, dims, data: Data::Bytes(bytes) }))
+        Some(self.slot(Slot {
+            value: 0,
+            dtype,
+            dims,
+            data: Data::Bytes(bytes),
+        }))
     }
 }

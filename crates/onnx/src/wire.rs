@@ -32,11 +32,20 @@ pub fn split_varint(bytes: &[u8]) -> Result<Option<(u64, &[u8])>, ReadError> {
 
 impl Message {
     pub fn all(&self, number: u32) -> impl Iterator<Item = &Field> {
-        self.0.iter().filter(move |(found, _)| *found == number).map(|(_, field)| field)
+        self.0
+            .iter()
+            .filter(move |(found, _)| *found == number)
+            .map(|(_, field)| field)
     }
 
     pub fn messages(&self, number: u32) -> impl Iterator<Item = &Message> {
-        self.all(number).filter_map(|field| if let Field::Message(message) = field { Some(message) } else { None })
+        self.all(number).filter_map(|field| {
+            if let Field::Message(message) = field {
+                Some(message)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn message(&self, number: u32) -> Option<&Message> {
@@ -44,7 +53,13 @@ impl Message {
     }
 
     pub fn chunks(&self, number: u32) -> impl Iterator<Item = &[u8]> {
-        self.all(number).filter_map(|field| if let Field::Bytes(bytes) = field { Some(bytes.as_slice()) } else { None })
+        self.all(number).filter_map(|field| {
+            if let Field::Bytes(bytes) = field {
+                Some(bytes.as_slice())
+            } else {
+                None
+            }
+        })
     }
 
     /// A repeated fixed-width field's bytes, packed or not.
@@ -53,7 +68,8 @@ impl Message {
     }
 
     pub fn texts(&self, number: u32) -> impl Iterator<Item = String> {
-        self.chunks(number).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+        self.chunks(number)
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
     }
 
     pub fn text(&self, number: u32) -> String {
@@ -62,7 +78,13 @@ impl Message {
 
     pub fn int(&self, number: u32) -> Option<i64> {
         self.all(number)
-            .filter_map(|field| if let Field::Varint(value) = field { Some(*value as i64) } else { None })
+            .filter_map(|field| {
+                if let Field::Varint(value) = field {
+                    Some(*value as i64)
+                } else {
+                    None
+                }
+            })
             .last()
     }
 
@@ -75,8 +97,8 @@ impl Message {
                     let mut rest = packed.as_slice();
                     while !rest.is_empty() {
                         let value;
-                        (value, rest) =
-                            split_varint(rest)?.ok_or(ReadError::malformed("a list ends inside a number"))?;
+                        (value, rest) = split_varint(rest)?
+                            .ok_or(ReadError::malformed("a list ends inside a number"))?;
                         visit(value as i64);
                     }
                 }
@@ -88,7 +110,8 @@ impl Message {
 
     pub fn ints(&self, number: u32) -> Result<Vec<i64>, ReadError> {
         let mut values = Vec::new();
-        self.each_int(number, &mut |value| values.push(value)).map(|()| values)
+        self.each_int(number, &mut |value| values.push(value))
+            .map(|()| values)
     }
 }
 

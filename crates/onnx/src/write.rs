@@ -21,13 +21,17 @@ impl Proto {
     }
 
     pub fn bytes(self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
-        let mut message = self.varint(number << 3 | 2).varint(bytes.as_ref().len() as u64);
+        let mut message = self
+            .varint(number << 3 | 2)
+            .varint(bytes.as_ref().len() as u64);
         message.0.extend(bytes.as_ref());
         message
     }
 
     pub fn each(self, number: u64, items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
-        items.into_iter().fold(self, |message, item| message.bytes(number, item))
+        items
+            .into_iter()
+            .fold(self, |message, item| message.bytes(number, item))
     }
 
     fn float(self, number: u64, value: f32) -> Self {
@@ -46,7 +50,9 @@ impl AsRef<[u8]> for Proto {
 /// A tensor without its data.
 pub fn tensor_head(name: &str, dtype: Dtype, dims: &[usize]) -> Proto {
     dims.iter()
-        .fold(Proto::default(), |message, &size| message.int(1, size as i64))
+        .fold(Proto::default(), |message, &size| {
+            message.int(1, size as i64)
+        })
         .int(2, dtype.0.into())
         .bytes(8, name)
 }
@@ -64,17 +70,33 @@ pub fn attribute(name: &str, value: &Attribute) -> Proto {
         Attribute::Text(x) => message.bytes(4, x).int(20, 3),
         Attribute::Tensor(_) => message.int(20, 4),
         Attribute::Body(_) => message.int(20, 5),
-        Attribute::Floats(xs) => xs.iter().fold(message, |message, x| message.float(7, *x)).int(20, 6),
-        Attribute::Ints(xs) => xs.iter().fold(message, |message, x| message.int(8, *x)).int(20, 7),
+        Attribute::Floats(xs) => xs
+            .iter()
+            .fold(message, |message, x| message.float(7, *x))
+            .int(20, 6),
+        Attribute::Ints(xs) => xs
+            .iter()
+            .fold(message, |message, x| message.int(8, *x))
+            .int(20, 7),
         Attribute::Texts(xs) => message.each(9, xs).int(20, 8),
         Attribute::Other => message,
     }
 }
 
 /// `op` may begin with a domain, as in `com.microsoft.Attention`.
-pub fn node(op: &str, inputs: &[impl AsRef<[u8]>], outputs: &[impl AsRef<[u8]>], attributes: Vec<Proto>) -> Proto {
+pub fn node(
+    op: &str,
+    inputs: &[impl AsRef<[u8]>],
+    outputs: &[impl AsRef<[u8]>],
+    attributes: Vec<Proto>,
+) -> Proto {
     let (domain, op) = op.rsplit_once('.').unwrap_or(("", op));
-    Proto::default().each(1, inputs).each(2, outputs).bytes(4, op).each(5, attributes).bytes(7, domain)
+    Proto::default()
+        .each(1, inputs)
+        .each(2, outputs)
+        .bytes(4, op)
+        .each(5, attributes)
+        .bytes(7, domain)
 }
 
 fn port(port: &Port) -> Proto {
@@ -82,17 +104,28 @@ fn port(port: &Port) -> Proto {
         Dim::Fixed(size) => Proto::default().int(1, *size as i64),
         Dim::Free(name) => Proto::default().bytes(2, name),
     };
-    let shape = port.shape.as_ref().map(|dims| Proto::default().each(1, dims.iter().map(dim)));
+    let shape = port
+        .shape
+        .as_ref()
+        .map(|dims| Proto::default().each(1, dims.iter().map(dim)));
     let tensor = Proto::default().int(1, port.dtype.0.into()).each(2, shape);
-    Proto::default().bytes(1, &port.name).bytes(2, Proto::default().bytes(1, tensor))
+    Proto::default()
+        .bytes(1, &port.name)
+        .bytes(2, Proto::default().bytes(1, tensor))
 }
 
 pub fn graph(nodes: &[Proto], initializers: &[Proto], inputs: &[Port], outputs: &[Port]) -> Proto {
-    let body = Proto::default().each(1, nodes).bytes(2, "graph").each(5, initializers);
-    body.each(11, inputs.iter().map(port)).each(12, outputs.iter().map(port))
+    let body = Proto::default()
+        .each(1, nodes)
+        .bytes(2, "graph")
+        .each(5, initializers);
+    body.each(11, inputs.iter().map(port))
+        .each(12, outputs.iter().map(port))
 }
 
 pub fn model(graph: Proto, opsets: &[(&str, i64)]) -> Proto {
-    let opsets = opsets.iter().map(|(domain, version)| Proto::default().bytes(1, domain).int(2, *version));
+    let opsets = opsets
+        .iter()
+        .map(|(domain, version)| Proto::default().bytes(1, domain).int(2, *version));
     Proto::default().int(1, 8).bytes(7, graph).each(8, opsets)
 }

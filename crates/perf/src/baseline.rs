@@ -23,15 +23,33 @@ pub struct History<'a> {
 }
 
 /// Histories by case key and branch.
-pub fn histories<'a>(records: impl IntoIterator<Item = &'a Record>) -> HashMap<(&'a str, &'a str), History<'a>> {
+pub fn histories<'a>(
+    records: impl IntoIterator<Item = &'a Record>,
+) -> HashMap<(&'a str, &'a str), History<'a>> {
     let mut histories = HashMap::<_, History>::new();
-    for record in records.into_iter().filter(|record| record.stage() == Some(Stage::PostMerge)) {
-        histories.entry((&*record.case_key, record.branch())).or_default().records.push(record);
+    for record in records
+        .into_iter()
+        .filter(|record| record.stage() == Some(Stage::PostMerge))
+    {
+        histories
+            .entry((&*record.case_key, record.branch()))
+            .or_default()
+            .records
+            .push(record);
     }
     for history in histories.values_mut() {
         history.records.sort_by_key(|record| record.time);
-        let has = |record: &Record, field| record.get(field).as_object().is_some_and(|values| !values.is_empty());
-        history.pinned = history.records.iter().copied().rfind(|r| has(r, "baselines") || has(r, "thresholds"));
+        let has = |record: &Record, field| {
+            record
+                .get(field)
+                .as_object()
+                .is_some_and(|values| !values.is_empty())
+        };
+        history.pinned = history
+            .records
+            .iter()
+            .copied()
+            .rfind(|r| has(r, "baselines") || has(r, "thresholds"));
     }
     histories
 }
@@ -56,19 +74,41 @@ impl History<'_> {
     pub fn baseline(&self, metric: &str, rules: &Rules) -> Option<Baseline> {
         let direction = rules.direction(metric)?;
         let value = self.stored_baseline(metric, rules).or_else(|| {
-            let days = daily_means(self.records.iter().copied().filter(|r| rules.admits(metric, r.time)), metric);
-            let trailing = (1..=days.len()).map(|end| mean(&days[end.saturating_sub(WINDOW_DAYS)..end])).collect();
-            percentile(trailing, if direction == Direction::Maximize { 0.95 } else { 0.05 })
+            let days = daily_means(
+                self.records
+                    .iter()
+                    .copied()
+                    .filter(|r| rules.admits(metric, r.time)),
+                metric,
+            );
+            let trailing = (1..=days.len())
+                .map(|end| mean(&days[end.saturating_sub(WINDOW_DAYS)..end]))
+                .collect();
+            percentile(
+                trailing,
+                if direction == Direction::Maximize {
+                    0.95
+                } else {
+                    0.05
+                },
+            )
         })?;
         (value > 0.0).then_some(Baseline { value, direction })
     }
 
     fn stored_baseline(&self, metric: &str, rules: &Rules) -> Option<f64> {
-        positive(&self.pinned.filter(|record| rules.admits(metric, record.time))?.get("baselines")[metric])
+        positive(
+            &self
+                .pinned
+                .filter(|record| rules.admits(metric, record.time))?
+                .get("baselines")[metric],
+        )
     }
 
     pub fn threshold(&self, metric: &str, stage: Stage) -> f64 {
-        let stored = self.pinned.and_then(|record| positive(&record.get("thresholds")[stage.name()][metric]));
+        let stored = self
+            .pinned
+            .and_then(|record| positive(&record.get("thresholds")[stage.name()][metric]));
         stored.unwrap_or(if stage == Stage::PreMerge { 0.10 } else { 0.05 })
     }
 
@@ -82,8 +122,12 @@ impl History<'_> {
             }
         }
         for stage in Stage::ALL.map(Stage::name) {
-            for (metric, value) in entries(&pinned.get("thresholds")[stage]).filter(|(_, v)| positive(v).is_some()) {
-                object(object(fields, "thresholds"), stage).entry(metric).or_insert(value);
+            for (metric, value) in
+                entries(&pinned.get("thresholds")[stage]).filter(|(_, v)| positive(v).is_some())
+            {
+                object(object(fields, "thresholds"), stage)
+                    .entry(metric)
+                    .or_insert(value);
             }
         }
     }
@@ -100,9 +144,18 @@ pub fn object<'a>(fields: &'a mut Map<String, Value>, name: &str) -> &'a mut Map
 
 /// `records` are in time order. Those of unknown age count as one day.
 fn daily_means<'a>(records: impl Iterator<Item = &'a Record>, metric: &str) -> Vec<f64> {
-    let day = |record: &Record| record.time.map(|time| time.as_second().div_euclid(SECONDS_PER_DAY));
-    let values: Vec<_> = records.filter_map(|record| Some((day(record), record.metric(metric)?))).collect();
-    values.chunk_by(|a, b| a.0 == b.0).map(|day| day.iter().map(|v| v.1).sum::<f64>() / day.len() as f64).collect()
+    let day = |record: &Record| {
+        record
+            .time
+            .map(|time| time.as_second().div_euclid(SECONDS_PER_DAY))
+    };
+    let values: Vec<_> = records
+        .filter_map(|record| Some((day(record), record.metric(metric)?)))
+        .collect();
+    values
+        .chunk_by(|a, b| a.0 == b.0)
+        .map(|day| day.iter().map(|v| v.1).sum::<f64>() / day.len() as f64)
+        .collect()
 }
 
 fn mean(values: &[f64]) -> f64 {

@@ -37,17 +37,39 @@ struct Section<'a> {
 
 pub fn run(args: &Args, log: &mut dyn Write) -> Result<()> {
     args.rules.validate()?;
-    let same_file =
-        fs::canonicalize(&args.out).is_ok_and(|out| fs::canonicalize(&args.history).is_ok_and(|h| h == out));
-    ensure!(!same_file, "--out names the history itself. Choose another file.");
+    let same_file = fs::canonicalize(&args.out)
+        .is_ok_and(|out| fs::canonicalize(&args.history).is_ok_and(|h| h == out));
+    ensure!(
+        !same_file,
+        "--out names the history itself. Choose another file."
+    );
     let records = Store::open(&args.history)?.read(None, log)?;
     let merged = histories(&records).into_iter();
-    let mut sections: BTreeMap<_, _> =
-        merged.map(|(key, history)| (key, Section { history, candidates: vec![] })).collect();
-    for record in records.iter().filter(|record| record.stage() != Some(Stage::PostMerge)) {
-        sections.entry((&record.case_key, &args.rules.baseline_branch)).or_default().candidates.push(record);
+    let mut sections: BTreeMap<_, _> = merged
+        .map(|(key, history)| {
+            (
+                key,
+                Section {
+                    history,
+                    candidates: vec![],
+                },
+            )
+        })
+        .collect();
+    for record in records
+        .iter()
+        .filter(|record| record.stage() != Some(Stage::PostMerge))
+    {
+        sections
+            .entry((&record.case_key, &args.rules.baseline_branch))
+            .or_default()
+            .candidates
+            .push(record);
     }
-    let mut body: String = sections.iter().map(|((_, branch), section)| section.html(branch, &args.rules)).collect();
+    let mut body: String = sections
+        .iter()
+        .map(|((_, branch), section)| section.html(branch, &args.rules))
+        .collect();
     if body.is_empty() {
         writeln!(log, "warning: {} holds no records.", args.history)?;
         body = "<p>The history is empty.</p>".into();
@@ -60,10 +82,20 @@ pub fn run(args: &Args, log: &mut dyn Write) -> Result<()> {
 impl Section<'_> {
     fn html(&self, branch: &str, rules: &Rules) -> String {
         let records = || self.history.records.iter().chain(&self.candidates);
-        let label = records().next().map(|record| record.label()).unwrap_or_default();
+        let label = records()
+            .next()
+            .map(|record| record.label())
+            .unwrap_or_default();
         let metrics: BTreeSet<_> = records().flat_map(|record| record.metric_names()).collect();
-        let figures: String = metrics.into_iter().filter_map(|metric| self.figure(metric, rules)).collect();
-        format!("<h2>{} <small>on {}</small></h2>\n<section>\n{figures}</section>\n", escape(&label), escape(branch))
+        let figures: String = metrics
+            .into_iter()
+            .filter_map(|metric| self.figure(metric, rules))
+            .collect();
+        format!(
+            "<h2>{} <small>on {}</small></h2>\n<section>\n{figures}</section>\n",
+            escape(&label),
+            escape(branch)
+        )
     }
 
     fn figure(&self, metric: &str, rules: &Rules) -> Option<String> {
@@ -71,21 +103,47 @@ impl Section<'_> {
         let threshold = self.history.threshold(metric, Stage::PostMerge);
         let points = |records: &[&Record]| -> Vec<Point> {
             let point = |record: &&Record| {
-                let commit = record.get("commit").as_str().unwrap_or_default().chars().take(12).collect();
-                Some(Point { time: record.time?, value: record.metric(metric)?, commit })
+                let commit = record
+                    .get("commit")
+                    .as_str()
+                    .unwrap_or_default()
+                    .chars()
+                    .take(12)
+                    .collect();
+                Some(Point {
+                    time: record.time?,
+                    value: record.metric(metric)?,
+                    commit,
+                })
             };
             records.iter().filter_map(point).collect()
         };
-        let chart =
-            Chart { merged: points(&self.history.records), candidates: points(&self.candidates), baseline, threshold };
+        let chart = Chart {
+            merged: points(&self.history.records),
+            candidates: points(&self.candidates),
+            baseline,
+            threshold,
+        };
         let direction = match rules.direction(metric) {
             Some(Direction::Minimize) => "less is better",
             Some(Direction::Maximize) => "more is better",
             None => "no direction",
         };
-        let latest = chart.merged.last().map(|point| format!(", latest {}", number(point.value))).unwrap_or_default();
-        let against = baseline.map_or("no baseline".into(), |baseline| format!("baseline {}", number(baseline.value)));
-        let caption = format!("<b>{}</b> <small>{direction}; {against}{latest}</small>", escape(metric));
-        Some(format!("<figure><figcaption>{caption}</figcaption>{}</figure>\n", chart.svg(metric)?))
+        let latest = chart
+            .merged
+            .last()
+            .map(|point| format!(", latest {}", number(point.value)))
+            .unwrap_or_default();
+        let against = baseline.map_or("no baseline".into(), |baseline| {
+            format!("baseline {}", number(baseline.value))
+        });
+        let caption = format!(
+            "<b>{}</b> <small>{direction}; {against}{latest}</small>",
+            escape(metric)
+        );
+        Some(format!(
+            "<figure><figcaption>{caption}</figcaption>{}</figure>\n",
+            chart.svg(metric)?
+        ))
     }
 }

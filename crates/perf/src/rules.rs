@@ -30,20 +30,28 @@ pub fn name(text: &str) -> Result<String, String> {
 fn floor(text: &str) -> Result<(String, Timestamp), String> {
     text.rsplit_once('=')
         .and_then(|(metric, time)| Some((metric.trim().to_owned(), parse_time(time)?)))
-        .ok_or_else(|| "expected a metric and an ISO 8601 or epoch time, such as median_ms=2026-01-31".into())
+        .ok_or_else(|| {
+            "expected a metric and an ISO 8601 or epoch time, such as median_ms=2026-01-31".into()
+        })
 }
 
 impl Rules {
     pub fn validate(&self) -> Result<()> {
         for metric in &self.minimize {
-            ensure!(!self.maximize.contains(metric), "'{metric}' is in both --minimize and --maximize.");
+            ensure!(
+                !self.maximize.contains(metric),
+                "'{metric}' is in both --minimize and --maximize."
+            );
         }
         Ok(())
     }
 
     /// The metrics whose direction a flag gives.
     pub fn named(&self) -> impl Iterator<Item = &str> {
-        self.minimize.iter().chain(&self.maximize).map(String::as_str)
+        self.minimize
+            .iter()
+            .chain(&self.maximize)
+            .map(String::as_str)
     }
 
     pub fn direction(&self, metric: &str) -> Option<Direction> {
@@ -52,12 +60,17 @@ impl Rules {
         } else if self.maximize.iter().any(|name| name == metric) {
             Some(Direction::Maximize)
         } else {
-            BENCH.iter().find(|(name, ..)| *name == metric).map(|&(_, direction, _)| direction)
+            BENCH
+                .iter()
+                .find(|(name, ..)| *name == metric)
+                .map(|&(_, direction, _)| direction)
         }
     }
 
     /// Whether a record from `time` counts towards the metric's baseline.
     pub fn admits(&self, metric: &str, time: Option<Timestamp>) -> bool {
-        self.floor.iter().all(|(name, floor)| name != metric || time.is_some_and(|time| time >= *floor))
+        self.floor
+            .iter()
+            .all(|(name, floor)| name != metric || time.is_some_and(|time| time >= *floor))
     }
 }

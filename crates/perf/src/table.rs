@@ -2,14 +2,26 @@
 
 /// Aligns the first `labels` columns left and the others right.
 pub fn render(rows: &[Vec<String>], labels: usize, indent: &str) -> String {
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+    };
     let widths: Vec<usize> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match column < labels {
-            true => format!("{cell:<width$}"),
-            false => format!("{cell:>width$}"),
-        });
-        format!("{indent}{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+        let cells =
+            row.iter()
+                .zip(&widths)
+                .enumerate()
+                .map(|(column, (cell, &width))| match column < labels {
+                    true => format!("{cell:<width$}"),
+                    false => format!("{cell:>width$}"),
+                });
+        format!(
+            "{indent}{}\n",
+            cells.collect::<Vec<_>>().join("  ").trim_end()
+        )
     };
     rows.iter().map(line).collect()
 }

@@ -46,33 +46,69 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(history: History<'a>) -> Self {
-        Self { history, baselines: RefCell::default() }
+        Self {
+            history,
+            baselines: RefCell::default(),
+        }
     }
 
     pub fn baseline(&self, metric: &str, rules: &Rules) -> Option<Baseline> {
-        *self.baselines.borrow_mut().entry(metric.to_owned()).or_insert_with(|| self.history.baseline(metric, rules))
+        *self
+            .baselines
+            .borrow_mut()
+            .entry(metric.to_owned())
+            .or_insert_with(|| self.history.baseline(metric, rules))
     }
 
     pub fn judge(&self, result: &Record, stage: Stage, gated: &[&str], rules: &Rules) -> Verdict {
         let judge_metric = |metric: &str| {
             let (value, baseline) = (result.metric(metric)?, self.baseline(metric, rules)?);
             let threshold = self.history.threshold(metric, stage);
-            let (gain, regressed) =
-                (baseline.direction.gain(value, baseline.value), baseline.is_missed_by(value, threshold));
+            let (gain, regressed) = (
+                baseline.direction.gain(value, baseline.value),
+                baseline.is_missed_by(value, threshold),
+            );
             let gated = gated.contains(&metric);
-            Some((metric.to_owned(), Judged { value, baseline: baseline.value, threshold, gain, regressed, gated }))
+            Some((
+                metric.to_owned(),
+                Judged {
+                    value,
+                    baseline: baseline.value,
+                    threshold,
+                    gain,
+                    regressed,
+                    gated,
+                },
+            ))
         };
         let newest_misses = |metric: &str| {
-            let value = self.history.records.last()?.metric(metric).filter(|&value| value > 0.0)?;
-            Some(self.baseline(metric, rules)?.is_missed_by(value, self.history.threshold(metric, Stage::PreMerge)))
+            let value = self
+                .history
+                .records
+                .last()?
+                .metric(metric)
+                .filter(|&value| value > 0.0)?;
+            Some(
+                self.baseline(metric, rules)?
+                    .is_missed_by(value, self.history.threshold(metric, Stage::PreMerge)),
+            )
         };
         let metrics: BTreeMap<_, _> = result.metric_names().filter_map(judge_metric).collect();
         Verdict {
             case: result.get("case").clone(),
-            regression: metrics.values().any(|metric| metric.gated && metric.regressed),
-            exempt: stage == Stage::PreMerge && gated.iter().any(|metric| newest_misses(metric) == Some(true)),
+            regression: metrics
+                .values()
+                .any(|metric| metric.gated && metric.regressed),
+            exempt: stage == Stage::PreMerge
+                && gated
+                    .iter()
+                    .any(|metric| newest_misses(metric) == Some(true)),
             metrics,
-            missing: gated.iter().filter(|metric| result.metric(metric).is_none()).map(|&name| name.into()).collect(),
+            missing: gated
+                .iter()
+                .filter(|metric| result.metric(metric).is_none())
+                .map(|&name| name.into())
+                .collect(),
         }
     }
 }

@@ -23,7 +23,11 @@ pub struct Error {
 
 impl Error {
     pub fn new(status: StatusCode, code: &str, message: impl AsRef<str>) -> Self {
-        Self { status, code: code.into(), message: message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect() }
+        Self {
+            status,
+            code: code.into(),
+            message: message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect(),
+        }
     }
 
     pub fn bad(code: &str, message: impl AsRef<str>) -> Self {
@@ -43,29 +47,62 @@ impl Error {
     }
 
     pub fn internal(cause: impl fmt::Display) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", format!("The server failed: {cause}."))
+        Self::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "internal",
+            format!("The server failed: {cause}."),
+        )
     }
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { code, message, fatal }: Failure) -> Self {
-        let is_ours = fatal || code.starts_with("gpu-") || ["panic", "internal", "out-of-memory"].contains(&&*code);
-        Self::new(if is_ours { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_REQUEST }, &code, message)
+    fn from(
+        Failure {
+            code,
+            message,
+            fatal,
+        }: Failure,
+    ) -> Self {
+        let is_ours = fatal
+            || code.starts_with("gpu-")
+            || ["panic", "internal", "out-of-memory"].contains(&&*code);
+        Self::new(
+            if is_ours {
+                StatusCode::INTERNAL_SERVER_ERROR
+            } else {
+                StatusCode::BAD_REQUEST
+            },
+            &code,
+            message,
+        )
     }
 }
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         if self.status.is_server_error() {
-            crate::log(format_args!("{} {}: {:?}", self.status.as_u16(), self.code, self.message));
+            crate::log(format_args!(
+                "{} {}: {:?}",
+                self.status.as_u16(),
+                self.code,
+                self.message
+            ));
         }
-        let mut response = (self.status, Json(json!({ "error": self.message, "code": self.code }))).into_response();
+        let mut response = (
+            self.status,
+            Json(json!({ "error": self.message, "code": self.code })),
+        )
+            .into_response();
         let (name, value) = match self.status {
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                (header::RETRY_AFTER, "1")
+            }
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
             _ => return response,
         };
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
         response
     }
 }

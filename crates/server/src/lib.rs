@@ -48,26 +48,51 @@ pub fn run(serve: Serve, host: &Path) -> anyhow::Result<()> {
     // When the runtime is dropped, so is work whose client has left, and that ends its processes and removes its files.
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut signals = http::Signals::new()?;
-        let ServeOptions { host: address, port, .. } = &serve.options;
+        let ServeOptions {
+            host: address,
+            port,
+            ..
+        } = &serve.options;
         let listener = TcpListener::bind(&*addresses).await;
-        let listener = listener.with_context(|| format!("Cannot listen on port {port} of {address}"))?;
+        let listener =
+            listener.with_context(|| format!("Cannot listen on port {port} of {address}"))?;
         let server = tokio::select! {
             server = Server::start(serve, host) => Arc::new(server?),
             () = signals.stop() => return Ok(()),
         };
-        writeln!(std::io::stdout(), "Listening on http://{}", listener.local_addr()?)?;
+        writeln!(
+            std::io::stdout(),
+            "Listening on http://{}",
+            listener.local_addr()?
+        )?;
         http::serve(listener, server, token, signals).await
     })
 }
 
 impl Server {
-    async fn start(Serve { options, models: files, compiler }: Serve, program: &Path) -> anyhow::Result<Self> {
-        let [burn, ort] = [Provider::Burn, Provider::Ort].map(|provider| Host::new(program, provider, &options, None));
+    async fn start(
+        Serve {
+            options,
+            models: files,
+            compiler,
+        }: Serve,
+        program: &Path,
+    ) -> anyhow::Result<Self> {
+        let [burn, ort] = [Provider::Burn, Provider::Ort]
+            .map(|provider| Host::new(program, provider, &options, None));
         let mut models = BTreeMap::new();
         for ServedModel { name, path } in files {
             let files = Arc::new(tokio::task::spawn_blocking(move || Files::served(&path)).await??);
-            let [burn, ort] = [&burn, &ort].map(|host| Model::new(host.clone(), &name, files.clone(), None));
-            models.insert(name, Served { signature: burn.load().await?, burn, ort });
+            let [burn, ort] =
+                [&burn, &ort].map(|host| Model::new(host.clone(), &name, files.clone(), None));
+            models.insert(
+                name,
+                Served {
+                    signature: burn.load().await?,
+                    burn,
+                    ort,
+                },
+            );
         }
         let mut providers = vec![Provider::Burn];
         match ort.greet().await {
@@ -75,9 +100,21 @@ impl Server {
             Err(error) => log(format_args!("The provider ort is off. {error}")),
         }
         let scheduler = Arc::new(Scheduler::default());
-        let uploads = options.allow_uploads.then(|| Uploads::new(program, compiler, &options, scheduler.clone()));
-        let quota = Quota::new(options.max_queue.get().into(), mebibytes(options.max_queue_mb));
-        Ok(Self { options, providers, models, uploads, quota, scheduler })
+        let uploads = options
+            .allow_uploads
+            .then(|| Uploads::new(program, compiler, &options, scheduler.clone()));
+        let quota = Quota::new(
+            options.max_queue.get().into(),
+            mebibytes(options.max_queue_mb),
+        );
+        Ok(Self {
+            options,
+            providers,
+            models,
+            uploads,
+            quota,
+            scheduler,
+        })
     }
 }
 

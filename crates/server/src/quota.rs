@@ -31,7 +31,12 @@ impl Pool {
 
     fn give(&mut self, tenant: Tenant, amount: u64) {
         self.free += amount;
-        if let Some(left) = self.held.remove(&tenant).map(|held| held - amount).filter(|left| *left > 0) {
+        if let Some(left) = self
+            .held
+            .remove(&tenant)
+            .map(|held| held - amount)
+            .filter(|left| *left > 0)
+        {
             self.held.insert(tenant, left);
         }
     }
@@ -45,17 +50,34 @@ pub struct Quota {
 
 impl Quota {
     pub fn new(places: u64, bytes: u64) -> Arc<Self> {
-        let pool = |free| Mutex::new(Pool { free, held: HashMap::new() });
-        Arc::new(Self { places: pool(places), memory: pool(bytes), most_for_one: bytes / 2 })
+        let pool = |free| {
+            Mutex::new(Pool {
+                free,
+                held: HashMap::new(),
+            })
+        };
+        Arc::new(Self {
+            places: pool(places),
+            memory: pool(bytes),
+            most_for_one: bytes / 2,
+        })
     }
 
     pub fn account(self: &Arc<Self>, tenant: Tenant) -> Arc<Account> {
-        Arc::new(Account { quota: self.clone(), tenant, bytes: AtomicU64::new(0) })
+        Arc::new(Account {
+            quota: self.clone(),
+            tenant,
+            bytes: AtomicU64::new(0),
+        })
     }
 }
 
 fn full(what: &str) -> Error {
-    Error::new(StatusCode::TOO_MANY_REQUESTS, "queue-full", format!("The server's queue has no {what}. Retry shortly."))
+    Error::new(
+        StatusCode::TOO_MANY_REQUESTS,
+        "queue-full",
+        format!("The server's queue has no {what}. Retry shortly."),
+    )
 }
 
 /// The memory of one request, from its first byte until its response has been sent.
@@ -94,14 +116,22 @@ impl Account {
     pub fn enter(self: &Arc<Self>) -> Result<Arc<Place>> {
         let has_room = self.quota.places.lock().unwrap().take(self.tenant, 1);
         has_room
-            .then(|| Arc::new(Place { account: self.clone() }))
+            .then(|| {
+                Arc::new(Place {
+                    account: self.clone(),
+                })
+            })
             .ok_or_else(|| full("more room for this tenant (--max-queue)"))
     }
 }
 
 impl Drop for Account {
     fn drop(&mut self) {
-        self.quota.memory.lock().unwrap().give(self.tenant, *self.bytes.get_mut());
+        self.quota
+            .memory
+            .lock()
+            .unwrap()
+            .give(self.tenant, *self.bytes.get_mut());
     }
 }
 
@@ -112,7 +142,12 @@ pub struct Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.account.quota.places.lock().unwrap().give(self.account.tenant, 1);
+        self.account
+            .quota
+            .places
+            .lock()
+            .unwrap()
+            .give(self.account.tenant, 1);
     }
 }
 
@@ -128,7 +163,10 @@ mod tests {
     fn a_flood_leaves_room_but_made_up_tenants_do_not_pass_the_total() {
         let quota = Quota::new(16, 0);
         let floods: Vec<_> = (0..7).map(|tenant| flood(&quota, tenant)).collect();
-        assert_eq!(floods.iter().map(Vec::len).collect::<Vec<_>>(), [8, 4, 2, 1, 1, 0, 0]);
+        assert_eq!(
+            floods.iter().map(Vec::len).collect::<Vec<_>>(),
+            [8, 4, 2, 1, 1, 0, 0]
+        );
         drop(floods);
         assert!(quota.places.lock().unwrap().held.is_empty());
         assert_eq!(flood(&quota, 6).len(), 8);
@@ -138,12 +176,21 @@ mod tests {
     #[test]
     fn memory_that_may_come_free_is_a_429_and_more_than_can_is_a_413() {
         let quota = Quota::new(1, 1000);
-        let status = |tenant, bytes| quota.account(tenant).charge(bytes).map_err(|error| error.status.as_u16());
+        let status = |tenant, bytes| {
+            quota
+                .account(tenant)
+                .charge(bytes)
+                .map_err(|error| error.status.as_u16())
+        };
         let first = quota.account(None);
         first.charge(400).unwrap();
         assert_eq!([status(None, 100), status(None, 101)], [Ok(()), Err(429)]);
         assert_eq!(
-            [status(Some(1), 300), status(Some(1), 301), status(Some(1), u64::MAX)],
+            [
+                status(Some(1), 300),
+                status(Some(1), 301),
+                status(Some(1), u64::MAX)
+            ],
             [Ok(()), Err(429), Err(413)]
         );
         assert_eq!(first.charge(101).unwrap_err().status, 413);

@@ -33,7 +33,11 @@ struct Line {
 
 impl Line {
     fn start_what_can(&mut self) {
-        let is_running = |work| self.jobs.iter().any(|job| job.work == work && job.start.is_none());
+        let is_running = |work| {
+            self.jobs
+                .iter()
+                .any(|job| job.work == work && job.start.is_none())
+        };
         if is_running(Work::Measure) {
             return;
         }
@@ -71,7 +75,9 @@ impl Scheduler {
     /// Waits for the tenant's turn. Dropping the future gives it up.
     pub async fn turn(self: &Arc<Self>, tenant: Tenant, work: Work) -> Turn {
         let (mut turn, started) = self.join(tenant, work);
-        started.await.expect("a job stays in line while its turn exists");
+        started
+            .await
+            .expect("a job stays in line while its turn exists");
         if work == Work::Measure {
             turn.quiet = Some(self.quiet.clone().write_owned().await);
         }
@@ -83,13 +89,28 @@ impl Scheduler {
         let mut line = self.line.lock().unwrap();
         let id = line.next_id;
         line.next_id += 1;
-        line.jobs.push(Job { id, tenant, work, start: Some(start) });
+        line.jobs.push(Job {
+            id,
+            tenant,
+            work,
+            start: Some(start),
+        });
         line.start_what_can();
-        (Turn { scheduler: self.clone(), id, quiet: None }, started)
+        (
+            Turn {
+                scheduler: self.clone(),
+                id,
+                quiet: None,
+            },
+            started,
+        )
     }
 
     /// Does the server's own heavy work, such as parsing, on another thread and never during a measurement.
-    pub async fn chore<T: Send + 'static>(&self, chore: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    pub async fn chore<T: Send + 'static>(
+        &self,
+        chore: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let shared = self.quiet.clone().read_owned().await;
         let done = tokio::task::spawn_blocking(move || {
             let _shared = shared;
@@ -108,7 +129,11 @@ pub struct Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut line = self.scheduler.line.lock().unwrap();
-        let at = line.jobs.iter().position(|job| job.id == self.id).expect("only its turn removes a job");
+        let at = line
+            .jobs
+            .iter()
+            .position(|job| job.id == self.id)
+            .expect("only its turn removes a job");
         let ended = line.jobs.remove(at);
         if ended.start.is_none() {
             // The tenant that had its turn goes to the back, with all of its jobs.
@@ -142,7 +167,11 @@ mod tests {
         }
 
         fn running(&self) -> Vec<String> {
-            self.jobs.iter().filter(|job| !job.3.is_empty()).map(|job| job.0.clone()).collect()
+            self.jobs
+                .iter()
+                .filter(|job| !job.3.is_empty())
+                .map(|job| job.0.clone())
+                .collect()
         }
 
         fn end(&mut self, name: &str) -> Vec<String> {
@@ -155,7 +184,8 @@ mod tests {
     fn tenants_take_turns_whatever_their_number_of_requests() {
         let mut bench = Bench::default();
         bench.add("a1 a2 a3 a4 b1 b2 c1", Run);
-        let order = std::iter::from_fn(|| bench.running().pop().inspect(|name| drop(bench.end(name))));
+        let order =
+            std::iter::from_fn(|| bench.running().pop().inspect(|name| drop(bench.end(name))));
         assert_eq!(order.collect::<Vec<_>>().join(" "), "a1 b1 c1 a2 b2 a3 a4");
     }
 
@@ -186,12 +216,23 @@ mod tests {
         let (mut bench, mut random) = (Bench::default(), fastrand::Rng::with_seed(1));
         for step in 0..5000 {
             if bench.jobs.len() < random.usize(1..12) {
-                bench.add(&format!("{}{step}", random.char('a'..'e')), [Run, Compile, Measure][random.usize(..3)]);
+                bench.add(
+                    &format!("{}{step}", random.char('a'..'e')),
+                    [Run, Compile, Measure][random.usize(..3)],
+                );
             } else {
                 bench.jobs.remove(random.usize(..bench.jobs.len()));
             }
-            let running: Vec<Work> = bench.jobs.iter().filter(|job| !job.3.is_empty()).map(|job| job.1).collect();
-            assert!(matches!(running[..], [] | [_] | [Run, Compile] | [Compile, Run]), "{running:?}");
+            let running: Vec<Work> = bench
+                .jobs
+                .iter()
+                .filter(|job| !job.3.is_empty())
+                .map(|job| job.1)
+                .collect();
+            assert!(
+                matches!(running[..], [] | [_] | [Run, Compile] | [Compile, Run]),
+                "{running:?}"
+            );
             assert_eq!(running.is_empty(), bench.jobs.is_empty());
         }
     }
@@ -201,7 +242,12 @@ mod tests {
         let scheduler = Arc::new(Scheduler::default());
         let turn = scheduler.turn(None, Measure).await;
         let mut chore = pin!(scheduler.chore(|| Ok(7)));
-        assert!(chore.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        assert!(
+            chore
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        );
         assert!(scheduler.quiet.try_read().is_err());
         drop(turn);
         assert_eq!(chore.await.unwrap(), 7);

@@ -51,10 +51,16 @@ impl ServedModel {
     pub fn by_stem(paths: Vec<PathBuf>) -> Result<Vec<Self>, String> {
         let mut models = Vec::<Self>::new();
         for path in paths {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let name = path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             if let Some(twin) = models.iter().find(|model| model.name == name) {
                 let (first, second) = (twin.path.display(), path.display());
-                return Err(format!("{first} and {second} would both be served as '{name}'. Rename one."));
+                return Err(format!(
+                    "{first} and {second} would both be served as '{name}'. Rename one."
+                ));
             }
             models.push(Self { name, path });
         }

@@ -13,7 +13,12 @@ const MAX_JSON_BYTES: usize = 16 << 20;
 /// All of a frame that comes before its body.
 pub fn head(message: &impl Serialize, body_bytes: u64) -> Vec<u8> {
     let json = serde_json::to_vec(message).expect("messages are plain data");
-    [&(json.len() as u32).to_le_bytes()[..], &body_bytes.to_le_bytes(), &json].concat()
+    [
+        &(json.len() as u32).to_le_bytes()[..],
+        &body_bytes.to_le_bytes(),
+        &json,
+    ]
+    .concat()
 }
 
 /// The lengths of a frame's JSON and of its body.
@@ -21,12 +26,16 @@ pub fn lengths(prefix: [u8; PREFIX_BYTES]) -> io::Result<(usize, u64)> {
     let [a, b, c, d, body @ ..] = prefix;
     match u32::from_le_bytes([a, b, c, d]) as usize {
         json @ ..=MAX_JSON_BYTES => Ok((json, u64::from_le_bytes(body))),
-        json => Err(io::Error::other(format!("a message of {json} bytes is past the limit of {MAX_JSON_BYTES}"))),
+        json => Err(io::Error::other(format!(
+            "a message of {json} bytes is past the limit of {MAX_JSON_BYTES}"
+        ))),
     }
 }
 
 /// Reads up to a frame's body, and returns that body's length. A message of another shape leaves the stream in step.
-pub fn read_head<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<(serde_json::Result<T>, u64)> {
+pub fn read_head<T: DeserializeOwned>(
+    from: &mut impl Read,
+) -> io::Result<(serde_json::Result<T>, u64)> {
     let mut prefix = [0; PREFIX_BYTES];
     from.read_exact(&mut prefix)?;
     let (json_bytes, body_bytes) = lengths(prefix)?;
@@ -36,7 +45,10 @@ pub fn read_head<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<(serde
 }
 
 pub fn write(to: &mut impl Write, message: &impl Serialize, body: &[&[u8]]) -> io::Result<()> {
-    to.write_all(&head(message, body.iter().map(|part| part.len() as u64).sum()))?;
+    to.write_all(&head(
+        message,
+        body.iter().map(|part| part.len() as u64).sum(),
+    ))?;
     body.iter().try_for_each(|part| to.write_all(part))?;
     to.flush()
 }

@@ -27,5 +27,10 @@ pub fn host_path() -> String {
         "aarch64" => "arm64",
         other => other,
     };
-    format!("native/{}-{}/{}", node_name(OS), node_name(ARCH), host_name())
+    format!(
+        "native/{}-{}/{}",
+        node_name(OS),
+        node_name(ARCH),
+        host_name()
+    )
 }

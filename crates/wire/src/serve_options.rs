@@ -72,7 +72,9 @@ impl ServeOptions {
     pub fn access(&self) -> Result<(Vec<SocketAddr>, Option<String>), String> {
         let host = self.host.trim_start_matches('[').trim_end_matches(']');
         let found = (host, self.port).to_socket_addrs();
-        let mut addresses: Vec<_> = found.map_err(|error| format!("--host {host} is no address: {error}"))?.collect();
+        let mut addresses: Vec<_> = found
+            .map_err(|error| format!("--host {host} is no address: {error}"))?
+            .collect();
         // More clients reach `localhost` over IPv4.
         addresses.sort_by_key(SocketAddr::is_ipv6);
 
@@ -86,9 +88,9 @@ impl ServeOptions {
             is_open.then(|| "Any web page could call the server, so --cors-origin '*'".into())
         };
         match (needs_token, &token) {
-            (Some(what), None) => {
-                Err(format!("{what} needs a bearer token. Set {TOKEN_VARIABLE}, or use --token-file."))
-            }
+            (Some(what), None) => Err(format!(
+                "{what} needs a bearer token. Set {TOKEN_VARIABLE}, or use --token-file."
+            )),
             _ => Ok((addresses, token)),
         }
     }
@@ -97,8 +99,13 @@ impl ServeOptions {
         let text = match &self.token_file {
             Some(file) => std::fs::read(file)
                 .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-                .map_err(|error| format!("Cannot read the token from {}: {error}", file.display()))?,
-            None => std::env::var_os(TOKEN_VARIABLE).unwrap_or_default().to_string_lossy().into_owned(),
+                .map_err(|error| {
+                    format!("Cannot read the token from {}: {error}", file.display())
+                })?,
+            None => std::env::var_os(TOKEN_VARIABLE)
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
         };
         match (text.trim_start_matches('\u{feff}').trim(), &self.token_file) {
             ("", Some(file)) => Err(format!("The token file {} is empty.", file.display())),
@@ -114,14 +121,24 @@ impl ServeOptions {
 
 /// In the form in which browsers send it.
 fn origin(given: &str) -> Result<String, String> {
-    let origin = given.strip_suffix('/').unwrap_or(given).to_ascii_lowercase();
-    let is_plain =
-        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:[]".contains(c));
+    let origin = given
+        .strip_suffix('/')
+        .unwrap_or(given)
+        .to_ascii_lowercase();
+    let is_plain = |part: &str| {
+        !part.is_empty()
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "+-._:[]".contains(c))
+    };
     match origin.split_once("://") {
         Some(("http", host)) if is_plain(host) => Ok(origin.trim_end_matches(":80").into()),
         Some(("https", host)) if is_plain(host) => Ok(origin.trim_end_matches(":443").into()),
         Some((scheme, host)) if is_plain(scheme) && is_plain(host) => Ok(origin),
         None if origin == "*" => Ok(origin),
-        _ => Err("an origin is a scheme and a host with no path, such as https://app.example:8443".into()),
+        _ => Err(
+            "an origin is a scheme and a host with no path, such as https://app.example:8443"
+                .into(),
+        ),
     }
 }

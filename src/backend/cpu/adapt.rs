@@ -4,7 +4,9 @@ use burn::tensor::{Bytes, DType, Shape, Tensor};
 use burn_flex::{Flex, FlexTensor};
 use onnx_kiln_kernels::{self as kernels, Filling, Floats, Image, OutOfMemory, Strided};
 
-use crate::backend::{Epilogue, Operand, Packed, Quantization, QuantizedWeights, Sink, View, Window};
+use crate::backend::{
+    Epilogue, Operand, Packed, Quantization, QuantizedWeights, Sink, View, Window,
+};
 use crate::{Error, ErrorKind, Layout, Result};
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -29,7 +31,10 @@ pub fn view(floats: Floats, dims: &[usize]) -> View {
 }
 
 pub fn view_in_order(floats: Floats, dims: &[usize], order: &[usize]) -> View {
-    View { buffer: adopt(floats), layout: Layout::in_order(dims, order) }
+    View {
+        buffer: adopt(floats),
+        layout: Layout::in_order(dims, order),
+    }
 }
 
 pub fn columns(x: &View) -> usize {
@@ -41,7 +46,9 @@ pub fn with_columns(x: &View, columns: usize) -> Vec<usize> {
 }
 
 pub fn unpack<T: 'static>(weights: &Packed) -> &T {
-    weights.downcast_ref().expect("weights go to the kernel that they were packed for")
+    weights
+        .downcast_ref()
+        .expect("weights go to the kernel that they were packed for")
 }
 
 /// Keeps a view's storage at hand, so that slices can borrow from it.
@@ -58,8 +65,14 @@ fn strided<'a>(storage: &'a FlexTensor, layout: &Layout) -> Strided<'a> {
 
 impl<'a> Held<'a> {
     pub fn new(view: &'a View) -> Self {
-        let Ok(storage) = view.buffer.clone().try_into_primitive::<Flex>() else { panic!("not a Flex tensor") };
-        Self { storage, layout: &view.layout, copy: None }
+        let Ok(storage) = view.buffer.clone().try_into_primitive::<Flex>() else {
+            panic!("not a Flex tensor")
+        };
+        Self {
+            storage,
+            layout: &view.layout,
+            copy: None,
+        }
     }
 
     pub fn strided(&self) -> Strided<'_> {
@@ -68,7 +81,9 @@ impl<'a> Held<'a> {
 
     /// The elements with their axes in this order, copied only if they do not lie so.
     pub fn in_order(&mut self, order: &[usize]) -> Result<&[f32]> {
-        Ok(strided(&self.storage, self.layout).permute(order).slice_or_copy(&mut self.copy)?)
+        Ok(strided(&self.storage, self.layout)
+            .permute(order)
+            .slice_or_copy(&mut self.copy)?)
     }
 
     /// The elements of `[batch, channels, height, width]`, channels-last.
@@ -112,9 +127,16 @@ fn finish(
     order: &[usize],
     kernel: &dyn Fn(&kernels::Epilogue) -> Outcome,
 ) -> Result<View> {
-    let (mut bias, operands) = (epilogue.bias.as_ref().map(Held::new), HeldOperands::new(&epilogue.operands));
+    let (mut bias, operands) = (
+        epilogue.bias.as_ref().map(Held::new),
+        HeldOperands::new(&epilogue.operands),
+    );
     let bias = bias.as_mut().map(Held::row_major).transpose()?;
-    let result = kernel(&kernels::Epilogue { bias, program: epilogue.program, operands: &operands.in_order(order) })?;
+    let result = kernel(&kernels::Epilogue {
+        bias,
+        program: epilogue.program,
+        operands: &operands.in_order(order),
+    })?;
     Ok(view_in_order(result, dims, order))
 }
 
@@ -141,7 +163,9 @@ pub fn convolve(
     let mut held = Held::new(x);
     let image = held.image()?;
     let dims = [x.dims()[0], outputs, window.output[0], window.output[1]];
-    finish(epilogue, &dims, &CHANNELS_LAST, &|epilogue| kernel(image, window, epilogue))
+    finish(epilogue, &dims, &CHANNELS_LAST, &|epilogue| {
+        kernel(image, window, epilogue)
+    })
 }
 
 impl Sink for Filling {
@@ -172,7 +196,18 @@ impl From<Quantization> for kernels::Quantization {
 }
 
 impl<'a> From<QuantizedWeights<'a>> for kernels::gemm::QuantizedWeights<'a> {
-    fn from(QuantizedWeights { values, scales, zero_points, .. }: QuantizedWeights<'a>) -> Self {
-        Self { values, scales, zero_points }
+    fn from(
+        QuantizedWeights {
+            values,
+            scales,
+            zero_points,
+            ..
+        }: QuantizedWeights<'a>,
+    ) -> Self {
+        Self {
+            values,
+            scales,
+            zero_points,
+        }
     }
 }

@@ -14,8 +14,9 @@ use kernels::program::Program;
 use onnx_kiln_kernels as kernels;
 
 use super::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Precision, Quantization,
-    QuantizedWeights, Recurrence, Reduction, Remap, Sink, Taps, View, Window,
+    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
+    Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, Sink, Taps, View,
+    Window,
 };
 use crate::Result;
 use adapt::{Held, HeldOperands, convolve, multiply, unpack, view, view_in_order};
@@ -27,7 +28,9 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new() -> Self {
-        Self { device: Device::flex() }
+        Self {
+            device: Device::flex(),
+        }
     }
 }
 
@@ -63,7 +66,10 @@ impl Backend for Cpu {
         dims[axis] = parts.iter().map(|part| part.dims()[axis]).sum();
         let order = order::leading(parts.iter(), dims.len());
         let held: Vec<_> = parts.iter().map(Held::new).collect();
-        let parts: Vec<_> = held.iter().map(|part| part.strided().permute(&order)).collect();
+        let parts: Vec<_> = held
+            .iter()
+            .map(|part| part.strided().permute(&order))
+            .collect();
         let [rows, ..] = order::around(&dims, &order, axis);
         Ok(view_in_order(kernels::concat(&parts, rows)?, &dims, &order))
     }
@@ -71,9 +77,16 @@ impl Backend for Cpu {
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
         let order = x.layout.order();
         let picks: Vec<_> = order.iter().map(|&axis| axes[axis].0.as_deref()).collect();
-        let dims: Vec<_> =
-            axes.iter().zip(x.dims()).map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len)).collect();
-        Ok(view_in_order(kernels::remap(&Held::new(x).strided().permute(&order), &picks, fill)?, &dims, &order))
+        let dims: Vec<_> = axes
+            .iter()
+            .zip(x.dims())
+            .map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len))
+            .collect();
+        Ok(view_in_order(
+            kernels::remap(&Held::new(x).strided().permute(&order), &picks, fill)?,
+            &dims,
+            &order,
+        ))
     }
 
     fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {
@@ -81,7 +94,13 @@ impl Backend for Cpu {
         let split = order::around(&dims, &order, axis);
         dims[axis] = taps.indices.len() / taps.per_output;
         let mut x = Held::new(x);
-        let result = kernels::resample(x.in_order(&order)?, split, taps.per_output, &taps.indices, &taps.weights)?;
+        let result = kernels::resample(
+            x.in_order(&order)?,
+            split,
+            taps.per_output,
+            &taps.indices,
+            &taps.weights,
+        )?;
         Ok(view_in_order(result, &dims, &order))
     }
 
@@ -93,9 +112,19 @@ impl Backend for Cpu {
     }
 
     fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
-        let tensors = operands.iter().filter_map(|each| if let Operand::Tensor(x) = each { Some(x) } else { None });
+        let tensors = operands.iter().filter_map(|each| {
+            if let Operand::Tensor(x) = each {
+                Some(x)
+            } else {
+                None
+            }
+        });
         let order = order::leading(tensors, dims.len());
-        let result = kernels::map(program, &HeldOperands::new(&operands).in_order(&order), dims.iter().product())?;
+        let result = kernels::map(
+            program,
+            &HeldOperands::new(&operands).in_order(&order),
+            dims.iter().product(),
+        )?;
         Ok(view_in_order(result, dims, &order))
     }
 
@@ -112,18 +141,27 @@ impl Backend for Cpu {
     }
 
     fn softmax(&self, x: &View) -> Result<View> {
-        Ok(view(kernels::softmax(Held::new(x).row_major()?, adapt::columns(x))?, x.dims()))
+        Ok(view(
+            kernels::softmax(Held::new(x).row_major()?, adapt::columns(x))?,
+            x.dims(),
+        ))
     }
 
     fn normalize(&self, x: &View, norm: &Norm) -> Result<View> {
-        let (mut scale, mut bias) = (norm.scale.as_ref().map(Held::new), norm.bias.as_ref().map(Held::new));
+        let (mut scale, mut bias) = (
+            norm.scale.as_ref().map(Held::new),
+            norm.bias.as_ref().map(Held::new),
+        );
         let norm = kernels::Norm {
             centered: norm.centered,
             epsilon: norm.epsilon,
             scale: scale.as_mut().map(Held::row_major).transpose()?,
             bias: bias.as_mut().map(Held::row_major).transpose()?,
         };
-        Ok(view(norm.apply(Held::new(x).row_major()?, adapt::columns(x))?, x.dims()))
+        Ok(view(
+            norm.apply(Held::new(x).row_major()?, adapt::columns(x))?,
+            x.dims(),
+        ))
     }
 
     fn matmul(&self, a: &View, b: &View) -> Result<View> {
@@ -132,9 +170,17 @@ impl Backend for Cpu {
     }
 
     fn attention(&self, attention: &Attention) -> Result<View> {
-        let [query, key, value] = [&attention.query, &attention.key, &attention.value].map(Held::new);
-        let held: Vec<_> = attention.adjustments.iter().map(|(kind, operand)| (*kind, Held::new(operand))).collect();
-        let adjustments: Vec<_> = held.iter().map(|(kind, operand)| (*kind, operand.strided())).collect();
+        let [query, key, value] =
+            [&attention.query, &attention.key, &attention.value].map(Held::new);
+        let held: Vec<_> = attention
+            .adjustments
+            .iter()
+            .map(|(kind, operand)| (*kind, Held::new(operand)))
+            .collect();
+        let adjustments: Vec<_> = held
+            .iter()
+            .map(|(kind, operand)| (*kind, operand.strided()))
+            .collect();
         let inputs = kernels::Attention {
             query: query.strided(),
             key: key.strided(),
@@ -148,10 +194,18 @@ impl Backend for Cpu {
     }
 
     fn recur(&self, recurrence: &Recurrence) -> Result<View> {
-        let Recurrence { reset_bias, peepholes, initial_h, initial_c, .. } = recurrence;
-        let mut optional = [reset_bias, peepholes, initial_h, initial_c].map(|view| view.as_ref().map(Held::new));
-        let [reset_bias, peepholes, initial_h, initial_c] =
-            optional.each_mut().map(|held| held.as_mut().map(Held::row_major).transpose());
+        let Recurrence {
+            reset_bias,
+            peepholes,
+            initial_h,
+            initial_c,
+            ..
+        } = recurrence;
+        let mut optional =
+            [reset_bias, peepholes, initial_h, initial_c].map(|view| view.as_ref().map(Held::new));
+        let [reset_bias, peepholes, initial_h, initial_c] = optional
+            .each_mut()
+            .map(|held| held.as_mut().map(Held::row_major).transpose());
         let mut projected = Held::new(&recurrence.projected);
         let layer = kernels::Recurrence {
             cell: recurrence.cell,
@@ -173,44 +227,100 @@ impl Backend for Cpu {
 
     fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
         let weights: &Matrix = unpack(weights);
-        multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, epilogue))
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| {
+            weights.linear(rows, epilogue)
+        })
     }
 
     fn pack_filter(&self, weights: View, spec: FilterSpec, _: Precision) -> Result<Packed> {
         let unit_steps = spec.strides == [1, 1] && spec.dilations == [1, 1];
-        Ok(Arc::new(Filter::pack(&Held::new(&weights).strided(), spec.groups, unit_steps)?))
+        Ok(Arc::new(Filter::pack(
+            &Held::new(&weights).strided(),
+            spec.groups,
+            unit_steps,
+        )?))
     }
 
-    fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+    fn conv(
+        &self,
+        x: &View,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         let filter: &Filter = unpack(weights);
-        convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, window, epilogue))
+        convolve(
+            x,
+            filter.outputs(),
+            window,
+            epilogue,
+            &|x, window, epilogue| filter.conv(x, window, epilogue),
+        )
     }
 
-    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec, _: Precision) -> Result<Packed> {
-        Ok(Arc::new(TransposedFilter::pack(&Held::new(&weights).strided(), spec.groups)?))
+    fn pack_transposed_filter(
+        &self,
+        weights: View,
+        spec: FilterSpec,
+        _: Precision,
+    ) -> Result<Packed> {
+        Ok(Arc::new(TransposedFilter::pack(
+            &Held::new(&weights).strided(),
+            spec.groups,
+        )?))
     }
 
-    fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+    fn conv_transpose(
+        &self,
+        x: &View,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         let filter: &TransposedFilter = unpack(weights);
-        convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, window, epilogue))
+        convolve(
+            x,
+            filter.outputs(),
+            window,
+            epilogue,
+            &|x, window, epilogue| filter.conv(x, window, epilogue),
+        )
     }
 
     fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
-        convolve(x, x.dims()[1], window, &Epilogue::NONE, &|x, window, _| kernels::pool(x, pooling, window))
+        convolve(x, x.dims()[1], window, &Epilogue::NONE, &|x, window, _| {
+            kernels::pool(x, pooling, window)
+        })
     }
 
     fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed> {
         Ok(Arc::new(QuantizedMatrix::pack(weights.into())?))
     }
 
-    fn quantized_linear(&self, x: &View, how: Quantization, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+    fn quantized_linear(
+        &self,
+        x: &View,
+        how: Quantization,
+        weights: &Packed,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         let weights: &QuantizedMatrix = unpack(weights);
-        multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, how.into(), epilogue))
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| {
+            weights.linear(rows, how.into(), epilogue)
+        })
     }
 
-    fn pack_quantized_filter(&self, weights: QuantizedWeights<'_>, spec: FilterSpec) -> Result<Packed> {
+    fn pack_quantized_filter(
+        &self,
+        weights: QuantizedWeights<'_>,
+        spec: FilterSpec,
+    ) -> Result<Packed> {
         let dims = std::array::from_fn(|axis| weights.dims[axis]);
-        Ok(Arc::new(QuantizedFilter::pack(weights.into(), dims, spec.groups)?))
+        Ok(Arc::new(QuantizedFilter::pack(
+            weights.into(),
+            dims,
+            spec.groups,
+        )?))
     }
 
     fn quantized_conv(
@@ -222,7 +332,13 @@ impl Backend for Cpu {
         epilogue: &Epilogue,
     ) -> Result<View> {
         let (filter, how): (&QuantizedFilter, _) = (unpack(weights), how.into());
-        convolve(x, filter.outputs(), window, epilogue, &|x, window, epilogue| filter.conv(x, how, window, epilogue))
+        convolve(
+            x,
+            filter.outputs(),
+            window,
+            epilogue,
+            &|x, window, epilogue| filter.conv(x, how, window, epilogue),
+        )
     }
 
     fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
@@ -231,6 +347,8 @@ impl Backend for Cpu {
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
         let weights: &BlockMatrix = unpack(weights);
-        multiply(x, weights.columns(), epilogue, &|rows, epilogue| weights.linear(rows, epilogue))
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| {
+            weights.linear(rows, epilogue)
+        })
     }
 }

@@ -33,11 +33,21 @@ fn encode(adjustment: Option<Adjustment>) -> (usize, f32) {
 }
 
 pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
-    let Attention { query, key, value, query_scale, scale, adjustments } = attention;
+    let Attention {
+        query,
+        key,
+        value,
+        query_scale,
+        scale,
+        adjustments,
+    } = attention;
     let [batch, heads, queries, depth] = super::four(query.dims());
     let [_, key_heads, keys, value_depth] = super::four(value.dims());
     let chunks = value_depth.div_ceil(CHUNK).min(MAX_CHUNKS);
-    let (blocks, parts) = (queries.div_ceil(QUERIES), value_depth.div_ceil(chunks * CHUNK));
+    let (blocks, parts) = (
+        queries.div_ceil(QUERIES),
+        value_depth.div_ceil(chunks * CHUNK),
+    );
     let mut kernel = Kernel::new(wgsl!("attention"), "f32")
         .source(wgsl!("math"))
         .constant("THREADS", THREADS)
@@ -54,13 +64,21 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
         .float("scale", *scale)
         // The weights then sum to at most one, so the mixed values cannot overflow ahead of the last division.
         .float("headroom", 1.0 / keys.next_power_of_two() as f32);
-    for (position, [kind_name, operand_name, steps_name, fill_name]) in ADJUSTMENT_NAMES.into_iter().enumerate() {
-        let (adjustment, operand) = adjustments.get(position).map(|(adjustment, view)| (*adjustment, view)).unzip();
+    for (position, [kind_name, operand_name, steps_name, fill_name]) in
+        ADJUSTMENT_NAMES.into_iter().enumerate()
+    {
+        let (adjustment, operand) = adjustments
+            .get(position)
+            .map(|(adjustment, view)| (*adjustment, view))
+            .unzip();
         let (kind, fill) = encode(adjustment);
         kernel = kernel
             .constant(kind_name, kind)
             .optional(operand_name, operand, "0.0")
-            .vector(steps_name, operand.map_or(&[0; 4], |operand| &operand.layout.strides))
+            .vector(
+                steps_name,
+                operand.map_or(&[0; 4], |operand| &operand.layout.strides),
+            )
             .float(fill_name, fill);
     }
     for (view, [name, start, steps]) in [
@@ -68,11 +86,18 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
         (key, ["key", "key_start", "key_steps"]),
         (value, ["value", "value_start", "value_steps"]),
     ] {
-        kernel =
-            kernel.input(name, "f32", &view.buffer).int(start, view.layout.offset).vector(steps, &view.layout.strides);
+        kernel = kernel
+            .input(name, "f32", &view.buffer)
+            .int(start, view.layout.offset)
+            .vector(steps, &view.layout.strides);
     }
-    let result = gpu.allocate(Layout::in_order(&[batch, heads, queries, value_depth], &[0, 2, 1, 3]))?;
-    gpu.stream().count_multiplications(&[batch, heads, queries, keys, depth + value_depth]);
-    gpu.stream().dispatch(kernel, &result.buffer, batch * heads * blocks * parts)?;
+    let result = gpu.allocate(Layout::in_order(
+        &[batch, heads, queries, value_depth],
+        &[0, 2, 1, 3],
+    ))?;
+    gpu.stream()
+        .count_multiplications(&[batch, heads, queries, keys, depth + value_depth]);
+    gpu.stream()
+        .dispatch(kernel, &result.buffer, batch * heads * blocks * parts)?;
     Ok(result)
 }

@@ -7,13 +7,15 @@ use cubecl::client::Client;
 use cubecl::device::{Device as CubeDevice, RuntimeId};
 use cubecl::ir::features::{AtomicUsage, TypeUsage};
 use cubecl::ir::{
-    AddressType, DeviceIdentity, DeviceProperties, ElemType, FloatKind, HardwareProperties, IntKind,
-    MemoryDeviceProperties, Type, UIntKind,
+    AddressType, DeviceIdentity, DeviceProperties, ElemType, FloatKind, HardwareProperties,
+    IntKind, MemoryDeviceProperties, Type, UIntKind,
 };
 use cubecl::logging::ServerLogger;
 use cubecl::profile::TimingMethod;
 use cubecl::server::ServerUtilities;
-use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, WgpuDevice, WgpuDeviceKind, WgpuRuntime, WgpuServer};
+use cubecl::wgpu::{
+    AutoCompiler, MemoryConfiguration, WgpuDevice, WgpuDeviceKind, WgpuRuntime, WgpuServer,
+};
 use cubecl_server::allocator::ContiguousMemoryLayoutPolicy;
 use cubecl_server::runtime::Runtime as _;
 
@@ -43,7 +45,10 @@ const API: (wgpu::Backends, &str) = cfg_select! {
 };
 
 fn unavailable(reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::GpuUnavailable, format!("{} is not available: {reason}", API.1))
+    Error::new(
+        ErrorKind::GpuUnavailable,
+        format!("{} is not available: {reason}", API.1),
+    )
 }
 
 impl Connection {
@@ -56,19 +61,39 @@ impl Connection {
             power_preference: wgpu::PowerPreference::HighPerformance,
             ..Default::default()
         };
-        let adapter = instance.request_adapter(&wanted).await.map_err(|_| unavailable("there is no adapter."))?;
+        let adapter = instance
+            .request_adapter(&wanted)
+            .await
+            .map_err(|_| unavailable("there is no adapter."))?;
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
             required_limits: adapter.limits(),
             ..Default::default()
         };
-        let (device, queue) = adapter.request_device(&descriptor).await.map_err(unavailable)?;
+        let (device, queue) = adapter
+            .request_device(&descriptor)
+            .await
+            .map_err(unavailable)?;
         let limits = device.limits();
         // Shaders count bytes in 32 bits.
-        let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
+        let largest = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            .min(1 << 31);
         let largest = largest - largest % ALIGNMENT;
-        let cube = register(&device, &queue, adapter.get_info().backend, properties(&limits, largest))?;
-        Ok(Self { device, queue, client: cube.client(), cube, largest })
+        let cube = register(
+            &device,
+            &queue,
+            adapter.get_info().backend,
+            properties(&limits, largest),
+        )?;
+        Ok(Self {
+            device,
+            queue,
+            client: cube.client(),
+            cube,
+            largest,
+        })
     }
 }
 
@@ -83,7 +108,9 @@ fn register(
     static DEVICES: AtomicU32 = AtomicU32::new(0);
     const TASKS_PER_SUBMISSION: usize = 32;
 
-    let cube = CubeDevice::Wgpu(WgpuDevice::new(WgpuDeviceKind::Existing(DEVICES.fetch_add(1, Ordering::Relaxed))));
+    let cube = CubeDevice::Wgpu(WgpuDevice::new(WgpuDeviceKind::Existing(
+        DEVICES.fetch_add(1, Ordering::Relaxed),
+    )));
     let id = RuntimeId::strip(cube.to_id());
     let memory = properties.memory.clone();
     let (utilities, captures) = ServerUtilities::init(
@@ -137,16 +164,25 @@ fn properties(limits: &wgpu::Limits, largest: u64) -> DeviceProperties {
         cube_mma_reserved_shared_memory: 0,
     };
     let memory = MemoryDeviceProperties::new(largest, ALIGNMENT);
-    let mut properties =
-        DeviceProperties::new(Default::default(), memory, hardware, TimingMethod::Device, DeviceIdentity::default());
+    let mut properties = DeviceProperties::new(
+        Default::default(),
+        memory,
+        hardware,
+        TimingMethod::Device,
+        DeviceIdentity::default(),
+    );
     properties.register_address_type(AddressType::U32);
     for integer in [ElemType::Int(IntKind::I32), ElemType::UInt(UIntKind::U32)] {
         properties.register_type_usage(integer, TypeUsage::all());
         let usage = AtomicUsage::LoadStore | AtomicUsage::Exchange | AtomicUsage::Add;
         properties.register_atomic_type_usage(Type::atomic(integer), usage);
     }
-    for other in [ElemType::Index, ElemType::Bool, ElemType::Float(FloatKind::F32), ElemType::Float(FloatKind::Flex32)]
-    {
+    for other in [
+        ElemType::Index,
+        ElemType::Bool,
+        ElemType::Float(FloatKind::F32),
+        ElemType::Float(FloatKind::Flex32),
+    ] {
         properties.register_type_usage(other, TypeUsage::all());
     }
     properties

@@ -18,15 +18,22 @@ pub struct Faults {
 }
 
 pub fn lost(reason: &str) -> Error {
-    Error::new(ErrorKind::GpuLost, format!("The GPU device was lost ({reason})."))
+    Error::new(
+        ErrorKind::GpuLost,
+        format!("The GPU device was lost ({reason})."),
+    )
 }
 
 fn describe((filter, message): (ErrorFilter, String)) -> Error {
     match filter {
-        ErrorFilter::OutOfMemory => {
-            Error::new(ErrorKind::OutOfMemory, "The GPU is out of memory. Use smaller inputs, or dispose of a session.")
-        }
-        _ => Error::new(ErrorKind::GpuError, format!("The GPU refused the work: {}", message.trim())),
+        ErrorFilter::OutOfMemory => Error::new(
+            ErrorKind::OutOfMemory,
+            "The GPU is out of memory. Use smaller inputs, or dispose of a session.",
+        ),
+        _ => Error::new(
+            ErrorKind::GpuError,
+            format!("The GPU refused the work: {}", message.trim()),
+        ),
     }
 }
 
@@ -57,7 +64,11 @@ impl Faults {
         let mut scopes = self.scopes.borrow_mut();
         if scopes.is_empty() {
             // Running out of memory leaves an invalid buffer behind, so it is the cause of the other errors.
-            for filter in [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory] {
+            for filter in [
+                ErrorFilter::Validation,
+                ErrorFilter::Internal,
+                ErrorFilter::OutOfMemory,
+            ] {
                 scopes.insert(0, Scope::open(&self.device, filter));
             }
         }
@@ -87,7 +98,11 @@ impl Faults {
     /// Whether results can be trusted, given what the scopes caught.
     pub fn judge(&self, caught: Option<Error>) -> Result<()> {
         self.alive()?;
-        let uncaptured = self.uncaptured.lock().ok().and_then(|mut error| error.take());
+        let uncaptured = self
+            .uncaptured
+            .lock()
+            .ok()
+            .and_then(|mut error| error.take());
         caught.or(uncaptured).map_or(Ok(()), Err)
     }
 }

@@ -27,7 +27,12 @@ pub fn unreadable() -> Error {
 impl Gpu {
     /// Submits what is recorded, and marks its end.
     pub(super) fn fence(&self) -> Result<Fence> {
-        self.fence_with(|done| self.0.connection.queue.on_submitted_work_done(move || _ = done.try_send(true)))
+        self.fence_with(|done| {
+            self.0
+                .connection
+                .queue
+                .on_submitted_work_done(move || _ = done.try_send(true))
+        })
     }
 
     /// Like `fence`, for a signal that `ask` arranges.
@@ -43,17 +48,38 @@ impl Gpu {
         })
     }
 
-    pub(super) async fn pass(&self, Fence { submission, reached, caught }: Fence) -> Result<()> {
+    pub(super) async fn pass(
+        &self,
+        Fence {
+            submission,
+            reached,
+            caught,
+        }: Fence,
+    ) -> Result<()> {
         // A browser calls back by itself, and there this returns at once.
-        let poll = |submission_index| self.wgpu().poll(wgpu::PollType::Wait { submission_index, timeout: None });
+        let poll = |submission_index| {
+            self.wgpu().poll(wgpu::PollType::Wait {
+                submission_index,
+                timeout: None,
+            })
+        };
         // Burn submits work too, and the signal may hang on a later submission than ours.
-        let polled = poll(submission).and_then(|status| if reached.is_empty() { poll(None) } else { Ok(status) });
+        let polled = poll(submission).and_then(|status| {
+            if reached.is_empty() {
+                poll(None)
+            } else {
+                Ok(status)
+            }
+        });
         let succeeded = polled.is_ok() && reached.recv().await == Ok(true);
         self.examine(caught).await?;
         if succeeded { Ok(()) } else { Err(unreadable()) }
     }
 
     pub(super) async fn examine(&self, caught: Caught) -> Result<()> {
-        self.0.faults.judge(caught.await).inspect_err(|_| self.0.stream.borrow_mut().forget())
+        self.0
+            .faults
+            .judge(caught.await)
+            .inspect_err(|_| self.0.stream.borrow_mut().forget())
     }
 }

@@ -55,8 +55,17 @@ pub struct Kernel<'a> {
 impl<'a> Kernel<'a> {
     /// `source` defines `run(group, thread)`, and writes to `out`, an array of `output`.
     pub fn new(source: &'static str, output: Name) -> Self {
-        let parts = vec![Part::Field("groups", "i32"), Part::Input("out", output), Part::Source(source)];
-        Self { parts, uniforms: vec![0], inputs: Vec::new(), fits: true }
+        let parts = vec![
+            Part::Field("groups", "i32"),
+            Part::Input("out", output),
+            Part::Source(source),
+        ];
+        Self {
+            parts,
+            uniforms: vec![0],
+            inputs: Vec::new(),
+            fits: true,
+        }
     }
 
     fn with(mut self, part: Part) -> Self {
@@ -65,7 +74,8 @@ impl<'a> Kernel<'a> {
     }
 
     fn words(mut self, part: Part, alignment: usize, words: &[u32]) -> Self {
-        self.uniforms.resize(self.uniforms.len().next_multiple_of(alignment), 0);
+        self.uniforms
+            .resize(self.uniforms.len().next_multiple_of(alignment), 0);
         self.uniforms.extend_from_slice(words);
         self.with(part)
     }
@@ -98,7 +108,11 @@ impl<'a> Kernel<'a> {
     /// Two or four integers.
     pub fn vector(self, name: Name, values: &[isize]) -> Self {
         let words: Vec<u32> = values.iter().map(|&value| value as u32).collect();
-        self.words(Part::Field(name, if words.len() == 2 { "vec2i" } else { "vec4i" }), words.len(), &words)
+        self.words(
+            Part::Field(name, if words.len() == 2 { "vec2i" } else { "vec4i" }),
+            words.len(),
+            &words,
+        )
     }
 
     /// Three integers for each axis.
@@ -118,11 +132,27 @@ impl<'a> Kernel<'a> {
 
     /// Defines `NAME_at(index)`, the position of the layout's element with that row-major index.
     pub fn table(mut self, name: Name, layout: &Layout) -> Self {
-        let [Layout { dims, strides, offset }] = Layout::coalesce([layout]);
+        let [
+            Layout {
+                dims,
+                strides,
+                offset,
+            },
+        ] = Layout::coalesce([layout]);
         self.fits &= layout.len() <= i32::MAX as usize;
         // The outermost axis takes what is left of the index, so a dense layout needs no division.
-        let mut axes = vec![[dims.len() as isize, offset as isize, strides.first().copied().unwrap_or(0)]];
-        axes.extend(dims.iter().zip(&strides).skip(1).rev().map(|(&size, &stride)| [size as isize, stride, 0]));
+        let mut axes = vec![[
+            dims.len() as isize,
+            offset as isize,
+            strides.first().copied().unwrap_or(0),
+        ]];
+        axes.extend(
+            dims.iter()
+                .zip(&strides)
+                .skip(1)
+                .rev()
+                .map(|(&size, &stride)| [size as isize, stride, 0]),
+        );
         self.axes(name, &axes).with(Part::Table(name))
     }
 
@@ -134,16 +164,26 @@ impl<'a> Kernel<'a> {
     /// Defines `NAME_of(position)`, which counts from the view's offset, and is `otherwise` without a view.
     pub fn optional(self, name: Name, view: Option<&'a View>, otherwise: Name) -> Self {
         match view {
-            Some(view) => {
-                self.input(name, "f32", &view.buffer).int(name, view.layout.offset).with(Part::Optional(name, None))
-            }
+            Some(view) => self
+                .input(name, "f32", &view.buffer)
+                .int(name, view.layout.offset)
+                .with(Part::Optional(name, None)),
             None => self.with(Part::Optional(name, Some(otherwise))),
         }
     }
 
     /// Defines `program(index, sum)`, for a result whose axes lie in memory in `order`.
-    pub fn program(mut self, program: Program, operands: &'a [Operand], order: &[usize], takes_sum: bool) -> Self {
-        let mut kinds = program::Operands { takes_sum, tensors: 0 };
+    pub fn program(
+        mut self,
+        program: Program,
+        operands: &'a [Operand],
+        order: &[usize],
+        takes_sum: bool,
+    ) -> Self {
+        let mut kinds = program::Operands {
+            takes_sum,
+            tensors: 0,
+        };
         let mut names = program::TENSORS.into_iter();
         let mut scalars = vec![0; operands.len().next_multiple_of(4)];
         for (number, operand) in operands.iter().enumerate() {
@@ -159,7 +199,8 @@ impl<'a> Kernel<'a> {
         if !scalars.is_empty() {
             self = self.words(Part::Array("scalars", scalars.len() / 4), 4, &scalars);
         }
-        self.source(wgsl!("math")).with(Part::Program(program, kinds))
+        self.source(wgsl!("math"))
+            .with(Part::Program(program, kinds))
     }
 
     /// Defines `NAME(argument)`, from a program with one operand. It needs `wgsl/math.wgsl`.
@@ -169,7 +210,8 @@ impl<'a> Kernel<'a> {
 
     /// Defines `bias_of(channel)` and `program(index, sum)`.
     pub fn epilogue(self, epilogue: &'a Epilogue, order: &[usize]) -> Self {
-        self.optional("bias", epilogue.bias.as_ref(), "0.0").program(epilogue.program, &epilogue.operands, order, true)
+        self.optional("bias", epilogue.bias.as_ref(), "0.0")
+            .program(epilogue.program, &epilogue.operands, order, true)
     }
 
     /// Equal only for kernels with the same source, and far cheaper to make: all text is static, so its address will do.
@@ -186,7 +228,12 @@ impl<'a> Kernel<'a> {
             Part::Function(name, steps) => [7, at(name), steps.as_ptr() as usize, steps.len()],
             Part::Program(steps, program::Operands { takes_sum, tensors }) => {
                 let kind = 8 + usize::from(takes_sum) + 2 * steps.len();
-                [kind, steps.as_ptr() as usize, tensors as u32 as usize, (tensors >> 32) as usize]
+                [
+                    kind,
+                    steps.as_ptr() as usize,
+                    tensors as u32 as usize,
+                    (tensors >> 32) as usize,
+                ]
             }
         });
         words.collect::<Vec<_>>().into_flattened()
@@ -203,21 +250,38 @@ impl<'a> Kernel<'a> {
                 Part::Input(name, element) => {
                     binding += 1;
                     let access = if binding == 1 { "read_write" } else { "read" };
-                    writeln!(text, "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;")
+                    writeln!(
+                        text,
+                        "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;"
+                    )
                 }
                 Part::Table(name) => text.write_str(&wgsl!("table").replace("NAME", name)),
                 Part::Optional(name, None) => {
-                    writeln!(text, "fn {name}_of(at: i32) -> f32 {{ return {name}[p.{name} + at]; }}")
+                    writeln!(
+                        text,
+                        "fn {name}_of(at: i32) -> f32 {{ return {name}[p.{name} + at]; }}"
+                    )
                 }
                 Part::Optional(name, Some(value)) => {
                     writeln!(text, "fn {name}_of(at: i32) -> f32 {{ return {value}; }}")
                 }
                 Part::Program(steps, operands) => {
-                    writeln!(text, "fn program(index: i32, sum: f32) -> f32 {}", program::body(steps, operands))
+                    writeln!(
+                        text,
+                        "fn program(index: i32, sum: f32) -> f32 {}",
+                        program::body(steps, operands)
+                    )
                 }
                 Part::Function(name, steps) => {
-                    let operands = program::Operands { takes_sum: true, tensors: 0 };
-                    writeln!(text, "fn {name}(sum: f32) -> f32 {}", program::body(steps, operands))
+                    let operands = program::Operands {
+                        takes_sum: true,
+                        tensors: 0,
+                    };
+                    writeln!(
+                        text,
+                        "fn {name}(sum: f32) -> f32 {}",
+                        program::body(steps, operands)
+                    )
                 }
             };
             written.expect("a String takes any text");

@@ -40,8 +40,14 @@ impl Pool {
     /// tensor which grows from run to run mostly finds one.
     pub fn reuse(&mut self, connection: &Connection, len: usize) -> Result<Tensor<1>> {
         let bytes = connection.bytes(len)?;
-        let fits = |slot: &&mut Slot| (bytes..=2 * bytes).contains(&slot.handle.size()) && slot.is_free();
-        if let Some(slot) = self.0.iter_mut().filter(fits).min_by_key(|slot| slot.handle.size()) {
+        let fits =
+            |slot: &&mut Slot| (bytes..=2 * bytes).contains(&slot.handle.size()) && slot.is_free();
+        if let Some(slot) = self
+            .0
+            .iter_mut()
+            .filter(fits)
+            .min_by_key(|slot| slot.handle.size())
+        {
             slot.idle = 0;
             return Ok(connection.tensor(slot.handle.clone(), len));
         }
@@ -58,12 +64,20 @@ impl Pool {
         let client = &connection.client;
         let handle = client.memory_dedicated_allocation((), |()| client.empty(bytes as usize));
         let buffer = connection.locate(handle.clone())?.buffer;
-        self.0.push(Slot { handle: handle.clone(), buffer, idle: 0 });
+        self.0.push(Slot {
+            handle: handle.clone(),
+            buffer,
+            idle: 0,
+        });
         Ok(connection.tensor(handle, len))
     }
 
     pub fn free_bytes(&self) -> u64 {
-        self.0.iter().filter(|slot| slot.is_free()).map(|slot| slot.handle.size()).sum()
+        self.0
+            .iter()
+            .filter(|slot| slot.is_free())
+            .map(|slot| slot.handle.size())
+            .sum()
     }
 
     pub fn take_over(&mut self, other: Self) {
@@ -103,20 +117,40 @@ impl Connection {
     fn tensor(&self, handle: Handle, len: usize) -> Tensor<1> {
         let spare = handle.size() - len as u64 * 4;
         let (client, cube) = (self.client.clone(), self.cube.clone());
-        let tensor = CubeTensor::new_contiguous(client, cube, [len].into(), handle.offset_end(spare), DType::F32);
+        let tensor = CubeTensor::new_contiguous(
+            client,
+            cube,
+            [len].into(),
+            handle.offset_end(spare),
+            DType::F32,
+        );
         Tensor::from_primitive::<Cube>(tensor)
     }
 
     fn locate(&self, handle: Handle) -> Result<Binding> {
-        let found = self.client.get_resource::<Server>(handle).map_err(super::stream::failed)?;
-        Ok(Binding { buffer: found.resource().buffer.clone(), offset: found.resource().offset })
+        let found = self
+            .client
+            .get_resource::<Server>(handle)
+            .map_err(super::stream::failed)?;
+        Ok(Binding {
+            buffer: found.resource().buffer.clone(),
+            offset: found.resource().offset,
+        })
     }
 
     pub fn binding(&self, tensor: &Tensor<1>) -> Result<Binding> {
         let dense = |tensor: &CubeTensor| tensor.dtype == DType::F32 && tensor.is_contiguous();
-        match tensor.clone().try_into_primitive::<Cube>().ok().filter(dense) {
+        match tensor
+            .clone()
+            .try_into_primitive::<Cube>()
+            .ok()
+            .filter(dense)
+        {
             Some(tensor) => self.locate(tensor.handle),
-            None => Err(Error::new(ErrorKind::GpuError, "a tensor is not a dense float32 buffer on the GPU.")),
+            None => Err(Error::new(
+                ErrorKind::GpuError,
+                "a tensor is not a dense float32 buffer on the GPU.",
+            )),
         }
     }
 }

@@ -41,8 +41,9 @@ use self::stream::{Current, Stream};
 use self::timer::Timer;
 use self::weights::unpack;
 use super::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling, Precision, Quantization,
-    QuantizedWeights, Recurrence, Reduction, Remap, RunOptions, Sink, Taps, View, Window,
+    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
+    Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, RunOptions, Sink,
+    Taps, View, Window,
 };
 use crate::{Pause, Result, SLICE};
 
@@ -62,7 +63,12 @@ struct Shared {
 }
 
 fn buffer(device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
-    device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+    device.create_buffer(&wgpu::BufferDescriptor {
+        label: None,
+        size,
+        usage,
+        mapped_at_creation: false,
+    })
 }
 
 fn four(dims: &[usize]) -> [usize; 4] {
@@ -115,7 +121,12 @@ impl Backend for Gpu {
     }
 
     fn gpu_bytes(&self) -> u64 {
-        self.0.connection.client.memory_report(MemoryScope::Device).usage().bytes_reserved
+        self.0
+            .connection
+            .client
+            .memory_report(MemoryScope::Device)
+            .usage()
+            .bytes_reserved
     }
 
     fn begin(&self, options: RunOptions) -> Result<()> {
@@ -123,9 +134,19 @@ impl Backend for Gpu {
         self.0.readback.borrow_mut().forget_outputs();
         let mut stream = self.stream();
         stream.begin(options.captured_session())?;
-        let timed = options.profile && self.wgpu().features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        let quota = options.session.and_then(|session| self.0.quotas.borrow().get(&session).copied());
-        stream.run = Current { options, timer: timed.then(|| Timer::new(self.wgpu())), pace: Pace::new(quota) };
+        let timed = options.profile
+            && self
+                .wgpu()
+                .features()
+                .contains(wgpu::Features::TIMESTAMP_QUERY);
+        let quota = options
+            .session
+            .and_then(|session| self.0.quotas.borrow().get(&session).copied());
+        stream.run = Current {
+            options,
+            timer: timed.then(|| Timer::new(self.wgpu())),
+            pace: Pace::new(quota),
+        };
         Ok(())
     }
 
@@ -146,7 +167,11 @@ impl Backend for Gpu {
     }
 
     async fn end(&self) -> Result<Option<Vec<f64>>> {
-        let Current { options, timer, pace } = self.0.stream.borrow_mut().set_aside();
+        let Current {
+            options,
+            timer,
+            pace,
+        } = self.0.stream.borrow_mut().set_aside();
         let durations = match timer {
             Some(timer) => self.durations(timer).await.map(Some),
             None => Ok(None),
@@ -154,7 +179,10 @@ impl Backend for Gpu {
         // Not through `stream()`: after a read there is nothing left to wait for.
         let ended = self.0.stream.borrow_mut().end();
         let quota = self.end_last_slice(pace).await?;
-        self.0.quotas.borrow_mut().extend(options.session.map(|session| (session, quota)));
+        self.0
+            .quotas
+            .borrow_mut()
+            .extend(options.session.map(|session| (session, quota)));
         ended.and(durations)
     }
 
@@ -234,18 +262,42 @@ impl Backend for Gpu {
     }
 
     fn pack_filter(&self, weights: View, spec: FilterSpec, precision: Precision) -> Result<Packed> {
-        Ok(Arc::new(conv::pack_filter(self, &weights, spec.groups, precision)?))
+        Ok(Arc::new(conv::pack_filter(
+            self,
+            &weights,
+            spec.groups,
+            precision,
+        )?))
     }
 
-    fn conv(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+    fn conv(
+        &self,
+        x: &View,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         conv::conv(self, x, unpack(weights), window, epilogue)
     }
 
-    fn pack_transposed_filter(&self, weights: View, spec: FilterSpec, precision: Precision) -> Result<Packed> {
-        Ok(Arc::new(conv::pack_transposed_filter(self, &weights, spec, precision)?))
+    fn pack_transposed_filter(
+        &self,
+        weights: View,
+        spec: FilterSpec,
+        precision: Precision,
+    ) -> Result<Packed> {
+        Ok(Arc::new(conv::pack_transposed_filter(
+            self, &weights, spec, precision,
+        )?))
     }
 
-    fn conv_transpose(&self, x: &View, weights: &Packed, window: &Window, epilogue: &Epilogue) -> Result<View> {
+    fn conv_transpose(
+        &self,
+        x: &View,
+        weights: &Packed,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         conv::conv_transpose(self, x, unpack(weights), window, epilogue)
     }
 
@@ -257,12 +309,26 @@ impl Backend for Gpu {
         Ok(Arc::new(quantized::pack_matrix(self, weights)?))
     }
 
-    fn quantized_linear(&self, x: &View, how: Quantization, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+    fn quantized_linear(
+        &self,
+        x: &View,
+        how: Quantization,
+        weights: &Packed,
+        epilogue: &Epilogue,
+    ) -> Result<View> {
         quantized::linear(self, x, how, unpack(weights), epilogue)
     }
 
-    fn pack_quantized_filter(&self, weights: QuantizedWeights<'_>, spec: FilterSpec) -> Result<Packed> {
-        Ok(Arc::new(quantized::pack_filter(self, weights, spec.groups)?))
+    fn pack_quantized_filter(
+        &self,
+        weights: QuantizedWeights<'_>,
+        spec: FilterSpec,
+    ) -> Result<Packed> {
+        Ok(Arc::new(quantized::pack_filter(
+            self,
+            weights,
+            spec.groups,
+        )?))
     }
 
     fn quantized_conv(

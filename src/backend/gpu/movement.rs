@@ -13,12 +13,19 @@ const THREADS: usize = 256;
 impl Gpu {
     /// Runs a kernel's `element(index)` for each index below `count`.
     pub(super) fn each(&self, kernel: Kernel, output: &Tensor<1>, count: usize) -> Result<()> {
-        let kernel = kernel.source(wgsl!("each")).constant("THREADS", THREADS).int("count", count);
-        self.stream().dispatch(kernel, output, count.div_ceil(THREADS))
+        let kernel = kernel
+            .source(wgsl!("each"))
+            .constant("THREADS", THREADS)
+            .int("count", count);
+        self.stream()
+            .dispatch(kernel, output, count.div_ceil(THREADS))
     }
 
     pub(super) fn allocate(&self, layout: Layout) -> Result<View> {
-        Ok(View { buffer: self.stream().scratch(layout.len())?, layout })
+        Ok(View {
+            buffer: self.stream().scratch(layout.len())?,
+            layout,
+        })
     }
 
     /// A new dense tensor, with `element` called for each position in its buffer.
@@ -30,8 +37,13 @@ impl Gpu {
 
     pub(super) fn copy_into(&self, x: &View, buffer: &Tensor<1>, layout: &Layout) -> Result<()> {
         let order = layout.order();
-        let kernel = Kernel::new(wgsl!("copy"), "f32").view("x", &x.buffer, &x.layout.permute(&order));
-        self.each(kernel.table("to", &layout.permute(&order)), buffer, layout.len())
+        let kernel =
+            Kernel::new(wgsl!("copy"), "f32").view("x", &x.buffer, &x.layout.permute(&order));
+        self.each(
+            kernel.table("to", &layout.permute(&order)),
+            buffer,
+            layout.len(),
+        )
     }
 
     pub(super) fn row_major(&self, x: &View) -> Result<View> {
@@ -45,9 +57,14 @@ impl Gpu {
 fn leading_order<'a>(views: impl DoubleEndedIterator<Item = &'a View>, rank: usize) -> Vec<usize> {
     let distinct = |view: &&View| -> usize {
         let axes = view.dims().iter().zip(&view.layout.strides);
-        axes.filter(|(_, stride)| **stride != 0).map(|(size, _)| size).product()
+        axes.filter(|(_, stride)| **stride != 0)
+            .map(|(size, _)| size)
+            .product()
     };
-    views.rev().max_by_key(distinct).map_or_else(|| (0..rank).collect(), |view| view.layout.order())
+    views
+        .rev()
+        .max_by_key(distinct)
+        .map_or_else(|| (0..rank).collect(), |view| view.layout.order())
 }
 
 pub fn map(gpu: &Gpu, program: Program, operands: &[Operand], dims: &[usize]) -> Result<View> {
@@ -63,10 +80,17 @@ pub fn map(gpu: &Gpu, program: Program, operands: &[Operand], dims: &[usize]) ->
 pub fn concat(gpu: &Gpu, parts: &[View], axis: usize) -> Result<View> {
     let mut dims = parts[0].dims().to_vec();
     dims[axis] = parts.iter().map(|part| part.dims()[axis]).sum();
-    let result = gpu.allocate(Layout::in_order(&dims, &leading_order(parts.iter(), dims.len())))?;
+    let result = gpu.allocate(Layout::in_order(
+        &dims,
+        &leading_order(parts.iter(), dims.len()),
+    ))?;
     let mut start = 0;
     for part in parts {
-        gpu.copy_into(part, &result.buffer, &result.layout.slice(axis, start, part.dims()[axis], 1))?;
+        gpu.copy_into(
+            part,
+            &result.buffer,
+            &result.layout.slice(axis, start, part.dims()[axis], 1),
+        )?;
         start += part.dims()[axis];
     }
     Ok(result)
@@ -101,7 +125,11 @@ pub fn resample(gpu: &Gpu, x: &View, axis: usize, taps: &Taps) -> Result<View> {
     let size = taps.indices.len() / taps.per_output;
     let starts = x.layout.slice(axis, 0, size, 0);
     let layout = Layout::in_order(&starts.dims, &order);
-    let pairs = taps.indices.iter().zip(&taps.weights).flat_map(|(&index, weight)| [index, weight.to_bits()]);
+    let pairs = taps
+        .indices
+        .iter()
+        .zip(&taps.weights)
+        .flat_map(|(&index, weight)| [index, weight.to_bits()]);
     let pairs = gpu.send(&pairs.collect::<Vec<_>>())?;
     let kernel = Kernel::new(wgsl!("resample"), "f32")
         .view("x", &x.buffer, &starts.permute(&order))
@@ -126,5 +154,8 @@ pub fn sample(gpu: &Gpu, x: &View, rows: &View, columns: &View) -> Result<View> 
         .int("points", points)
         .view("rows", &rows.buffer, &rows.layout)
         .view("columns", &columns.buffer, &columns.layout);
-    gpu.generate(kernel, Layout::in_order(&[batch, channels, points], &[0, 2, 1]))
+    gpu.generate(
+        kernel,
+        Layout::in_order(&[batch, channels, points], &[0, 2, 1]),
+    )
 }

@@ -57,7 +57,8 @@ impl Pace {
         let now = Instant::now();
         let (took, waited) = (now - self.last_done, now - waiting_since);
         self.last_done = now;
-        let filling = |time: Duration| (work as f64 * slice.div_duration_f64(time).min(MOST_GROWTH)) as u64;
+        let filling =
+            |time: Duration| (work as f64 * slice.div_duration_f64(time).min(MOST_GROWTH)) as u64;
         if waited > slice {
             self.quota = filling(waited).clamp(LEAST_QUOTA, self.quota);
         } else if took < slice {
@@ -77,7 +78,9 @@ impl Gpu {
             self.pass(self.fence()?).await?;
             round_trip = started.elapsed();
         }
-        self.0.slice.set(SLICE.max(round_trip * ROUND_TRIPS_PER_SLICE));
+        self.0
+            .slice
+            .set(SLICE.max(round_trip * ROUND_TRIPS_PER_SLICE));
         Ok(())
     }
 
@@ -98,7 +101,9 @@ impl Gpu {
             return Ok(());
         }
         let ended = (self.fence()?, std::mem::take(&mut pace.work));
-        let Some((fence, work)) = pace.submitted.replace(ended) else { return Ok(()) };
+        let Some((fence, work)) = pace.submitted.replace(ended) else {
+            return Ok(());
+        };
         let waiting_since = Instant::now();
         self.pass(fence).await?;
         pace.learn(work, waiting_since, self.0.slice.get());
@@ -123,7 +128,11 @@ impl Gpu {
         }
         self.examine_pauses(&mut pace).await?;
         settled?;
-        pace.learn(pace.work + earlier_work.unwrap_or(0), waiting_since, self.0.slice.get());
+        pace.learn(
+            pace.work + earlier_work.unwrap_or(0),
+            waiting_since,
+            self.0.slice.get(),
+        );
         Ok(pace.quota)
     }
 }

@@ -29,7 +29,10 @@ impl Pipelines {
                 self.layouts.push(layout(device, self.layouts.len() as u32));
             }
             let layout = &self.layouts[kernel.inputs.len()];
-            self.by_source.entry(kernel.wgsl()).or_insert_with_key(|source| compile(device, source, layout)).clone()
+            self.by_source
+                .entry(kernel.wgsl())
+                .or_insert_with_key(|source| compile(device, source, layout))
+                .clone()
         });
         found.clone()
     }
@@ -43,7 +46,9 @@ fn layout(device: &wgpu::Device, inputs: u32) -> wgpu::BindGroupLayout {
         ty: wgpu::BindingType::Buffer {
             ty: match binding {
                 0 => wgpu::BufferBindingType::Uniform,
-                _ => wgpu::BufferBindingType::Storage { read_only: binding > 1 },
+                _ => wgpu::BufferBindingType::Storage {
+                    read_only: binding > 1,
+                },
             },
             has_dynamic_offset: binding == 0,
             min_binding_size: None,
@@ -51,14 +56,23 @@ fn layout(device: &wgpu::Device, inputs: u32) -> wgpu::BindGroupLayout {
         count: None,
     };
     let entries: Vec<_> = (0..inputs + 2).map(entry).collect();
-    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: None,
+        entries: &entries,
+    })
 }
 
 fn compile(device: &wgpu::Device, source: &str, layout: &wgpu::BindGroupLayout) -> Pipeline {
     let source = wgpu::ShaderSource::Wgsl(source.into());
-    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
-    let layouts =
-        wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(layout)], immediate_size: 0 };
+    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+        label: None,
+        source,
+    });
+    let layouts = wgpu::PipelineLayoutDescriptor {
+        label: None,
+        bind_group_layouts: &[Some(layout)],
+        immediate_size: 0,
+    };
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: None,
         layout: Some(&device.create_pipeline_layout(&layouts)),
@@ -67,5 +81,8 @@ fn compile(device: &wgpu::Device, source: &str, layout: &wgpu::BindGroupLayout) 
         compilation_options: Default::default(),
         cache: None,
     });
-    Pipeline { pipeline, layout: layout.clone() }
+    Pipeline {
+        pipeline,
+        layout: layout.clone(),
+    }
 }

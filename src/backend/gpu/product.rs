@@ -26,17 +26,36 @@ pub struct Extent {
 impl Gpu {
     /// Takes a kernel with both operands, an epilogue and `place`.
     pub(super) fn multiply(&self, kernel: Kernel, extent: Extent, layout: Layout) -> Result<View> {
-        let Extent { batches, rows, columns, quads, fixed_columns, varies } = extent;
+        let Extent {
+            batches,
+            rows,
+            columns,
+            quads,
+            fixed_columns,
+            varies,
+        } = extent;
         let lanes = columns.div_ceil(4);
-        let fitted = lanes.div_ceil(lanes.div_ceil(MAX_TILE_LANES)).next_multiple_of(4);
-        let tile_lanes = if fixed_columns { fitted } else { MAX_TILE_LANES };
-        let kernel = kernel.int("rows", rows).int("columns", columns).int("lanes", lanes).int("quads", quads);
+        let fitted = lanes
+            .div_ceil(lanes.div_ceil(MAX_TILE_LANES))
+            .next_multiple_of(4);
+        let tile_lanes = if fixed_columns {
+            fitted
+        } else {
+            MAX_TILE_LANES
+        };
+        let kernel = kernel
+            .int("rows", rows)
+            .int("columns", columns)
+            .int("lanes", lanes)
+            .int("quads", quads);
         let tiled = kernel
             .clone()
             .source(wgsl!("product_tiled"))
             .constant("LANES", tile_lanes)
             .constant("THREADS", 8 * tile_lanes);
-        let split = kernel.source(wgsl!("product_split")).constant("THREADS", 64);
+        let split = kernel
+            .source(wgsl!("product_split"))
+            .constant("THREADS", 64);
 
         let result = self.allocate(layout)?;
         let tiles = batches * rows.div_ceil(TILE_ROWS) * lanes.div_ceil(tile_lanes);
@@ -58,10 +77,16 @@ impl Gpu {
 
 /// Starts a product whose left operand has its depth along `axis`, in runs of `depth` words.
 pub fn kernel(x: &View, axis: usize, depth: usize) -> Kernel<'_> {
-    let Layout { dims, strides, offset } = &x.layout;
+    let Layout {
+        dims,
+        strides,
+        offset,
+    } = &x.layout;
     let whole = |other: usize| other == axis || dims[other] == 1 || strides[other] % 4 == 0;
-    let aligned =
-        strides[axis] == 1 && depth.is_multiple_of(4) && offset.is_multiple_of(4) && (0..dims.len()).all(whole);
+    let aligned = strides[axis] == 1
+        && depth.is_multiple_of(4)
+        && offset.is_multiple_of(4)
+        && (0..dims.len()).all(whole);
     Kernel::new(wgsl!("product"), "f32")
         .input("x", "vec4<Word>", &x.buffer)
         .int("aligned", aligned.into())
@@ -88,15 +113,24 @@ fn result_layout(x: &View, columns: usize) -> (Layout, Vec<usize>) {
 pub fn linear(gpu: &Gpu, x: &View, matrix: &Matrix, epilogue: &Epilogue) -> Result<View> {
     let (layout, order) = result_layout(x, matrix.columns);
     let rows = layout.len() / matrix.columns;
-    let kernel = matrix.bind(by_rows(x, rows, matrix.columns)).epilogue(epilogue, &order);
+    let kernel = matrix
+        .bind(by_rows(x, rows, matrix.columns))
+        .epilogue(epilogue, &order);
     gpu.multiply(kernel, matrix.extent(rows, true), layout)
 }
 
 pub fn matmul(gpu: &Gpu, a: &View, b: &View) -> Result<View> {
     let batch_axes = a.layout.rank() - 2;
-    let (rows, depth, columns) = (a.dims()[batch_axes], b.dims()[batch_axes], b.dims()[batch_axes + 1]);
+    let (rows, depth, columns) = (
+        a.dims()[batch_axes],
+        b.dims()[batch_axes],
+        b.dims()[batch_axes + 1],
+    );
     let (layout, order) = result_layout(a, columns);
-    let starts = b.layout.slice(batch_axes, 0, 1, 1).slice(batch_axes + 1, 0, 1, 1);
+    let starts = b
+        .layout
+        .slice(batch_axes, 0, 1, 1)
+        .slice(batch_axes + 1, 0, 1, 1);
     let epilogue = Epilogue::NONE;
     let kernel = by_rows(a, rows, columns)
         .source(wgsl!("floats"))
@@ -105,7 +139,13 @@ pub fn matmul(gpu: &Gpu, a: &View, b: &View) -> Result<View> {
         .table("batch", &starts)
         .vector("right_steps", &b.layout.strides[batch_axes..])
         .epilogue(&epilogue, &order);
-    let extent =
-        Extent { batches: starts.len(), rows, columns, quads: depth.div_ceil(4), fixed_columns: false, varies: true };
+    let extent = Extent {
+        batches: starts.len(),
+        rows,
+        columns,
+        quads: depth.div_ceil(4),
+        fixed_columns: false,
+        varies: true,
+    };
     gpu.multiply(kernel, extent, layout)
 }

@@ -15,7 +15,9 @@ pub struct Operands {
 
 impl Operands {
     fn load(self, number: u8) -> String {
-        let Some(number) = number.checked_sub(self.takes_sum.into()) else { return "sum".into() };
+        let Some(number) = number.checked_sub(self.takes_sum.into()) else {
+            return "sum".into();
+        };
         if self.tensors >> number & 1 == 0 {
             return format!("bitcast<f32>(p.scalars[{}][{}])", number / 4, number % 4);
         }
@@ -31,8 +33,12 @@ pub fn body(program: Program, operands: Operands) -> String {
             Step::Load(number) => operands.load(number),
             Step::Const(constant) => format!("float({:#x}u)", constant.to_bits()),
             Step::Unary(op, x) => unary(op).replace('A', &format!("v{x}")),
-            Step::Binary(op, a, b) => binary(op).replace('A', &format!("v{a}")).replace('B', &format!("v{b}")),
-            Step::Select(condition, a, b) => format!("select(v{b}, v{a}, magnitude(v{condition}) != 0u)"),
+            Step::Binary(op, a, b) => binary(op)
+                .replace('A', &format!("v{a}"))
+                .replace('B', &format!("v{b}")),
+            Step::Select(condition, a, b) => {
+                format!("select(v{b}, v{a}, magnitude(v{condition}) != 0u)")
+            }
         };
         text += &format!("  let v{position} = {value};\n");
     }

@@ -17,7 +17,9 @@ fn pack(gpu: &Gpu, weights: QuantizedWeights, positions: &Layout) -> Result<Matr
     let shape = Shape::new(groups, taps, inputs.div_ceil(4), columns);
     let per_group = (shape.depth + BYTE_ROWS) * shape.width;
     let mut words = memory::zeroed::<u32>(groups * per_group)?;
-    let mut values = positions.positions().map(|position| weights.values[position]);
+    let mut values = positions
+        .positions()
+        .map(|position| weights.values[position]);
     for output in 0..groups * columns {
         let column = &mut words[output / columns * per_group + output % columns..];
         let mut sum = 0_i32;
@@ -28,35 +30,66 @@ fn pack(gpu: &Gpu, weights: QuantizedWeights, positions: &Layout) -> Result<Matr
                 sum = sum.wrapping_add(value.into());
             }
         }
-        let footer = [weights.scales[output].to_bits(), weights.zero_points[output] as u32, sum as u32];
+        let footer = [
+            weights.scales[output].to_bits(),
+            weights.zero_points[output] as u32,
+            sum as u32,
+        ];
         for (row, word) in footer.into_iter().enumerate() {
             column[(shape.depth + row) * shape.width] = word;
         }
     }
-    let format = Format::Bytes { asymmetric: weights.zero_points.iter().any(|&zero| zero != 0) };
-    Ok(Matrix { buffer: gpu.send_weights(&words)?, format, shape, columns })
+    let format = Format::Bytes {
+        asymmetric: weights.zero_points.iter().any(|&zero| zero != 0),
+    };
+    Ok(Matrix {
+        buffer: gpu.send_weights(&words)?,
+        format,
+        shape,
+        columns,
+    })
 }
 
 pub fn pack_matrix(gpu: &Gpu, weights: QuantizedWeights) -> Result<Matrix> {
-    pack(gpu, weights, &Layout::in_order(&[1, weights.dims[1], 1, weights.dims[0]], &[0, 2, 3, 1]))
+    pack(
+        gpu,
+        weights,
+        &Layout::in_order(&[1, weights.dims[1], 1, weights.dims[0]], &[0, 2, 3, 1]),
+    )
 }
 
 pub fn pack_filter(gpu: &Gpu, weights: QuantizedWeights, groups: usize) -> Result<Filter> {
     let [outputs, inputs, height, width] = four(weights.dims);
     if !conv::is_narrow(groups, inputs, outputs) {
-        let positions = Layout::in_order(&[groups, outputs / groups, height * width, inputs], &[0, 1, 3, 2]);
+        let positions = Layout::in_order(
+            &[groups, outputs / groups, height * width, inputs],
+            &[0, 1, 3, 2],
+        );
         return Ok(Filter::Tiled(pack(gpu, weights, &positions)?));
     }
     let mut words = memory::zeroed::<u32>(2 * outputs + weights.values.len().div_ceil(4))?;
-    for (pair, (scale, &zero)) in words.chunks_mut(2).zip(weights.scales.iter().zip(weights.zero_points)) {
+    for (pair, (scale, &zero)) in words
+        .chunks_mut(2)
+        .zip(weights.scales.iter().zip(weights.zero_points))
+    {
         pair.copy_from_slice(&[scale.to_bits(), zero as u32]);
     }
     let bytes: &mut [i8] = bytemuck::cast_slice_mut(&mut words[2 * outputs..]);
-    for (byte, position) in bytes.iter_mut().zip(Layout::contiguous(weights.dims).permute(&[2, 3, 1, 0]).positions()) {
+    for (byte, position) in bytes.iter_mut().zip(
+        Layout::contiguous(weights.dims)
+            .permute(&[2, 3, 1, 0])
+            .positions(),
+    ) {
         *byte = weights.values[position];
     }
     let buffer = gpu.send_weights(&words)?;
-    Ok(Filter::Direct { buffer, arithmetic: wgsl!("direct_integers"), groups, inputs, outputs })
+    Ok(Filter::Direct {
+        buffer,
+        arithmetic: wgsl!("direct_integers"),
+        groups,
+        inputs,
+        outputs,
+    })
 }
 
 /// Turns `x`'s last axis into words. Each of its `runs` equal parts is padded to four words.
@@ -69,7 +102,10 @@ fn quantize(gpu: &Gpu, x: &View, how: Quantization, runs: usize) -> Result<View>
     let length = dims[last] / runs;
     let words = length.div_ceil(4).next_multiple_of(4);
     dims[last] = runs * words;
-    let layout = Layout { offset: HEADER, ..Layout::contiguous(&dims) };
+    let layout = Layout {
+        offset: HEADER,
+        ..Layout::contiguous(&dims)
+    };
     let buffer = gpu.stream().scratch(HEADER + layout.len())?;
     let kernel = Kernel::new(wgsl!("quantize"), "u32")
         .source(wgsl!("math"))
@@ -84,7 +120,13 @@ fn quantize(gpu: &Gpu, x: &View, how: Quantization, runs: usize) -> Result<View>
     Ok(View { buffer, layout })
 }
 
-pub fn linear(gpu: &Gpu, x: &View, how: Quantization, matrix: &Matrix, epilogue: &Epilogue) -> Result<View> {
+pub fn linear(
+    gpu: &Gpu,
+    x: &View,
+    how: Quantization,
+    matrix: &Matrix,
+    epilogue: &Epilogue,
+) -> Result<View> {
     product::linear(gpu, &quantize(gpu, x, how, 1)?, matrix, epilogue)
 }
 
@@ -100,6 +142,17 @@ pub fn conv(
         Filter::Tiled(matrix) => matrix.shape.groups,
         Filter::Direct { .. } => 1,
     };
-    let words = quantize(gpu, &x.with_layout(x.layout.permute(&CHANNELS_LAST)), how, runs)?;
-    conv::conv(gpu, &words.with_layout(words.layout.permute(&[0, 3, 1, 2])), filter, window, epilogue)
+    let words = quantize(
+        gpu,
+        &x.with_layout(x.layout.permute(&CHANNELS_LAST)),
+        how,
+        runs,
+    )?;
+    conv::conv(
+        gpu,
+        &words.with_layout(words.layout.permute(&[0, 3, 1, 2])),
+        filter,
+        window,
+        epilogue,
+    )
 }

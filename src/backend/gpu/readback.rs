@@ -31,14 +31,28 @@ pub struct Readback {
 
 impl Readback {
     fn staging(&mut self, device: &wgpu::Device, size: u64) -> wgpu::Buffer {
-        let room = if size <= KEPT_STAGING { size.next_power_of_two() } else { size };
+        let room = if size <= KEPT_STAGING {
+            size.next_power_of_two()
+        } else {
+            size
+        };
         let spare = self.spare.take_if(|spare| spare.size() >= size);
-        spare.unwrap_or_else(|| super::buffer(device, room, BufferUsages::MAP_READ | BufferUsages::COPY_DST))
+        spare.unwrap_or_else(|| {
+            super::buffer(
+                device,
+                room,
+                BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+            )
+        })
     }
 
     fn recycle(&mut self, staging: wgpu::Buffer) {
         staging.unmap();
-        let unwanted = if staging.size() <= KEPT_STAGING { self.spare.replace(staging) } else { Some(staging) };
+        let unwanted = if staging.size() <= KEPT_STAGING {
+            self.spare.replace(staging)
+        } else {
+            Some(staging)
+        };
         unwanted.inspect(wgpu::Buffer::destroy);
     }
 
@@ -63,7 +77,11 @@ fn extract<T: Pod>(staging: &wgpu::Buffer, offset: u64, len: usize) -> Result<Ve
     let mut values = memory::zeroed(len)?;
     let pieces = bytemuck::cast_slice_mut::<T, u8>(&mut values).chunks_mut(PIECE);
     for (piece, start) in pieces.zip((offset..).step_by(PIECE)) {
-        piece.copy_from_slice(&staging.get_mapped_range(start..start + piece.len() as u64).map_err(|_| unreadable())?);
+        piece.copy_from_slice(
+            &staging
+                .get_mapped_range(start..start + piece.len() as u64)
+                .map_err(|_| unreadable())?,
+        );
     }
     Ok(values)
 }
@@ -71,10 +89,16 @@ fn extract<T: Pod>(staging: &wgpu::Buffer, offset: u64, len: usize) -> Result<Ve
 impl Gpu {
     /// Records a row-major copy.
     fn copy_out(&self, x: &View, target: &wgpu::Buffer, at: u64) -> Result<()> {
-        let x = if x.layout.is_contiguous() { x.clone() } else { self.row_major(x)? };
+        let x = if x.layout.is_contiguous() {
+            x.clone()
+        } else {
+            self.row_major(x)?
+        };
         let Binding { buffer, offset } = self.0.connection.binding(&x.buffer)?;
         let start = offset + x.layout.offset as u64 * 4;
-        self.stream().encoder().copy_buffer_to_buffer(&buffer, start, target, at, bytes(&x));
+        self.stream()
+            .encoder()
+            .copy_buffer_to_buffer(&buffer, start, target, at, bytes(&x));
         Ok(())
     }
 
@@ -97,7 +121,14 @@ impl Gpu {
         let room = |x: &View| bytes(x).next_multiple_of(wgpu::MAP_ALIGNMENT);
         let size = outputs.iter().map(room).sum();
         if (1..=KEPT_STAGING).contains(&size) {
-            let (mut fetched, mut at) = (Fetched { staging: self.staging(size), size, outputs: Vec::new() }, 0);
+            let (mut fetched, mut at) = (
+                Fetched {
+                    staging: self.staging(size),
+                    size,
+                    outputs: Vec::new(),
+                },
+                0,
+            );
             for x in outputs {
                 self.copy_out(x, &fetched.staging, at)?;
                 fetched.outputs.push((x.clone(), at));
@@ -111,11 +142,19 @@ impl Gpu {
     /// Takes `x` from the outputs that came with the end of the run, if it is among them.
     fn take_fetched(&self, x: &View) -> Result<Option<Vec<f32>>> {
         let (mut readback, connection) = (self.0.readback.borrow_mut(), &self.0.connection);
-        let Some(Fetched { staging, outputs, .. }) = &mut readback.mapped else { return Ok(None) };
+        let Some(Fetched {
+            staging, outputs, ..
+        }) = &mut readback.mapped
+        else {
+            return Ok(None);
+        };
         let wanted = Some(connection.binding(&x.buffer)?);
-        let is_wanted =
-            |(other, _): &(View, u64)| other.layout == x.layout && connection.binding(&other.buffer).ok() == wanted;
-        let Some(found) = outputs.iter().position(is_wanted) else { return Ok(None) };
+        let is_wanted = |(other, _): &(View, u64)| {
+            other.layout == x.layout && connection.binding(&other.buffer).ok() == wanted
+        };
+        let Some(found) = outputs.iter().position(is_wanted) else {
+            return Ok(None);
+        };
         let values = extract(staging, outputs.remove(found).1, x.layout.len());
         if outputs.is_empty() {
             readback.forget_outputs();
@@ -134,12 +173,15 @@ impl Gpu {
 
     pub(super) async fn read_words(&self, buffer: &wgpu::Buffer) -> Result<Vec<u32>> {
         let staging = self.staging(buffer.size());
-        self.stream().encoder().copy_buffer_to_buffer(buffer, 0, &staging, 0, buffer.size());
+        self.stream()
+            .encoder()
+            .copy_buffer_to_buffer(buffer, 0, &staging, 0, buffer.size());
         self.drain(staging, buffer.size() as usize / 4).await
     }
 
     async fn drain<T: Pod>(&self, staging: wgpu::Buffer, len: usize) -> Result<Vec<T>> {
-        self.map_staging(&staging, (len * size_of::<T>()) as u64).await?;
+        self.map_staging(&staging, (len * size_of::<T>()) as u64)
+            .await?;
         let values = extract(&staging, 0, len);
         self.0.readback.borrow_mut().recycle(staging);
         values
@@ -147,7 +189,9 @@ impl Gpu {
 
     async fn map_staging(&self, staging: &wgpu::Buffer, size: u64) -> Result<()> {
         let fence = self.fence_with(|mapped| {
-            staging.map_async(wgpu::MapMode::Read, ..size, move |outcome| _ = mapped.try_send(outcome.is_ok()));
+            staging.map_async(wgpu::MapMode::Read, ..size, move |outcome| {
+                _ = mapped.try_send(outcome.is_ok())
+            });
         });
         self.pass(fence?).await
     }

@@ -36,13 +36,31 @@ struct Teams {
 impl Teams {
     /// A row is the elements of `axes`.
     fn new(layout: &Layout, axes: &[usize]) -> Self {
-        let others: Vec<usize> = (0..layout.rank()).filter(|axis| !axes.contains(axis)).collect();
+        let others: Vec<usize> = (0..layout.rank())
+            .filter(|axis| !axes.contains(axis))
+            .collect();
         let [rows] = Layout::coalesce([&layout.permute(&others)]);
-        let [items] = Layout::coalesce([&Layout { offset: 0, ..layout.permute(axes) }]);
+        let [items] = Layout::coalesce([&Layout {
+            offset: 0,
+            ..layout.permute(axes)
+        }]);
         let rows_adjacent = rows.strides.last() == Some(&1) && items.strides.last() != Some(&1);
-        let most = if rows_adjacent { THREADS / ADJACENT_ROWS.min(rows.len().next_power_of_two()) } else { THREADS };
-        let lanes = items.len().div_ceil(PER_THREAD).min(most).next_power_of_two();
-        Self { rows, items, lanes, rows_adjacent }
+        let most = if rows_adjacent {
+            THREADS / ADJACENT_ROWS.min(rows.len().next_power_of_two())
+        } else {
+            THREADS
+        };
+        let lanes = items
+            .len()
+            .div_ceil(PER_THREAD)
+            .min(most)
+            .next_power_of_two();
+        Self {
+            rows,
+            items,
+            lanes,
+            rows_adjacent,
+        }
     }
 
     fn kernel<'a>(&self, source: &'static str, x: &'a View) -> Kernel<'a> {
@@ -65,7 +83,8 @@ impl Teams {
 
     fn run(&self, gpu: &Gpu, kernel: Kernel, dims: &[usize], pieces: usize) -> Result<View> {
         let result = gpu.allocate(Layout::contiguous(dims))?;
-        gpu.stream().dispatch(kernel, &result.buffer, self.groups() * pieces)?;
+        gpu.stream()
+            .dispatch(kernel, &result.buffer, self.groups() * pieces)?;
         Ok(result)
     }
 }
@@ -98,7 +117,10 @@ pub fn reduce(gpu: &Gpu, x: &View, reduction: Reduction, axes: &[usize]) -> Resu
     };
     let mut dims = x.dims().to_vec();
     axes.iter().for_each(|&axis| dims[axis] = 1);
-    Ok(View::contiguous(fold(gpu, x, axes, mode, divisor as f32, true)?.buffer, &dims))
+    Ok(View::contiguous(
+        fold(gpu, x, axes, mode, divisor as f32, true)?.buffer,
+        &dims,
+    ))
 }
 
 /// The least and the greatest of zero and all elements.
@@ -106,18 +128,44 @@ pub fn range(gpu: &Gpu, x: &View) -> Result<View> {
     fold(gpu, x, &x.layout.order(), Mode::Range, 1.0, true)
 }
 
-fn fold(gpu: &Gpu, x: &View, axes: &[usize], mode: Mode, divisor: f32, may_cut: bool) -> Result<View> {
-    let in_memory: Vec<usize> = x.layout.order().into_iter().filter(|axis| axes.contains(axis)).collect();
+fn fold(
+    gpu: &Gpu,
+    x: &View,
+    axes: &[usize],
+    mode: Mode,
+    divisor: f32,
+    may_cut: bool,
+) -> Result<View> {
+    let in_memory: Vec<usize> = x
+        .layout
+        .order()
+        .into_iter()
+        .filter(|axis| axes.contains(axis))
+        .collect();
     let teams = Teams::new(&x.layout, &in_memory);
     let worthwhile = teams.items.len() / (teams.lanes * PER_THREAD * 4);
-    let pieces = if may_cut { worthwhile.min(BUSY_THREADS / THREADS / teams.groups()).max(1) } else { 1 };
+    let pieces = if may_cut {
+        worthwhile
+            .min(BUSY_THREADS / THREADS / teams.groups())
+            .max(1)
+    } else {
+        1
+    };
     let kernel = teams
         .kernel(wgsl!("reduce"), x)
         .constant("MODE", mode as usize)
         .int("pieces", pieces)
         .float("divisor", if pieces == 1 { divisor } else { 1.0 });
     let gives_pairs = mode == Mode::Range || mode == Mode::ArgMax && pieces > 1;
-    let result = teams.run(gpu, kernel, &[teams.rows.len(), if gives_pairs { 2 * pieces } else { pieces }], pieces)?;
+    let result = teams.run(
+        gpu,
+        kernel,
+        &[
+            teams.rows.len(),
+            if gives_pairs { 2 * pieces } else { pieces },
+        ],
+        pieces,
+    )?;
     match mode {
         _ if pieces == 1 => Ok(result),
         Mode::ArgMax => {

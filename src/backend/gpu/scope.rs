@@ -37,7 +37,9 @@ mod platform {
         let answer = wasm_bindgen_futures::JsFuture::from(guard.0.pop());
         async {
             match answer.await {
-                Ok(fault) => fault.is_object().then(|| fault.unchecked_into::<Fault>().message()),
+                Ok(fault) => fault
+                    .is_object()
+                    .then(|| fault.unchecked_into::<Fault>().message()),
                 Err(_) => Some("its error scope was taken away.".into()),
             }
         }

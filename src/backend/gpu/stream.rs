@@ -31,7 +31,11 @@ pub struct Current {
 
 impl Default for Current {
     fn default() -> Self {
-        Self { options: RunOptions::default(), timer: None, pace: Pace::new(None) }
+        Self {
+            options: RunOptions::default(),
+            timer: None,
+            pace: Pace::new(None),
+        }
     }
 }
 
@@ -68,10 +72,15 @@ impl Stream {
     /// `capture` is the number of a session with a workspace of its own.
     fn use_workspace(&mut self, capture: Option<u32>) -> Result<()> {
         self.submit()?;
-        self.current = self.workspaces.iter().position(|(owner, _)| *owner == capture).unwrap_or_else(|| {
-            self.workspaces.push((capture, Workspace::new(&self.connection.device)));
-            self.workspaces.len() - 1
-        });
+        self.current = self
+            .workspaces
+            .iter()
+            .position(|(owner, _)| *owner == capture)
+            .unwrap_or_else(|| {
+                self.workspaces
+                    .push((capture, Workspace::new(&self.connection.device)));
+                self.workspaces.len() - 1
+            });
         Ok(())
     }
 
@@ -94,16 +103,26 @@ impl Stream {
     pub fn end(&mut self) -> Result<()> {
         self.submit()?;
         self.weights.sweep(&self.connection, 0);
-        self.workspaces[self.current].1.sweep(&self.connection, PATIENCE);
+        self.workspaces[self.current]
+            .1
+            .sweep(&self.connection, PATIENCE);
         Ok(())
     }
 
     /// Gives back all that no tensor holds, apart from other sessions' captures.
     pub fn release(&mut self, session: u32) -> Result<()> {
         self.submit()?;
-        if let Some(found) = self.workspaces.iter().position(|(owner, _)| *owner == Some(session)) {
+        if let Some(found) = self
+            .workspaces
+            .iter()
+            .position(|(owner, _)| *owner == Some(session))
+        {
             self.weights.take_over(self.workspaces.remove(found).1.pool);
-            self.current = if self.current == found { 0 } else { self.current - usize::from(self.current > found) };
+            self.current = if self.current == found {
+                0
+            } else {
+                self.current - usize::from(self.current > found)
+            };
         }
         self.weights.sweep(&self.connection, 0);
         self.workspaces[0].1.sweep(&self.connection, 0);
@@ -121,7 +140,10 @@ impl Stream {
 
     /// For a value that lives about as long as a run.
     pub fn scratch(&mut self, len: usize) -> Result<Tensor<1>> {
-        self.workspaces[self.current].1.pool.reuse(&self.connection, len)
+        self.workspaces[self.current]
+            .1
+            .pool
+            .reuse(&self.connection, len)
     }
 
     /// For weights.
@@ -140,18 +162,27 @@ impl Stream {
 
     /// For a kernel that computes much more than it moves.
     pub fn count_multiplications(&mut self, factors: &[usize]) {
-        let multiplications = factors.iter().fold(1_u64, |product, &factor| product.saturating_mul(factor as u64));
+        let multiplications = factors.iter().fold(1_u64, |product, &factor| {
+            product.saturating_mul(factor as u64)
+        });
         self.run.pace.work += multiplications / MULTIPLICATIONS_PER_WORK;
     }
 
-    pub fn dispatch(&mut self, mut kernel: Kernel, output: &Tensor<1>, groups: usize) -> Result<()> {
+    pub fn dispatch(
+        &mut self,
+        mut kernel: Kernel,
+        output: &Tensor<1>,
+        groups: usize,
+    ) -> Result<()> {
         ensure!(
             kernel.fits,
             LimitExceeded,
             "the GPU walks at most {MAX_AXES} separate axes and 2^31 elements of a tensor. Use the CPU for this model."
         );
         let tensors = [output].into_iter().chain(kernel.inputs.iter().copied());
-        let bindings = tensors.map(|tensor| self.connection.binding(tensor)).collect::<Result<_>>()?;
+        let bindings = tensors
+            .map(|tensor| self.connection.binding(tensor))
+            .collect::<Result<_>>()?;
         if self.workspaces[self.current].1.is_full() {
             self.submit()?;
             self.workspaces[self.current].1.rewind();
@@ -163,17 +194,36 @@ impl Stream {
         let offset = workspace.push_uniforms(&kernel.uniforms);
 
         let pass = self.pass.get_or_insert_with(|| {
-            let encoder = self.encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()));
-            let timestamp_writes = self.run.timer.as_mut().and_then(|timer| timer.next_pass(device, encoder));
-            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }).forget_lifetime()
+            let encoder = self
+                .encoder
+                .get_or_insert_with(|| device.create_command_encoder(&Default::default()));
+            let timestamp_writes = self
+                .run
+                .timer
+                .as_mut()
+                .and_then(|timer| timer.next_pass(device, encoder));
+            encoder
+                .begin_compute_pass(&wgpu::ComputePassDescriptor {
+                    label: None,
+                    timestamp_writes,
+                })
+                .forget_lifetime()
         });
         pass.set_pipeline(&pipeline.pipeline);
-        pass.set_bind_group(0, workspace.bind_group(device, &pipeline.layout, bindings), &[offset]);
+        pass.set_bind_group(
+            0,
+            workspace.bind_group(device, &pipeline.layout, bindings),
+            &[offset],
+        );
         let rows = groups.div_ceil(GRID_SIDE);
         pass.dispatch_workgroups(groups.div_ceil(rows) as u32, rows as u32, 1);
         self.run.pace.work += WORK_PER_DISPATCH + output.dims()[0] as u64;
         self.recorded += 1;
-        if self.recorded >= DISPATCHES_PER_SUBMISSION { self.submit() } else { Ok(()) }
+        if self.recorded >= DISPATCHES_PER_SUBMISSION {
+            self.submit()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn mark(&mut self) {
@@ -186,7 +236,11 @@ impl Stream {
     /// For commands other than dispatches.
     pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
         self.pass = None;
-        self.encoder.get_or_insert_with(|| self.connection.device.create_command_encoder(&Default::default()))
+        self.encoder.get_or_insert_with(|| {
+            self.connection
+                .device
+                .create_command_encoder(&Default::default())
+        })
     }
 
     /// Whatever Burn's client has queued goes first.
@@ -194,7 +248,9 @@ impl Stream {
         let flushed = self.connection.client.flush();
         (self.pass, self.recorded) = (None, 0);
         if let Some(encoder) = self.encoder.take() {
-            self.workspaces[self.current].1.write_uniforms(&self.connection.queue);
+            self.workspaces[self.current]
+                .1
+                .write_uniforms(&self.connection.queue);
             self.last_submission = Some(self.connection.queue.submit([encoder.finish()]));
         }
         flushed.map_err(failed)
@@ -202,5 +258,8 @@ impl Stream {
 }
 
 pub fn failed(error: cubecl::server::ServerError) -> Error {
-    Error::new(ErrorKind::GpuError, format!("Burn's GPU backend failed: {error}"))
+    Error::new(
+        ErrorKind::GpuError,
+        format!("Burn's GPU backend failed: {error}"),
+    )
 }

@@ -16,8 +16,17 @@ pub struct Timer {
 impl Timer {
     pub fn new(device: &wgpu::Device) -> Self {
         let (ty, count) = (wgpu::QueryType::Timestamp, wgpu::QUERY_SET_MAX_QUERIES);
-        let set = device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty, count });
-        Self { set, resolved: Vec::new(), owners: Vec::new(), operators: 0 }
+        let set = device.create_query_set(&wgpu::QuerySetDescriptor {
+            label: None,
+            ty,
+            count,
+        });
+        Self {
+            set,
+            resolved: Vec::new(),
+            owners: Vec::new(),
+            operators: 0,
+        }
     }
 
     pub fn mark(&mut self) {
@@ -25,7 +34,9 @@ impl Timer {
     }
 
     fn passes_in_set(&self) -> usize {
-        self.owners.len().saturating_sub(self.resolved.len() * PASSES_PER_SET)
+        self.owners
+            .len()
+            .saturating_sub(self.resolved.len() * PASSES_PER_SET)
     }
 
     pub fn next_pass(
@@ -62,7 +73,8 @@ impl Timer {
         let mut durations = vec![0.0; self.operators];
         let ticks = |words: &[u32]| u64::from(words[0]) | u64::from(words[1]) << 32;
         for (&owner, pass) in self.owners.iter().zip(words.chunks_exact(4)) {
-            durations[owner] += ticks(&pass[2..]).saturating_sub(ticks(pass)) as f64 * f64::from(period) / 1e6;
+            durations[owner] +=
+                ticks(&pass[2..]).saturating_sub(ticks(pass)) as f64 * f64::from(period) / 1e6;
         }
         durations
     }

@@ -29,7 +29,11 @@ impl Streamed {
 impl Sink for Streamed {
     fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         let total = self.written + (self.partial.len() + bytes.len()) as u64;
-        ensure!(total <= self.size, ModelMalformed, "a tensor holds more data than its shape allows.");
+        ensure!(
+            total <= self.size,
+            ModelMalformed,
+            "a tensor holds more data than its shape allows."
+        );
         if !self.partial.is_empty() {
             let (head, rest) = bytes.split_at(bytes.len().min(4 - self.partial.len()));
             self.partial.extend_from_slice(head);
@@ -46,7 +50,11 @@ impl Sink for Streamed {
     }
 
     fn finish(self: Box<Self>) -> Result<Tensor<1>> {
-        ensure!(self.written == self.size, ModelMalformed, "a tensor holds less data than its shape needs.");
+        ensure!(
+            self.written == self.size,
+            ModelMalformed,
+            "a tensor holds less data than its shape needs."
+        );
         Ok(self.tensor)
     }
 }
@@ -61,7 +69,14 @@ impl Gpu {
         let tensor = self.stream().zeros(len)?;
         let buffer = self.0.connection.binding(&tensor)?.buffer;
         let queue = self.0.connection.queue.clone();
-        Ok(Box::new(Streamed { queue, tensor, buffer, size: len as u64 * 4, written: 0, partial: Vec::new() }))
+        Ok(Box::new(Streamed {
+            queue,
+            tensor,
+            buffer,
+            size: len as u64 * 4,
+            written: 0,
+            partial: Vec::new(),
+        }))
     }
 
     /// A buffer for the caller to fill through the queue. Such a write overtakes recorded work, which may still read
@@ -76,7 +91,10 @@ impl Gpu {
 
     pub(super) fn send(&self, words: &[u32]) -> Result<Tensor<1>> {
         let (tensor, buffer) = self.inbox(words.len())?;
-        self.0.connection.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(words));
+        self.0
+            .connection
+            .queue
+            .write_buffer(&buffer, 0, bytemuck::cast_slice(words));
         Ok(tensor)
     }
 

@@ -12,8 +12,14 @@ use crate::{Layout, Result};
 pub enum Format {
     Floats,
     Halves,
-    Bytes { asymmetric: bool },
-    Blocks { bits: usize, block: usize, words: usize },
+    Bytes {
+        asymmetric: bool,
+    },
+    Blocks {
+        bits: usize,
+        block: usize,
+        words: usize,
+    },
 }
 
 /// One matrix for each group of a convolution, or just one.
@@ -36,7 +42,11 @@ pub struct Shape {
 impl Shape {
     /// Each of `taps` runs of `inputs` words is padded on its own.
     pub fn new(groups: usize, taps: usize, inputs: usize, columns: usize) -> Self {
-        Self { groups, depth: taps * inputs.next_multiple_of(4), width: columns.next_multiple_of(4) }
+        Self {
+            groups,
+            depth: taps * inputs.next_multiple_of(4),
+            width: columns.next_multiple_of(4),
+        }
     }
 
     pub fn len(self) -> usize {
@@ -48,7 +58,9 @@ impl Shape {
 pub const BYTE_ROWS: usize = 3;
 
 pub fn unpack<T: 'static>(packed: &Packed) -> &T {
-    packed.downcast_ref().expect("weights go to the kernel that packed them")
+    packed
+        .downcast_ref()
+        .expect("weights go to the kernel that packed them")
 }
 
 impl Matrix {
@@ -56,15 +68,32 @@ impl Matrix {
     pub fn bind<'a>(&'a self, kernel: Kernel<'a>) -> Kernel<'a> {
         let depth = self.shape.depth;
         let (kernel, rows) = match self.format {
-            Format::Floats => (kernel.source(wgsl!("floats")).source(wgsl!("right_words")), depth),
-            Format::Halves => (kernel.source(wgsl!("floats")).source(wgsl!("right_halves")), depth / 2),
+            Format::Floats => (
+                kernel.source(wgsl!("floats")).source(wgsl!("right_words")),
+                depth,
+            ),
+            Format::Halves => (
+                kernel.source(wgsl!("floats")).source(wgsl!("right_halves")),
+                depth / 2,
+            ),
             Format::Bytes { asymmetric } => {
-                let kernel = kernel.source(wgsl!("integers")).source(wgsl!("right_words"));
-                (kernel.constant("ASYMMETRIC", asymmetric.into()), depth + BYTE_ROWS)
+                let kernel = kernel
+                    .source(wgsl!("integers"))
+                    .source(wgsl!("right_words"));
+                (
+                    kernel.constant("ASYMMETRIC", asymmetric.into()),
+                    depth + BYTE_ROWS,
+                )
             }
             Format::Blocks { bits, block, words } => {
                 let kernel = kernel.source(wgsl!("floats")).source(wgsl!("right_blocks"));
-                (kernel.constant("BITS", bits).constant("BLOCK", block).int("words", words), 0)
+                (
+                    kernel
+                        .constant("BITS", bits)
+                        .constant("BLOCK", block)
+                        .int("words", words),
+                    0,
+                )
             }
         };
         kernel
@@ -75,18 +104,43 @@ impl Matrix {
 
     pub fn extent(&self, rows: usize, varies: bool) -> Extent {
         let Shape { groups, depth, .. } = self.shape;
-        Extent { batches: groups, rows, columns: self.columns, quads: depth / 4, fixed_columns: true, varies }
+        Extent {
+            batches: groups,
+            rows,
+            columns: self.columns,
+            quads: depth / 4,
+            fixed_columns: true,
+            varies,
+        }
     }
 
     /// Takes padded floats.
-    pub fn of_floats(gpu: &Gpu, floats: Tensor<1>, shape: Shape, columns: usize, precision: Precision) -> Result<Self> {
+    pub fn of_floats(
+        gpu: &Gpu,
+        floats: Tensor<1>,
+        shape: Shape,
+        columns: usize,
+        precision: Precision,
+    ) -> Result<Self> {
         if precision == Precision::Single {
-            return Ok(Self { buffer: floats, format: Format::Floats, shape, columns });
+            return Ok(Self {
+                buffer: floats,
+                format: Format::Floats,
+                shape,
+                columns,
+            });
         }
         let buffer = gpu.stream().zeros(shape.len() / 2)?;
-        let kernel = Kernel::new(wgsl!("halve"), "u32").input("x", "f32", &floats).int("columns", shape.width);
+        let kernel = Kernel::new(wgsl!("halve"), "u32")
+            .input("x", "f32", &floats)
+            .int("columns", shape.width);
         gpu.each(kernel, &buffer, shape.len() / 2)?;
-        Ok(Self { buffer, format: Format::Halves, shape, columns })
+        Ok(Self {
+            buffer,
+            format: Format::Halves,
+            shape,
+            columns,
+        })
     }
 }
 
@@ -97,13 +151,25 @@ pub fn pack_matrix(gpu: &Gpu, weights: View, precision: Precision) -> Result<Mat
         return Matrix::of_floats(gpu, weights.buffer, shape, columns, precision);
     }
     let floats = gpu.stream().zeros(shape.len())?;
-    let layout = Layout { dims: vec![depth, columns], strides: vec![shape.width as isize, 1], offset: 0 };
+    let layout = Layout {
+        dims: vec![depth, columns],
+        strides: vec![shape.width as isize, 1],
+        offset: 0,
+    };
     gpu.copy_into(&weights, &floats, &layout)?;
     Matrix::of_floats(gpu, floats, shape, columns, precision)
 }
 
 pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {
-    let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
+    let BlockWeights {
+        depth,
+        columns,
+        bits,
+        block,
+        values,
+        scales,
+        zero_points,
+    } = weights;
     let shape = Shape::new(1, 1, depth, columns);
     let blocks = depth.div_ceil(block);
     let words = blocks * block * bits / 32;
@@ -118,5 +184,10 @@ pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {
             packed[at + shape.width] = zero_points[column * blocks + block].to_bits();
         }
     }
-    Ok(Matrix { buffer: gpu.send_weights(&packed)?, format: Format::Blocks { bits, block, words }, shape, columns })
+    Ok(Matrix {
+        buffer: gpu.send_weights(&packed)?,
+        format: Format::Blocks { bits, block, words },
+        shape,
+        columns,
+    })
 }

@@ -25,7 +25,14 @@ impl Workspace {
     pub fn new(device: &wgpu::Device) -> Self {
         let usage = wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST;
         let uniforms = super::buffer(device, UNIFORM_BYTES + UNIFORM_WINDOW, usage);
-        Self { pool: Pool::default(), groups: HashMap::new(), uniforms, mirror: Vec::new(), changed: None, next: 0 }
+        Self {
+            pool: Pool::default(),
+            groups: HashMap::new(),
+            uniforms,
+            mirror: Vec::new(),
+            changed: None,
+            next: 0,
+        }
     }
 
     /// Whether the recorded work must be submitted, and `rewind` called, before more uniforms fit.
@@ -51,7 +58,11 @@ impl Workspace {
 
     pub fn write_uniforms(&mut self, queue: &wgpu::Queue) {
         if let Some((start, end)) = self.changed.take() {
-            queue.write_buffer(&self.uniforms, start as u64 * 4, bytemuck::cast_slice(&self.mirror[start..end]));
+            queue.write_buffer(
+                &self.uniforms,
+                start as u64 * 4,
+                bytemuck::cast_slice(&self.mirror[start..end]),
+            );
         }
     }
 
@@ -63,14 +74,32 @@ impl Workspace {
         bindings: Vec<Binding>,
     ) -> &wgpu::BindGroup {
         let (group, idle) = self.groups.entry(bindings).or_insert_with_key(|bindings| {
-            let uniforms =
-                wgpu::BufferBinding { buffer: &self.uniforms, offset: 0, size: NonZero::new(UNIFORM_WINDOW) };
-            let tensors =
-                bindings.iter().map(|at| wgpu::BufferBinding { buffer: &at.buffer, offset: at.offset, size: None });
-            let entry =
-                |(binding, buffer)| wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(buffer) };
-            let entries: Vec<_> = (0..).zip([uniforms].into_iter().chain(tensors)).map(entry).collect();
-            (device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries }), 0)
+            let uniforms = wgpu::BufferBinding {
+                buffer: &self.uniforms,
+                offset: 0,
+                size: NonZero::new(UNIFORM_WINDOW),
+            };
+            let tensors = bindings.iter().map(|at| wgpu::BufferBinding {
+                buffer: &at.buffer,
+                offset: at.offset,
+                size: None,
+            });
+            let entry = |(binding, buffer)| wgpu::BindGroupEntry {
+                binding,
+                resource: wgpu::BindingResource::Buffer(buffer),
+            };
+            let entries: Vec<_> = (0..)
+                .zip([uniforms].into_iter().chain(tensors))
+                .map(entry)
+                .collect();
+            (
+                device.create_bind_group(&wgpu::BindGroupDescriptor {
+                    label: None,
+                    layout,
+                    entries: &entries,
+                }),
+                0,
+            )
         });
         *idle = 0;
         group

@@ -44,7 +44,12 @@ fn unary(op: Unary, x: Tensor<1>) -> Tensor<1> {
 /// ndarray has no float16 tensors, so the data itself is converted.
 fn round_to_half(x: Tensor<1>) -> Tensor<1> {
     let device = x.device();
-    Tensor::from_data(x.into_data().convert_dtype(DType::F16).convert_dtype(DType::F32), &device)
+    Tensor::from_data(
+        x.into_data()
+            .convert_dtype(DType::F16)
+            .convert_dtype(DType::F32),
+        &device,
+    )
 }
 
 pub(super) fn binary<const D: usize>(op: Binary, a: Tensor<D>, b: Tensor<D>) -> Tensor<D> {
@@ -55,8 +60,12 @@ pub(super) fn binary<const D: usize>(op: Binary, a: Tensor<D>, b: Tensor<D>) -> 
         Binary::Fmod => a.fmod(b),
         Binary::Less => a.lower(b).float(),
         Binary::LessOrEqual => a.lower_equal(b).float(),
-        Binary::Max => a.clone().mask_where(a.lower(b.clone()).bool_or(b.clone().is_nan()), b),
-        Binary::Min => a.clone().mask_where(a.greater(b.clone()).bool_or(b.clone().is_nan()), b),
+        Binary::Max => a
+            .clone()
+            .mask_where(a.lower(b.clone()).bool_or(b.clone().is_nan()), b),
+        Binary::Min => a
+            .clone()
+            .mask_where(a.greater(b.clone()).bool_or(b.clone().is_nan()), b),
         Binary::Mul => a * b,
         Binary::Pow => a.powf(b),
         Binary::PRelu => a.clone().mask_where(a.clone().lower_elem(0.0), a * b),
@@ -64,7 +73,12 @@ pub(super) fn binary<const D: usize>(op: Binary, a: Tensor<D>, b: Tensor<D>) -> 
     }
 }
 
-pub fn map(backend: &impl Backend, program: Program, operands: &[Operand], dims: &[usize]) -> Result<View> {
+pub fn map(
+    backend: &impl Backend,
+    program: Program,
+    operands: &[Operand],
+    dims: &[usize],
+) -> Result<View> {
     let full = |value: f32| Tensor::full([dims.iter().product::<usize>()], value, backend.device());
     let mut values: Vec<Tensor<1>> = Vec::with_capacity(program.len());
     for step in program {
@@ -77,14 +91,24 @@ pub fn map(backend: &impl Backend, program: Program, operands: &[Operand], dims:
             Step::Const(constant) => full(constant),
             Step::Unary(op, x) => unary(op, value(x)),
             Step::Binary(op, a, b) => binary(op, value(a), value(b)),
-            Step::Select(condition, a, b) => value(a).mask_where(value(condition).equal_elem(0.0), value(b)),
+            Step::Select(condition, a, b) => {
+                value(a).mask_where(value(condition).equal_elem(0.0), value(b))
+            }
         });
     }
-    Ok(View::contiguous(values.swap_remove(program.len() - 1), dims))
+    Ok(View::contiguous(
+        values.swap_remove(program.len() - 1),
+        dims,
+    ))
 }
 
 /// Applies an epilogue to sums whose columns or channels lie along `axis`.
-pub(super) fn finish(backend: &impl Backend, sums: View, axis: usize, epilogue: &Epilogue) -> Result<View> {
+pub(super) fn finish(
+    backend: &impl Backend,
+    sums: View,
+    axis: usize,
+    epilogue: &Epilogue,
+) -> Result<View> {
     let sums = match &epilogue.bias {
         Some(bias) => {
             let bias = super::dense(backend, bias, [1, bias.layout.len(), 1]);
@@ -92,6 +116,10 @@ pub(super) fn finish(backend: &impl Backend, sums: View, axis: usize, epilogue: 
         }
         None => sums,
     };
-    let operands = [&[Operand::Tensor(sums.clone())], epilogue.operands.as_slice()].concat();
+    let operands = [
+        &[Operand::Tensor(sums.clone())],
+        epilogue.operands.as_slice(),
+    ]
+    .concat();
     map(backend, epilogue.program, &operands, sums.dims())
 }

@@ -10,7 +10,9 @@ mod rows;
 
 use burn::tensor::{Device, Tensor, TensorData};
 
-pub use self::{convolution::*, elementwise::*, movement::*, products::*, quantized::*, recurrent::*, rows::*};
+pub use self::{
+    convolution::*, elementwise::*, movement::*, products::*, quantized::*, recurrent::*, rows::*,
+};
 use super::{Backend, Sink, View};
 use crate::{Error, ErrorKind, Result};
 
@@ -20,7 +22,10 @@ pub struct Plain(pub Device);
 
 impl Plain {
     #[cfg(feature = "ndarray")]
-    #[expect(deprecated, reason = "Burn prefers Flex, while ndarray stays our independent fallback")]
+    #[expect(
+        deprecated,
+        reason = "Burn prefers Flex, while ndarray stays our independent fallback"
+    )]
     pub fn ndarray() -> Self {
         Self(Device::ndarray())
     }
@@ -49,7 +54,8 @@ struct VecSink {
 
 impl Sink for VecSink {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        bytemuck::cast_slice_mut(&mut self.values)[self.written..][..bytes.len()].copy_from_slice(bytes);
+        bytemuck::cast_slice_mut(&mut self.values)[self.written..][..bytes.len()]
+            .copy_from_slice(bytes);
         self.written += bytes.len();
         Ok(())
     }
@@ -60,13 +66,26 @@ impl Sink for VecSink {
 }
 
 pub fn sink(backend: &impl Backend, len: usize) -> Result<Box<dyn Sink>> {
-    Ok(Box::new(VecSink { values: crate::memory::zeroed(len)?, written: 0, device: backend.device().clone() }))
+    Ok(Box::new(VecSink {
+        values: crate::memory::zeroed(len)?,
+        written: 0,
+        device: backend.device().clone(),
+    }))
 }
 
 pub async fn download(backend: &impl Backend, x: &View) -> Result<Vec<f32>> {
-    let failed = |cause: String| Error::new(ErrorKind::GpuError, format!("A tensor could not be read: {cause}"));
-    let data = flat(backend, x).into_data_async().await.map_err(|cause| failed(cause.to_string()))?;
-    data.try_into_vec().map_err(|cause| failed(cause.to_string()))
+    let failed = |cause: String| {
+        Error::new(
+            ErrorKind::GpuError,
+            format!("A tensor could not be read: {cause}"),
+        )
+    };
+    let data = flat(backend, x)
+        .into_data_async()
+        .await
+        .map_err(|cause| failed(cause.to_string()))?;
+    data.try_into_vec()
+        .map_err(|cause| failed(cause.to_string()))
 }
 
 /// A view's elements as a Burn tensor of these dimensions.

@@ -29,7 +29,15 @@ pub fn copy(backend: &impl Backend, x: &View) -> View {
 /// `[before, axis, after]`
 pub(super) fn around(backend: &impl Backend, x: &View, axis: usize) -> Tensor<3> {
     let dims = x.dims();
-    dense(backend, x, [dims[..axis].iter().product(), dims[axis], dims[axis + 1..].iter().product()])
+    dense(
+        backend,
+        x,
+        [
+            dims[..axis].iter().product(),
+            dims[axis],
+            dims[axis + 1..].iter().product(),
+        ],
+    )
 }
 
 /// The inverse of `around`, for a result that differs from `like` in that axis alone.
@@ -40,7 +48,13 @@ pub(super) fn restore(tensor: Tensor<3>, like: &View, axis: usize) -> View {
 }
 
 pub fn concat(backend: &impl Backend, parts: &[View], axis: usize) -> Result<View> {
-    let joined = Tensor::cat(parts.iter().map(|part| around(backend, part, axis)).collect(), 1);
+    let joined = Tensor::cat(
+        parts
+            .iter()
+            .map(|part| around(backend, part, axis))
+            .collect(),
+        1,
+    );
     Ok(restore(joined, &parts[0], axis))
 }
 
@@ -51,9 +65,18 @@ pub fn remap(backend: &impl Backend, x: &View, axes: &[Remap], fill: f32) -> Res
         let mut source = around(backend, &x, axis);
         let [before, size, after] = source.dims();
         if indices.contains(&Remap::FILL) {
-            source = Tensor::cat(vec![source, Tensor::full([before, 1, after], fill, backend.device())], 1);
+            source = Tensor::cat(
+                vec![
+                    source,
+                    Tensor::full([before, 1, after], fill, backend.device()),
+                ],
+                1,
+            );
         }
-        let indices = index_tensor(backend, indices.iter().map(|&index| size.min(index as usize)));
+        let indices = index_tensor(
+            backend,
+            indices.iter().map(|&index| size.min(index as usize)),
+        );
         x = restore(source.select(1, indices), &x, axis);
     }
     Ok(x)
@@ -63,9 +86,15 @@ pub fn resample(backend: &impl Backend, x: &View, axis: usize, taps: &Taps) -> R
     let source = around(backend, x, axis);
     let [before, _, after] = source.dims();
     let outputs = taps.indices.len() / taps.per_output;
-    let picked = source.select(1, index_tensor(backend, taps.indices.iter().map(|&index| index as usize)));
-    let weighed = picked * upload(backend, taps.weights.clone()).reshape([1, taps.weights.len(), 1]);
-    let sums = weighed.reshape([before * outputs, taps.per_output, after]).sum_dim(1);
+    let picked = source.select(
+        1,
+        index_tensor(backend, taps.indices.iter().map(|&index| index as usize)),
+    );
+    let weighed =
+        picked * upload(backend, taps.weights.clone()).reshape([1, taps.weights.len(), 1]);
+    let sums = weighed
+        .reshape([before * outputs, taps.per_output, after])
+        .sum_dim(1);
     Ok(restore(sums.reshape([before, outputs, after]), x, axis))
 }
 
@@ -78,12 +107,25 @@ struct Neighbour {
 }
 
 fn neighbours(coordinates: &Tensor<3>, size: usize) -> [Neighbour; 2] {
-    let bounded = coordinates.clone().mask_fill(coordinates.clone().is_nan(), -1.0).clamp(-1.0, size as f32);
+    let bounded = coordinates
+        .clone()
+        .mask_fill(coordinates.clone().is_nan(), -1.0)
+        .clamp(-1.0, size as f32);
     let below = bounded.clone().floor();
     let fraction = bounded - below.clone();
-    [(below.clone(), fraction.clone().neg() + 1.0), (below + 1.0, fraction)].map(|(position, weight)| {
-        let outside = position.clone().lower_elem(0.0).bool_or(position.clone().greater_equal_elem(size as f32));
-        Neighbour { position: position.mask_fill(outside.clone(), 0.0).int(), weight: weight.mask_fill(outside, 0.0) }
+    [
+        (below.clone(), fraction.clone().neg() + 1.0),
+        (below + 1.0, fraction),
+    ]
+    .map(|(position, weight)| {
+        let outside = position
+            .clone()
+            .lower_elem(0.0)
+            .bool_or(position.clone().greater_equal_elem(size as f32));
+        Neighbour {
+            position: position.mask_fill(outside.clone(), 0.0).int(),
+            weight: weight.mask_fill(outside, 0.0),
+        }
     })
 }
 
@@ -91,14 +133,22 @@ pub fn sample(backend: &impl Backend, x: &View, rows: &View, columns: &View) -> 
     let [batch, channels, height, width] = dims_of(x);
     let dims = [batch, channels, rows.dims()[1]];
     let pixels = dense(backend, x, [batch, channels, height * width]);
-    let [rows, columns] = [rows, columns].map(|coordinates| dense(backend, coordinates, [batch, 1, dims[2]]));
-    let is_undefined = rows.clone().is_nan().bool_or(columns.clone().is_nan()).expand(dims);
+    let [rows, columns] =
+        [rows, columns].map(|coordinates| dense(backend, coordinates, [batch, 1, dims[2]]));
+    let is_undefined = rows
+        .clone()
+        .is_nan()
+        .bool_or(columns.clone().is_nan())
+        .expand(dims);
     let mut sums = Tensor::zeros(dims, backend.device()).mask_fill(is_undefined, f32::NAN);
     for row in neighbours(&rows, height) {
         for column in neighbours(&columns, width) {
             let positions = (row.position.clone() * width as i64 + column.position).expand(dims);
             let weights = (row.weight.clone() * column.weight).expand(dims);
-            let values = pixels.clone().gather(2, positions).mask_fill(weights.clone().equal_elem(0.0), 0.0);
+            let values = pixels
+                .clone()
+                .gather(2, positions)
+                .mask_fill(weights.clone().equal_elem(0.0), 0.0);
             sums = sums + values * weights;
         }
     }

@@ -14,7 +14,9 @@ pub fn pack(backend: &impl Backend, weights: &View) -> Result<Packed> {
 }
 
 pub(super) fn unpack<T: 'static>(weights: &Packed) -> &T {
-    weights.downcast_ref().expect("weights are used by the backend and the kernel that they were packed for")
+    weights
+        .downcast_ref()
+        .expect("weights are used by the backend and the kernel that they were packed for")
 }
 
 fn batched(backend: &impl Backend, x: &View) -> Tensor<3> {
@@ -33,18 +35,40 @@ pub fn matmul(backend: &impl Backend, a: &View, b: &View) -> Result<View> {
     Ok(into_view(product, &dims))
 }
 
-pub fn linear(backend: &impl Backend, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
-    finish_rows(backend, matrix(backend, x).matmul(matrix(backend, unpack(weights))), x, epilogue)
+pub fn linear(
+    backend: &impl Backend,
+    x: &View,
+    weights: &Packed,
+    epilogue: &Epilogue,
+) -> Result<View> {
+    finish_rows(
+        backend,
+        matrix(backend, x).matmul(matrix(backend, unpack(weights))),
+        x,
+        epilogue,
+    )
 }
 
 /// Applies an epilogue to the sums for each row of `x`.
-pub(super) fn finish_rows(backend: &impl Backend, sums: Tensor<2>, x: &View, epilogue: &Epilogue) -> Result<View> {
+pub(super) fn finish_rows(
+    backend: &impl Backend,
+    sums: Tensor<2>,
+    x: &View,
+    epilogue: &Epilogue,
+) -> Result<View> {
     let dims = with_columns(x, sums.dims()[1]);
     finish(backend, into_view(sums, &dims), dims.len() - 1, epilogue)
 }
 
 pub fn attention(backend: &impl Backend, attention: &Attention) -> Result<View> {
-    let Attention { query, key, value, query_scale, scale, adjustments } = attention;
+    let Attention {
+        query,
+        key,
+        value,
+        query_scale,
+        scale,
+        adjustments,
+    } = attention;
     let [batch, heads, queries, depth] = dims_of(query);
     let [_, key_heads, keys, value_depth] = dims_of(value);
     // The queries that share a key head are stacked into one matrix.

@@ -7,7 +7,9 @@ use burn::tensor::{DType, FloatDType, Tensor, TensorData};
 
 use super::{convolve, finish_image, finish_rows, image, matrix, unpack, upload};
 use crate::Result;
-use crate::backend::{Backend, BlockWeights, Epilogue, Packed, Quantization, QuantizedWeights, View, Window};
+use crate::backend::{
+    Backend, BlockWeights, Epilogue, Packed, Quantization, QuantizedWeights, View, Window,
+};
 
 struct Bytes {
     values: Vec<i8>,
@@ -21,18 +23,42 @@ impl Bytes {
     fn centered<const D: usize>(&self, backend: &impl Backend, axis: usize) -> Tensor<D> {
         let inner: usize = self.dims[axis + 1..].iter().product();
         let zero_point = |at: usize| f64::from(self.zero_points[at / inner % self.dims[axis]]);
-        let values = self.values.iter().enumerate().map(|(at, &value)| f64::from(value) - zero_point(at)).collect();
-        Tensor::from_data(TensorData::new::<f64, _>(values, self.dims.clone()), (backend.device(), DType::F64))
+        let values = self
+            .values
+            .iter()
+            .enumerate()
+            .map(|(at, &value)| f64::from(value) - zero_point(at))
+            .collect();
+        Tensor::from_data(
+            TensorData::new::<f64, _>(values, self.dims.clone()),
+            (backend.device(), DType::F64),
+        )
     }
 
     fn scales(&self, backend: &impl Backend, activation_scale: f32) -> Tensor<1> {
-        upload(backend, self.scales.iter().map(|scale| scale * activation_scale).collect())
+        upload(
+            backend,
+            self.scales
+                .iter()
+                .map(|scale| scale * activation_scale)
+                .collect(),
+        )
     }
 }
 
 pub fn pack_quantized(weights: QuantizedWeights<'_>) -> Packed {
-    let QuantizedWeights { values, dims, scales, zero_points } = weights;
-    Arc::new(Bytes { values: values.into(), dims: dims.into(), scales: scales.into(), zero_points: zero_points.into() })
+    let QuantizedWeights {
+        values,
+        dims,
+        scales,
+        zero_points,
+    } = weights;
+    Arc::new(Bytes {
+        values: values.into(),
+        dims: dims.into(),
+        scales: scales.into(),
+        zero_points: zero_points.into(),
+    })
 }
 
 /// The quantised values less their zero point, and their scale.
@@ -40,14 +66,29 @@ fn quantize<const D: usize>(x: Tensor<D>, how: Quantization) -> (Tensor<D>, f32)
     let (scale, zero_point) = match how {
         Quantization::Static { scale, zero_point } => (scale, f32::from(zero_point)),
         // No scale fits such values, and every product with this one says so.
-        Quantization::Dynamic if !x.clone().is_finite().all().into_scalar::<bool>() => (f32::NAN, 0.0),
+        Quantization::Dynamic if !x.clone().is_finite().all().into_scalar::<bool>() => {
+            (f32::NAN, 0.0)
+        }
         Quantization::Dynamic => {
-            let (low, high) = (x.clone().min().into_scalar::<f32>().min(0.0), x.clone().max().into_scalar::<f32>());
-            let scale = if high.max(0.0) == low { 1.0 } else { (high.max(0.0) - low) / 255.0 };
+            let (low, high) = (
+                x.clone().min().into_scalar::<f32>().min(0.0),
+                x.clone().max().into_scalar::<f32>(),
+            );
+            let scale = if high.max(0.0) == low {
+                1.0
+            } else {
+                (high.max(0.0) - low) / 255.0
+            };
             (scale, (-low / scale).clamp(0.0, 255.0).round_ties_even())
         }
     };
-    ((x / scale).round().clamp(-zero_point, 255.0 - zero_point).cast(FloatDType::F64), scale)
+    (
+        (x / scale)
+            .round()
+            .clamp(-zero_point, 255.0 - zero_point)
+            .cast(FloatDType::F64),
+        scale,
+    )
 }
 
 pub fn quantized_linear(
@@ -59,8 +100,15 @@ pub fn quantized_linear(
 ) -> Result<View> {
     let weights: &Bytes = unpack(weights);
     let (rows, scale) = quantize(matrix(backend, x), how);
-    let sums = rows.matmul(weights.centered(backend, 1)).cast(FloatDType::F32);
-    finish_rows(backend, sums * weights.scales(backend, scale).unsqueeze(), x, epilogue)
+    let sums = rows
+        .matmul(weights.centered(backend, 1))
+        .cast(FloatDType::F32);
+    finish_rows(
+        backend,
+        sums * weights.scales(backend, scale).unsqueeze(),
+        x,
+        epilogue,
+    )
 }
 
 pub fn quantized_conv(
@@ -74,7 +122,11 @@ pub fn quantized_conv(
     let weights: &Bytes = unpack(weights);
     let (x, scale) = quantize(image(backend, x), how);
     let sums = convolve(x, weights.centered(backend, 0), window).cast(FloatDType::F32);
-    finish_image(backend, sums * weights.scales(backend, scale).reshape([1, -1, 1, 1]), epilogue)
+    finish_image(
+        backend,
+        sums * weights.scales(backend, scale).reshape([1, -1, 1, 1]),
+        epilogue,
+    )
 }
 
 struct Blocks {
@@ -88,18 +140,49 @@ struct Blocks {
 }
 
 pub fn pack_blocks(weights: BlockWeights<'_>) -> Packed {
-    let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
+    let BlockWeights {
+        depth,
+        columns,
+        bits,
+        block,
+        values,
+        scales,
+        zero_points,
+    } = weights;
     let (values, scales, zero_points) = (values.into(), scales.into(), zero_points.into());
-    Arc::new(Blocks { depth, columns, bits, block, values, scales, zero_points })
+    Arc::new(Blocks {
+        depth,
+        columns,
+        bits,
+        block,
+        values,
+        scales,
+        zero_points,
+    })
 }
 
-pub fn block_linear(backend: &impl Backend, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
-    let &Blocks { depth, columns, bits, block, ref values, ref scales, ref zero_points } = unpack(weights);
+pub fn block_linear(
+    backend: &impl Backend,
+    x: &View,
+    weights: &Packed,
+    epilogue: &Epilogue,
+) -> Result<View> {
+    let &Blocks {
+        depth,
+        columns,
+        bits,
+        block,
+        ref values,
+        ref scales,
+        ref zero_points,
+    } = unpack(weights);
     let weight = |at: usize| {
         let position = at % columns * depth.next_multiple_of(block) + at / columns;
-        let value = (values[position * bits / 8] >> (position * bits % 8)) & (u8::MAX >> (8 - bits));
+        let value =
+            (values[position * bits / 8] >> (position * bits % 8)) & (u8::MAX >> (8 - bits));
         (f32::from(value) - zero_points[position / block]) * scales[position / block]
     };
-    let widened = upload(backend, (0..depth * columns).map(weight).collect()).reshape([depth, columns]);
+    let widened =
+        upload(backend, (0..depth * columns).map(weight).collect()).reshape([depth, columns]);
     finish_rows(backend, matrix(backend, x).matmul(widened), x, epilogue)
 }

@@ -13,11 +13,20 @@ pub(super) fn matrix(backend: &impl Backend, x: &View) -> Tensor<2> {
     dense(backend, x, [x.layout.len() / width, width])
 }
 
-pub fn reduce(backend: &impl Backend, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View> {
+pub fn reduce(
+    backend: &impl Backend,
+    x: &View,
+    reduction: Reduction,
+    axes: &[usize],
+) -> Result<View> {
     let kept = (0..x.layout.rank()).filter(|axis| !axes.contains(axis));
     let order: Vec<usize> = kept.chain(axes.iter().copied()).collect();
     let width: usize = axes.iter().map(|&axis| x.dims()[axis]).product();
-    let rows = dense(backend, &x.with_layout(x.layout.permute(&order)), [x.layout.len() / width, width]);
+    let rows = dense(
+        backend,
+        &x.with_layout(x.layout.permute(&order)),
+        [x.layout.len() / width, width],
+    );
     let reduced = match reduction {
         Reduction::Sum => rows.sum_dim(1),
         Reduction::Mean => rows.mean_dim(1),
@@ -25,7 +34,12 @@ pub fn reduce(backend: &impl Backend, x: &View, reduction: Reduction, axes: &[us
         Reduction::Min => rows.min_dim(1),
         Reduction::Product => rows.prod_dim(1),
         Reduction::ArgMax => {
-            let positions: Vec<f32> = rows.argmax(1).into_data().iter::<u32>().map(encode_position).collect();
+            let positions: Vec<f32> = rows
+                .argmax(1)
+                .into_data()
+                .iter::<u32>()
+                .map(encode_position)
+                .collect();
             upload(backend, positions).unsqueeze()
         }
     };
@@ -35,7 +49,10 @@ pub fn reduce(backend: &impl Backend, x: &View, reduction: Reduction, axes: &[us
 }
 
 pub fn softmax(backend: &impl Backend, x: &View) -> Result<View> {
-    Ok(into_view(activation::softmax(matrix(backend, x), 1), x.dims()))
+    Ok(into_view(
+        activation::softmax(matrix(backend, x), 1),
+        x.dims(),
+    ))
 }
 
 pub fn normalize(backend: &impl Backend, x: &View, norm: &Norm) -> Result<View> {

@@ -27,15 +27,25 @@ pub struct Crate<'a> {
 
 pub fn rustc_version(cache: &Cache) -> Result<String> {
     fs::create_dir_all(cache.target())?;
-    let result = Command::new("rustc").arg("--version").current_dir(cache.target()).output();
-    Ok(String::from_utf8(result.context("Cannot run rustc. Run `npx onnx-kiln setup`")?.stdout)?)
+    let result = Command::new("rustc")
+        .arg("--version")
+        .current_dir(cache.target())
+        .output();
+    Ok(String::from_utf8(
+        result
+            .context("Cannot run rustc. Run `npx onnx-kiln setup`")?
+            .stdout,
+    )?)
 }
 
 impl Crate<'_> {
     /// Generated crates keep their names, so that its artifacts replace the last one's instead of piling up.
     /// Cargo tells them apart by mtime alone, so the files are written anew for each build.
     fn write(&self, profile: &toml::Table, build: &Build) -> Result<()> {
-        let root = self.root.to_str().context("onnx-kiln is installed under a path that is not Unicode")?;
+        let root = self
+            .root
+            .to_str()
+            .context("onnx-kiln is installed under a path that is not Unicode")?;
         let (features, profile) = (build.features.clone(), profile.clone());
         let mut manifest = if build.is_native() {
             let host = format!("{root}/crates/host");
@@ -59,7 +69,10 @@ impl Crate<'_> {
         manifest.insert("workspace".into(), toml::Table::new().into());
         fs::create_dir_all(self.dir)?;
         fs::write(self.dir.join("Cargo.toml"), manifest.to_string())?;
-        fs::write(self.dir.join("Cargo.lock"), fs::read(self.root.join("Cargo.lock"))?)?;
+        fs::write(
+            self.dir.join("Cargo.lock"),
+            fs::read(self.root.join("Cargo.lock"))?,
+        )?;
 
         let (mut modules, mut models) = (String::new(), String::new());
         for (index, source) in self.sources.iter().enumerate() {
@@ -67,8 +80,15 @@ impl Crate<'_> {
             writeln!(modules, "mod model_{index};")?;
             write!(models, "model_{index}::MODEL,")?;
         }
-        let export = if build.is_native() { "onnx_kiln_host::export_host" } else { "onnx_kiln::export_engine" };
-        Ok(fs::write(self.dir.join("root.rs"), format!("{modules}{export}!({models});\n"))?)
+        let export = if build.is_native() {
+            "onnx_kiln_host::export_host"
+        } else {
+            "onnx_kiln::export_engine"
+        };
+        Ok(fs::write(
+            self.dir.join("root.rs"),
+            format!("{modules}{export}!({models});\n"),
+        )?)
     }
 
     /// Returns rustc's output, which the next build overwrites. The caller holds the cache's build lock.
@@ -78,29 +98,58 @@ impl Crate<'_> {
         let log_path = self.dir.join(format!("{}.log", build.name));
         let mut command = Command::new("cargo");
         // With a target named, the flags stay off build scripts and macros, so all engines share those.
-        let triple = if build.is_native() { "host-tuple" } else { "wasm32-unknown-unknown" };
-        command.args(["rustc", "--release", "--target", triple, "--message-format", "json", "--color", "never"]);
-        command.env("CARGO_ENCODED_RUSTFLAGS", build.rustflags().join("\x1f")).env_remove("RUSTC_BOOTSTRAP");
+        let triple = if build.is_native() {
+            "host-tuple"
+        } else {
+            "wasm32-unknown-unknown"
+        };
+        command.args([
+            "rustc",
+            "--release",
+            "--target",
+            triple,
+            "--message-format",
+            "json",
+            "--color",
+            "never",
+        ]);
+        command
+            .env("CARGO_ENCODED_RUSTFLAGS", build.rustflags().join("\x1f"))
+            .env_remove("RUSTC_BOOTSTRAP");
         let mut target = cache.target();
         if build.build_std {
             // Build scripts watch RUSTC_BOOTSTRAP: in one folder, each change of it would recompile all of Burn.
             target.push("build-std");
-            command.args(["-Z", "build-std=std,panic_abort"]).env("RUSTC_BOOTSTRAP", "1");
+            command
+                .args(["-Z", "build-std=std,panic_abort"])
+                .env("RUSTC_BOOTSTRAP", "1");
         }
-        command.arg("--target-dir").arg(&target).current_dir(self.dir);
+        command
+            .arg("--target-dir")
+            .arg(&target)
+            .current_dir(self.dir);
         if build.is_unoptimised {
             command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
         }
         if build.is_native() {
             command.args(["--", "-Cstrip=symbols"]);
         }
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log_path)?);
-        let mut child = command.spawn().context("Cannot run cargo. Run `npx onnx-kiln setup`")?;
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::create(&log_path)?);
+        let mut child = command
+            .spawn()
+            .context("Cannot run cargo. Run `npx onnx-kiln setup`")?;
 
         let (sender, messages) = mpsc::channel::<Value>();
-        let lines = BufReader::new(child.stdout.take().expect("piped")).lines().map_while(Result::ok);
+        let lines = BufReader::new(child.stdout.take().expect("piped"))
+            .lines()
+            .map_while(Result::ok);
         thread::spawn(move || {
-            lines.filter_map(|line| serde_json::from_str(&line).ok()).try_for_each(|m| sender.send(m))
+            lines
+                .filter_map(|line| serde_json::from_str(&line).ok())
+                .try_for_each(|m| sender.send(m))
         });
         let (mut errors, mut compiled, mut artifact) = (Vec::new(), 0, None);
         loop {
@@ -109,7 +158,9 @@ impl Crate<'_> {
                     compiled += usize::from(message["fresh"] == false);
                     artifact = message["filenames"][0].as_str().map(PathBuf::from);
                 }
-                Ok(mut message) if message["message"]["level"] == "error" => errors.push(message["message"].take()),
+                Ok(mut message) if message["message"]["level"] == "error" => {
+                    errors.push(message["message"].take())
+                }
                 Ok(_) | Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
@@ -123,9 +174,17 @@ impl Crate<'_> {
             return artifact.context("cargo named no output");
         }
         let log = String::from_utf8_lossy(&fs::read(&log_path)?).into_owned();
-        let rendered: String = errors.iter().filter_map(|error| error["rendered"].as_str()).collect();
+        let rendered: String = errors
+            .iter()
+            .filter_map(|error| error["rendered"].as_str())
+            .collect();
         fs::write(&log_path, format!("{rendered}{log}"))?;
-        bail!("{} did not compile. {}\nThe full log is {}", build.name, summary(&errors, &log), log_path.display())
+        bail!(
+            "{} did not compile. {}\nThe full log is {}",
+            build.name,
+            summary(&errors, &log),
+            log_path.display()
+        )
     }
 }
 
@@ -136,24 +195,46 @@ fn summary(errors: &[Value], log: &str) -> String {
             .into();
     }
     let Some(first) = errors.first() else {
-        return format!("cargo says: {}", first_lines(log.find("\nerror").map_or(log, |at| &log[at..])));
+        return format!(
+            "cargo says: {}",
+            first_lines(log.find("\nerror").map_or(log, |at| &log[at..]))
+        );
     };
     let cause = first_lines(first["message"].as_str().unwrap_or_default());
-    let Some(span) = first["spans"].as_array().and_then(|spans| spans.iter().find(|span| span["is_primary"] == true))
+    let Some(span) = first["spans"]
+        .as_array()
+        .and_then(|spans| spans.iter().find(|span| span["is_primary"] == true))
     else {
         return format!("rustc says: {cause}");
     };
-    let (file, line) = (span["file_name"].as_str().unwrap_or_default(), &span["line_start"]);
-    let more = if errors.len() > 1 { format!(" (the first of {} errors)", errors.len()) } else { String::new() };
-    let blame =
-        if file.starts_with("model_") { "The generated code is wrong, which is a bug in onnx-kiln. " } else { "" };
+    let (file, line) = (
+        span["file_name"].as_str().unwrap_or_default(),
+        &span["line_start"],
+    );
+    let more = if errors.len() > 1 {
+        format!(" (the first of {} errors)", errors.len())
+    } else {
+        String::new()
+    };
+    let blame = if file.starts_with("model_") {
+        "The generated code is wrong, which is a bug in onnx-kiln. "
+    } else {
+        ""
+    };
     format!("{blame}rustc says: {cause}, at {file}:{line}{more}.")
 }
 
 /// As much of a tool's complaint as belongs in a message.
 pub fn first_lines(text: &str) -> String {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).take(6);
-    lines.map(|line| line.chars().take(200).collect::<String>()).collect::<Vec<_>>().join("\n  ")
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .take(6);
+    lines
+        .map(|line| line.chars().take(200).collect::<String>())
+        .collect::<Vec<_>>()
+        .join("\n  ")
 }
 
 #[cfg(test)]
@@ -175,8 +256,20 @@ mod tests {
 
     #[test]
     fn failures_outside_rustc_give_their_cause() {
-        let log = format!("{}error: failed to write\n\nCaused by:\n  No space left\n", "  Compiling x\n".repeat(99));
-        assert_eq!(summary(&[], &log), "cargo says: error: failed to write\n  Caused by:\n  No space left");
-        assert!(summary(&[], "process didn't exit successfully (signal: 9, SIGKILL: kill)").contains("memory"));
+        let log = format!(
+            "{}error: failed to write\n\nCaused by:\n  No space left\n",
+            "  Compiling x\n".repeat(99)
+        );
+        assert_eq!(
+            summary(&[], &log),
+            "cargo says: error: failed to write\n  Caused by:\n  No space left"
+        );
+        assert!(
+            summary(
+                &[],
+                "process didn't exit successfully (signal: 9, SIGKILL: kill)"
+            )
+            .contains("memory")
+        );
     }
 }

@@ -17,7 +17,13 @@ use crate::package::{BuiltEngine, EngineFiles};
 use crate::progress::Step;
 
 /// What the engines are compiled from, beside the models.
-const RUNTIME: [&str; 5] = ["Cargo.toml", "Cargo.lock", "src", "crates/kernels", "crates/onnx"];
+const RUNTIME: [&str; 5] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    "src",
+    "crates/kernels",
+    "crates/onnx",
+];
 /// What the native host is compiled from, beside that.
 const HOST: [&str; 3] = ["crates/host", "crates/server", "crates/wire"];
 const NOT_LINKED: [&str; 3] = ["tests", "examples", "benches"];
@@ -32,20 +38,37 @@ pub struct Built {
 
 pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) -> Result<Built> {
     let root = cache::root();
-    let graphs: BTreeMap<_, _> = models.iter().map(|(_, model)| (&model.fingerprint, &*model.source)).collect();
+    let graphs: BTreeMap<_, _> = models
+        .iter()
+        .map(|(_, model)| (&model.fingerprint, &*model.source))
+        .collect();
     let sources: Vec<&str> = graphs.into_values().collect();
     let hashes = || anyhow::Ok([source_hash(&root, &RUNTIME)?, source_hash(&root, &HOST)?]);
     let [runtime, host] = hashes()?;
-    let inputs = [env!("CARGO_PKG_VERSION"), &runtime, &cargo::rustc_version(cache)?, &settings.profile.to_string()];
+    let inputs = [
+        env!("CARGO_PKG_VERSION"),
+        &runtime,
+        &cargo::rustc_version(cache)?,
+        &settings.profile.to_string(),
+    ];
     let id = cache::key(inputs.iter().chain(&sources));
 
     let entry = cache.entry("engines", &id)?;
     let scratch = TempDir::new_in(&entry)?;
     let cached = |build: &Build| {
         let host = if build.is_native() { &*host } else { "" };
-        entry.join(format!("{}-{}", build.name, cache::key([&format!("{build:?}"), host])))
+        entry.join(format!(
+            "{}-{}",
+            build.name,
+            cache::key([&format!("{build:?}"), host])
+        ))
     };
-    let _lock = settings.builds.iter().any(|build| !cached(build).exists()).then(|| cache.lock("build")).transpose()?;
+    let _lock = settings
+        .builds
+        .iter()
+        .any(|build| !cached(build).exists())
+        .then(|| cache.lock("build"))
+        .transpose()?;
 
     let finish = |build: &Build| -> Result<PathBuf> {
         let dir = scratch.path().join(&build.name);
@@ -64,19 +87,29 @@ pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) 
         let mut pending = Vec::new();
         for build in &settings.builds {
             if build.is_unoptimised {
-                eprintln!("warning: The host is not optimised, as the environment asks. Do not ship it or time it.");
+                eprintln!(
+                    "warning: The host is not optimised, as the environment asks. Do not ship it or time it."
+                );
             }
             if cached(build).exists() {
                 eprintln!("{} is up to date.", build.name);
                 pending.push((build, None));
                 continue;
             }
-            let generated = Crate { dir: &entry.join("crate"), root: &root, sources: &sources };
+            let generated = Crate {
+                dir: &entry.join("crate"),
+                root: &root,
+                sources: &sources,
+            };
             let output = generated.compile(cache, &settings.profile, build)?;
             fs::create_dir(scratch.path().join(&build.name))?;
             fs::copy(
                 output,
-                scratch.path().join(&build.name).join(if build.is_native() { host_name() } else { RAW.into() }),
+                scratch.path().join(&build.name).join(if build.is_native() {
+                    host_name()
+                } else {
+                    RAW.into()
+                }),
             )?;
             pending.push((build, Some(scope.spawn(|| finish(build)))));
         }
@@ -84,17 +117,33 @@ pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) 
             .iter()
             .any(|(build, job)| job.is_some() && !build.is_native())
             .then(|| Step::start("Generating bindings".into()));
-        let join = |(build, job): (&Build, Option<thread::ScopedJoinHandle<'_, Result<PathBuf>>>)| {
-            let dir = job.map_or_else(|| Ok(cached(build)), |job| job.join().expect("binding does not panic"))?;
+        let join = |(build, job): (
+            &Build,
+            Option<thread::ScopedJoinHandle<'_, Result<PathBuf>>>,
+        )| {
+            let dir = job.map_or_else(
+                || Ok(cached(build)),
+                |job| job.join().expect("binding does not panic"),
+            )?;
             let files = match build.is_native() {
                 true => EngineFiles::Host(dir.join(host_name())),
-                false => EngineFiles::Web { glue: dir.join("engine.js"), wasm: dir.join("engine_bg.wasm") },
+                false => EngineFiles::Web {
+                    glue: dir.join("engine.js"),
+                    wasm: dir.join("engine_bg.wasm"),
+                },
             };
-            Ok(BuiltEngine { name: build.name.clone(), files })
+            Ok(BuiltEngine {
+                name: build.name.clone(),
+                files,
+            })
         };
         pending.into_iter().map(join).collect()
     })?;
-    Ok(Built { id, engines, scratch })
+    Ok(Built {
+        id,
+        engines,
+        scratch,
+    })
 }
 
 /// rustc's output, before wasm-bindgen.
@@ -102,13 +151,31 @@ const RAW: &str = "raw.wasm";
 
 fn bind(dir: &Path) -> Result<()> {
     let result = Command::new("wasm-bindgen")
-        .args(["--target", "no-modules", "--no-typescript", "--remove-name-section", "--remove-producers-section"])
-        .args(["--no-demangle", "--out-name", "engine", "--out-dir", ".", RAW])
+        .args([
+            "--target",
+            "no-modules",
+            "--no-typescript",
+            "--remove-name-section",
+            "--remove-producers-section",
+        ])
+        .args([
+            "--no-demangle",
+            "--out-name",
+            "engine",
+            "--out-dir",
+            ".",
+            RAW,
+        ])
         .current_dir(dir)
         .output()
         .context("Cannot run wasm-bindgen. Run `npx onnx-kiln setup`")?;
     let complaint = String::from_utf8_lossy(&result.stderr);
-    ensure!(result.status.success(), "wasm-bindgen failed ({}): {}", result.status, cargo::first_lines(&complaint));
+    ensure!(
+        result.status.success(),
+        "wasm-bindgen failed ({}): {}",
+        result.status,
+        cargo::first_lines(&complaint)
+    );
     Ok(fs::remove_file(dir.join(RAW))?)
 }
 
@@ -117,10 +184,18 @@ fn source_hash(root: &Path, sources: &[&str]) -> Result<String> {
     for part in sources {
         let base = root.join(part);
         for file in cache::files_under(&base)? {
-            if NOT_LINKED.iter().any(|folder| file.starts_with(base.join(folder))) {
+            if NOT_LINKED
+                .iter()
+                .any(|folder| file.starts_with(base.join(folder)))
+            {
                 continue;
             }
-            parts.push(file.strip_prefix(root)?.to_string_lossy().replace('\\', "/").into_bytes());
+            parts.push(
+                file.strip_prefix(root)?
+                    .to_string_lossy()
+                    .replace('\\', "/")
+                    .into_bytes(),
+            );
             parts.push(fs::read(&file).with_context(|| format!("Cannot read {}", file.display()))?);
         }
     }
@@ -140,9 +215,17 @@ mod tests {
             fs::write(path, text).unwrap();
             source_hash(root.path(), &RUNTIME).ok()
         };
-        let files =
-            RUNTIME.map(|part| if !part.starts_with("Cargo") { format!("{part}/deep/a.rs") } else { part.into() });
-        let mut last = files.iter().map(|file| hash_after_writing(file, "old")).fold(None, |_, hash| hash);
+        let files = RUNTIME.map(|part| {
+            if !part.starts_with("Cargo") {
+                format!("{part}/deep/a.rs")
+            } else {
+                part.into()
+            }
+        });
+        let mut last = files
+            .iter()
+            .map(|file| hash_after_writing(file, "old"))
+            .fold(None, |_, hash| hash);
         assert_eq!(hash_after_writing("crates/kernels/tests/a.rs", "new"), last);
         for file in &files {
             let next = hash_after_writing(file, "new");

@@ -49,9 +49,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let started = Instant::now();
     let plan = Plan::new(&args.engines, &args.out)?;
     let models = compile_all(args)?;
-    let name = args.name.clone().unwrap_or_else(|| default_name(&models[0].0));
+    let name = args
+        .name
+        .clone()
+        .unwrap_or_else(|| default_name(&models[0].0));
     let files = plan.build(&models, &name, &args.version)?;
-    for (file, bytes) in files.iter().filter(|(file, _)| file.ends_with(".wasm") || *file == host_path()) {
+    for (file, bytes) in files
+        .iter()
+        .filter(|(file, _)| file.ends_with(".wasm") || *file == host_path())
+    {
         let warning = if *bytes > LARGE_FILE && file.ends_with(".wasm") {
             "  (over 20 MiB: some static hosts refuse such files)"
         } else {
@@ -59,7 +65,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         };
         eprintln!("  {:>9}  {file}{warning}", megabytes(*bytes as u64));
     }
-    eprintln!("Wrote {name} to {} in {:.0} s.", args.out.display(), started.elapsed().as_secs_f64());
+    eprintln!(
+        "Wrote {name} to {} in {:.0} s.",
+        args.out.display(),
+        started.elapsed().as_secs_f64()
+    );
     Ok(ExitCode::SUCCESS)
 }
 
@@ -74,32 +84,61 @@ impl Plan {
     pub fn new(engines: &[String], out: &Path) -> Result<Self> {
         let root = cache::root();
         let shell = root.join("dist");
-        ensure!(shell.is_dir(), "{} is missing. Run `npm ci` in {}.", shell.display(), root.display());
-        Ok(Self { settings: Settings::read(&root)?.select(engines)?, output: Output::open(out)?, shell })
+        ensure!(
+            shell.is_dir(),
+            "{} is missing. Run `npm ci` in {}.",
+            shell.display(),
+            root.display()
+        );
+        Ok(Self {
+            settings: Settings::read(&root)?.select(engines)?,
+            output: Output::open(out)?,
+            shell,
+        })
     }
 
     /// Writes the package, and returns the names and sizes of its files.
-    pub fn build(&self, models: &[(String, Compiled)], name: &str, version: &str) -> Result<Vec<(String, usize)>> {
+    pub fn build(
+        &self,
+        models: &[(String, Compiled)],
+        name: &str,
+        version: &str,
+    ) -> Result<Vec<(String, usize)>> {
         let cache = Cache::open()?;
         let built = engines::build(&cache, &self.settings, models)?;
-        let contents =
-            Contents { name, version, build_id: &built.id, models, engines: &built.engines, shell: &self.shell };
+        let contents = Contents {
+            name,
+            version,
+            build_id: &built.id,
+            models,
+            engines: &built.engines,
+            shell: &self.shell,
+        };
         let files = package::files(&contents)?;
         let _lock = cache.lock("package")?;
         self.output.replace(&files)?;
         cache.trim();
-        Ok(files.into_iter().map(|(file, bytes)| (file, bytes.len())).collect())
+        Ok(files
+            .into_iter()
+            .map(|(file, bytes)| (file, bytes.len()))
+            .collect())
     }
 }
 
 /// The native host for these models, in the cache, and a claim that keeps it there for as long as it is open.
 pub fn host(models: &[(String, Compiled)]) -> Result<(PathBuf, File)> {
     let cache = Cache::open()?;
-    let built = engines::build(&cache, &Settings::read(&cache::root())?.select(&[NATIVE.into()])?, models)?;
+    let built = engines::build(
+        &cache,
+        &Settings::read(&cache::root())?.select(&[NATIVE.into()])?,
+        models,
+    )?;
     let claim = cache.claim("engines", &built.id)?;
     cache.trim();
     match built.engines.first().map(|engine| &engine.files) {
-        Some(EngineFiles::Host(program)) if !program.starts_with(built.scratch.path()) => Ok((program.clone(), claim)),
+        Some(EngineFiles::Host(program)) if !program.starts_with(built.scratch.path()) => {
+            Ok((program.clone(), claim))
+        }
         _ => bail!("onnx-kiln's own source changed during the build. Run the command again."),
     }
 }
@@ -109,7 +148,8 @@ fn compile_all(args: &Args) -> Result<Vec<(String, Compiled)>> {
     let options = args.flags.options();
     let (mut models, mut failures) = (Vec::<(String, Compiled)>::new(), Vec::new());
     for given in &args.models {
-        let (stem, compiled) = match Model::locate(given).and_then(|model| Ok((model.stem(), model.compile(&options)?)))
+        let (stem, compiled) = match Model::locate(given)
+            .and_then(|model| Ok((model.stem(), model.compile(&options)?)))
         {
             Ok(model) => model,
             Err(error) => {
@@ -121,9 +161,15 @@ fn compile_all(args: &Args) -> Result<Vec<(String, Compiled)>> {
         if let Some((twin, _)) = models.iter().find(|(_, other)| same_graph(other)) {
             eprintln!("{given} has the same graph as '{twin}', so they share their code.");
         }
-        if !models.iter().any(|(name, other)| *name == stem && same_graph(other)) {
-            let mut names = std::iter::once(stem.clone()).chain((2..).map(|n| format!("{stem}-{n}")));
-            let name = names.find(|name| models.iter().all(|(taken, _)| taken != name)).expect("endless names");
+        if !models
+            .iter()
+            .any(|(name, other)| *name == stem && same_graph(other))
+        {
+            let mut names =
+                std::iter::once(stem.clone()).chain((2..).map(|n| format!("{stem}-{n}")));
+            let name = names
+                .find(|name| models.iter().all(|(taken, _)| taken != name))
+                .expect("endless names");
             models.push((name, compiled));
         }
     }
@@ -135,7 +181,9 @@ fn compile_all(args: &Args) -> Result<Vec<(String, Compiled)>> {
 
 fn default_name(stem: &str) -> String {
     let stem = stem.to_ascii_lowercase();
-    let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = stem
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.chain(["onnx"]).collect::<Vec<_>>().join("-")
 }
 
@@ -143,11 +191,16 @@ fn npm_name(name: &str) -> Result<String, String> {
     let plain = |part: &str| {
         !part.is_empty()
             && !part.starts_with(['.', '_'])
-            && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-._".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-._".contains(c))
     };
     let scoped = name.strip_prefix('@').and_then(|rest| rest.split_once('/'));
-    let valid = name.len() <= 214 && scoped.map_or(plain(name), |(scope, rest)| plain(scope) && plain(rest));
-    valid.then(|| name.to_owned()).ok_or_else(|| "npm takes `name` or `@scope/name`, in a-z, 0-9 and - . _".into())
+    let valid = name.len() <= 214
+        && scoped.map_or(plain(name), |(scope, rest)| plain(scope) && plain(rest));
+    valid
+        .then(|| name.to_owned())
+        .ok_or_else(|| "npm takes `name` or `@scope/name`, in a-z, 0-9 and - . _".into())
 }
 
 fn npm_version(version: &str) -> Result<String, semver::Error> {
@@ -160,7 +213,10 @@ mod tests {
 
     #[test]
     fn any_file_name_gives_a_name_that_npm_takes() {
-        assert_eq!(default_name("My Model_v2 (final)"), "my-model-v2-final-onnx");
+        assert_eq!(
+            default_name("My Model_v2 (final)"),
+            "my-model-v2-final-onnx"
+        );
         for stem in ["", "_x", "模型", ".hidden"] {
             assert!(npm_name(&default_name(stem)).is_ok(), "{stem}");
         }

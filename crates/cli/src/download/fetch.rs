@@ -42,14 +42,22 @@ pub fn fetch(url: &Url, etag: Option<&str>, folder: &Path) -> Result<Option<Fetc
         200 => {}
         304 if etag.is_some() => return Ok(None),
         408 | 429 | 500.. => bail!(Outage(answered)),
-        401 | 403 => bail!(Refusal(format!("{answered} Check the URL; for a private hub repository set HF_TOKEN."))),
+        401 | 403 => bail!(Refusal(format!(
+            "{answered} Check the URL; for a private hub repository set HF_TOKEN."
+        ))),
         _ => bail!(Refusal(format!("{answered} Check the URL."))),
     }
     let file = save(url, response.body_mut(), folder)?;
     if is_html(&file)? {
-        bail!(Outage(format!("{url} is an HTML page, not a model's file. Check the URL, or sign in to the network.")));
+        bail!(Outage(format!(
+            "{url} is an HTML page, not a model's file. Check the URL, or sign in to the network."
+        )));
     }
-    let etag = response.headers().get(header::ETAG).and_then(|etag| etag.to_str().ok()).map(String::from);
+    let etag = response
+        .headers()
+        .get(header::ETAG)
+        .and_then(|etag| etag.to_str().ok())
+        .map(String::from);
     Ok(Some(Fetched { file, etag }))
 }
 
@@ -65,24 +73,41 @@ fn get(url: &Url, etag: Option<&str>) -> Result<Response<Body>> {
         if let Some(token) = token.as_ref().filter(|_| next.origin() == url.origin()) {
             request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let response = request.call().map_err(|error| Outage(format!("{url} cannot be reached: {error}.")))?;
-        let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
-        let Some(location) = location else { return Ok(response) };
+        let response = request
+            .call()
+            .map_err(|error| Outage(format!("{url} cannot be reached: {error}.")))?;
+        let location = response
+            .headers()
+            .get(header::LOCATION)
+            .filter(|_| response.status().is_redirection());
+        let Some(location) = location else {
+            return Ok(response);
+        };
         next = next
             .join(&String::from_utf8_lossy(location.as_bytes()))
             .with_context(|| format!("{url} redirects nowhere"))?;
     }
-    bail!(Outage(format!("{url} redirects more than {MAX_REDIRECTS} times.")))
+    bail!(Outage(format!(
+        "{url} redirects more than {MAX_REDIRECTS} times."
+    )))
 }
 
 fn save(url: &Url, body: &mut Body, folder: &Path) -> Result<TempPath> {
     let mut step = Step::start(format!("Downloading {url}"));
-    let total = body.content_length().map(|bytes| format!(" of {}", megabytes(bytes))).unwrap_or_default();
+    let total = body
+        .content_length()
+        .map(|bytes| format!(" of {}", megabytes(bytes)))
+        .unwrap_or_default();
     let unwritable = || format!("Cannot write to {}", folder.display());
     let mut file = NamedTempFile::new_in(folder).with_context(unwritable)?;
     let done = std::cell::Cell::new(0);
     let progress = || format!("{}{total}", megabytes(done.get()));
-    let dropped = |cause| Outage(format!("The connection to {url} dropped or stalled after {}: {cause}.", progress()));
+    let dropped = |cause| {
+        Outage(format!(
+            "The connection to {url} dropped or stalled after {}: {cause}.",
+            progress()
+        ))
+    };
     read_chunks(
         body.as_reader(),
         |cause| dropped(cause).into(),
@@ -98,6 +123,10 @@ fn save(url: &Url, body: &mut Body, folder: &Path) -> Result<TempPath> {
 
 fn is_html(file: &Path) -> Result<bool> {
     let mut start = Vec::new();
-    File::open(file)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
-    Ok(Reader::default().push(&start, &mut DropWeights).is_err_and(|error| error.fault == Fault::Html))
+    File::open(file)?
+        .take(SNIFFED_BYTES)
+        .read_to_end(&mut start)?;
+    Ok(Reader::default()
+        .push(&start, &mut DropWeights)
+        .is_err_and(|error| error.fault == Fault::Html))
 }

@@ -33,11 +33,15 @@ struct Part {
 
 impl Part {
     fn current(&self) -> &Path {
-        self.fetched.as_ref().map_or(&self.path, |fetched| &fetched.file)
+        self.fetched
+            .as_ref()
+            .map_or(&self.path, |fetched| &fetched.file)
     }
 
     fn commit(self) -> Result<()> {
-        let Some(Fetched { file, etag }) = self.fetched else { return Ok(()) };
+        let Some(Fetched { file, etag }) = self.fetched else {
+            return Ok(());
+        };
         let _ = fs::remove_file(&self.etag_file);
         fs::create_dir_all(self.path.parent().expect("a file in the entry"))?;
         file.persist(&self.path)?;
@@ -48,7 +52,11 @@ impl Part {
 impl Download {
     pub fn new(url: &str) -> Result<Self> {
         let entry = Cache::open()?.entry("models", &cache::key([url]))?;
-        Ok(Self { url: Url::parse(url).with_context(|| format!("{url} is not a URL"))?, entry, name: file_name(url) })
+        Ok(Self {
+            url: Url::parse(url).with_context(|| format!("{url} is not a URL"))?,
+            entry,
+            name: file_name(url),
+        })
     }
 
     /// Brings the cached copy up to date, and returns its path. `read` must refuse data outside the model's folder.
@@ -66,7 +74,10 @@ impl Download {
     fn update(&self, read: impl Fn(&Path) -> Result<Graph>) -> Result<()> {
         let model = self.part(&self.url, &self.name)?;
         let graph = read(model.current())?;
-        let data = graph.missing_files().map(|location| self.data(&graph, location)).collect::<Result<Vec<_>>>()?;
+        let data = graph
+            .missing_files()
+            .map(|location| self.data(&graph, location))
+            .collect::<Result<Vec<_>>>()?;
         if data.iter().all(|part| part.fetched.is_none()) {
             return model.commit();
         }
@@ -84,35 +95,61 @@ impl Download {
     fn part(&self, url: &Url, name: &str) -> Result<Part> {
         let path = self.entry.join("files").join(name);
         let etag_file = self.entry.join(format!("{}.etag", cache::key([name])));
-        let etag = fs::read_to_string(&etag_file).ok().filter(|_| path.exists());
-        Ok(Part { fetched: fetch(url, etag.as_deref(), &self.entry)?, path, etag_file })
+        let etag = fs::read_to_string(&etag_file)
+            .ok()
+            .filter(|_| path.exists());
+        Ok(Part {
+            fetched: fetch(url, etag.as_deref(), &self.entry)?,
+            path,
+            etag_file,
+        })
     }
 
     /// A file of external data, from beside the model.
     fn data(&self, graph: &Graph, location: &str) -> Result<Part> {
         let mut url = self.url.clone();
         let segments = location.split('/').filter(|segment| *segment != ".");
-        url.path_segments_mut().expect("an HTTP URL has a path").pop().extend(segments);
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop()
+            .extend(segments);
         let part = self.part(&url, location).or_else(|error| {
             // The model's query may be a signature for its folder, or for that file alone.
             let mut plain = url.clone();
             plain.set_query(None);
-            if error.is::<Refusal>() && plain != url { self.part(&plain, location).or(Err(error)) } else { Err(error) }
+            if error.is::<Refusal>() && plain != url {
+                self.part(&plain, location).or(Err(error))
+            } else {
+                Err(error)
+            }
         })?;
 
         let ends = graph.slots.iter().filter_map(|slot| match &slot.data {
-            Data::External { path, offset } if path == location => Some(offset + slot.byte_len() as u64),
+            Data::External { path, offset } if path == location => {
+                Some(offset + slot.byte_len() as u64)
+            }
             _ => None,
         });
         let (found, needed) = (fs::metadata(part.current())?.len(), ends.max().unwrap_or(0));
-        ensure!(found >= needed, "{url} is truncated: it has {found} bytes of {needed}.");
+        ensure!(
+            found >= needed,
+            "{url} is truncated: it has {found} bytes of {needed}."
+        );
         Ok(part)
     }
 }
 
 /// What the model at `url` is called in the cache, and so in a package.
 fn file_name(url: &str) -> String {
-    let last = url.split(['?', '#']).next().and_then(|address| address.rsplit('/').next()).unwrap_or_default();
+    let last = url
+        .split(['?', '#'])
+        .next()
+        .and_then(|address| address.rsplit('/').next())
+        .unwrap_or_default();
     let name = last.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
-    if name.trim_matches('.').is_empty() { "model.onnx".into() } else { name }
+    if name.trim_matches('.').is_empty() {
+        "model.onnx".into()
+    } else {
+        name
+    }
 }

@@ -46,52 +46,100 @@ struct Memory {
 impl Browser {
     pub fn start() -> Result<Self> {
         let driver = Driver::start()?;
-        let exchange_url = driver.call("publish", json!({ "path": driver.exchange(), "writable": true }))?;
-        Ok(Self { driver, exchange_url, workers: Cell::new(0) })
+        let exchange_url = driver.call(
+            "publish",
+            json!({ "path": driver.exchange(), "writable": true }),
+        )?;
+        Ok(Self {
+            driver,
+            exchange_url,
+            workers: Cell::new(0),
+        })
     }
 
     fn publish(&self, path: &Path) -> Result<String> {
-        self.driver.call("publish", json!({ "path": path::absolute(path)?.to_string_lossy() }))
+        self.driver.call(
+            "publish",
+            json!({ "path": path::absolute(path)?.to_string_lossy() }),
+        )
     }
 
     fn manifest(&self, files: &Files) -> Result<Value> {
-        let entry = |path: &String| Ok(json!({ "path": path, "url": self.publish(&files.folder.join(path))? }));
-        let external = files.external.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let entry = |path: &String| {
+            Ok(json!({ "path": path, "url": self.publish(&files.folder.join(path))? }))
+        };
+        let external = files
+            .external
+            .iter()
+            .map(entry)
+            .collect::<Result<Vec<_>>>()?;
         Ok(json!({ "graphUrl": self.publish(&files.graph)?, "externalData": external }))
     }
 
     /// Loads the model on exactly this engine build: a fallback to another is an error.
     pub fn open(&self, package: &Path, engine: &Engine, files: &Files) -> Result<Worker<'_>> {
-        let kind = engine.name.strip_prefix("cpu-").map(|rest| rest.trim_end_matches("-threads"));
+        let kind = engine
+            .name
+            .strip_prefix("cpu-")
+            .map(|rest| rest.trim_end_matches("-threads"));
         let simd = kind.map_or(json!(false), Value::from);
         let runtime = json!({ "wasmThreads": engine.threads, "wasmSimd": simd });
         let url = format!("{}/worker.js", self.publish(package)?);
         let (worker, loaded) = self.load(&url, engine.is_gpu(), runtime, files)?;
         let got = &loaded["engine"];
-        let is_wanted = engine.is_gpu() || (got["simd"] == simd && got["threads"] == engine.threads);
-        ensure!(is_wanted, "The worker chose {got} instead. {}", loaded["fallbackReason"].as_str().unwrap_or_default());
+        let is_wanted =
+            engine.is_gpu() || (got["simd"] == simd && got["threads"] == engine.threads);
+        ensure!(
+            is_wanted,
+            "The worker chose {got} instead. {}",
+            loaded["fallbackReason"].as_str().unwrap_or_default()
+        );
         Ok(worker)
     }
 
     /// Loads the model on onnxruntime-web.
     pub fn open_peer(&self, is_on_gpu: bool, threads: u32, files: &Files) -> Result<Worker<'_>> {
         let url: String = self.driver.call("peer", Value::Null)?;
-        let (mut worker, _) = self.load(&url, is_on_gpu, json!({ "wasmThreads": threads }), files)?;
+        let (mut worker, _) =
+            self.load(&url, is_on_gpu, json!({ "wasmThreads": threads }), files)?;
         worker.is_peer = true;
         Ok(worker)
     }
 
-    fn load(&self, url: &str, is_on_gpu: bool, runtime: Value, files: &Files) -> Result<(Worker<'_>, Value)> {
+    fn load(
+        &self,
+        url: &str,
+        is_on_gpu: bool,
+        runtime: Value,
+        files: &Files,
+    ) -> Result<(Worker<'_>, Value)> {
         let id = self.workers.replace(self.workers.get() + 1);
-        let mut worker = Worker { browser: self, id, load_ms: 0.0, is_on_gpu, is_peer: false, adapter: None };
+        let mut worker = Worker {
+            browser: self,
+            id,
+            load_ms: 0.0,
+            is_on_gpu,
+            is_peer: false,
+            adapter: None,
+        };
         let options = json!({ "executionProvider": if is_on_gpu { "webgpu" } else { "wasm" } });
         let manifest = self.manifest(files)?;
         let request = json!({ "id": id, "worker": url, "runtime": runtime, "manifest": manifest, "options": options });
         let loaded: Value = self.driver.call("open", request)?;
         worker.load_ms = loaded["ms"].as_f64().unwrap_or_default();
         worker.adapter = loaded["engine"].get("adapter").map(|adapter| {
-            let words = ["vendor", "architecture"].map(|field| adapter[field].as_str().unwrap_or_default()).join(" ");
-            format!("{}{}", words.trim(), if adapter["software"] == true { " (software)" } else { "" })
+            let words = ["vendor", "architecture"]
+                .map(|field| adapter[field].as_str().unwrap_or_default())
+                .join(" ");
+            format!(
+                "{}{}",
+                words.trim(),
+                if adapter["software"] == true {
+                    " (software)"
+                } else {
+                    ""
+                }
+            )
         });
         Ok((worker, loaded))
     }
@@ -99,7 +147,9 @@ impl Browser {
 
 impl Worker<'_> {
     fn gpu_counts(&self) -> Result<GpuCounts> {
-        self.browser.driver.call("gpuCounts", json!({ "id": self.id }))
+        self.browser
+            .driver
+            .call("gpuCounts", json!({ "id": self.id }))
     }
 }
 
@@ -113,11 +163,17 @@ impl Subject for Worker<'_> {
     }
 
     fn run(&mut self, inputs: &Tensors) -> Result<(Tensors, f64)> {
-        self.browser.driver.run("run", json!({ "id": self.id, "folder": self.browser.exchange_url }), inputs)
+        self.browser.driver.run(
+            "run",
+            json!({ "id": self.id, "folder": self.browser.exchange_url }),
+            inputs,
+        )
     }
 
     fn time(&mut self, ms: f64) -> Result<Vec<f64>> {
-        self.browser.driver.call("time", json!({ "id": self.id, "ms": ms }))
+        self.browser
+            .driver
+            .call("time", json!({ "id": self.id, "ms": ms }))
     }
 
     /// The gzip size of the scripts and wasm that were fetched since the last worker was asked.
@@ -130,21 +186,35 @@ impl Subject for Worker<'_> {
         if self.is_on_gpu {
             let before = self.gpu_counts()?;
             self.time(0.0)?;
-            let GpuCounts { dispatches, pipelines } = self.gpu_counts()?;
-            metrics.extend([("dispatches".into(), dispatches - before.dispatches), ("pipelines".into(), pipelines)]);
+            let GpuCounts {
+                dispatches,
+                pipelines,
+            } = self.gpu_counts()?;
+            metrics.extend([
+                ("dispatches".into(), dispatches - before.dispatches),
+                ("pipelines".into(), pipelines),
+            ]);
         }
         if self.is_peer {
             return Ok(metrics);
         }
-        let memory: Memory = self.browser.driver.call("stats", json!({ "id": self.id }))?;
+        let memory: Memory = self
+            .browser
+            .driver
+            .call("stats", json!({ "id": self.id }))?;
         // wasm memory never shrinks, so its size now is its peak.
         metrics.insert("peak_memory_bytes".into(), memory.wasm_bytes);
         if self.is_on_gpu {
             metrics.insert("gpu_bytes".into(), memory.gpu_bytes);
         }
         if self.is_on_gpu && !other_inputs.is_empty() {
-            other_inputs.iter().try_for_each(|inputs| self.run(inputs).map(drop))?;
-            metrics.insert("late_pipelines".into(), self.gpu_counts()?.pipelines - metrics["pipelines"]);
+            other_inputs
+                .iter()
+                .try_for_each(|inputs| self.run(inputs).map(drop))?;
+            metrics.insert(
+                "late_pipelines".into(),
+                self.gpu_counts()?.pipelines - metrics["pipelines"],
+            );
         }
         Ok(metrics)
     }
@@ -153,6 +223,9 @@ impl Subject for Worker<'_> {
 impl Drop for Worker<'_> {
     fn drop(&mut self) {
         // This fails only if the browser is gone, and the worker with it.
-        let _ = self.browser.driver.call::<Value>("close", json!({ "id": self.id }));
+        let _ = self
+            .browser
+            .driver
+            .call::<Value>("close", json!({ "id": self.id }));
     }
 }

@@ -32,12 +32,23 @@ struct Stored {
 impl Driver {
     pub fn start() -> Result<Self> {
         let script = cache::root().join("dist/harness/main.js");
-        ensure!(script.is_file(), "{} is missing. Run `npm run build:js`.", script.display());
+        ensure!(
+            script.is_file(),
+            "{} is missing. Run `npm run build:js`.",
+            script.display()
+        );
         let mut node = Command::new(env::var_os("ONNX_KILN_NODE").unwrap_or("node".into()));
-        let mut child =
-            node.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("Cannot run Node")?;
+        let mut child = node
+            .arg(script)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("Cannot run Node")?;
         let replies = BufReader::new(child.stdout.take().expect("piped"));
-        Ok(Self { node: RefCell::new((child, replies)), exchange: TempDir::new()? })
+        Ok(Self {
+            node: RefCell::new((child, replies)),
+            exchange: TempDir::new()?,
+        })
     }
 
     pub fn exchange(&self) -> &Path {
@@ -46,10 +57,20 @@ impl Driver {
 
     pub fn call<T: DeserializeOwned>(&self, operation: &str, payload: Value) -> Result<T> {
         let (child, replies) = &mut *self.node.borrow_mut();
-        let request = format!("{}\n", json!({ "operation": operation, "payload": payload }));
+        let request = format!(
+            "{}\n",
+            json!({ "operation": operation, "payload": payload })
+        );
         let mut line = String::new();
-        let sent = child.stdin.as_mut().expect("piped").write_all(request.as_bytes());
-        ensure!(sent.is_ok() && replies.read_line(&mut line)? > 0, "The harness's Node process has stopped.");
+        let sent = child
+            .stdin
+            .as_mut()
+            .expect("piped")
+            .write_all(request.as_bytes());
+        ensure!(
+            sent.is_ok() && replies.read_line(&mut line)? > 0,
+            "The harness's Node process has stopped."
+        );
         let mut reply: Value = serde_json::from_str(&line)?;
         if let Some(error) = reply["error"].as_str() {
             bail!("{error}");
@@ -63,7 +84,12 @@ impl Driver {
         for (name, Tensor { dtype, dims, bytes }) in inputs {
             let file = format!("input-{}", stored.len());
             fs::write(self.exchange().join(&file), bytes)?;
-            stored.push(Stored { name: name.clone(), r#type: dtype.name().into(), dims: dims.clone(), file });
+            stored.push(Stored {
+                name: name.clone(),
+                r#type: dtype.name().into(),
+                dims: dims.clone(),
+                file,
+            });
         }
         payload["inputs"] = json!(stored);
         Ok(payload)
@@ -77,7 +103,12 @@ impl Driver {
             ms: f64,
         }
         let Reply { outputs, ms } = self.call(operation, self.with_inputs(payload, inputs)?)?;
-        let read = |Stored { name, r#type, dims, file }| {
+        let read = |Stored {
+                        name,
+                        r#type,
+                        dims,
+                        file,
+                    }| {
             Tensor::output(name, &r#type, dims, fs::read(self.exchange().join(file))?)
         };
         Ok((outputs.into_iter().map(read).collect::<Result<_>>()?, ms))

@@ -67,20 +67,45 @@ pub struct Lab {
 
 impl Lab {
     pub fn new(flags: &PackageFlags, model: &Model, graph: &Graph) -> Result<Self> {
-        let files =
-            Files { graph: model.path.clone(), folder: model.folder().into(), external: model.external_files(graph)? };
-        let connect = || Remote::connect(&config::Remote::read(flags.config.as_deref())?, &model.stem(), &files);
+        let files = Files {
+            graph: model.path.clone(),
+            folder: model.folder().into(),
+            external: model.external_files(graph)?,
+        };
+        let connect = || {
+            Remote::connect(
+                &config::Remote::read(flags.config.as_deref())?,
+                &model.stem(),
+                &files,
+            )
+        };
         let remote = flags.remote.then(connect).transpose()?;
-        Ok(Self { package: flags.package(model)?, files, remote, browser: OnceCell::new() })
+        Ok(Self {
+            package: flags.package(model)?,
+            files,
+            remote,
+            browser: OnceCell::new(),
+        })
     }
 
     /// The package's engines, then these providers on the servers. Says which of those no server has.
     pub fn engines(&self, providers: &[Provider]) -> Vec<Engine> {
-        let mut engines = self.package.iter().flat_map(|package| package.engines.clone()).collect::<Vec<_>>();
-        for (remote, &provider) in self.remote.iter().flat_map(|remote| std::iter::repeat(remote).zip(providers)) {
+        let mut engines = self
+            .package
+            .iter()
+            .flat_map(|package| package.engines.clone())
+            .collect::<Vec<_>>();
+        for (remote, &provider) in self
+            .remote
+            .iter()
+            .flat_map(|remote| std::iter::repeat(remote).zip(providers))
+        {
             match remote.has(provider) || provider == Provider::Burn {
                 true => engines.push(Engine::remote(provider)),
-                false => eprintln!("Skipping the provider '{}', which no endpoint has.", provider.name()),
+                false => eprintln!(
+                    "Skipping the provider '{}', which no endpoint has.",
+                    provider.name()
+                ),
             }
         }
         engines
@@ -96,7 +121,9 @@ impl Lab {
     /// `None` for a native GPU that this machine lacks, unless it was asked for by name.
     pub fn open(&self, engine: &Engine) -> Result<Option<Box<dyn Subject + '_>>> {
         let lacks_gpu = |error: &anyhow::Error| {
-            error.downcast_ref().is_some_and(|Refusal(failure)| failure.code == "gpu-unavailable")
+            error
+                .downcast_ref()
+                .is_some_and(|Refusal(failure)| failure.code == "gpu-unavailable")
         };
         match self.open_in(self.package.as_ref(), engine) {
             Err(error) if engine.is_optional && lacks_gpu(&error) => {
@@ -108,12 +135,31 @@ impl Lab {
     }
 
     /// Loads the model on exactly this engine of that package.
-    pub fn open_in(&self, package: Option<&Package>, engine: &Engine) -> Result<Box<dyn Subject + '_>> {
-        let dir = || package.map(|package| &package.dir).context("There is no package");
+    pub fn open_in(
+        &self,
+        package: Option<&Package>,
+        engine: &Engine,
+    ) -> Result<Box<dyn Subject + '_>> {
+        let dir = || {
+            package
+                .map(|package| &package.dir)
+                .context("There is no package")
+        };
         Ok(match engine.place {
             Place::Browser => Box::new(self.browser()?.open(dir()?, engine, &self.files)?),
-            Place::Native(device) => Box::new(Host::open(dir()?, Provider::Burn, device, engine.threads, &self.files)?),
-            Place::Remote(provider) => Box::new(self.remote.as_ref().context("There is no server")?.open(provider)?),
+            Place::Native(device) => Box::new(Host::open(
+                dir()?,
+                Provider::Burn,
+                device,
+                engine.threads,
+                &self.files,
+            )?),
+            Place::Remote(provider) => Box::new(
+                self.remote
+                    .as_ref()
+                    .context("There is no server")?
+                    .open(provider)?,
+            ),
         })
     }
 
@@ -125,12 +171,25 @@ impl Lab {
     /// Loads the model on the peer, with the threads and, where it has one, the kind of device of `like`.
     pub fn open_peer(&self, peer: Peer, like: &Engine) -> Result<Box<dyn Subject + '_>> {
         Ok(match (peer, like.place, &self.package) {
-            (Peer::Web, ..) => Box::new(self.browser()?.open_peer(like.is_gpu(), like.threads, &self.files)?),
-            (Peer::Ort, Place::Native(_), Some(Package { dir, .. })) => {
-                Box::new(Host::open(dir, Provider::Ort, onnx_kiln_wire::Device::Cpu, like.threads, &self.files)?)
+            (Peer::Web, ..) => Box::new(self.browser()?.open_peer(
+                like.is_gpu(),
+                like.threads,
+                &self.files,
+            )?),
+            (Peer::Ort, Place::Native(_), Some(Package { dir, .. })) => Box::new(Host::open(
+                dir,
+                Provider::Ort,
+                onnx_kiln_wire::Device::Cpu,
+                like.threads,
+                &self.files,
+            )?),
+            (Peer::Ort, Place::Remote(_), _) => {
+                self.open_in(None, &Engine::remote(Provider::Ort))?
             }
-            (Peer::Ort, Place::Remote(_), _) => self.open_in(None, &Engine::remote(Provider::Ort))?,
-            (Peer::Ort, ..) => bail!("--peer=ort goes with --engines native or --remote, not with {}.", like.name),
+            (Peer::Ort, ..) => bail!(
+                "--peer=ort goes with --engines native or --remote, not with {}.",
+                like.name
+            ),
         })
     }
 }

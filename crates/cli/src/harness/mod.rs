@@ -21,7 +21,8 @@ use crate::model::{CompileFlags, Model};
 use crate::{cache, package};
 
 /// One build holds both.
-const NATIVE_ENGINES: [(&str, Device); 2] = [("native-cpu", Device::Cpu), ("native-gpu", Device::Gpu)];
+const NATIVE_ENGINES: [(&str, Device); 2] =
+    [("native-cpu", Device::Cpu), ("native-gpu", Device::Gpu)];
 
 #[derive(clap::Args)]
 pub struct PackageFlags {
@@ -77,7 +78,11 @@ impl Engine {
     }
 
     fn build(&self) -> &str {
-        if self.place == Place::Browser { &self.name } else { NATIVE }
+        if self.place == Place::Browser {
+            &self.name
+        } else {
+            NATIVE
+        }
     }
 }
 
@@ -90,15 +95,28 @@ pub struct Package {
 impl PackageFlags {
     /// The engines that a name in `--engines` stands for.
     fn named(&self, name: &str) -> Result<Vec<Engine>> {
-        let natives = NATIVE_ENGINES.iter().filter(|(own, _)| name == NATIVE || name == *own);
+        let natives = NATIVE_ENGINES
+            .iter()
+            .filter(|(own, _)| name == NATIVE || name == *own);
         let mut engines: Vec<_> = natives
             .map(|&(own, device)| {
-                let threads = if device == Device::Cpu { self.threads } else { 1 };
-                Engine { name: own.into(), threads, place: Place::Native(device), is_optional: name != own }
+                let threads = if device == Device::Cpu {
+                    self.threads
+                } else {
+                    1
+                };
+                Engine {
+                    name: own.into(),
+                    threads,
+                    place: Place::Native(device),
+                    is_optional: name != own,
+                }
             })
             .collect();
         if engines.is_empty() {
-            let builds = Settings::read(&cache::root())?.select(&[name.into()])?.builds;
+            let builds = Settings::read(&cache::root())?
+                .select(&[name.into()])?
+                .builds;
             for build in builds {
                 let threads = build.name.ends_with("-threads").then_some(self.threads);
                 let engine = Engine {
@@ -135,13 +153,26 @@ impl PackageFlags {
             engines.extend(named);
         }
         let options = self.compile.options();
-        let Some(dir) = &self.package else { return Package::build(model, &options, engines).map(Some) };
+        let Some(dir) = &self.package else {
+            return Package::build(model, &options, engines).map(Some);
+        };
 
         let (outlines, outline) = (package::outlines(dir)?, model.compile(&options)?.outline);
-        let fits = outlines.iter().any(|(_, built)| built.difference(&outline).is_none());
-        ensure!(fits, "{} does not fit {}. `onnx-kiln check --package` says why.", model.given, dir.display());
+        let fits = outlines
+            .iter()
+            .any(|(_, built)| built.difference(&outline).is_none());
+        ensure!(
+            fits,
+            "{} does not fit {}. `onnx-kiln check --package` says why.",
+            model.given,
+            dir.display()
+        );
         ensure!(!engines.is_empty(), "{} has no engines.", dir.display());
-        Ok(Some(Package { dir: dir.clone(), engines, _scratch: None }))
+        Ok(Some(Package {
+            dir: dir.clone(),
+            engines,
+            _scratch: None,
+        }))
     }
 }
 
@@ -149,8 +180,19 @@ impl Package {
     /// Builds into a folder that goes with the result. The engines stay in the cache.
     pub fn build(model: &Model, options: &Options, engines: Vec<Engine>) -> Result<Self> {
         let scratch = TempDir::new()?;
-        let names: Vec<_> = engines.iter().map(|engine| engine.build().to_owned()).collect();
-        Plan::new(&names, scratch.path())?.build(&[(model.stem(), model.compile(options)?)], "model", "0.0.0")?;
-        Ok(Self { dir: scratch.path().to_owned(), engines, _scratch: Some(scratch) })
+        let names: Vec<_> = engines
+            .iter()
+            .map(|engine| engine.build().to_owned())
+            .collect();
+        Plan::new(&names, scratch.path())?.build(
+            &[(model.stem(), model.compile(options)?)],
+            "model",
+            "0.0.0",
+        )?;
+        Ok(Self {
+            dir: scratch.path().to_owned(),
+            engines,
+            _scratch: Some(scratch),
+        })
     }
 }

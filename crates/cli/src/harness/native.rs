@@ -42,7 +42,13 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn open(package: &Path, provider: Provider, device: Device, threads: u32, files: &Files) -> Result<Self> {
+    pub fn open(
+        package: &Path,
+        provider: Provider,
+        device: Device,
+        threads: u32,
+        files: &Files,
+    ) -> Result<Self> {
         let (program, started) = (path::absolute(package.join(host_path()))?, Instant::now());
         let mut command = Command::new(&program);
         command.args(["pipe", "--threads", &threads.to_string()]);
@@ -51,8 +57,17 @@ impl Host {
         let mut child = spawned.with_context(|| format!("Cannot run {}", program.display()))?;
         let replies = BufReader::new(child.stdout.take().expect("piped"));
         let (is_on_gpu, inputs) = (device == Device::Gpu, Tensors::new());
-        let mut host =
-            Self { child, replies, program, provider, threads, is_on_gpu, load_ms: 0.0, device: String::new(), inputs };
+        let mut host = Self {
+            child,
+            replies,
+            program,
+            provider,
+            threads,
+            is_on_gpu,
+            load_ms: 0.0,
+            device: String::new(),
+            inputs,
+        };
 
         let load = wire::Load {
             key: KEY.into(),
@@ -71,16 +86,27 @@ impl Host {
 
     /// A run takes the last inputs as its body.
     fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<(T, Vec<u8>)> {
-        let inputs = self.inputs.iter().filter(|_| matches!(request, Request::Run(_)));
+        let inputs = self
+            .inputs
+            .iter()
+            .filter(|_| matches!(request, Request::Run(_)));
         let parts: Vec<&[u8]> = inputs.map(|(_, tensor)| &tensor.bytes[..]).collect();
         let mut body = Vec::new();
         let reply = frame::write(self.child.stdin.as_mut().expect("piped"), request, &parts)
             .and_then(|()| frame::read_head(&mut self.replies))
-            .and_then(|(reply, len)| (&mut self.replies).take(len).read_to_end(&mut body).map(|_| reply));
+            .and_then(|(reply, len)| {
+                (&mut self.replies)
+                    .take(len)
+                    .read_to_end(&mut body)
+                    .map(|_| reply)
+            });
         match reply {
             Err(cause) => {
                 let _ = self.child.kill();
-                Err(anyhow!(cause).context(format!("The native host has stopped ({})", self.child.wait()?)))
+                Err(anyhow!(cause).context(format!(
+                    "The native host has stopped ({})",
+                    self.child.wait()?
+                )))
             }
             Ok(reply) => match reply? {
                 Reply::Ok(result) => Ok((result, body)),
@@ -97,7 +123,12 @@ impl Host {
             bytes: bytes.len() as u64,
         };
         let inputs = self.inputs.iter().map(describe).collect();
-        self.ask(&Request::Run(wire::Run { key: KEY.into(), inputs, outputs: None, measure }))
+        self.ask(&Request::Run(wire::Run {
+            key: KEY.into(),
+            inputs,
+            outputs: None,
+            measure,
+        }))
     }
 }
 
@@ -115,11 +146,26 @@ impl Subject for Host {
         let started = Instant::now();
         let (ran, body) = self.repeat(None)?;
         let (ms, mut rest) = (started.elapsed().as_secs_f64() * 1e3, &body[..]);
-        let output = |wire::Tensor { name, r#type, dims, bytes }| {
-            let bytes = rest.split_off(..bytes as usize).context("The native host's reply ends early")?;
-            Tensor::output(name, &r#type, dims.iter().map(|&size| size as usize).collect(), bytes.to_vec())
+        let output = |wire::Tensor {
+                          name,
+                          r#type,
+                          dims,
+                          bytes,
+                      }| {
+            let bytes = rest
+                .split_off(..bytes as usize)
+                .context("The native host's reply ends early")?;
+            Tensor::output(
+                name,
+                &r#type,
+                dims.iter().map(|&size| size as usize).collect(),
+                bytes.to_vec(),
+            )
         };
-        Ok((ran.outputs.into_iter().map(output).collect::<Result<_>>()?, ms))
+        Ok((
+            ran.outputs.into_iter().map(output).collect::<Result<_>>()?,
+            ms,
+        ))
     }
 
     fn time(&mut self, ms: f64) -> Result<Vec<f64>> {
@@ -132,17 +178,29 @@ impl Subject for Host {
 
     /// Of the program as it lies on disk. ONNX Runtime is not in it.
     fn code_bytes(&mut self) -> Result<Option<u64>> {
-        Ok(if self.provider == Provider::Burn { Some(fs::metadata(&self.program)?.len()) } else { None })
+        Ok(if self.provider == Provider::Burn {
+            Some(fs::metadata(&self.program)?.len())
+        } else {
+            None
+        })
     }
 
     fn metrics(&mut self, _: &[&Tensors]) -> Result<Metrics> {
         let (stats, _) = self.ask::<wire::Stats>(&Request::Stats)?;
         // ONNX Runtime allocates on a heap of its own.
         let known = [
-            ("peak_memory_bytes", stats.peak_bytes, self.provider == Provider::Burn),
+            (
+                "peak_memory_bytes",
+                stats.peak_bytes,
+                self.provider == Provider::Burn,
+            ),
             ("gpu_bytes", stats.gpu_bytes, self.is_on_gpu),
         ];
-        Ok(known.into_iter().filter(|metric| metric.2).map(|(name, bytes, _)| (name.into(), bytes as f64)).collect())
+        Ok(known
+            .into_iter()
+            .filter(|metric| metric.2)
+            .map(|(name, bytes, _)| (name.into(), bytes as f64))
+            .collect())
     }
 }
 

@@ -37,7 +37,10 @@ impl Remote {
     /// Prefers a served model that is this very file, then an upload, then any served model of this name.
     pub fn connect(settings: &config::Remote, name: &str, files: &Files) -> Result<Self> {
         let driver = Driver::start()?;
-        let mut servers: Vec<Server> = driver.call("surveyRemote", json!({ "settings": settings, "name": name }))?;
+        let mut servers: Vec<Server> = driver.call(
+            "surveyRemote",
+            json!({ "settings": settings, "name": name }),
+        )?;
         let hash = Some(format!("{:x}", Sha256::digest(fs::read(&files.graph)?)));
         let mut narrow = |suits: &dyn Fn(&Server) -> bool| {
             let found = servers.iter().any(suits);
@@ -45,7 +48,10 @@ impl Remote {
             found
         };
 
-        let (served, file) = (json!({ "type": "api", "api": format!("burn.{name}") }), files.graph.display());
+        let (served, file) = (
+            json!({ "type": "api", "api": format!("burn.{name}") }),
+            files.graph.display(),
+        );
         let spec = if narrow(&|server| server.sha256 == hash) {
             served
         } else if files.external.is_empty() && narrow(&|server| server.uploads) {
@@ -55,14 +61,26 @@ impl Remote {
             eprintln!("warning: The model that is served as '{name}' is another file than {file}.");
             served
         } else {
-            let why = if files.external.is_empty() { "none takes uploads" } else { "external data cannot be uploaded" };
+            let why = if files.external.is_empty() {
+                "none takes uploads"
+            } else {
+                "external data cannot be uploaded"
+            };
             bail!("No endpoint serves '{name}', and {why}. Add the model to `onnx-kiln serve`.");
         };
-        Ok(Self { driver, servers, timeout_ms: settings.timeout_ms, spec })
+        Ok(Self {
+            driver,
+            servers,
+            timeout_ms: settings.timeout_ms,
+            spec,
+        })
     }
 
     fn endpoints(&self, provider: Provider) -> Vec<String> {
-        let servers = self.servers.iter().filter(|server| server.providers.iter().any(|name| name == provider.name()));
+        let servers = self
+            .servers
+            .iter()
+            .filter(|server| server.providers.iter().any(|name| name == provider.name()));
         servers.map(|server| server.endpoint.clone()).collect()
     }
 
@@ -71,12 +89,28 @@ impl Remote {
     }
 
     pub fn open(&self, provider: Provider) -> Result<Session<'_>> {
-        ensure!(self.has(provider), "No endpoint has the provider '{}'.", provider.name());
-        let (settings, mut spec) =
-            (config::Remote { endpoints: self.endpoints(provider), timeout_ms: self.timeout_ms }, self.spec.clone());
+        ensure!(
+            self.has(provider),
+            "No endpoint has the provider '{}'.",
+            provider.name()
+        );
+        let (settings, mut spec) = (
+            config::Remote {
+                endpoints: self.endpoints(provider),
+                timeout_ms: self.timeout_ms,
+            },
+            self.spec.clone(),
+        );
         spec["provider"] = provider.name().into();
-        let request = json!({ "settings": settings, "spec": spec, "folder": self.driver.exchange() });
-        Ok(Session { driver: &self.driver, request, inputs: Tensors::new(), device: None, p95s: Vec::new() })
+        let request =
+            json!({ "settings": settings, "spec": spec, "folder": self.driver.exchange() });
+        Ok(Session {
+            driver: &self.driver,
+            request,
+            inputs: Tensors::new(),
+            device: None,
+            p95s: Vec::new(),
+        })
     }
 }
 
@@ -114,10 +148,17 @@ impl Subject for Session<'_> {
 
     /// The server decides how long a PERF run lasts, and gives only its median, which stands for the turn.
     fn time(&mut self, _ms: f64) -> Result<Vec<f64>> {
-        let perf: Perf =
-            self.driver.call("timeRemote", self.driver.with_inputs(self.request.clone(), &self.inputs)?)?;
+        let perf: Perf = self.driver.call(
+            "timeRemote",
+            self.driver
+                .with_inputs(self.request.clone(), &self.inputs)?,
+        )?;
         let device = self.device.get_or_insert_with(|| perf.device.clone());
-        ensure!(*device == perf.device, "The endpoints have unlike hardware: {device}, and {}.", perf.device);
+        ensure!(
+            *device == perf.device,
+            "The endpoints have unlike hardware: {device}, and {}.",
+            perf.device
+        );
         self.p95s.push(perf.p95_ms);
         Ok(vec![perf.median_ms])
     }
@@ -127,8 +168,13 @@ impl Subject for Session<'_> {
     }
 
     fn metrics(&mut self, _: &[&Tensors]) -> Result<Metrics> {
-        let (_, round_trip_ms) = self.driver.run("runRemote", self.request.clone(), &self.inputs)?;
+        let (_, round_trip_ms) =
+            self.driver
+                .run("runRemote", self.request.clone(), &self.inputs)?;
         let p95 = percentile(self.p95s.clone(), 0.5).map(|ms| ("p95_ms".into(), ms));
-        Ok(p95.into_iter().chain([("round_trip_ms".into(), round_trip_ms)]).collect())
+        Ok(p95
+            .into_iter()
+            .chain([("round_trip_ms".into(), round_trip_ms)])
+            .collect())
     }
 }

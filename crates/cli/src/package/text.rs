@@ -12,24 +12,52 @@ fn quote(text: &str) -> Value {
 /// Defines `KILN_PACKAGE`, which js/globals.d.ts describes.
 pub fn header(contents: &Contents) -> String {
     let url = |engine: &str, extension: &str| {
-        format!("new URL({},import.meta.url).href", quote(&format!("./{engine}.{extension}")))
+        format!(
+            "new URL({},import.meta.url).href",
+            quote(&format!("./{engine}.{extension}"))
+        )
     };
     let engines: Vec<_> = contents
         .engines
         .iter()
         .filter(|engine| matches!(engine.files, EngineFiles::Web { .. }))
         .map(|engine| engine.name.as_str())
-        .map(|name| format!("{}:{{glue:{},wasm:{}}}", quote(name), url(name, "js"), url(name, "wasm")))
+        .map(|name| {
+            format!(
+                "{}:{{glue:{},wasm:{}}}",
+                quote(name),
+                url(name, "js"),
+                url(name, "wasm")
+            )
+        })
         .collect();
-    format!("const KILN_PACKAGE={{buildId:{},engines:()=>({{{}}})}};\n", quote(contents.build_id), engines.join(","))
+    format!(
+        "const KILN_PACKAGE={{buildId:{},engines:()=>({{{}}})}};\n",
+        quote(contents.build_id),
+        engines.join(",")
+    )
 }
 
 /// Written by hand, since the order of export conditions matters and `json!` sorts keys.
 pub fn manifest(contents: &Contents) -> String {
-    let stems: Vec<_> = contents.models.iter().map(|(stem, _)| stem.as_str()).collect();
+    let stems: Vec<_> = contents
+        .models
+        .iter()
+        .map(|(stem, _)| stem.as_str())
+        .collect();
     let description = quote(&format!("{} compiled by onnx-kiln", stems.join(", ")));
-    let engines = json!(contents.engines.iter().map(|engine| &engine.name).collect::<Vec<_>>());
-    let (name, version, build) = (quote(contents.name), quote(contents.version), quote(contents.build_id));
+    let engines = json!(
+        contents
+            .engines
+            .iter()
+            .map(|engine| &engine.name)
+            .collect::<Vec<_>>()
+    );
+    let (name, version, build) = (
+        quote(contents.name),
+        quote(contents.version),
+        quote(contents.build_id),
+    );
     format!(
         r#"{{
   "name": {name},
@@ -57,14 +85,24 @@ pub fn manifest(contents: &Contents) -> String {
 /// Takes the place of js/models.ts.
 pub fn model_types(contents: &Contents) -> String {
     let ports = |ports: &[Port]| -> String {
-        ports.iter().map(|port| format!(" {}: {};", quote(&port.name), quote(&port.dtype))).collect()
+        ports
+            .iter()
+            .map(|port| format!(" {}: {};", quote(&port.name), quote(&port.dtype)))
+            .collect()
     };
-    let mut text = String::from("/** The element type of each input and output, by the model's file stem. */\n");
+    let mut text = String::from(
+        "/** The element type of each input and output, by the model's file stem. */\n",
+    );
     text += "export interface Models {\n";
     for (stem, model) in contents.models {
         let key = quote(stem);
-        let (inputs, outputs) = (ports(&model.signature.inputs), ports(&model.signature.outputs));
-        text += &format!("  {key}: {{\n    inputs: {{{inputs} }};\n    outputs: {{{outputs} }};\n  }};\n");
+        let (inputs, outputs) = (
+            ports(&model.signature.inputs),
+            ports(&model.signature.outputs),
+        );
+        text += &format!(
+            "  {key}: {{\n    inputs: {{{inputs} }};\n    outputs: {{{outputs} }};\n  }};\n"
+        );
     }
     text + "}\n"
 }
@@ -83,9 +121,17 @@ pub fn readme(contents: &Contents) -> String {
     );
     for (stem, model) in contents.models {
         text += &format!("\n    {}\n", quote(stem));
-        for (side, ports) in [("input ", &model.signature.inputs), ("output", &model.signature.outputs)] {
+        for (side, ports) in [
+            ("input ", &model.signature.inputs),
+            ("output", &model.signature.outputs),
+        ] {
             for port in ports {
-                text += &format!("      {side} {} {} {}\n", quote(&port.name), port.dtype, json!(port.shape));
+                text += &format!(
+                    "      {side} {} {} {}\n",
+                    quote(&port.name),
+                    port.dtype,
+                    json!(port.shape)
+                );
             }
         }
     }

@@ -43,29 +43,64 @@ struct Culprit {
 
 impl Search<'_> {
     pub fn run(&self, mut options: Options, engine: &Engine, inputs: &Tensors) -> Result<Finding> {
-        let Self { lab, model, graph, .. } = self;
+        let Self {
+            lab, model, graph, ..
+        } = self;
         let values = model.compile(&options)?.values;
-        let inner =
-            values.iter().map(|(name, ..)| name).filter(|name| graph.outputs.iter().all(|port| port.name != **name));
+        let inner = values
+            .iter()
+            .map(|(name, ..)| name)
+            .filter(|name| graph.outputs.iter().all(|port| port.name != **name));
         options.expose = inner.cloned().collect();
 
         // Protobuf merges a message that appears twice, so outputs are added by appending a graph that has only them.
-        let outputs = options.expose.iter().map(|name| Proto::default().bytes(1, name));
+        let outputs = options
+            .expose
+            .iter()
+            .map(|name| Proto::default().bytes(1, name));
         let mut opened = tempfile::NamedTempFile::new()?;
         io::copy(&mut File::open(&model.path)?, &mut opened)?;
-        opened.write_all(&Proto::default().bytes(7, Proto::default().each(12, outputs)).0)?;
-        let files = Files { graph: opened.path().into(), ..lab.files.clone() };
-        let expected: HashMap<_, _> = lab.open_reference(&files)?.run(inputs)?.0.into_iter().collect();
+        opened.write_all(
+            &Proto::default()
+                .bytes(7, Proto::default().each(12, outputs))
+                .0,
+        )?;
+        let files = Files {
+            graph: opened.path().into(),
+            ..lab.files.clone()
+        };
+        let expected: HashMap<_, _> = lab
+            .open_reference(&files)?
+            .run(inputs)?
+            .0
+            .into_iter()
+            .collect();
 
         let package = Package::build(model, &options, vec![engine.clone()])?;
-        let actual: HashMap<_, _> = lab.open_in(Some(&package), engine)?.run(inputs)?.0.into_iter().collect();
+        let actual: HashMap<_, _> = lab
+            .open_in(Some(&package), engine)?
+            .run(inputs)?
+            .0
+            .into_iter()
+            .collect();
 
-        let mut finding = Finding { engine: engine.name.clone(), matched: 0, culprit: None };
+        let mut finding = Finding {
+            engine: engine.name.clone(),
+            matched: 0,
+            culprit: None,
+        };
         for (value, node, op) in values {
-            let (Some(actual), Some(expected)) = (actual.get(&value), expected.get(&value)) else { continue };
+            let (Some(actual), Some(expected)) = (actual.get(&value), expected.get(&value)) else {
+                continue;
+            };
             let difference = compare(Some(actual), expected, self.tolerance);
             if !difference.matches {
-                finding.culprit = Some(Culprit { node, op, value, detail: difference.detail });
+                finding.culprit = Some(Culprit {
+                    node,
+                    op,
+                    value,
+                    detail: difference.detail,
+                });
                 break;
             }
             finding.matched += 1;
@@ -76,9 +111,18 @@ impl Search<'_> {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { engine, matched, culprit } = self;
+        let Self {
+            engine,
+            matched,
+            culprit,
+        } = self;
         match culprit {
-            Some(Culprit { node, op, value, detail }) => write!(
+            Some(Culprit {
+                node,
+                op,
+                value,
+                detail,
+            }) => write!(
                 f,
                 "The first node that differs on {engine} is '{node}' ({op}): '{value}' is {detail}. \
                  Values that match before it: {matched}."

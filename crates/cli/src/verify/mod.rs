@@ -75,7 +75,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let tolerance = Tolerance::of(&graph, args.tolerance);
     let mut samples = match &args.data {
         Some(folder) => samples::stored(folder, &graph)?,
-        None => args.inputs.sets(&graph.inputs, &options.dims)?.into_iter().map(Sample::new).collect(),
+        None => args
+            .inputs
+            .sets(&graph.inputs, &options.dims)?
+            .into_iter()
+            .map(Sample::new)
+            .collect(),
     };
     let lab = Lab::new(&args.package, &model, &graph)?;
     add_peer_outputs(&lab, &mut samples)?;
@@ -84,19 +89,36 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (mut trials, mut first_mismatch) = (Vec::new(), None);
     for engine in &engines {
         let _step = Step::start(format!("Running {}", engine.name));
-        let Some(mut subject) = lab.open(engine).map_err(|error| format!("{error:#}")).transpose() else { continue };
+        let Some(mut subject) = lab
+            .open(engine)
+            .map_err(|error| format!("{error:#}"))
+            .transpose()
+        else {
+            continue;
+        };
         for sample in &samples {
-            let mut trial = Trial { engine: &engine.name, inputs: &sample.label, error: None, outputs: Vec::new() };
+            let mut trial = Trial {
+                engine: &engine.name,
+                inputs: &sample.label,
+                error: None,
+                outputs: Vec::new(),
+            };
             let subject = subject.as_mut().map_err(|error| error.clone());
-            match subject.and_then(|subject| subject.run(&sample.inputs).map_err(|error| format!("{error:#}"))) {
+            match subject.and_then(|subject| {
+                subject
+                    .run(&sample.inputs)
+                    .map_err(|error| format!("{error:#}"))
+            }) {
                 Err(error) => trial.error = Some(error),
                 Ok((outputs, _)) => {
                     for (reference, expected) in &sample.references {
-                        trial.outputs.extend(expected.iter().map(|(name, tensor)| Output {
-                            name,
-                            reference,
-                            difference: compare(named(&outputs, name), tensor, tolerance),
-                        }));
+                        trial
+                            .outputs
+                            .extend(expected.iter().map(|(name, tensor)| Output {
+                                name,
+                                reference,
+                                difference: compare(named(&outputs, name), tensor, tolerance),
+                            }));
                     }
                 }
             }
@@ -107,38 +129,66 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     }
 
-    let ok = trials.iter().all(|trial| trial.error.is_none() && !trial.differs());
+    let ok = trials
+        .iter()
+        .all(|trial| trial.error.is_none() && !trial.differs());
     if !args.json {
         print(&trials, tolerance, ok);
     }
-    let search = locate::Search { lab: &lab, model: &model, graph: &graph, tolerance };
-    let located =
-        first_mismatch.filter(|_| args.locate).map(|(engine, sample)| search.run(options, engine, &sample.inputs));
-    let located = located.transpose().context("The first node that differs could not be found")?;
+    let search = locate::Search {
+        lab: &lab,
+        model: &model,
+        graph: &graph,
+        tolerance,
+    };
+    let located = first_mismatch
+        .filter(|_| args.locate)
+        .map(|(engine, sample)| search.run(options, engine, &sample.inputs));
+    let located = located
+        .transpose()
+        .context("The first node that differs could not be found")?;
     match located {
-        _ if args.json => println!("{:#}", json!({ "version": 1, "ok": ok, "trials": trials, "located": located })),
+        _ if args.json => println!(
+            "{:#}",
+            json!({ "version": 1, "ok": ok, "trials": trials, "located": located })
+        ),
         Some(finding) => println!("{finding}"),
-        None if first_mismatch.is_some() => println!("Add --locate to find the first node that differs."),
+        None if first_mismatch.is_some() => {
+            println!("Add --locate to find the first node that differs.")
+        }
         None => {}
     }
-    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if ok {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn add_peer_outputs(lab: &Lab, samples: &mut [Sample]) -> Result<()> {
     let _step = Step::start(format!("Running {PEER}"));
-    let outputs = lab
-        .open_reference(&lab.files)
-        .and_then(|mut peer| samples.iter().map(|sample| Ok(peer.run(&sample.inputs)?.0)).collect::<Result<Vec<_>>>());
+    let outputs = lab.open_reference(&lab.files).and_then(|mut peer| {
+        samples
+            .iter()
+            .map(|sample| Ok(peer.run(&sample.inputs)?.0))
+            .collect::<Result<Vec<_>>>()
+    });
     match outputs {
-        Ok(outputs) => {
-            samples.iter_mut().zip(outputs).for_each(|(sample, outputs)| sample.references.insert(0, (PEER, outputs)))
-        }
+        Ok(outputs) => samples
+            .iter_mut()
+            .zip(outputs)
+            .for_each(|(sample, outputs)| sample.references.insert(0, (PEER, outputs))),
         Err(error) if samples.iter().all(|sample| !sample.references.is_empty()) => {
-            eprintln!("warning: {PEER} cannot run the model, so only the stored outputs are compared: {error:#}");
+            eprintln!(
+                "warning: {PEER} cannot run the model, so only the stored outputs are compared: {error:#}"
+            );
         }
         Err(error) => {
-            let advice = "If made-up inputs do not suit the model, pass --shape, --range, --input or --data";
-            return Err(error.context(format!("{PEER} failed, so there is nothing to compare with. {advice}. It says")));
+            let advice =
+                "If made-up inputs do not suit the model, pass --shape, --range, --input or --data";
+            return Err(error.context(format!(
+                "{PEER} failed, so there is nothing to compare with. {advice}. It says"
+            )));
         }
     }
     Ok(())
@@ -146,20 +196,55 @@ fn add_peer_outputs(lab: &Lab, samples: &mut [Sample]) -> Result<()> {
 
 fn print(trials: &[Trial], tolerance: Tolerance, ok: bool) {
     let mut rows = vec![
-        ["engine", "inputs", "output", "against", "largest error", "largest value", ""].map(String::from).to_vec(),
+        [
+            "engine",
+            "inputs",
+            "output",
+            "against",
+            "largest error",
+            "largest value",
+            "",
+        ]
+        .map(String::from)
+        .to_vec(),
     ];
     let mut notes = Vec::new();
-    for Trial { engine, inputs, error, outputs } in trials {
+    for Trial {
+        engine,
+        inputs,
+        error,
+        outputs,
+    } in trials
+    {
         if let Some(error) = error {
-            rows.push([engine, inputs, "-", "-", "-", "-", "FAILED"].map(String::from).to_vec());
+            rows.push(
+                [engine, inputs, "-", "-", "-", "-", "FAILED"]
+                    .map(String::from)
+                    .to_vec(),
+            );
             notes.push(format!("{engine} failed on {inputs}: {error}"));
         }
-        for Output { name, reference, difference } in outputs {
-            let (error, value) = (format!("{:.1e}", difference.largest_error), table::number(difference.largest_value));
+        for Output {
+            name,
+            reference,
+            difference,
+        } in outputs
+        {
+            let (error, value) = (
+                format!("{:.1e}", difference.largest_error),
+                table::number(difference.largest_value),
+            );
             let verdict = if difference.matches { "ok" } else { "DIFFERS" };
-            rows.push([engine, inputs, *name, reference, &error, &value, verdict].map(String::from).to_vec());
+            rows.push(
+                [engine, inputs, *name, reference, &error, &value, verdict]
+                    .map(String::from)
+                    .to_vec(),
+            );
             if !difference.matches {
-                notes.push(format!("{engine} on {inputs}, against {reference}: '{name}' is {}.", difference.detail));
+                notes.push(format!(
+                    "{engine} on {inputs}, against {reference}: '{name}' is {}.",
+                    difference.detail
+                ));
             }
         }
     }
@@ -168,6 +253,13 @@ fn print(trials: &[Trial], tolerance: Tolerance, ok: bool) {
             "The model rounds activations to 8 bits, so floats are judged by their root mean square error.".into(),
         );
     }
-    notes.push(if ok { "Every output matches." } else { "The package does not match." }.into());
+    notes.push(
+        if ok {
+            "Every output matches."
+        } else {
+            "The package does not match."
+        }
+        .into(),
+    );
     println!("{}\n{}", table::render(&rows, 4, ""), notes.join("\n"));
 }

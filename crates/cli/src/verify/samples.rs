@@ -18,16 +18,26 @@ pub struct Sample {
 
 impl Sample {
     pub fn new(inputs: Tensors) -> Self {
-        Self { label: describe(&inputs), inputs, references: Vec::new() }
+        Self {
+            label: describe(&inputs),
+            inputs,
+            references: Vec::new(),
+        }
     }
 }
 
 pub fn stored(folder: &Path, graph: &Graph) -> Result<Vec<Sample>> {
-    let entries = fs::read_dir(folder).with_context(|| format!("Cannot read {}", folder.display()))?;
-    let is_set =
-        |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("test_data_set_"));
-    let mut sets: Vec<_> =
-        entries.flatten().map(|entry| entry.path()).filter(|path| is_set(path) && path.is_dir()).collect();
+    let entries =
+        fs::read_dir(folder).with_context(|| format!("Cannot read {}", folder.display()))?;
+    let is_set = |path: &PathBuf| {
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with("test_data_set_"))
+    };
+    let mut sets: Vec<_> = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| is_set(path) && path.is_dir())
+        .collect();
     sets.sort();
     if sets.is_empty() {
         sets.push(folder.to_owned());
@@ -38,19 +48,47 @@ pub fn stored(folder: &Path, graph: &Graph) -> Result<Vec<Sample>> {
 /// Files are numbered in the order of the model's inputs and outputs.
 fn stored_set(folder: &Path, graph: &Graph) -> Result<Sample> {
     let file = |side: &str, index: usize| folder.join(format!("{side}_{index}.pb"));
-    for (side, count) in [("input", graph.inputs.len()), ("output", graph.outputs.len())] {
+    for (side, count) in [
+        ("input", graph.inputs.len()),
+        ("output", graph.outputs.len()),
+    ] {
         let extra = file(side, count);
-        ensure!(!extra.exists(), "{} is for another model: this one has {count} {side}s.", extra.display());
+        ensure!(
+            !extra.exists(),
+            "{} is for another model: this one has {count} {side}s.",
+            extra.display()
+        );
     }
     let inputs = graph.inputs.iter().enumerate();
-    let inputs = inputs.map(|(index, port)| Ok((port.name.clone(), read(&file("input", index), Some(port.dtype))?)));
-    let outputs = graph.outputs.iter().enumerate().filter(|(index, _)| file("output", *index).exists());
-    let outputs = outputs.map(|(index, port)| Ok((port.name.clone(), read(&file("output", index), None)?)));
-    let (inputs, outputs): (Tensors, Tensors) = (inputs.collect::<Result<_>>()?, outputs.collect::<Result<_>>()?);
-    let label = folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy().into_owned();
+    let inputs = inputs.map(|(index, port)| {
+        Ok((
+            port.name.clone(),
+            read(&file("input", index), Some(port.dtype))?,
+        ))
+    });
+    let outputs = graph
+        .outputs
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| file("output", *index).exists());
+    let outputs =
+        outputs.map(|(index, port)| Ok((port.name.clone(), read(&file("output", index), None)?)));
+    let (inputs, outputs): (Tensors, Tensors) = (
+        inputs.collect::<Result<_>>()?,
+        outputs.collect::<Result<_>>()?,
+    );
+    let label = folder
+        .file_name()
+        .unwrap_or(folder.as_os_str())
+        .to_string_lossy()
+        .into_owned();
     Ok(Sample {
         label,
         inputs,
-        references: if outputs.is_empty() { Vec::new() } else { vec![("stored outputs", outputs)] },
+        references: if outputs.is_empty() {
+            Vec::new()
+        } else {
+            vec![("stored outputs", outputs)]
+        },
     })
 }

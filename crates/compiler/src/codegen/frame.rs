@@ -87,12 +87,17 @@ impl Places {
         let life = self.lives.entry(value.id).or_default();
         life.uses_written += 1;
         // A body may run again, so it leaves what belongs to the function around it.
-        let is_last = life.uses_written == life.uses.len() && life.uses.iter().all(|(owner, _)| *owner == life.born.0);
+        let is_last = life.uses_written == life.uses.len()
+            && life.uses.iter().all(|(owner, _)| *owner == life.born.0);
         Argument::Code(match (value.source(), life.place) {
             (Source::Absent, _) => "Value::absent()".into(),
             (Source::Literal(bytes), _) => {
                 let dims = value.fact().known_dims().unwrap_or_default();
-                format!("ops::literal(Dtype({}), &{dims:?}, b\"{}\")", value.dtype().0, bytes.escape_ascii())
+                format!(
+                    "ops::literal(Dtype({}), &{dims:?}, b\"{}\")",
+                    value.dtype().0,
+                    bytes.escape_ascii()
+                )
             }
             (_, Some(place)) => format!("cx.{}({place})", if is_last { "take" } else { "get" }),
             (_, None) => return Argument::Local(value.id),
@@ -100,10 +105,26 @@ impl Places {
     }
 
     /// `passes` counts those since the function's last checkpoint.
-    fn line(&mut self, Draft { op, origin, inputs, outputs }: Draft<'_>, passes: &mut usize) -> Line {
-        let Op::Call(Call { code, effort, .. }) = op else { unreachable!("the passes leave no {op:?}") };
-        let is_small = |value: &Value<'_>| value.fact().len().is_some_and(|len| len <= FEW_ELEMENTS);
-        let all_are_small = inputs.iter().chain(&outputs).filter(|value| value.present().is_some()).all(is_small);
+    fn line(
+        &mut self,
+        Draft {
+            op,
+            origin,
+            inputs,
+            outputs,
+        }: Draft<'_>,
+        passes: &mut usize,
+    ) -> Line {
+        let Op::Call(Call { code, effort, .. }) = op else {
+            unreachable!("the passes leave no {op:?}")
+        };
+        let is_small =
+            |value: &Value<'_>| value.fact().len().is_some_and(|len| len <= FEW_ELEMENTS);
+        let all_are_small = inputs
+            .iter()
+            .chain(&outputs)
+            .filter(|value| value.present().is_some())
+            .all(is_small);
         *passes += match effort {
             _ if all_are_small || outputs.is_empty() => 0,
             Effort::View => 0,
@@ -118,47 +139,86 @@ impl Places {
             code,
             origin,
             ends_in_checkpoint,
-            arguments: inputs.into_iter().map(|input| self.argument(input)).collect(),
-            results: outputs.into_iter().map(|output| (output.id, self.lives[&output.id].place)).collect(),
+            arguments: inputs
+                .into_iter()
+                .map(|input| self.argument(input))
+                .collect(),
+            results: outputs
+                .into_iter()
+                .map(|output| (output.id, self.lives[&output.id].place))
+                .collect(),
         }
     }
 }
 
 impl Frame {
     pub fn new<'g>(graph: &'g Graph<'g>) -> Self {
-        let mut drafts: BTreeMap<Owner, Vec<Draft<'g>>> = BTreeMap::from([(None, Vec::new()), (Some(0), Vec::new())]);
+        let mut drafts: BTreeMap<Owner, Vec<Draft<'g>>> =
+            BTreeMap::from([(None, Vec::new()), (Some(0), Vec::new())]);
         for node in graph.order().into_iter().map(|number| graph.node(number)) {
-            node.op.bodies().iter().for_each(|&body| _ = drafts.entry(Some(body)).or_default());
+            node.op
+                .bodies()
+                .iter()
+                .for_each(|&body| _ = drafts.entry(Some(body)).or_default());
             let owner = (!graph.value(node.outputs[0]).is_constant()).then_some(node.body);
             let outputs = node.outputs.iter().map(|&id| Value { graph, id }).collect();
-            let draft = Draft { op: node.op, origin: node.origin, inputs: graph.values(&node.inputs), outputs };
+            let draft = Draft {
+                op: node.op,
+                origin: node.origin,
+                inputs: graph.values(&node.inputs),
+                outputs,
+            };
             drafts.entry(owner).or_default().push(draft);
         }
 
         // The runtime expects the slots, then the main body's inputs, then its outputs.
-        let mut places = Places { len: graph.model.slots.len(), ..Places::default() };
-        let mut functions: BTreeMap<Owner, Function> =
-            drafts.keys().map(|&owner| (owner, Function::default())).collect();
+        let mut places = Places {
+            len: graph.model.slots.len(),
+            ..Places::default()
+        };
+        let mut functions: BTreeMap<Owner, Function> = drafts
+            .keys()
+            .map(|&owner| (owner, Function::default()))
+            .collect();
         for ((&owner, lines), function) in drafts.iter_mut().zip(functions.values_mut()) {
-            let body = owner.map(|body| graph.bodies.borrow()[body].clone()).unwrap_or_default();
+            let body = owner
+                .map(|body| graph.bodies.borrow()[body].clone())
+                .unwrap_or_default();
             for id in body.inputs {
                 function.inputs.push(places.add());
-                places.lives.insert(id, Life { born: (owner, None), place: Some(places.len - 1), ..Life::default() });
+                places.lives.insert(
+                    id,
+                    Life {
+                        born: (owner, None),
+                        place: Some(places.len - 1),
+                        ..Life::default()
+                    },
+                );
             }
             for output in graph.values(&body.outputs) {
                 function.outputs.push(places.add());
                 let call = Call::new(format!("Context::put(cx, {}, _0)", places.len - 1), NONE);
-                lines.push(Draft { op: Op::Call(call), origin: usize::MAX, inputs: vec![output], outputs: Vec::new() });
+                lines.push(Draft {
+                    op: Op::Call(call),
+                    origin: usize::MAX,
+                    inputs: vec![output],
+                    outputs: Vec::new(),
+                });
             }
         }
 
         let lines = || {
             drafts.iter().flat_map(|(&owner, lines)| {
-                lines.iter().enumerate().map(move |(at, it)| ((owner, Some(at / PART_LINES)), it))
+                lines
+                    .iter()
+                    .enumerate()
+                    .map(move |(at, it)| ((owner, Some(at / PART_LINES)), it))
             })
         };
         for (here, line) in lines() {
-            line.outputs.iter().for_each(|output| places.lives.entry(output.id).or_default().born = here);
+            line.outputs
+                .iter()
+                .for_each(|output| places.lives.entry(output.id).or_default().born = here);
             for input in &line.inputs {
                 let life = places.lives.entry(input.id).or_default();
                 life.uses.push(here);
@@ -168,26 +228,48 @@ impl Frame {
             }
         }
         for Value { id, .. } in lines().flat_map(|(_, line)| &line.outputs) {
-            if places.lives[id].uses.iter().any(|used| *used != places.lives[id].born) {
+            if places.lives[id]
+                .uses
+                .iter()
+                .any(|used| *used != places.lives[id].born)
+            {
                 let place = places.add();
                 places.lives.entry(*id).or_default().place = Some(place);
             }
         }
-        let outlives_prepare =
-            |life: &&Life| life.born.0.is_none() && life.uses.iter().any(|(owner, _)| owner.is_some());
-        let mut kept: Vec<usize> =
-            places.lives.values().filter(outlives_prepare).filter_map(|life| life.place).collect();
+        let outlives_prepare = |life: &&Life| {
+            life.born.0.is_none() && life.uses.iter().any(|(owner, _)| owner.is_some())
+        };
+        let mut kept: Vec<usize> = places
+            .lives
+            .values()
+            .filter(outlives_prepare)
+            .filter_map(|life| life.place)
+            .collect();
         kept.sort_unstable();
 
         for (lines, function) in drafts.into_values().zip(functions.values_mut()) {
             let mut passes = 0;
-            let mut lines = lines.into_iter().map(|draft| places.line(draft, &mut passes)).peekable();
+            let mut lines = lines
+                .into_iter()
+                .map(|draft| places.line(draft, &mut passes))
+                .peekable();
             while lines.peek().is_some() {
-                function.parts.push(lines.by_ref().take(PART_LINES).collect());
+                function
+                    .parts
+                    .push(lines.by_ref().take(PART_LINES).collect());
             }
         }
         let prepare = functions.remove(&None).unwrap_or_default();
-        let bodies = functions.into_iter().filter_map(|(owner, function)| Some((owner?, function))).collect();
-        Self { prepare, bodies, len: places.len, kept }
+        let bodies = functions
+            .into_iter()
+            .filter_map(|(owner, function)| Some((owner?, function)))
+            .collect();
+        Self {
+            prepare,
+            bodies,
+            len: places.len,
+            kept,
+        }
     }
 }

@@ -23,10 +23,17 @@ const HEADER: &str = "
 fn function(code: &mut String, name: &str, function: &Function) -> Result<(), Error> {
     let mut calls = String::new();
     for (number, part) in function.parts.iter().enumerate() {
-        let body = burn_onnx::statements(part).map_err(|reason| Error::new(format!("burn-onnx failed: {reason}")))?;
-        let (keyword, wait) = if part.iter().any(|line| line.awaits()) { ("async", ".await") } else { ("", "") };
+        let body = burn_onnx::statements(part)
+            .map_err(|reason| Error::new(format!("burn-onnx failed: {reason}")))?;
+        let (keyword, wait) = if part.iter().any(|line| line.awaits()) {
+            ("async", ".await")
+        } else {
+            ("", "")
+        };
         let _ = write!(calls, "{name}_{number}(cx){wait}?;");
-        let signature = format!("{keyword} fn {name}_{number}<'a>(cx: &'a Context<'a>) -> onnx_kiln::Result<()>");
+        let signature = format!(
+            "{keyword} fn {name}_{number}<'a>(cx: &'a Context<'a>) -> onnx_kiln::Result<()>"
+        );
         let _ = write!(code, "#[inline(never)] {signature} {{ {body} Ok(()) }}");
     }
     let _ = write!(
@@ -39,10 +46,20 @@ fn function(code: &mut String, name: &str, function: &Function) -> Result<(), Er
 pub fn module<'g>(graph: &'g Graph<'g>, lowered: &Lowered) -> Result<String, Error> {
     let frame = Frame::new(graph);
     let mut code = String::from(HEADER);
-    let pinned: String = graph.pinned().iter().map(|(slot, bytes)| format!("({slot}, &{bytes:?}),")).collect();
-    let types: String = lowered.outputs.iter().map(|port| format!("Dtype({}),", port.dtype.0)).collect();
-    let exposed: Vec<&str> =
-        lowered.outputs[graph.model.outputs.len()..].iter().map(|port| port.name.as_str()).collect();
+    let pinned: String = graph
+        .pinned()
+        .iter()
+        .map(|(slot, bytes)| format!("({slot}, &{bytes:?}),"))
+        .collect();
+    let types: String = lowered
+        .outputs
+        .iter()
+        .map(|port| format!("Dtype({}),", port.dtype.0))
+        .collect();
+    let exposed: Vec<&str> = lowered.outputs[graph.model.outputs.len()..]
+        .iter()
+        .map(|port| port.name.as_str())
+        .collect();
     let _ = write!(
         code,
         "pub static MODEL: onnx_kiln::Model = onnx_kiln::Model {{ fingerprint: {:?}, pinned: &[{pinned}], fixed_dims: &{:?}, \
@@ -59,10 +76,16 @@ pub fn module<'g>(graph: &'g Graph<'g>, lowered: &Lowered) -> Result<String, Err
             continue;
         }
         function(&mut code, &format!("body_{number}"), body)?;
-        let fields = format!("run: body_{number}, inputs: &{:?}, outputs: &{:?}", body.inputs, body.outputs);
-        let _ = write!(code, "const BODY_{number}: ops::Body = ops::Body {{ {fields} }};");
+        let fields = format!(
+            "run: body_{number}, inputs: &{:?}, outputs: &{:?}",
+            body.inputs, body.outputs
+        );
+        let _ = write!(
+            code,
+            "const BODY_{number}: ops::Body = ops::Body {{ {fields} }};"
+        );
     }
-    let file =
-        syn::parse_file(&code).map_err(|cause| Error::new(format!("The generated code is invalid: {cause}.")))?;
+    let file = syn::parse_file(&code)
+        .map_err(|cause| Error::new(format!("The generated code is invalid: {cause}.")))?;
     Ok(prettyplease::unparse(&file))
 }

@@ -16,7 +16,11 @@ impl Dim {
     pub const ONE: Self = Self::Known(1);
 
     pub fn known(self) -> Option<i64> {
-        if let Self::Known(size) = self { Some(size) } else { None }
+        if let Self::Known(size) = self {
+            Some(size)
+        } else {
+            None
+        }
     }
 
     pub fn is(self, other: Self) -> bool {
@@ -24,7 +28,9 @@ impl Dim {
     }
 
     pub fn map(self, change: impl FnOnce(i64) -> Option<i64>) -> Self {
-        self.known().and_then(change).map_or(Self::Unknown, Self::Known)
+        self.known()
+            .and_then(change)
+            .map_or(Self::Unknown, Self::Known)
     }
 
     pub fn product(dims: &[Self]) -> Self {
@@ -37,8 +43,11 @@ impl Dim {
 
     pub fn broadcast(a: &[Self], b: &[Self]) -> Vec<Self> {
         let rank = a.len().max(b.len());
-        let at =
-            |dims: &[Self], axis: usize| (axis + dims.len()).checked_sub(rank).map_or(Self::ONE, |axis| dims[axis]);
+        let at = |dims: &[Self], axis: usize| {
+            (axis + dims.len())
+                .checked_sub(rank)
+                .map_or(Self::ONE, |axis| dims[axis])
+        };
         let merge = |axis| match (at(a, axis), at(b, axis)) {
             (Self::ONE, other) | (other, Self::ONE) => other,
             (known @ Self::Known(_), _) | (_, known @ Self::Known(_)) => known,
@@ -81,7 +90,14 @@ impl Fact {
             Dtype::U4 => Dtype::U8,
             other => other,
         };
-        Self { dtype, dims, elements: None, constant: false, on_host: false, is_half: false }
+        Self {
+            dtype,
+            dims,
+            elements: None,
+            constant: false,
+            on_host: false,
+            is_half: false,
+        }
     }
 
     pub fn of_rank(dtype: Dtype, rank: Option<usize>) -> Self {
@@ -89,11 +105,18 @@ impl Fact {
     }
 
     pub fn fixed(dtype: Dtype, dims: &[usize]) -> Self {
-        Self::new(dtype, Some(dims.iter().map(|&size| Dim::Known(size as i64)).collect()))
+        Self::new(
+            dtype,
+            Some(dims.iter().map(|&size| Dim::Known(size as i64)).collect()),
+        )
     }
 
     pub(super) fn absent() -> Self {
-        Self { constant: true, on_host: true, ..Self::new(Dtype::UNDEFINED, None) }
+        Self {
+            constant: true,
+            on_host: true,
+            ..Self::new(Dtype::UNDEFINED, None)
+        }
     }
 
     pub fn on_host(self, on_host: bool) -> Self {
@@ -102,31 +125,66 @@ impl Fact {
 
     /// Keeps the elements only if they go with the type and the shape.
     pub fn with_elements(self, elements: Option<Vec<Dim>>) -> Self {
-        let fits = |elements: &Vec<Dim>| self.len() == Some(elements.len()) && elements.len() <= Self::MAX_ELEMENTS;
+        let fits = |elements: &Vec<Dim>| {
+            self.len() == Some(elements.len()) && elements.len() <= Self::MAX_ELEMENTS
+        };
         let is_followed = matches!(self.dtype, Dtype::I64 | Dtype::I32 | Dtype::BOOL);
         let (low, high) = self.dtype.range();
-        let in_range =
-            |dim: Dim| if dim.known().is_some_and(|x| !(low..=high).contains(&x.into())) { Dim::Unknown } else { dim };
-        let elements = elements.filter(|it| is_followed && fits(it)).map(|it| it.into_iter().map(in_range).collect());
+        let in_range = |dim: Dim| {
+            if dim
+                .known()
+                .is_some_and(|x| !(low..=high).contains(&x.into()))
+            {
+                Dim::Unknown
+            } else {
+                dim
+            }
+        };
+        let elements = elements
+            .filter(|it| is_followed && fits(it))
+            .map(|it| it.into_iter().map(in_range).collect());
         Self { elements, ..self }
     }
 
     pub fn known_dims(&self) -> Option<Vec<usize>> {
-        self.dims.as_ref()?.iter().map(|dim| usize::try_from(dim.known()?).ok()).collect()
+        self.dims
+            .as_ref()?
+            .iter()
+            .map(|dim| usize::try_from(dim.known()?).ok())
+            .collect()
     }
 
     pub fn known_elements(&self) -> Option<Vec<i64>> {
-        self.elements.as_ref()?.iter().map(|element| element.known()).collect()
+        self.elements
+            .as_ref()?
+            .iter()
+            .map(|element| element.known())
+            .collect()
     }
 
     pub fn len(&self) -> Option<usize> {
-        self.known_dims()?.into_iter().try_fold(1, usize::checked_mul)
+        self.known_dims()?
+            .into_iter()
+            .try_fold(1, usize::checked_mul)
     }
 
     /// What holds for both of two values, such as the results of two branches.
     pub fn either(&self, other: &Self) -> Self {
-        let merge = |(a, b): (&Dim, &Dim)| if a == b && a.known().is_some() { *a } else { Dim::Unknown };
-        let dims = self.dims.as_ref().zip(other.dims.as_ref()).filter(|(a, b)| a.len() == b.len());
-        Self::new(self.dtype, dims.map(|(a, b)| a.iter().zip(b).map(merge).collect()))
+        let merge = |(a, b): (&Dim, &Dim)| {
+            if a == b && a.known().is_some() {
+                *a
+            } else {
+                Dim::Unknown
+            }
+        };
+        let dims = self
+            .dims
+            .as_ref()
+            .zip(other.dims.as_ref())
+            .filter(|(a, b)| a.len() == b.len());
+        Self::new(
+            self.dtype,
+            dims.map(|(a, b)| a.iter().zip(b).map(merge).collect()),
+        )
     }
 }

@@ -21,15 +21,34 @@ pub struct Factors<'g> {
 impl<'g> Factors<'g> {
     pub fn new(x: Value<'g>, weights: Value<'g>) -> Self {
         let none = [x.graph.absent(); 2];
-        Self { x, weights, bias: none[0], weight_quantization: none, input_quantization: none, operands: Vec::new() }
+        Self {
+            x,
+            weights,
+            bias: none[0],
+            weight_quantization: none,
+            input_quantization: none,
+            operands: Vec::new(),
+        }
     }
 
     /// Takes a product apart.
     pub fn of(value: Value<'g>) -> Option<(Product, Self)> {
-        let (Op::Product(product), inputs) = value.producer()? else { return None };
+        let (Op::Product(product), inputs) = value.producer()? else {
+            return None;
+        };
         let (&[x, weights, bias, a, b, c, d], operands) = inputs.split_first_chunk()?;
         let operands = operands.to_vec();
-        Some((product, Self { x, weights, bias, weight_quantization: [a, b], input_quantization: [c, d], operands }))
+        Some((
+            product,
+            Self {
+                x,
+                weights,
+                bias,
+                weight_quantization: [a, b],
+                input_quantization: [c, d],
+                operands,
+            },
+        ))
     }
 
     /// The dimensions of the sums.
@@ -37,9 +56,20 @@ impl<'g> Factors<'g> {
         let (geometry, channels) = match shape {
             ProductShape::Linear => return self.x.with_dim(-1, self.weights.dim(1)),
             ProductShape::Conv(geometry) => (geometry, self.weights.dim(0)),
-            ProductShape::ConvTranspose(it) => (it, self.weights.dim(1).map(|size| size.checked_mul(it.groups as i64))),
+            ProductShape::ConvTranspose(it) => (
+                it,
+                self.weights
+                    .dim(1)
+                    .map(|size| size.checked_mul(it.groups as i64)),
+            ),
         };
-        Some([vec![self.x.dim(0), channels], vec![Dim::Unknown; geometry.spatial_rank]].concat())
+        Some(
+            [
+                vec![self.x.dim(0), channels],
+                vec![Dim::Unknown; geometry.spatial_rank],
+            ]
+            .concat(),
+        )
     }
 
     pub fn build(self, product: Product) -> Value<'g> {
@@ -49,7 +79,15 @@ impl<'g> Factors<'g> {
 
     pub fn build_as(self, product: Product, dims: Option<Vec<Dim>>) -> Value<'g> {
         let named = [self.x, self.weights, self.bias];
-        let inputs = [&named[..], &self.weight_quantization, &self.input_quantization, &self.operands].concat();
-        self.x.graph.add_node(Op::Product(product), &inputs, Fact::new(Dtype::F32, dims))
+        let inputs = [
+            &named[..],
+            &self.weight_quantization,
+            &self.input_quantization,
+            &self.operands,
+        ]
+        .concat();
+        self.x
+            .graph
+            .add_node(Op::Product(product), &inputs, Fact::new(Dtype::F32, dims))
     }
 }

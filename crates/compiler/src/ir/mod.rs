@@ -65,7 +65,11 @@ pub struct Graph<'m> {
 
 impl<'m> Graph<'m> {
     pub fn new(model: &'m onnx::Graph) -> Self {
-        let absent = Entry { source: Source::Absent, fact: Fact::absent(), uses: 0 };
+        let absent = Entry {
+            source: Source::Absent,
+            fact: Fact::absent(),
+            uses: 0,
+        };
         Self {
             model,
             entries: RefCell::new(vec![absent]),
@@ -94,13 +98,25 @@ impl<'m> Graph<'m> {
     }
 
     pub fn add_value(&self, source: Source, mut fact: Fact) -> Value<'_> {
-        for dim in fact.dims.iter_mut().flatten().filter(|dim| !matches!(dim, Dim::Known(0..) | Dim::Symbol(_))) {
+        for dim in fact
+            .dims
+            .iter_mut()
+            .flatten()
+            .filter(|dim| !matches!(dim, Dim::Known(0..) | Dim::Symbol(_)))
+        {
             *dim = Dim::Symbol(self.symbols.replace(self.symbols.get() + 1));
         }
         fact.on_host |= !fact.dtype.fits_device();
         let mut entries = self.entries.borrow_mut();
-        entries.push(Entry { source, fact, uses: 0 });
-        Value { graph: self, id: entries.len() - 1 }
+        entries.push(Entry {
+            source,
+            fact,
+            uses: 0,
+        });
+        Value {
+            graph: self,
+            id: entries.len() - 1,
+        }
     }
 
     pub fn add_nodes(&self, op: Op, inputs: &[Value<'_>], facts: Vec<Fact>) -> Vec<Value<'_>> {
@@ -108,10 +124,18 @@ impl<'m> Graph<'m> {
         let number = self.nodes.borrow().len();
         let add = |fact: Fact| self.add_value(Source::Node(number), Fact { constant, ..fact });
         let outputs: Vec<Value<'_>> = facts.into_iter().map(add).collect();
-        inputs.iter().for_each(|input| self.entries.borrow_mut()[input.id].uses += 1);
+        inputs
+            .iter()
+            .for_each(|input| self.entries.borrow_mut()[input.id].uses += 1);
         let ids = |values: &[Value<'_>]| values.iter().map(|value| value.id).collect();
         let (origin, body) = self.place.get();
-        self.nodes.borrow_mut().push(Node { op, inputs: ids(inputs), outputs: ids(&outputs), origin, body });
+        self.nodes.borrow_mut().push(Node {
+            op,
+            inputs: ids(inputs),
+            outputs: ids(&outputs),
+            origin,
+            body,
+        });
         outputs
     }
 
@@ -125,7 +149,9 @@ impl<'m> Graph<'m> {
 
     pub fn node(&self, number: usize) -> Node {
         let mut node = self.nodes.borrow()[number].clone();
-        node.inputs.iter_mut().for_each(|input| *input = self.value(*input).id);
+        node.inputs
+            .iter_mut()
+            .for_each(|input| *input = self.value(*input).id);
         node
     }
 
@@ -136,16 +162,31 @@ impl<'m> Graph<'m> {
     /// A node's inputs, and the results of its bodies.
     fn reads(&self, node: &Node) -> Vec<usize> {
         let bodies = self.bodies.borrow();
-        let results = node.op.bodies().iter().flat_map(|&body| &bodies[body].outputs);
-        node.inputs.iter().chain(results).map(|&id| self.value(id).id).collect()
+        let results = node
+            .op
+            .bodies()
+            .iter()
+            .flat_map(|&body| &bodies[body].outputs);
+        node.inputs
+            .iter()
+            .chain(results)
+            .map(|&id| self.value(id).id)
+            .collect()
     }
 
     /// The nodes that the outputs need, each after those that it reads. Counts the uses of each value afresh.
     pub fn order(&self) -> Vec<usize> {
-        self.entries.borrow_mut().iter_mut().for_each(|entry| entry.uses = 0);
+        self.entries
+            .borrow_mut()
+            .iter_mut()
+            .for_each(|entry| entry.uses = 0);
         let (mut order, mut seen) = (Vec::new(), vec![false; self.nodes.borrow().len()]);
-        let mut stack: Vec<Result<usize, usize>> =
-            self.bodies.borrow()[0].outputs.iter().rev().map(|&id| Ok(id)).collect();
+        let mut stack: Vec<Result<usize, usize>> = self.bodies.borrow()[0]
+            .outputs
+            .iter()
+            .rev()
+            .map(|&id| Ok(id))
+            .collect();
         while let Some(step) = stack.pop() {
             match step.map(|id| self.value(id)) {
                 Err(finished) => order.push(finished),
@@ -155,7 +196,12 @@ impl<'m> Graph<'m> {
                         && !std::mem::replace(&mut seen[number], true)
                     {
                         stack.push(Err(number));
-                        stack.extend(self.reads(&self.nodes.borrow()[number]).into_iter().rev().map(Ok));
+                        stack.extend(
+                            self.reads(&self.nodes.borrow()[number])
+                                .into_iter()
+                                .rev()
+                                .map(Ok),
+                        );
                     }
                 }
             }
@@ -177,7 +223,11 @@ impl<'m> Graph<'m> {
         let mut dying: Vec<usize> = producer.into_iter().collect();
         while let Some(number) = dying.pop() {
             let node = self.node(number);
-            if node.outputs.iter().all(|&id| self.entries.borrow()[id].uses == 0) {
+            if node
+                .outputs
+                .iter()
+                .all(|&id| self.entries.borrow()[id].uses == 0)
+            {
                 for input in self.values(&node.inputs) {
                     let uses = input.uses();
                     self.entries.borrow_mut()[input.id].uses = uses.saturating_sub(1);
@@ -189,11 +239,18 @@ impl<'m> Graph<'m> {
 
     /// Gives each live node's first result to `rewrite`, in this order, and puts what it returns in its place.
     /// Returns how many were replaced.
-    pub fn sweep<'g>(&'g self, order: Vec<usize>, mut rewrite: impl FnMut(Value<'g>) -> Option<Value<'g>>) -> usize {
+    pub fn sweep<'g>(
+        &'g self,
+        order: Vec<usize>,
+        mut rewrite: impl FnMut(Value<'g>) -> Option<Value<'g>>,
+    ) -> usize {
         let mut replaced = 0;
         for number in order {
             let node = self.node(number);
-            let old = Value { graph: self, id: node.outputs[0] };
+            let old = Value {
+                graph: self,
+                id: node.outputs[0],
+            };
             if old.uses() == 0 {
                 continue;
             }
@@ -214,13 +271,18 @@ impl<'m> Graph<'m> {
     }
 
     fn peek(&self, slot: usize) -> Option<&'m [u8]> {
-        let Data::Bytes(bytes) = &self.model.slots[slot].data else { return None };
+        let Data::Bytes(bytes) = &self.model.slots[slot].data else {
+            return None;
+        };
         self.peeked.borrow_mut().push(slot);
         Some(bytes.as_slice()).filter(|bytes| bytes.len() <= onnx::SMALL_BYTES)
     }
 
     pub fn pinned(&self) -> Vec<(usize, &'m [u8])> {
         let slots = self.pinned.borrow().clone();
-        slots.into_iter().filter_map(|slot| Some((slot, self.peek(slot)?))).collect()
+        slots
+            .into_iter()
+            .filter_map(|slot| Some((slot, self.peek(slot)?)))
+            .collect()
     }
 }

@@ -145,8 +145,8 @@ pub enum Effort {
 impl Effort {
     fn of(function: &str) -> Self {
         match function {
-            "shape" | "size" | "reshape" | "flatten" | "squeeze" | "unsqueeze" | "align" | "transpose" | "slice"
-            | "expand" => Self::View,
+            "shape" | "size" | "reshape" | "flatten" | "squeeze" | "unsqueeze" | "align"
+            | "transpose" | "slice" | "expand" => Self::View,
             _ if function.starts_with("pack_") || function.contains("matmul") => Self::Product,
             _ => Self::Pass,
         }
@@ -160,7 +160,10 @@ pub const REST: std::ops::Range<usize> = 1..usize::MAX;
 
 /// `_first, …` up to but without `_end`.
 pub fn placeholders(range: std::ops::Range<usize>) -> String {
-    range.map(|at| format!("_{at}")).collect::<Vec<_>>().join(", ")
+    range
+        .map(|at| format!("_{at}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A float as Rust code, exactly.
@@ -190,7 +193,11 @@ pub const EXACT_DEPTH: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 255);
 
 impl Product {
     pub fn new(shape: ProductShape, weights: Weights) -> Self {
-        Self { shape, weights, program: Vec::new() }
+        Self {
+            shape,
+            weights,
+            program: Vec::new(),
+        }
     }
 }
 
@@ -198,24 +205,41 @@ impl Weights {
     pub fn blocks(pack: &'static str, [depth, columns, bits, block]: [i64; 4]) -> Self {
         Self::Blocks {
             pack,
-            blocks: format!("ops::Blocks {{ depth: {depth}, columns: {columns}, bits: {bits}, block: {block} }}"),
+            blocks: format!(
+                "ops::Blocks {{ depth: {depth}, columns: {columns}, bits: {bits}, block: {block} }}"
+            ),
         }
     }
 }
 
 impl Call {
     pub fn new(code: String, host: std::ops::Range<usize>) -> Self {
-        Self { code, host, bodies: Vec::new(), is_random: false, effort: Effort::Pass }
+        Self {
+            code,
+            host,
+            bodies: Vec::new(),
+            is_random: false,
+            effort: Effort::Pass,
+        }
     }
 
     pub fn product(code: String, host: std::ops::Range<usize>) -> Self {
-        Self { effort: Effort::Product, ..Self::new(code, host) }
+        Self {
+            effort: Effort::Product,
+            ..Self::new(code, host)
+        }
     }
 
     /// A call of the runtime's `function` with each input, then the settings.
     pub fn of(function: &str, inputs: usize, settings: &str, host: std::ops::Range<usize>) -> Self {
-        let code = format!("ops::{function}(cx, {}, {settings})?", placeholders(0..inputs));
-        Self { effort: Effort::of(function), ..Self::new(code, host) }
+        let code = format!(
+            "ops::{function}(cx, {}, {settings})?",
+            placeholders(0..inputs)
+        );
+        Self {
+            effort: Effort::of(function),
+            ..Self::new(code, host)
+        }
     }
 }
 
@@ -226,6 +250,10 @@ impl Op {
     }
 
     pub fn bodies(&self) -> &[usize] {
-        if let Self::Call(call) = self { &call.bodies } else { &[] }
+        if let Self::Call(call) = self {
+            &call.bodies
+        } else {
+            &[]
+        }
     }
 }

@@ -16,7 +16,11 @@ type IsMember<'a, 'g> = &'a dyn Fn(Value<'g>) -> bool;
 
 impl<'g> Program<'g> {
     pub fn new(result: Value<'g>, is_member: IsMember<'_, 'g>) -> Self {
-        let mut program = Self { steps: Vec::new(), operands: Vec::new(), positions: HashMap::new() };
+        let mut program = Self {
+            steps: Vec::new(),
+            operands: Vec::new(),
+            positions: HashMap::new(),
+        };
         program.step(result, is_member);
         program
     }
@@ -25,10 +29,14 @@ impl<'g> Program<'g> {
         if let Some(&position) = self.positions.get(&value.id) {
             return position;
         }
-        let is_constant =
-            matches!(value.source(), Source::Literal(_)) && value.rank() == Some(0) && value.dtype().fits_device();
+        let is_constant = matches!(value.source(), Source::Literal(_))
+            && value.rank() == Some(0)
+            && value.dtype().fits_device();
         let step = if let Some((op, inputs)) = value.producer().filter(|_| is_member(value)) {
-            let at: Vec<usize> = inputs.into_iter().map(|input| self.step(input, is_member)).collect();
+            let at: Vec<usize> = inputs
+                .into_iter()
+                .map(|input| self.step(input, is_member))
+                .collect();
             match op {
                 Op::Unary("Retype") => return at[0],
                 Op::Unary(op) => Step::Unary(op, at[0]),

@@ -19,12 +19,22 @@ impl PartialEq for Value<'_> {
 
 impl Graph<'_> {
     fn literal(&self, fact: Fact, bytes: Vec<u8>) -> Value<'_> {
-        self.add_value(Source::Literal(bytes), Fact { constant: true, on_host: true, ..fact })
+        self.add_value(
+            Source::Literal(bytes),
+            Fact {
+                constant: true,
+                on_host: true,
+                ..fact
+            },
+        )
     }
 
     pub fn integers(&self, dtype: Dtype, dims: &[usize], elements: &[i64]) -> Value<'_> {
-        let bytes = elements.iter().flat_map(|element| element.to_le_bytes().into_iter().take(dtype.bits() / 8));
-        let fact = Fact::fixed(dtype, dims).with_elements(Some(elements.iter().copied().map(Dim::Known).collect()));
+        let bytes = elements
+            .iter()
+            .flat_map(|element| element.to_le_bytes().into_iter().take(dtype.bits() / 8));
+        let fact = Fact::fixed(dtype, dims)
+            .with_elements(Some(elements.iter().copied().map(Dim::Known).collect()));
         self.literal(fact, bytes.collect())
     }
 
@@ -42,7 +52,9 @@ impl Graph<'_> {
 
     pub fn scalar(&self, dtype: Dtype, value: f64) -> Value<'_> {
         match dtype {
-            Dtype::F32 | Dtype::F16 => self.literal(Fact::fixed(dtype, &[]), (value as f32).to_le_bytes().into()),
+            Dtype::F32 | Dtype::F16 => {
+                self.literal(Fact::fixed(dtype, &[]), (value as f32).to_le_bytes().into())
+            }
             Dtype::F64 => self.literal(Fact::fixed(dtype, &[]), value.to_le_bytes().into()),
             _ => self.integers(dtype, &[], &[value as i64]),
         }
@@ -57,7 +69,11 @@ impl Graph<'_> {
         host: std::ops::Range<usize>,
         fact: Fact,
     ) -> Value<'_> {
-        self.add_node(Op::Call(Call::of(function, inputs.len(), settings, host)), inputs, fact)
+        self.add_node(
+            Op::Call(Call::of(function, inputs.len(), settings, host)),
+            inputs,
+            fact,
+        )
     }
 }
 
@@ -92,7 +108,9 @@ impl<'g> Value<'g> {
     }
 
     pub fn dim(self, axis: i64) -> Dim {
-        self.axis(axis).zip(self.dims()).map_or(Dim::Unknown, |(axis, dims)| dims[axis])
+        self.axis(axis)
+            .zip(self.dims())
+            .map_or(Dim::Unknown, |(axis, dims)| dims[axis])
     }
 
     /// The same type and shape.
@@ -113,7 +131,11 @@ impl<'g> Value<'g> {
     }
 
     pub fn node_number(self) -> Option<usize> {
-        if let Source::Node(number) = self.source() { Some(number) } else { None }
+        if let Source::Node(number) = self.source() {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     /// The primitive that gives this value, and its inputs.
@@ -124,7 +146,9 @@ impl<'g> Value<'g> {
 
     /// Whether a node of the body being rewritten gives it. Fusing any other would move work into a loop.
     pub fn is_nearby(self) -> bool {
-        self.node_number().is_some_and(|number| self.graph.nodes.borrow()[number].body == self.graph.place.get().1)
+        self.node_number().is_some_and(|number| {
+            self.graph.nodes.borrow()[number].body == self.graph.place.get().1
+        })
     }
 
     /// `Some` if one node alone uses the value, so that a fusion can make it vanish.
@@ -135,13 +159,19 @@ impl<'g> Value<'g> {
     /// New nodes go by the name of the node that gives this value.
     pub fn lend_name(self) {
         if let Some(number) = self.node_number() {
-            self.graph.place.set((self.graph.node(number).origin, self.graph.place.get().1));
+            self.graph
+                .place
+                .set((self.graph.node(number).origin, self.graph.place.get().1));
         }
     }
 
     /// The type as the file has it, if this is one of its tensors.
     pub fn stored_dtype(self) -> Option<Dtype> {
-        if let Source::Slot(slot) = self.source() { Some(self.graph.model.slots[slot].dtype) } else { None }
+        if let Source::Slot(slot) = self.source() {
+            Some(self.graph.model.slots[slot].dtype)
+        } else {
+            None
+        }
     }
 
     /// The elements of a literal or a small slot. A rewrite that looks at a slot pins it.
@@ -167,7 +197,9 @@ impl<'g> Value<'g> {
 
     /// Its value, if it is a known scalar beside `other`.
     pub fn number_beside(self, other: Self) -> Option<f64> {
-        self.is_scalar_beside(other).then(|| self.numbers())?.map(|numbers| numbers[0])
+        self.is_scalar_beside(other)
+            .then(|| self.numbers())?
+            .map(|numbers| numbers[0])
     }
 
     /// The elements of a small integer tensor, if they are all known.
@@ -178,7 +210,9 @@ impl<'g> Value<'g> {
     /// The elements of a vector of integers, as far as they are known, if at least its length is.
     pub fn elements(self) -> Option<Vec<Dim>> {
         let fact = self.fact();
-        let len = fact.len().filter(|&len| len <= onnx_kiln_onnx::limits::RANK);
+        let len = fact
+            .len()
+            .filter(|&len| len <= onnx_kiln_onnx::limits::RANK);
         fact.elements.or(len.map(|len| vec![Dim::Unknown; len]))
     }
 }

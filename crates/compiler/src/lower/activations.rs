@@ -22,10 +22,16 @@ pub struct Activations<'g> {
 impl<'g> Activations<'g> {
     pub fn of(s: &Site<'_, 'g>) -> Result<Self, String> {
         let clip = s.optional_number("clip");
-        require(clip.is_none_or(|clip| clip > 0.0), "its clip must be positive")?;
+        require(
+            clip.is_none_or(|clip| clip > 0.0),
+            "its clip must be positive",
+        )?;
         Ok(Self {
             graph: s.graph,
-            names: s.texts("activations").filter(|names| !names.is_empty()).map(<[String]>::iter),
+            names: s
+                .texts("activations")
+                .filter(|names| !names.is_empty())
+                .map(<[String]>::iter),
             alphas: s.float_list("activation_alpha").unwrap_or_default().iter(),
             betas: s.float_list("activation_beta").unwrap_or_default().iter(),
             clip,
@@ -50,17 +56,25 @@ impl<'g> Activations<'g> {
             Some(names) => names.next().ok_or("it names too few activations")?,
             None => default,
         };
-        let argument = self.graph.add_value(Source::Input, Fact::new(Dtype::F32, None));
-        let bounded = clip.map_or(argument, |clip| argument.clamp(f64::from(-clip), f64::from(clip)));
+        let argument = self
+            .graph
+            .add_value(Source::Input, Fact::new(Dtype::F32, None));
+        let bounded = clip.map_or(argument, |clip| {
+            argument.clamp(f64::from(-clip), f64::from(clip))
+        });
         let result = self.formula(name, bounded)?;
-        Ok(program_code(&Program::new(result, &|value| value != argument).steps))
+        Ok(program_code(
+            &Program::new(result, &|value| value != argument).steps,
+        ))
     }
 
     fn formula(&mut self, name: &str, x: Value<'g>) -> Result<Value<'g>, String> {
         let mut alpha = || self.alphas.next().copied().map(f64::from);
         let mut beta = || self.betas.next().copied().map(f64::from);
         // Where these have no default, or ONNX and ONNX Runtime differ on it.
-        let required = |value: Option<f64>, attribute: &str| value.ok_or(format!("its {name} needs an {attribute}"));
+        let required = |value: Option<f64>, attribute: &str| {
+            value.ok_or(format!("its {name} needs an {attribute}"))
+        };
         Ok(match name.to_ascii_lowercase().as_str() {
             "relu" => x.unary("Relu"),
             "tanh" => x.unary("Tanh"),
@@ -73,9 +87,15 @@ impl<'g> Activations<'g> {
             "hardsigmoid" => hard_sigmoid(x, alpha().unwrap_or(0.2), beta().unwrap_or(0.5)),
             "affine" => x * required(alpha(), "activation_alpha")? + beta().unwrap_or(0.0),
             "scaledtanh" => {
-                (x * required(beta(), "activation_beta")?).unary("Tanh") * required(alpha(), "activation_alpha")?
+                (x * required(beta(), "activation_beta")?).unary("Tanh")
+                    * required(alpha(), "activation_alpha")?
             }
-            _ => return Err(format!("the activation '{}' is not supported", name.escape_debug())),
+            _ => {
+                return Err(format!(
+                    "the activation '{}' is not supported",
+                    name.escape_debug()
+                ));
+            }
         })
     }
 }

@@ -10,8 +10,14 @@ use crate::ir::{Operand, Value};
 
 pub const TABLE: Table = &[
     ("BatchNormalization", batch),
-    ("LayerNormalization RMSNormalization SimplifiedLayerNormalization", layer),
-    ("com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization", skip_layer),
+    (
+        "LayerNormalization RMSNormalization SimplifiedLayerNormalization",
+        layer,
+    ),
+    (
+        "com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization",
+        skip_layer,
+    ),
     ("com.microsoft.EmbedLayerNormalization", embed_layer),
     ("InstanceNormalization GroupNormalization", group),
     ("LpNormalization", lp),
@@ -22,11 +28,17 @@ pub const TABLE: Table = &[
 /// One multiplication and one addition, by constants, which a pass moves into the layer before.
 fn batch<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     s.ignore(&["momentum", "is_test"]);
-    require(!s.flag("training_mode", false) && s.flag("spatial", true), "training is not supported")?;
+    require(
+        !s.flag("training_mode", false) && s.flag("spatial", true),
+        "training is not supported",
+    )?;
     let [x, scale, bias, mean, variance] = s.inputs()?;
-    let [scale, bias, mean, variance] = [scale, bias, mean, variance].map(|part| part.cast(x.dtype()));
+    let [scale, bias, mean, variance] =
+        [scale, bias, mean, variance].map(|part| part.cast(x.dtype()));
     let factor = scale / (variance + s.float("epsilon", 1e-5)).unary("Sqrt");
-    Ok(vec![x * factor.along(x, 1) + (bias - mean * factor).along(x, 1)])
+    Ok(vec![
+        x * factor.along(x, 1) + (bias - mean * factor).along(x, 1),
+    ])
 }
 
 /// The mean and the inverse deviation, which some nodes give as outputs.
@@ -43,36 +55,77 @@ fn layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let (axis, epsilon) = (s.int("axis").unwrap_or(-1), s.float("epsilon", 1e-5));
     let y = x.normalize([scale, s.optional_float(2)], axis, epsilon as f32, centered);
     let [mean, inverse] = statistics(x, axis, epsilon, centered);
-    Ok(if centered { vec![y, mean, inverse] } else { vec![y, inverse] })
+    Ok(if centered {
+        vec![y, mean, inverse]
+    } else {
+        vec![y, inverse]
+    })
 }
 
 fn skip_layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let ([x, skip, scale], centered) = (s.floats()?, s.op() == "SkipLayerNormalization");
-    let (beta, bias) =
-        if centered { (s.optional_float(3), s.optional_float(4)) } else { (s.graph.absent(), s.optional_float(3)) };
-    let (sum, epsilon) = (bias.present().map_or(x, |bias| x + bias) + skip, s.float("epsilon", 1e-12));
+    let (beta, bias) = if centered {
+        (s.optional_float(3), s.optional_float(4))
+    } else {
+        (s.graph.absent(), s.optional_float(3))
+    };
+    let (sum, epsilon) = (
+        bias.present().map_or(x, |bias| x + bias) + skip,
+        s.float("epsilon", 1e-12),
+    );
     let [mean, inverse] = statistics(sum, -1, epsilon, centered);
-    Ok(vec![sum.normalize([scale, beta], -1, epsilon as f32, centered), mean, inverse, sum])
+    Ok(vec![
+        sum.normalize([scale, beta], -1, epsilon as f32, centered),
+        mean,
+        inverse,
+        sum,
+    ])
 }
 
 fn embed_layer<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     s.ignore(&["mask_index_type"]);
-    let (ids, table) = (s.input(0)?, |at| s.input(at).map(|table| table.cast(Dtype::F32)));
+    let (ids, table) = (s.input(0)?, |at| {
+        s.input(at).map(|table| table.cast(Dtype::F32))
+    });
     let positions = s.optional(8).present().unwrap_or(ids.size_of(1).count_up());
     let mut sum = table(2)?.gather(ids, 0) + table(3)?.gather(positions, 0);
     if let Some(segments) = s.optional(1).present() {
         sum = sum + table(4)?.gather(segments, 0);
     }
-    let mask = s.optional(7).present().unwrap_or(s.graph.scalar(Dtype::I32, 0.0).expand(ids.shape()));
-    let lengths = mask.equal(1.0).cast(Dtype::I32).reduce_over("Sum", s.graph.ints(&[1]), false, false);
-    Ok(vec![sum.normalize([table(5)?, table(6)?], -1, s.float("epsilon", 1e-12) as f32, true), lengths, sum])
+    let mask = s
+        .optional(7)
+        .present()
+        .unwrap_or(s.graph.scalar(Dtype::I32, 0.0).expand(ids.shape()));
+    let lengths =
+        mask.equal(1.0)
+            .cast(Dtype::I32)
+            .reduce_over("Sum", s.graph.ints(&[1]), false, false);
+    Ok(vec![
+        sum.normalize(
+            [table(5)?, table(6)?],
+            -1,
+            s.float("epsilon", 1e-12) as f32,
+            true,
+        ),
+        lengths,
+        sum,
+    ])
 }
 
 fn group<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     s.ignore(&["stash_type"]);
     let [x, scale, bias] = s.floats()?;
-    let groups = if s.op() == "GroupNormalization" { x.reshape(&[0, s.count("num_groups")?, -1]) } else { x };
-    let normal = groups.normalize([s.graph.absent(); 2], 2, s.float("epsilon", 1e-5) as f32, true);
+    let groups = if s.op() == "GroupNormalization" {
+        x.reshape(&[0, s.count("num_groups")?, -1])
+    } else {
+        x
+    };
+    let normal = groups.normalize(
+        [s.graph.absent(); 2],
+        2,
+        s.float("epsilon", 1e-5) as f32,
+        true,
+    );
     let affine = |y: Value<'g>| y * scale.along(y, 1) + bias.along(y, 1);
     Ok(vec![match s.node.opset {
         _ if groups == x => affine(normal),
@@ -107,5 +160,8 @@ fn local_response<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
 fn mean_variance<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let (x, axes) = (s.input(0)?, s.ints("axes").unwrap_or(&[0, 2, 3]));
     let centered = x - x.reduce("Mean", axes);
-    Ok(vec![centered / ((centered * centered).reduce("Mean", axes).unary("Sqrt") + s.float("epsilon", 1e-9))])
+    Ok(vec![
+        centered
+            / ((centered * centered).reduce("Mean", axes).unary("Sqrt") + s.float("epsilon", 1e-9)),
+    ])
 }

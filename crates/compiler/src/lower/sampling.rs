@@ -12,14 +12,25 @@ pub const TABLE: Table = &[("GridSample", grid_sample), ("DeformConv", deform_co
 
 /// `rows` and `columns` count pixels, and are `[batch, points…]`. Gives `[batch, channels, points…]`.
 fn sample<'g>(x: Value<'g>, rows: Value<'g>, columns: Value<'g>) -> Value<'g> {
-    let dims = rows.dims().and_then(|dims| Some([&[x.dim(0), x.dim(1)], dims.get(1..)?].concat()));
-    x.graph.call("sample", &[x, rows, columns], "", NONE, Fact::new(Dtype::F32, dims))
+    let dims = rows
+        .dims()
+        .and_then(|dims| Some([&[x.dim(0), x.dim(1)], dims.get(1..)?].concat()));
+    x.graph.call(
+        "sample",
+        &[x, rows, columns],
+        "",
+        NONE,
+        Fact::new(Dtype::F32, dims),
+    )
 }
 
 /// Inside a branch, a wrong rank is an error only if the branch is taken.
 fn require_image(s: &Site<'_, '_>, x: Value<'_>) -> Result<(), String> {
     let (_, body) = s.graph.place.get();
-    require(x.rank().is_none_or(|rank| rank == 4) || body != 0, "it takes a tensor of rank 4 alone")
+    require(
+        x.rank().is_none_or(|rank| rank == 4) || body != 0,
+        "it takes a tensor of rank 4 alone",
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -37,9 +48,15 @@ fn reflected<'g>(coordinate: Value<'g>, start: f64, span: Value<'g>) -> Value<'g
 
 fn grid_sample<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let [x, grid] = s.floats()?;
-    let is_nearest = s.choice("mode", &[("linear", false), ("bilinear", false), ("nearest", true)])?;
-    let paddings =
-        [("zeros", PaddingMode::Zeros), ("border", PaddingMode::Border), ("reflection", PaddingMode::Reflection)];
+    let is_nearest = s.choice(
+        "mode",
+        &[("linear", false), ("bilinear", false), ("nearest", true)],
+    )?;
+    let paddings = [
+        ("zeros", PaddingMode::Zeros),
+        ("border", PaddingMode::Border),
+        ("reflection", PaddingMode::Reflection),
+    ];
     let padding_mode = s.choice("padding_mode", &paddings)?;
     let align_corners = s.flag("align_corners", false);
     require_image(s, x)?;
@@ -47,17 +64,30 @@ fn grid_sample<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     // From -1 and 1 at the image's sides, to pixels.
     let in_pixels = |normalized: Value<'g>, axis: i64| {
         let size = x.size_of(axis).cast(Dtype::F32);
-        let (start, span) = if align_corners { (0.0, size - 1.0) } else { (-0.5, size) };
+        let (start, span) = if align_corners {
+            (0.0, size - 1.0)
+        } else {
+            (-0.5, size)
+        };
         let exact = (normalized.squeeze(&[-1]) + 1.0) * span * 0.5 + start;
-        let coordinate = if is_nearest { exact.unary("Round") } else { exact };
+        let coordinate = if is_nearest {
+            exact.unary("Round")
+        } else {
+            exact
+        };
         match padding_mode {
             PaddingMode::Zeros => coordinate,
             PaddingMode::Border => coordinate.clamp(0.0, size - 1.0),
-            PaddingMode::Reflection => reflected(coordinate, start, span.max(1.0)).clamp(0.0, size - 1.0),
+            PaddingMode::Reflection => {
+                reflected(coordinate, start, span.max(1.0)).clamp(0.0, size - 1.0)
+            }
         }
     };
     let across_and_down = split_into(grid, s.graph.absent(), -1, 2);
-    let (columns, rows) = (in_pixels(across_and_down[0], 3), in_pixels(across_and_down[1], 2));
+    let (columns, rows) = (
+        in_pixels(across_and_down[0], 3),
+        in_pixels(across_and_down[1], 2),
+    );
     Ok(vec![sample(x, rows, columns)])
 }
 
@@ -71,7 +101,12 @@ struct Sweep<'g> {
 }
 
 impl<'g> Sweep<'g> {
-    fn along(s: &Site<'_, 'g>, x: Value<'g>, weights: Value<'g>, axis: usize) -> Result<Self, String> {
+    fn along(
+        s: &Site<'_, 'g>,
+        x: Value<'g>,
+        weights: Value<'g>,
+        axis: usize,
+    ) -> Result<Self, String> {
         let plane = Plane::whole(2)?;
         let stride = plane.attribute(s, "strides", 1, 1)?[axis] as f64;
         let dilation = plane.attribute(s, "dilations", 1, 1)?[axis] as f64;
@@ -83,7 +118,12 @@ impl<'g> Sweep<'g> {
         let outputs = (x.size_of(2 + axis as i64) + (before + after) - reach) / stride + 1.0;
         let distances = taps.count_up().cast(Dtype::F32) * dilation;
         let starts = outputs.count_up().cast(Dtype::F32) * stride - before;
-        Ok(Self { taps, outputs, distances, starts })
+        Ok(Self {
+            taps,
+            outputs,
+            distances,
+            starts,
+        })
     }
 }
 
@@ -96,23 +136,52 @@ fn deform_conv<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
     let offset_group = s.int("offset_group").unwrap_or(1);
     require(offset_group > 0, "it has no offset groups")?;
     require_image(s, x)?;
-    let (down, across) = (Sweep::along(s, x, weights, 0)?, Sweep::along(s, x, weights, 1)?);
+    let (down, across) = (
+        Sweep::along(s, x, weights, 0)?,
+        Sweep::along(s, x, weights, 1)?,
+    );
     let [one, two] = [1, 2].map(|size| s.graph.ints(&[size]));
 
     // Each offset group counts as an image of its own.
     let images = x.size_of(0) * offset_group as f64;
-    let grouped = x.reshape_to_sizes(&[images, x.size_of(1) / offset_group as f64, x.shape_between(2, i64::MAX)]);
-    let offset = offset.reshape_to_sizes(&[images, down.taps, across.taps, two, down.outputs, across.outputs]);
-    let [row_offsets, column_offsets] = [0.0, 1.0].map(|at| offset.gather(s.graph.scalar(Dtype::I64, at), 3));
+    let grouped = x.reshape_to_sizes(&[
+        images,
+        x.size_of(1) / offset_group as f64,
+        x.shape_between(2, i64::MAX),
+    ]);
+    let offset = offset.reshape_to_sizes(&[
+        images,
+        down.taps,
+        across.taps,
+        two,
+        down.outputs,
+        across.outputs,
+    ]);
+    let [row_offsets, column_offsets] =
+        [0.0, 1.0].map(|at| offset.gather(s.graph.scalar(Dtype::I64, at), 3));
     let rows = down.distances.reshape(&[-1, 1, 1, 1]) + down.starts.reshape(&[-1, 1]) + row_offsets;
     let columns = across.distances.reshape(&[-1, 1, 1]) + across.starts + column_offsets;
 
     let mut samples = sample(grouped, rows, columns);
     if let Some(mask) = mask.present() {
-        samples = samples * mask.reshape_to_sizes(&[images, one, down.taps, across.taps, down.outputs, across.outputs]);
+        samples = samples
+            * mask.reshape_to_sizes(&[
+                images,
+                one,
+                down.taps,
+                across.taps,
+                down.outputs,
+                across.outputs,
+            ]);
     }
     let channels = x.size_of(1) * down.taps * across.taps;
     let patches = samples.reshape_to_sizes(&[x.size_of(0), channels, down.outputs, across.outputs]);
-    let factors = Factors { bias, ..Factors::new(patches, weights.reshape(&[0, -1, 1, 1])) };
-    Ok(vec![factors.build(Product::new(ProductShape::Conv(pointwise(s)?), Weights::Float))])
+    let factors = Factors {
+        bias,
+        ..Factors::new(patches, weights.reshape(&[0, -1, 1, 1]))
+    };
+    Ok(vec![factors.build(Product::new(
+        ProductShape::Conv(pointwise(s)?),
+        Weights::Float,
+    ))])
 }

@@ -9,13 +9,15 @@ use crate::ir::{Dim, Factors, ProductShape, Value};
 pub(super) fn is_per_channel(constant: Value<'_>, sums: Value<'_>, shape: &ProductShape) -> bool {
     let from_end = match shape {
         ProductShape::Linear => 0,
-        ProductShape::Conv(geometry) | ProductShape::ConvTranspose(geometry) => geometry.spatial_rank,
+        ProductShape::Conv(geometry) | ProductShape::ConvTranspose(geometry) => {
+            geometry.spatial_rank
+        }
     };
     let channels = sums.dim(-1 - from_end as i64);
     let fits = |(at, dim): (usize, &Dim)| *dim == Dim::ONE || at == from_end && dim.is(channels);
-    constant
-        .dims()
-        .is_some_and(|dims| dims.len() <= sums.rank().unwrap_or(0) && dims.iter().rev().enumerate().all(fits))
+    constant.dims().is_some_and(|dims| {
+        dims.len() <= sums.rank().unwrap_or(0) && dims.iter().rev().enumerate().all(fits)
+    })
 }
 
 pub fn absorb(value: Value<'_>) -> Option<Value<'_>> {
@@ -25,7 +27,11 @@ pub fn absorb(value: Value<'_>) -> Option<Value<'_>> {
         if !is_bias || factors.bias.present().is_some() {
             return None;
         }
-        let bias = if constant.rank() == Some(1) { constant } else { constant.reshape(&[-1]) };
+        let bias = if constant.rank() == Some(1) {
+            constant
+        } else {
+            constant.reshape(&[-1])
+        };
         sums.lend_name();
         Some(Factors { bias, ..factors }.build_as(product, sums.dims()))
     })

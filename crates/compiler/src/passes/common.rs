@@ -16,6 +16,15 @@ pub fn merge<'g>(graph: &'g Graph<'g>) {
             _ => input.id.to_string(),
         };
         let inputs: Vec<String> = graph.values(&node.inputs).iter().map(describe).collect();
-        Some(*seen.entry(format!("{:?} {inputs:?} {} {}", node.op, value.dtype(), node.body)).or_insert(value))
+        Some(
+            *seen
+                .entry(format!(
+                    "{:?} {inputs:?} {} {}",
+                    node.op,
+                    value.dtype(),
+                    node.body
+                ))
+                .or_insert(value),
+        )
     });
 }

@@ -7,7 +7,9 @@ use crate::ir::{Factors, Op, Product, Step, Value};
 const MAX_TENSORS: usize = 4;
 
 pub fn absorb(value: Value<'_>) -> Option<Value<'_>> {
-    let (Op::Map(steps), operands) = value.float()?.producer()? else { return None };
+    let (Op::Map(steps), operands) = value.float()?.producer()? else {
+        return None;
+    };
     if operands.iter().filter(|it| !is_number(**it)).count() > MAX_TENSORS + 1 {
         return None;
     }
@@ -22,7 +24,16 @@ pub fn absorb(value: Value<'_>) -> Option<Value<'_>> {
             _ => step.clone(),
         };
         sums.lend_name();
-        let factors = Factors { operands: [&operands[..at], &operands[at + 1..]].concat(), ..factors };
-        Some(factors.build_as(Product { program: steps.iter().map(renumber).collect(), ..product }, value.dims()))
+        let factors = Factors {
+            operands: [&operands[..at], &operands[at + 1..]].concat(),
+            ..factors
+        };
+        Some(factors.build_as(
+            Product {
+                program: steps.iter().map(renumber).collect(),
+                ..product
+            },
+            value.dims(),
+        ))
     })
 }

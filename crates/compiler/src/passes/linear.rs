@@ -4,7 +4,9 @@ use crate::ir::{Factors, Op, Product, ProductShape, Value, Weights};
 
 /// The two factors, if this is a MatMul of floats by a matrix that holds elements.
 pub(super) fn by_matrix(value: Value<'_>) -> Option<[Value<'_>; 2]> {
-    let (Op::MatMul, inputs) = value.float()?.producer()? else { return None };
+    let (Op::MatMul, inputs) = value.float()?.producer()? else {
+        return None;
+    };
     is_matrix(inputs[1]).then(|| [inputs[0], inputs[1]])
 }
 

@@ -49,12 +49,22 @@ pub fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
         apply(graph, powers::multiply_out);
         common::merge(graph);
         apply(graph, quantized::gather_first);
-        note("dynamically quantised product", apply(graph, quantized::dynamic));
-        note("weights that stay quantised", apply(graph, quantized::weights_only));
+        note(
+            "dynamically quantised product",
+            apply(graph, quantized::dynamic),
+        );
+        note(
+            "weights that stay quantised",
+            apply(graph, quantized::weights_only),
+        );
     }
     // Not an optimisation: it is what makes the sums of QLinearMatMul and QLinearConv exact.
     note("quantised product", apply(graph, quantized::fixed));
-    let mut missed = if fuse { missed::integer_products(graph) } else { Vec::new() };
+    let mut missed = if fuse {
+        missed::integer_products(graph)
+    } else {
+        Vec::new()
+    };
     quantization::expand(graph);
     if fuse {
         note("GELU", apply(graph, gelu::fuse));
@@ -62,12 +72,18 @@ pub fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
         apply(graph, layer_norm::absorb_affine);
         note("attention", apply(graph, attention::fuse));
         missed.extend(missed::float_patterns(graph));
-        note("MatMul with packed weights", apply(graph, linear::from_matmul));
+        note(
+            "MatMul with packed weights",
+            apply(graph, linear::from_matmul),
+        );
         note("bias inside a product", apply(graph, bias::absorb));
     }
     note("element-wise chain", programs::build(graph, fuse));
     if fuse {
-        note("activation or residual inside a product", apply(graph, epilogue::absorb));
+        note(
+            "activation or residual inside a product",
+            apply(graph, epilogue::absorb),
+        );
         note("products of one input merged", siblings::merge(graph));
     }
     apply(graph, calls::convert);

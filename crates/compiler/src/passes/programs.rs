@@ -17,7 +17,11 @@ fn elementwise(value: Value<'_>) -> Option<(Vec<Value<'_>>, bool)> {
         Op::Unary(_) | Op::Binary(_) => matches!(value.dtype(), Dtype::U8 | Dtype::I8),
         _ => return None,
     };
-    let on_device = !may_wrap && inputs.iter().chain([&value]).all(|it| it.dtype().fits_device());
+    let on_device = !may_wrap
+        && inputs
+            .iter()
+            .chain([&value])
+            .all(|it| it.dtype().fits_device());
     Some((inputs, on_device))
 }
 
@@ -32,15 +36,25 @@ fn program<'g>(members: &[Value<'g>]) -> Program<'g> {
 }
 
 fn fits(program: &Program<'_>) -> bool {
-    program.steps.len() <= MAX_STEPS && program.operands.iter().filter(|it| !is_number(**it)).count() <= MAX_TENSORS
+    program.steps.len() <= MAX_STEPS
+        && program
+            .operands
+            .iter()
+            .filter(|it| !is_number(**it))
+            .count()
+            <= MAX_TENSORS
 }
 
 /// Whether `part` is known to be broadcast in `whole`. Computing it there would repeat the work.
 fn is_repeated(part: Value<'_>, whole: Value<'_>) -> bool {
     let Some(own) = part.dims() else { return false };
-    let at = |dims: &[Dim], from_end: usize| dims.iter().rev().nth(from_end).copied().unwrap_or(Dim::ONE);
+    let at = |dims: &[Dim], from_end: usize| {
+        dims.iter().rev().nth(from_end).copied().unwrap_or(Dim::ONE)
+    };
     match whole.dims() {
-        Some(dims) => (0..dims.len()).any(|axis| at(&own, axis) == Dim::ONE && at(&dims, axis) != Dim::ONE),
+        Some(dims) => {
+            (0..dims.len()).any(|axis| at(&own, axis) == Dim::ONE && at(&dims, axis) != Dim::ONE)
+        }
         None => part.fact().len() == Some(1),
     }
 }
@@ -49,8 +63,11 @@ fn is_repeated(part: Value<'_>, whole: Value<'_>) -> bool {
 fn chain(root: Value<'_>) -> Vec<Value<'_>> {
     let mut members = vec![root];
     loop {
-        let used: Vec<Value<'_>> =
-            members.iter().filter_map(|member| elementwise(*member)).flat_map(|it| it.0).collect();
+        let used: Vec<Value<'_>> = members
+            .iter()
+            .filter_map(|member| elementwise(*member))
+            .flat_map(|it| it.0)
+            .collect();
         let joins = |next: &&Value<'_>| {
             !members.contains(next)
                 && members.len() < MAX_STEPS

@@ -13,10 +13,18 @@ pub fn insert<'g>(graph: &'g Graph<'g>) -> Vec<Problem> {
         let Op::Call(call) = &node.op else { continue };
         graph.place.set((node.origin, node.body));
         let inputs = graph.values(&node.inputs).into_iter().enumerate();
-        for (at, input) in inputs.filter(|(at, input)| call.host.contains(at) && !input.is_on_host()) {
+        for (at, input) in
+            inputs.filter(|(at, input)| call.host.contains(at) && !input.is_on_host())
+        {
             let on_host = read.entry((input.id, node.body)).or_insert_with(|| {
-                let problem = Problem::new(&graph.model.nodes[node.origin], "it needs a tensor's values on the CPU");
-                if !input.is_constant() && input.source() != Source::Input && !problems.contains(&problem) {
+                let problem = Problem::new(
+                    &graph.model.nodes[node.origin],
+                    "it needs a tensor's values on the CPU",
+                );
+                if !input.is_constant()
+                    && input.source() != Source::Input
+                    && !problems.contains(&problem)
+                {
                     problems.push(problem);
                 }
                 let call = Call::new("ops::read(cx, _0).await?".into(), NONE);

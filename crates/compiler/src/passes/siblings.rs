@@ -26,21 +26,31 @@ impl<'g> Layer<'g> {
         }
         let is_plain = product.shape == ProductShape::Linear && product.program.is_empty();
         let [scales, zero_points] = factors.weight_quantization;
-        let is_fixed = [factors.weights, factors.bias, scales, zero_points].iter().all(|it| it.is_constant());
+        let is_fixed = [factors.weights, factors.bias, scales, zero_points]
+            .iter()
+            .all(|it| it.is_constant());
         let columns = factors.weights.dim(1).known()?;
-        (is_plain && is_fixed && matches!(product.weights, Weights::Float | Weights::Quantized)).then_some(Self {
-            output,
-            product,
-            factors,
-            columns,
-            place: (node.origin, node.body),
-        })
+        (is_plain && is_fixed && matches!(product.weights, Weights::Float | Weights::Quantized))
+            .then_some(Self {
+                output,
+                product,
+                factors,
+                columns,
+                place: (node.origin, node.body),
+            })
     }
 
     fn goes_with(&self, other: &Self) -> bool {
         let key = |Self { factors, place, .. }: &Self| {
             let Fact { dtype, is_half, .. } = factors.weights.fact();
-            (factors.x, factors.input_quantization, dtype, is_half, factors.weights.dim(0).known(), place.1)
+            (
+                factors.x,
+                factors.input_quantization,
+                dtype,
+                is_half,
+                factors.weights.dim(0).known(),
+                place.1,
+            )
         };
         key(self) == key(other)
     }
@@ -50,13 +60,27 @@ fn merge_group<'g>(graph: &'g Graph<'g>, layers: &[Layer<'g>]) {
     graph.place.set(layers[0].place);
     let joined = |part: &dyn Fn(&Factors<'g>) -> Value<'g>, dtype: Dtype| {
         let widened = |layer: &Layer<'g>| {
-            let part = part(&layer.factors).present().unwrap_or(graph.scalar(dtype, 0.0));
+            let part = part(&layer.factors)
+                .present()
+                .unwrap_or(graph.scalar(dtype, 0.0));
             part.reshape(&[-1]).expand(graph.ints(&[layer.columns]))
         };
-        let is_needed = layers.iter().any(|layer| part(&layer.factors).present().is_some());
-        if is_needed { Value::concat(&layers.iter().map(widened).collect::<Vec<_>>(), 0) } else { graph.absent() }
+        let is_needed = layers
+            .iter()
+            .any(|layer| part(&layer.factors).present().is_some());
+        if is_needed {
+            Value::concat(&layers.iter().map(widened).collect::<Vec<_>>(), 0)
+        } else {
+            graph.absent()
+        }
     };
-    let weights = Value::concat(&layers.iter().map(|layer| layer.factors.weights).collect::<Vec<_>>(), 1);
+    let weights = Value::concat(
+        &layers
+            .iter()
+            .map(|layer| layer.factors.weights)
+            .collect::<Vec<_>>(),
+        1,
+    );
     let factors = Factors {
         bias: joined(&|it| it.bias, Dtype::F32),
         weight_quantization: [
@@ -76,8 +100,15 @@ fn merge_group<'g>(graph: &'g Graph<'g>, layers: &[Layer<'g>]) {
 /// Returns how many wider layers were made.
 pub fn merge<'g>(graph: &'g Graph<'g>) -> usize {
     let mut groups: Vec<Vec<Layer<'g>>> = Vec::new();
-    for layer in graph.order().into_iter().filter_map(|number| Layer::new(graph, number)) {
-        match groups.iter_mut().find(|group| group.len() < MOST && group[0].goes_with(&layer)) {
+    for layer in graph
+        .order()
+        .into_iter()
+        .filter_map(|number| Layer::new(graph, number))
+    {
+        match groups
+            .iter_mut()
+            .find(|group| group.len() < MOST && group[0].goes_with(&layer))
+        {
             Some(group) => group.push(layer),
             None => groups.push(vec![layer]),
         }

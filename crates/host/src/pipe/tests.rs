@@ -10,9 +10,17 @@ const NEVER_ENDS: u8 = 2;
 
 /// One node, from the byte `x` to the byte `y`.
 fn file() -> Vec<u8> {
-    let port = |name: &str| Port { name: name.into(), dtype: Dtype::U8, shape: Some(vec![Dim::Fixed(1)]) };
+    let port = |name: &str| Port {
+        name: name.into(),
+        dtype: Dtype::U8,
+        shape: Some(vec![Dim::Fixed(1)]),
+    };
     let node = write::node("Abs", &["x"], &["y"], Vec::new());
-    write::model(write::graph(&[node], &[], &[port("x")], &[port("y")]), &[("", 17)]).0
+    write::model(
+        write::graph(&[node], &[], &[port("x")], &[port("y")]),
+        &[("", 17)],
+    )
+    .0
 }
 
 /// The input says how it misbehaves.
@@ -33,9 +41,22 @@ fn loaded_host() -> Host {
     let fingerprint = Reader::read(&file()).unwrap().fingerprint();
     let (pinned, fixed_dims, exposed, output_types, kept) = (&[], &[], &[], &[Dtype::U8], &[]);
     let prepare: for<'a> fn(&'a Context<'a>) -> Pending<'a> = |_| Box::pin(async { Ok(()) });
-    let model = Model { fingerprint, pinned, fixed_dims, exposed, output_types, frame_len: 2, kept, prepare, forward };
+    let model = Model {
+        fingerprint,
+        pinned,
+        fixed_dims,
+        exposed,
+        output_types,
+        frame_len: 2,
+        kept,
+        prepare,
+        forward,
+    };
     let mut host = Host::new(Provider::Burn, 1, vec![&*Box::leak(Box::new(model))].leak());
-    let loaded = replies(&mut host, &[(load(json!({ "bytes": file().len() })), &file())]);
+    let loaded = replies(
+        &mut host,
+        &[(load(json!({ "bytes": file().len() })), &file())],
+    );
     assert_eq!(loaded[0]["ok"]["rung"], "cpu", "{loaded:?}");
     host
 }
@@ -50,7 +71,9 @@ fn run() -> Value {
 
 fn replies(host: &mut Host, requests: &[(Value, &[u8])]) -> Vec<Value> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
-    requests.iter().for_each(|(request, body)| frame::write(&mut input, request, &[body]).unwrap());
+    requests
+        .iter()
+        .for_each(|(request, body)| frame::write(&mut input, request, &[body]).unwrap());
     let ended = host.answer_all(io::Cursor::new(input), &mut output);
     let mut output = &output[..];
     let next = || {
@@ -59,12 +82,18 @@ fn replies(host: &mut Host, requests: &[(Value, &[u8])]) -> Vec<Value> {
         Some(reply.unwrap())
     };
     let replies: Vec<Value> = std::iter::from_fn(next).collect();
-    assert_eq!(ended.is_err(), replies.iter().any(|reply| reply["error"]["fatal"] == true));
+    assert_eq!(
+        ended.is_err(),
+        replies.iter().any(|reply| reply["error"]["fatal"] == true)
+    );
     replies
 }
 
 fn codes(replies: &[Value]) -> Vec<&str> {
-    replies.iter().map(|reply| reply["error"]["code"].as_str().unwrap_or("ok")).collect()
+    replies
+        .iter()
+        .map(|reply| reply["error"]["code"].as_str().unwrap_or("ok"))
+        .collect()
 }
 
 #[test]
@@ -79,16 +108,40 @@ fn a_refused_request_leaves_the_stream_in_step() {
         (json!({ "op": "hello" }), b""),
     ];
     let replies = replies(&mut Host::new(Provider::Burn, 1, &[]), &requests);
-    assert_eq!(codes(&replies[..4]), ["invalid-argument", "model-html", "file-unreadable", "session-unknown"]);
-    assert_eq!(replies[4..], [json!({ "ok": null }), json!({ "ok": { "version": 1, "threads": 1 } })]);
+    assert_eq!(
+        codes(&replies[..4]),
+        [
+            "invalid-argument",
+            "model-html",
+            "file-unreadable",
+            "session-unknown"
+        ]
+    );
+    assert_eq!(
+        replies[4..],
+        [
+            json!({ "ok": null }),
+            json!({ "ok": { "version": 1, "threads": 1 } })
+        ]
+    );
 }
 
 #[test]
 fn a_long_run_is_stopped_by_a_cancel_or_the_end_of_the_input() {
     let cancel = (json!({ "op": "cancel" }), &b""[..]);
     let (endless, short) = ((run(), &[NEVER_ENDS][..]), (run(), &[0][..]));
-    let requests = [endless.clone(), cancel.clone(), short.clone(), cancel, short, endless];
-    assert_eq!(codes(&replies(&mut loaded_host(), &requests)), ["aborted", "ok", "ok", "aborted"]);
+    let requests = [
+        endless.clone(),
+        cancel.clone(),
+        short.clone(),
+        cancel,
+        short,
+        endless,
+    ];
+    assert_eq!(
+        codes(&replies(&mut loaded_host(), &requests)),
+        ["aborted", "ok", "ok", "aborted"]
+    );
 }
 
 #[test]
@@ -97,9 +150,17 @@ fn a_panic_names_its_node_and_costs_one_run_on_the_cpu_but_the_host_on_a_gpu() {
     let (mut host, requests) = (loaded_host(), [(run(), &[PANICS][..]), (run(), &[0][..])]);
     let on_cpu = replies(&mut host, &requests);
     assert_eq!(codes(&on_cpu), ["panic", "ok"]);
-    assert_eq!(on_cpu[0]["error"]["message"], "Node 'y' (Abs): The engine panicked: as asked");
+    assert_eq!(
+        on_cpu[0]["error"]["message"],
+        "Node 'y' (Abs): The engine panicked: as asked"
+    );
 
-    host.sessions.values_mut().for_each(|session| session.rung = "vulkan");
+    host.sessions
+        .values_mut()
+        .for_each(|session| session.rung = "vulkan");
     let on_gpu = replies(&mut host, &requests);
-    assert_eq!((codes(&on_gpu), &on_gpu[0]["error"]["fatal"]), (vec!["panic"], &json!(true)));
+    assert_eq!(
+        (codes(&on_gpu), &on_gpu[0]["error"]["fatal"]),
+        (vec!["panic"], &json!(true))
+    );
 }

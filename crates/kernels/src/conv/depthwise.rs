@@ -26,7 +26,13 @@ impl Depthwise {
     }
 
     /// `scales` multiply the sums, ahead of the bias.
-    pub fn conv(&self, x: Image, window: &Window, scales: Option<&[f32]>, epilogue: &Epilogue) -> Result<Floats> {
+    pub fn conv(
+        &self,
+        x: Image,
+        window: &Window,
+        scales: Option<&[f32]>,
+        epilogue: &Epilogue,
+    ) -> Result<Floats> {
         let channels = self.channels;
         let patches = Patches::new(x, window, channels)?;
         let fits = x.channels == channels && patches.taps * channels == self.weights.len();
@@ -36,12 +42,22 @@ impl Depthwise {
             let (result, out) = Floats::uninit(&[patches.rows, channels])?;
             let finish = Finish::new(epilogue, patches.rows, channels);
             let step = (TASK_VALUES / channels).max(1).next_multiple_of(ROWS);
-            let threads = parallel::threads_for((patches.rows * channels).saturating_mul(2 * patches.taps));
+            let threads =
+                parallel::threads_for((patches.rows * channels).saturating_mul(2 * patches.taps));
             parallel::for_each(patches.rows.div_ceil(step), threads, &|task| {
                 let rows = part(task, step, patches.rows);
                 let table = patches.table(rows.clone())?;
-                for (first, taps) in rows.clone().step_by(ROWS).zip(table.chunks_exact(patches.taps)) {
-                    self.tile(taps, [scales, finish.bias], out.at(first * channels), rows.end - first);
+                for (first, taps) in rows
+                    .clone()
+                    .step_by(ROWS)
+                    .zip(table.chunks_exact(patches.taps))
+                {
+                    self.tile(
+                        taps,
+                        [scales, finish.bias],
+                        out.at(first * channels),
+                        rows.end - first,
+                    );
                 }
                 finish.apply(out, rows, 0..channels);
                 Ok(())
@@ -67,26 +83,38 @@ impl Depthwise {
         let channels = self.channels;
         // The last channels overlap the ones before them. With few channels, so do the two vectors of a pair.
         let width = channels.clamp(LEAST_CHANNELS, COLUMNS);
-        for first in (0..channels).step_by(COLUMNS).map(|first| first.min(channels - width)) {
+        for first in (0..channels)
+            .step_by(COLUMNS)
+            .map(|first| first.min(channels - width))
+        {
             // SAFETY: `width` channels from `first` on exist.
             unsafe {
-                let load_pair = |from: *const f32| [F32s::load(from), F32s::load(from.add(width - LANES))];
-                let (mut sums, mut weights) = ([[F32s::zero(); 2]; ROWS], self.weights.as_ptr().add(first));
+                let load_pair =
+                    |from: *const f32| [F32s::load(from), F32s::load(from.add(width - LANES))];
+                let (mut sums, mut weights) =
+                    ([[F32s::zero(); 2]; ROWS], self.weights.as_ptr().add(first));
                 for pixels in taps {
                     let [left, right] = load_pair(weights);
                     weights = weights.wrapping_add(channels);
                     for (sum, pixel) in sums.iter_mut().zip(pixels) {
                         let values = load_pair(pixel.add(first));
-                        *sum = [values[0].mul_add(left, sum[0]), values[1].mul_add(right, sum[1])];
+                        *sum = [
+                            values[0].mul_add(left, sum[0]),
+                            values[1].mul_add(right, sum[1]),
+                        ];
                     }
                 }
-                if let Some([left, right]) = scales.map(|scales| load_pair(scales.as_ptr().add(first))) {
+                if let Some([left, right]) =
+                    scales.map(|scales| load_pair(scales.as_ptr().add(first)))
+                {
                     sums = sums.map(|sum| [sum[0] * left, sum[1] * right]);
                 }
                 if let Some([left, right]) = bias.map(|bias| load_pair(bias.as_ptr().add(first))) {
                     sums = sums.map(|sum| [sum[0] + left, sum[1] + right]);
                 }
-                for (row, [left, right]) in sums.into_iter().enumerate().filter(|(row, _)| *row < rows) {
+                for (row, [left, right]) in
+                    sums.into_iter().enumerate().filter(|(row, _)| *row < rows)
+                {
                     let to = out.add(row * channels + first);
                     left.store(to);
                     right.store(to.add(width - LANES));

@@ -31,40 +31,78 @@ struct Shape {
 impl Shape {
     /// From `[outputs, inputs / groups, height, width]`.
     fn new([outputs, inputs, height, width]: [usize; 4], groups: usize) -> Self {
-        assert!(outputs.is_multiple_of(groups), "the groups do not divide the filters");
-        Self { groups, inputs: inputs * groups, outputs, kernel: [height, width] }
+        assert!(
+            outputs.is_multiple_of(groups),
+            "the groups do not divide the filters"
+        );
+        Self {
+            groups,
+            inputs: inputs * groups,
+            outputs,
+            kernel: [height, width],
+        }
     }
 
     fn check(&self, x: &Image, window: &Window) {
-        let fits = x.channels == self.inputs && window.kernel == self.kernel && !window.output.contains(&0);
+        let fits = x.channels == self.inputs
+            && window.kernel == self.kernel
+            && !window.output.contains(&0);
         assert!(fits, "the filter does not fit the image and the window");
     }
 
     fn is_depthwise(&self) -> bool {
-        self.groups == self.inputs && self.groups == self.outputs && self.groups >= depthwise::LEAST_CHANNELS
+        self.groups == self.inputs
+            && self.groups == self.outputs
+            && self.groups >= depthwise::LEAST_CHANNELS
     }
 
     /// # Safety
     /// The weights must have this shape's groups and outputs, and for each tap a group's share of the image's channels.
-    unsafe fn convolve(&self, x: Image, weights: &dyn Panels, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
-        let narrow = self.groups == 1 && x.channels < FEW_CHANNELS && window.kernel[1] > 1 && window.dilations[1] == 1;
+    unsafe fn convolve(
+        &self,
+        x: Image,
+        weights: &dyn Panels,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<Floats> {
+        let narrow = self.groups == 1
+            && x.channels < FEW_CHANNELS
+            && window.kernel[1] > 1
+            && window.dilations[1] == 1;
         let (padded, mut x, mut window) = (narrow && !stays_inside(&x, window), x, *window);
         let copy;
         if padded && reach(&window).max(window.before[1]) < 2 * x.size[1] + window.kernel[1] {
             let width = reach(&window).max(window.before[1] + x.size[1]);
             copy = widen(x, window.before[1], width)?;
-            (x, window.before[1]) = (Image::new(&copy, [x.batch, x.size[0], width, x.channels]), 0);
+            (x, window.before[1]) = (
+                Image::new(&copy, [x.batch, x.size[0], width, x.channels]),
+                0,
+            );
         }
         let patches = Patches::new(x, &window, self.groups)?;
         // SAFETY: the caller's promise.
-        unsafe { product(&patches, weights, [self.groups, self.outputs / self.groups], epilogue) }
+        unsafe {
+            product(
+                &patches,
+                weights,
+                [self.groups, self.outputs / self.groups],
+                epilogue,
+            )
+        }
     }
 }
 
 /// Pads each line with zeros to `width` pixels, `before` of them ahead of it.
 fn widen(x: Image, before: usize, width: usize) -> Result<Floats> {
-    let (line, before, pitch) = (x.size[1] * x.channels, before * x.channels, count(&[width, x.channels])?);
-    let (lines, after) = (x.data.len() / line, pitch.checked_sub(before + line).expect("room for the line"));
+    let (line, before, pitch) = (
+        x.size[1] * x.channels,
+        before * x.channels,
+        count(&[width, x.channels])?,
+    );
+    let (lines, after) = (
+        x.data.len() / line,
+        pitch.checked_sub(before + line).expect("room for the line"),
+    );
     // SAFETY: the three parts make up each line of the result.
     unsafe {
         let (result, out) = Floats::uninit(&[lines, pitch])?;
@@ -97,19 +135,30 @@ impl Filter {
         let shape = Shape::new(weights.shape().0, groups);
         if shape.is_depthwise() {
             let taps = weights.permute(&[2, 3, 1, 0]).copy()?;
-            return Ok(Self { shape, method: Method::Depthwise(Depthwise::new(taps, groups)) });
+            return Ok(Self {
+                shape,
+                method: Method::Depthwise(Depthwise::new(taps, groups)),
+            });
         }
         let (by_tap, mut spare) = (weights.permute(&[0, 2, 3, 1]), None);
-        let dims = [groups, shape.outputs / groups, weights.len() / shape.outputs];
-        let matrix =
-            Matrix::pack_groups(&Strided::dense(by_tap.slice_or_copy(&mut spare)?, &dims).permute(&[0, 2, 1]))?;
+        let dims = [
+            groups,
+            shape.outputs / groups,
+            weights.len() / shape.outputs,
+        ];
+        let matrix = Matrix::pack_groups(
+            &Strided::dense(by_tap.slice_or_copy(&mut spare)?, &dims).permute(&[0, 2, 1]),
+        )?;
         drop(spare);
-        let method =
-            if unit_steps && groups == 1 && shape.kernel == [3, 3] && winograd::pays(shape.inputs, shape.outputs) {
-                Method::Winograd(Winograd::new(matrix)?)
-            } else {
-                Method::Direct(matrix)
-            };
+        let method = if unit_steps
+            && groups == 1
+            && shape.kernel == [3, 3]
+            && winograd::pays(shape.inputs, shape.outputs)
+        {
+            Method::Winograd(Winograd::new(matrix)?)
+        } else {
+            Method::Direct(matrix)
+        };
         Ok(Self { shape, method })
     }
 
@@ -145,15 +194,26 @@ impl QuantizedFilter {
         // Floats hold the sum of this many products of two 8-bit differences exactly.
         const EXACT_TAPS: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 255);
         let (shape, taps) = (Shape::new(dims, groups), dims[2] * dims[3]);
-        assert!(weights.scales.len() == shape.outputs, "one scale for each output");
+        assert!(
+            weights.scales.len() == shape.outputs,
+            "one scale for each output"
+        );
         let method = if shape.is_depthwise() && taps <= EXACT_TAPS {
-            let centered = |(at, &value): (usize, &i8)| f32::from(value) - f32::from(weights.zero_points[at / taps]);
+            let centered = |(at, &value): (usize, &i8)| {
+                f32::from(value) - f32::from(weights.zero_points[at / taps])
+            };
             let values: Vec<f32> = weights.values.iter().enumerate().map(centered).collect();
-            let by_tap = Strided::dense(&values, &[groups, taps]).permute(&[1, 0]).copy()?;
+            let by_tap = Strided::dense(&values, &[groups, taps])
+                .permute(&[1, 0])
+                .copy()?;
             QuantizedMethod::Depthwise(Depthwise::new(by_tap, groups), weights.scales.to_vec())
         } else {
             let steps = [dims[1] * taps, 1, taps];
-            QuantizedMethod::Direct(WideMatrix::pack_groups(weights, [groups, taps, dims[1]], steps)?)
+            QuantizedMethod::Direct(WideMatrix::pack_groups(
+                weights,
+                [groups, taps, dims[1]],
+                steps,
+            )?)
         };
         Ok(Self { shape, method })
     }
@@ -163,19 +223,44 @@ impl QuantizedFilter {
     }
 
     /// Quantises `x`, sums the integer products exactly, and multiplies by both scales. Padding holds the zero point.
-    pub fn conv(&self, x: Image, how: Quantization, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
+    pub fn conv(
+        &self,
+        x: Image,
+        how: Quantization,
+        window: &Window,
+        epilogue: &Epilogue,
+    ) -> Result<Floats> {
         self.shape.check(&x, window);
         let grid = Grid::new(how, x.data);
         match &self.method {
             QuantizedMethod::Direct(matrix) => {
                 let pairs = grid.pairs(x.data, matrix.inputs)?;
-                let x = Image::new(&pairs, [x.batch, x.size[0], x.size[1], matrix.groups * matrix.inputs.div_ceil(2)]);
+                let x = Image::new(
+                    &pairs,
+                    [
+                        x.batch,
+                        x.size[0],
+                        x.size[1],
+                        matrix.groups * matrix.inputs.div_ceil(2),
+                    ],
+                );
                 // SAFETY: the matrix was packed for this shape, in pairs as the image now is.
-                unsafe { self.shape.convolve(x, &matrix.scaled(grid.scale), window, epilogue) }
+                unsafe {
+                    self.shape
+                        .convolve(x, &matrix.scaled(grid.scale), window, epilogue)
+                }
             }
             QuantizedMethod::Depthwise(filter, scales) => {
                 let scales: Vec<f32> = scales.iter().map(|scale| scale * grid.scale).collect();
-                filter.conv(Image { data: &grid.floats(x.data)?, ..x }, window, Some(&scales), epilogue)
+                filter.conv(
+                    Image {
+                        data: &grid.floats(x.data)?,
+                        ..x
+                    },
+                    window,
+                    Some(&scales),
+                    epilogue,
+                )
             }
         }
     }

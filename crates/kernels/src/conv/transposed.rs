@@ -28,10 +28,14 @@ impl Reaching {
     fn new(window: &Window, axis: usize, inputs: usize, steps: [usize; 2]) -> Result<Self> {
         let mut starts = filled(window.output[axis] + 1, 0)?;
         let mut offsets = Vec::new();
-        offsets.try_reserve_exact(count(&[inputs, window.kernel[axis]])?).map_err(|_| crate::OutOfMemory)?;
+        offsets
+            .try_reserve_exact(count(&[inputs, window.kernel[axis]])?)
+            .map_err(|_| crate::OutOfMemory)?;
         for (output, end) in starts[1..].iter_mut().enumerate() {
             for tap in 0..window.kernel[axis] {
-                let Some(spread) = (output + window.before[axis]).checked_sub(tap * window.dilations[axis]) else {
+                let Some(spread) =
+                    (output + window.before[axis]).checked_sub(tap * window.dilations[axis])
+                else {
                     break;
                 };
                 let input = spread / window.strides[axis];
@@ -53,12 +57,19 @@ impl Reaching {
     /// # Safety
     /// Those terms must be readable, and those outputs readable and writable.
     #[inline(never)]
-    unsafe fn add(&self, terms: *const f32, outputs: Range<usize>, (mut to, pitch): (*mut f32, usize), run: usize) {
+    unsafe fn add(
+        &self,
+        terms: *const f32,
+        outputs: Range<usize>,
+        (mut to, pitch): (*mut f32, usize),
+        run: usize,
+    ) {
         for output in outputs {
             for &offset in self.at(output) {
                 // SAFETY: the caller's promise.
                 for_vectors!(run, |at, n| unsafe {
-                    let sum = F32s::load_some(to.add(at), n, 0.0) + F32s::load_some(terms.add(offset + at), n, 0.0);
+                    let sum = F32s::load_some(to.add(at), n, 0.0)
+                        + F32s::load_some(terms.add(offset + at), n, 0.0);
                     sum.store_some(to.add(at), n)
                 });
             }
@@ -72,8 +83,14 @@ impl TransposedFilter {
     pub fn pack(weights: &Strided, groups: usize) -> Result<Self> {
         let ([inputs, _, height, width], _) = weights.shape();
         let by_tap = weights.permute(&[0, 2, 3, 1]).copy()?;
-        let matrix = Matrix::pack_groups(&Strided::dense(&by_tap, &[groups, inputs / groups, by_tap.len() / inputs]))?;
-        Ok(Self { matrix, kernel: [height, width] })
+        let matrix = Matrix::pack_groups(&Strided::dense(
+            &by_tap,
+            &[groups, inputs / groups, by_tap.len() / inputs],
+        ))?;
+        Ok(Self {
+            matrix,
+            kernel: [height, width],
+        })
     }
 
     pub fn outputs(&self) -> usize {
@@ -82,20 +99,36 @@ impl TransposedFilter {
 
     /// Output positions that no input reaches hold the bias alone.
     pub fn conv(&self, x: Image, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
-        let Matrix { groups, depth, columns, .. } = self.matrix;
-        assert!(x.channels == groups * depth && window.kernel == self.kernel, "the filter does not fit the image");
+        let Matrix {
+            groups,
+            depth,
+            columns,
+            ..
+        } = self.matrix;
+        assert!(
+            x.channels == groups * depth && window.kernel == self.kernel,
+            "the filter does not fit the image"
+        );
         let patches = Patches::new(x, &Window::pointwise(x.size), groups)?;
         // SAFETY: each group of the image's channels is as deep as the matrix.
         let terms = unsafe { product(&patches, &self.matrix, [groups, columns], &Epilogue::NONE)? };
         let (outputs, pixel, [height, width]) = (self.outputs(), groups * columns, window.output);
         let run = outputs / groups;
-        let down = Reaching::new(window, 0, x.size[0], [x.size[1] * pixel, self.kernel[1] * run])?;
+        let down = Reaching::new(
+            window,
+            0,
+            x.size[0],
+            [x.size[1] * pixel, self.kernel[1] * run],
+        )?;
         let across = Reaching::new(window, 1, x.size[1], [pixel, run])?;
         let pixels = count(&[x.batch, height, width])?;
         // SAFETY: the ranges cover the result's pixels once, and the offsets name terms of the same image.
         unsafe {
             let (result, out) = Floats::uninit(&[pixels, outputs])?;
-            let (finish, zeros) = (Finish::new(epilogue, pixels, outputs), filled(outputs, 0.0)?);
+            let (finish, zeros) = (
+                Finish::new(epilogue, pixels, outputs),
+                filled(outputs, 0.0)?,
+            );
             let bias = finish.bias.unwrap_or(&zeros);
             parallel::for_ranges(pixels, (outputs + 8) * 2 * TOUCH, &|range| {
                 let mut position = range.start;
@@ -103,10 +136,14 @@ impl TransposedFilter {
                     let (image, [y, first]) = window.locate(position);
                     let line = first..width.min(first + range.end - position);
                     for (group, bias) in bias.chunks_exact(run).enumerate() {
-                        let terms = terms.as_ptr().add(image * (terms.len() / x.batch) + group * columns);
+                        let terms = terms
+                            .as_ptr()
+                            .add(image * (terms.len() / x.batch) + group * columns);
                         let to = (out.at(position * outputs + group * run), outputs);
                         copy_block(bias.as_ptr(), [0, 1], to.0, outputs, [line.len(), run]);
-                        down.at(y).iter().for_each(|&offset| across.add(terms.add(offset), line.clone(), to, run));
+                        down.at(y).iter().for_each(|&offset| {
+                            across.add(terms.add(offset), line.clone(), to, run)
+                        });
                     }
                     position += line.len();
                 }

@@ -24,10 +24,18 @@ pub fn map(program: &[Step], operands: &[Operand], len: usize) -> Result<Floats>
     // SAFETY: the ranges are disjoint and cover the buffer, and this plan does not read what it overwrites.
     unsafe {
         let (result, out) = Floats::uninit(&[len])?;
-        parallel::for_ranges(len.div_ceil(CHUNK), CHUNK * (TOUCH + program.len()), &|chunks| {
-            plan.run(out, chunks.start * CHUNK..len.min(chunks.end * CHUNK), [1, 0]);
-            Ok(())
-        })?;
+        parallel::for_ranges(
+            len.div_ceil(CHUNK),
+            CHUNK * (TOUCH + program.len()),
+            &|chunks| {
+                plan.run(
+                    out,
+                    chunks.start * CHUNK..len.min(chunks.end * CHUNK),
+                    [1, 0],
+                );
+                Ok(())
+            },
+        )?;
         Ok(result)
     }
 }
@@ -42,7 +50,10 @@ impl Function {
 
     pub fn apply(&self, values: &mut [f32]) {
         // SAFETY: the plan reads nothing but the result, so any length suits it.
-        unsafe { self.0.run(Out(values.as_mut_ptr()), 0..values.len(), [1, 0]) }
+        unsafe {
+            self.0
+                .run(Out(values.as_mut_ptr()), 0..values.len(), [1, 0])
+        }
     }
 }
 
@@ -57,7 +68,11 @@ pub struct Epilogue<'a> {
 }
 
 impl Epilogue<'_> {
-    pub const NONE: Self = Self { bias: None, program: &[Step::Load(0)], operands: &[] };
+    pub const NONE: Self = Self {
+        bias: None,
+        program: &[Step::Load(0)],
+        operands: &[],
+    };
 }
 
 /// An epilogue that has been checked against a result of `[rows, columns]`.
@@ -69,10 +84,22 @@ pub(crate) struct Finish<'a> {
 
 impl<'a> Finish<'a> {
     pub fn new(epilogue: &Epilogue<'a>, rows: usize, columns: usize) -> Self {
-        let Epilogue { bias, program, operands } = *epilogue;
-        assert!(bias.is_none_or(|bias| bias.len() == columns), "one bias for each column");
-        let plan = (!matches!(program, [Step::Load(0)])).then(|| Plan::new(program, operands, rows * columns, true));
-        Self { bias, plan, columns }
+        let Epilogue {
+            bias,
+            program,
+            operands,
+        } = *epilogue;
+        assert!(
+            bias.is_none_or(|bias| bias.len() == columns),
+            "one bias for each column"
+        );
+        let plan = (!matches!(program, [Step::Load(0)]))
+            .then(|| Plan::new(program, operands, rows * columns, true));
+        Self {
+            bias,
+            plan,
+            columns,
+        }
     }
 
     /// Runs the program in place on a block of the result, best while it is still in cache.

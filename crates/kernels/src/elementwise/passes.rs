@@ -19,11 +19,17 @@ pub struct Input {
 
 impl Input {
     pub fn vectors(from: *const f32) -> Self {
-        Self { group: from, step: GROUP }
+        Self {
+            group: from,
+            step: GROUP,
+        }
     }
 
     pub fn repeated(group: &[f32; GROUP]) -> Self {
-        Self { group: group.as_ptr(), step: 0 }
+        Self {
+            group: group.as_ptr(),
+            step: 0,
+        }
     }
 }
 
@@ -38,7 +44,12 @@ pub struct Affine {
 
 impl Affine {
     /// Adding minus zero changes nothing, not even the sign of a zero.
-    pub const IDENTITY: Self = Self { scale: 1.0, shift: -0.0, low: f32::NEG_INFINITY, high: f32::INFINITY };
+    pub const IDENTITY: Self = Self {
+        scale: 1.0,
+        shift: -0.0,
+        low: f32::NEG_INFINITY,
+        high: f32::INFINITY,
+    };
 
     pub fn is_unclamped(self) -> bool {
         self.low == f32::NEG_INFINITY && self.high == f32::INFINITY
@@ -50,20 +61,39 @@ impl Affine {
         let unclamped = self.is_unclamped();
         let unshifted = unclamped && self.shift == 0.0;
         let moderate = |value: f32| value == 0.0 || (1e-6..1e6).contains(&value.abs());
-        let free = regroup && unclamped && value != 0.0 && [value, self.scale, self.shift].into_iter().all(moderate);
+        let free = regroup
+            && unclamped
+            && value != 0.0
+            && [value, self.scale, self.shift].into_iter().all(moderate);
         Some(match op {
             _ if value.is_nan() => return None,
             Binary::Mul if unshifted && self.scale == 1.0 && self.shift.is_sign_negative() => {
-                Self { scale: value, ..self }
+                Self {
+                    scale: value,
+                    ..self
+                }
             }
             // A product that overflows stays infinite, however it is scaled down afterwards.
             Binary::Mul if self.scale.abs() > 1.0 && value.abs() < 1.0 => return None,
-            Binary::Mul if free => Self { scale: self.scale * value, shift: self.shift * value, ..self },
+            Binary::Mul if free => Self {
+                scale: self.scale * value,
+                shift: self.shift * value,
+                ..self
+            },
             Binary::Div if free => return self.then(Binary::Mul, 1.0 / value, regroup),
-            Binary::Add if unshifted || free => Self { shift: self.shift + value, ..self },
+            Binary::Add if unshifted || free => Self {
+                shift: self.shift + value,
+                ..self
+            },
             Binary::Sub => return self.then(Binary::Add, -value, regroup),
-            Binary::Max if value <= self.high => Self { low: self.low.max(value), ..self },
-            Binary::Min => Self { high: self.high.min(value), ..self },
+            Binary::Max if value <= self.high => Self {
+                low: self.low.max(value),
+                ..self
+            },
+            Binary::Min => Self {
+                high: self.high.min(value),
+                ..self
+            },
             _ => return None,
         })
     }
@@ -103,8 +133,11 @@ fn truth(mask: F32s) -> F32s {
 #[inline(never)]
 unsafe fn within(x: Input, len: usize, [low, high]: [f32; 2]) -> bool {
     // SAFETY: the module's contract; an input is either consecutive groups, or one group.
-    let values = unsafe { core::slice::from_raw_parts(x.group, if x.step == 0 { GROUP } else { len }) };
-    values.iter().fold(true, |all, &value| all & (low <= value) & (value <= high))
+    let values =
+        unsafe { core::slice::from_raw_parts(x.group, if x.step == 0 { GROUP } else { len }) };
+    values
+        .iter()
+        .fold(true, |all, &value| all & (low <= value) & (value <= high))
 }
 
 /// For the operators that have no vector form, or none for these values.
@@ -112,7 +145,13 @@ unsafe fn within(x: Input, len: usize, [low, high]: [f32; 2]) -> bool {
 /// # Safety
 /// See the module.
 #[inline(never)]
-unsafe fn by_element(a: Input, b: Input, out: *mut f32, len: usize, apply: &dyn Fn(f32, f32) -> f32) {
+unsafe fn by_element(
+    a: Input,
+    b: Input,
+    out: *mut f32,
+    len: usize,
+    apply: &dyn Fn(f32, f32) -> f32,
+) {
     for at in 0..len {
         // SAFETY: the module's contract.
         unsafe {
@@ -128,8 +167,15 @@ unsafe fn by_element(a: Input, b: Input, out: *mut f32, len: usize, apply: &dyn 
 /// See the module.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-pub unsafe fn affine(x: Input, other: Option<(Binary, Input)>, affine: Affine, out: *mut f32, len: usize) {
-    let [scale, shift, low, high] = [affine.scale, affine.shift, affine.low, affine.high].map(F32s::splat);
+pub unsafe fn affine(
+    x: Input,
+    other: Option<(Binary, Input)>,
+    affine: Affine,
+    out: *mut f32,
+    len: usize,
+) {
+    let [scale, shift, low, high] =
+        [affine.scale, affine.shift, affine.low, affine.high].map(F32s::splat);
     let apply = |x: F32s| (x * scale + shift).at_least(low).at_most(high);
     // SAFETY: the module's contract.
     unsafe {
@@ -154,7 +200,8 @@ pub unsafe fn gated(x: Input, stages: &[Affine; 3], out: *mut f32, len: usize) {
     unsafe {
         pass!(out, len, |x| {
             let y = x.mul_add(before[0], before[1]);
-            (y * y.mul_add(gate[0], gate[1]).at_least(low).at_most(high)).mul_add(after[0], after[1])
+            (y * y.mul_add(gate[0], gate[1]).at_least(low).at_most(high))
+                .mul_add(after[0], after[1])
         });
     }
 }
@@ -174,14 +221,21 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
             Unary::Floor => pass!(out, len, |x| x.floor()),
             Unary::Gelu => function!(out, len, x, math::Gelu::new()),
             Unary::GeluTanh => function!(out, len, x, math::GeluTanh::new()),
-            Unary::Log if within(x, len, math::Log::DOMAIN) => function!(out, len, x, math::Log::new()),
+            Unary::Log if within(x, len, math::Log::DOMAIN) => {
+                function!(out, len, x, math::Log::new())
+            }
             Unary::Round => pass!(out, len, |x| x.round()),
             Unary::Sigmoid => {
                 let (exp, [zero, one]) = (math::Exp::new(), constants(&[0.0, 1.0]));
                 pass!(out, len, |x| one / (one + exp.of(zero - x)));
             }
             Unary::Sin | Unary::Cos if within(x, len, math::Sine::DOMAIN) => {
-                function!(out, len, x, math::Sine::new(if op == Unary::Cos { 0.5 } else { 0.0 }));
+                function!(
+                    out,
+                    len,
+                    x,
+                    math::Sine::new(if op == Unary::Cos { 0.5 } else { 0.0 })
+                );
             }
             Unary::Softplus => function!(out, len, x, math::Softplus::new()),
             Unary::Sqrt => pass!(out, len, |x| x.sqrt()),
@@ -205,7 +259,9 @@ pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) 
             Binary::Max => pass!(out, len, |a, b| a.max(b)),
             Binary::Min => pass!(out, len, |a, b| a.min(b)),
             Binary::PRelu => pass!(out, len, |a, b| a.less(F32s::zero()).select(a * b, a)),
-            Binary::Pow if within(b, len, [0.5; 2]) && within(a, len, [f32::MIN, f32::INFINITY]) => {
+            Binary::Pow
+                if within(b, len, [0.5; 2]) && within(a, len, [f32::MIN, f32::INFINITY]) =>
+            {
                 pass!(out, len, |a| (a + F32s::zero()).sqrt());
             }
             Binary::Pow if within(b, len, [3.0; 2]) => pass!(out, len, |a| a * a * a),
@@ -220,5 +276,9 @@ pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) 
 #[inline(never)]
 pub unsafe fn select([condition, a, b]: [Input; 3], out: *mut f32, len: usize) {
     // SAFETY: the module's contract.
-    unsafe { pass!(out, len, |condition, a, b| condition.equal(F32s::zero()).select(b, a)) }
+    unsafe {
+        pass!(out, len, |condition, a, b| condition
+            .equal(F32s::zero())
+            .select(b, a))
+    }
 }

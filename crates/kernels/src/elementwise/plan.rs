@@ -77,25 +77,40 @@ fn source<'a>(operand: &Operand<'a>, len: usize) -> Node<'a> {
         Operand::Scalar(value) => return Node::Scalar([*value; GROUP]),
         Operand::Tensor(view) => view.merged(),
     };
-    assert!(view.len() == len, "an operand is not the size of the result");
+    assert!(
+        view.len() == len,
+        "an operand is not the size of the result"
+    );
     if let Some(values) = view.as_slice() {
         return Node::Dense(values);
     }
-    let period: usize = view.axes().iter().skip_while(|axis| axis.0 == 1 || axis.1 == 0).map(|axis| axis.0).product();
+    let period: usize = view
+        .axes()
+        .iter()
+        .skip_while(|axis| axis.0 == 1 || axis.1 == 0)
+        .map(|axis| axis.0)
+        .product();
     if period > LONGEST_PERIOD || period + CHUNK > len {
         return Node::Gathered(view);
     }
     let mut values = vec![0.0; period + CHUNK];
     // SAFETY: the view is merged, and at least as long as `values`.
     unsafe { view.gather(0, values.len(), values.as_mut_ptr()) };
-    if period == 1 { Node::Scalar([values[0]; GROUP]) } else { Node::Periodic(values, period) }
+    if period == 1 {
+        Node::Scalar([values[0]; GROUP])
+    } else {
+        Node::Periodic(values, period)
+    }
 }
 
 impl<'a> Plan<'a> {
     /// With `in_place`, operand zero is the result's own content, which is a sum and so already carries rounding
     /// errors: constants may then be regrouped. Otherwise arithmetic is rounded exactly as the program says.
     pub fn new(program: &[Step], operands: &[Operand<'a>], len: usize, in_place: bool) -> Self {
-        assert!((1..=MAX_STEPS).contains(&program.len()), "a program is empty or too long");
+        assert!(
+            (1..=MAX_STEPS).contains(&program.len()),
+            "a program is empty or too long"
+        );
         let mut uses = [0_u8; MAX_STEPS];
         for (position, &step) in program.iter().enumerate() {
             for input in inputs(step) {
@@ -104,15 +119,25 @@ impl<'a> Plan<'a> {
             }
         }
         let regroup = in_place && !program.iter().any(jumps);
-        let mut plan = Self { nodes: Vec::with_capacity(program.len() + 1), needed: 0 };
+        let mut plan = Self {
+            nodes: Vec::with_capacity(program.len() + 1),
+            needed: 0,
+        };
         for &step in program {
-            let follow = |x: u8, op, scalar| plan.follow(x, op, scalar, uses[usize::from(x)] == 1, regroup);
+            let follow =
+                |x: u8, op, scalar| plan.follow(x, op, scalar, uses[usize::from(x)] == 1, regroup);
             let node = match step {
                 Step::Load(0) if in_place => Node::Sum,
-                Step::Load(number) => source(&operands[usize::from(number) - usize::from(in_place)], len),
+                Step::Load(number) => {
+                    source(&operands[usize::from(number) - usize::from(in_place)], len)
+                }
                 Step::Const(value) => Node::Scalar([value; GROUP]),
-                Step::Unary(Unary::Relu, x) => follow(x, Binary::Max, 0.0).unwrap_or(Node::Unary(Unary::Relu, x)),
-                Step::Unary(Unary::Neg, x) => follow(x, Binary::Mul, -1.0).unwrap_or(Node::Unary(Unary::Neg, x)),
+                Step::Unary(Unary::Relu, x) => {
+                    follow(x, Binary::Max, 0.0).unwrap_or(Node::Unary(Unary::Relu, x))
+                }
+                Step::Unary(Unary::Neg, x) => {
+                    follow(x, Binary::Mul, -1.0).unwrap_or(Node::Unary(Unary::Neg, x))
+                }
                 Step::Unary(op, x) => Node::Unary(op, x),
                 Step::Binary(op, a, b) => plan.binary(op, a, b, &uses, regroup),
                 Step::Select(condition, a, b) => Node::Select(condition, a, b),
@@ -123,27 +148,44 @@ impl<'a> Plan<'a> {
             (0..program.len()).for_each(|position| plan.gate(position, &uses));
         }
         if matches!(program.last(), Some(Step::Load(_) | Step::Const(_))) {
-            plan.nodes.push(Node::Affine(program.len() as u8 - 1, None, Affine::IDENTITY));
+            plan.nodes.push(Node::Affine(
+                program.len() as u8 - 1,
+                None,
+                Affine::IDENTITY,
+            ));
         }
         plan.needed = 1 << (plan.nodes.len() - 1);
         for (position, node) in plan.nodes.iter().enumerate().rev() {
             if plan.needed >> position & 1 == 1 {
-                node.inputs().into_iter().flatten().for_each(|input| plan.needed |= 1 << input);
+                node.inputs()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|input| plan.needed |= 1 << input);
             }
         }
         plan
     }
 
     fn binary(&self, op: Binary, a: u8, b: u8, uses: &[u8], regroup: bool) -> Node<'a> {
-        let scalar =
-            |at: u8| if let Node::Scalar(values) = &self.nodes[usize::from(at)] { Some(values[0]) } else { None };
+        let scalar = |at: u8| {
+            if let Node::Scalar(values) = &self.nodes[usize::from(at)] {
+                Some(values[0])
+            } else {
+                None
+            }
+        };
         let with_scalar = match (op, scalar(a), scalar(b)) {
-            (Binary::Pow, _, Some(2.0)) => return Node::Affine(a, Some((Binary::Mul, a)), Affine::IDENTITY),
+            (Binary::Pow, _, Some(2.0)) => {
+                return Node::Affine(a, Some((Binary::Mul, a)), Affine::IDENTITY);
+            }
             (_, _, Some(value)) => Some((a, value)),
-            (Binary::Add | Binary::Mul | Binary::Max | Binary::Min, Some(value), _) => Some((b, value)),
+            (Binary::Add | Binary::Mul | Binary::Max | Binary::Min, Some(value), _) => {
+                Some((b, value))
+            }
             _ => None,
         };
-        let followed = with_scalar.and_then(|(x, value)| self.follow(x, op, value, uses[usize::from(x)] == 1, regroup));
+        let followed = with_scalar
+            .and_then(|(x, value)| self.follow(x, op, value, uses[usize::from(x)] == 1, regroup));
         followed.unwrap_or(match op {
             Binary::Add | Binary::Mul => Node::Affine(a, Some((op, b)), Affine::IDENTITY),
             _ => Node::Binary(op, a, b),
@@ -151,26 +193,43 @@ impl<'a> Plan<'a> {
     }
 
     /// `x op scalar` as an affine node, which takes over the node of `x` if nothing else reads that.
-    fn follow(&self, x: u8, op: Binary, scalar: f32, only_use: bool, regroup: bool) -> Option<Node<'a>> {
+    fn follow(
+        &self,
+        x: u8,
+        op: Binary,
+        scalar: f32,
+        only_use: bool,
+        regroup: bool,
+    ) -> Option<Node<'a>> {
         if let Node::Affine(first, second, affine) = self.nodes[usize::from(x)]
             && only_use
             && let Some(affine) = affine.then(op, scalar, regroup)
         {
             return Some(Node::Affine(first, second, affine));
         }
-        Some(Node::Affine(x, None, Affine::IDENTITY.then(op, scalar, regroup)?))
+        Some(Node::Affine(
+            x,
+            None,
+            Affine::IDENTITY.then(op, scalar, regroup)?,
+        ))
     }
 
     /// Makes one pass of a value times an affine function of itself, with what comes before and after.
     fn gate(&mut self, position: usize, uses: &[u8]) {
-        let Node::Affine(a, Some((Binary::Mul, b)), after) = self.nodes[position] else { return };
+        let Node::Affine(a, Some((Binary::Mul, b)), after) = self.nodes[position] else {
+            return;
+        };
         let (y, factor) = (a.min(b), usize::from(a.max(b)));
-        let Node::Affine(input, None, gate) = self.nodes[factor] else { return };
+        let Node::Affine(input, None, gate) = self.nodes[factor] else {
+            return;
+        };
         if input != y || uses[factor] != 1 || !after.is_unclamped() {
             return;
         }
         let (x, before) = match self.nodes[usize::from(y)] {
-            Node::Affine(x, None, before) if uses[usize::from(y)] == 2 && before.is_unclamped() => (x, before),
+            Node::Affine(x, None, before) if uses[usize::from(y)] == 2 && before.is_unclamped() => {
+                (x, before)
+            }
             _ => (y, Affine::IDENTITY),
         };
 
@@ -189,7 +248,8 @@ impl<'a> Plan<'a> {
         struct Slots(MaybeUninit<[[f32; CHUNK]; MAX_STEPS + 1]>);
         let mut slots = Slots(MaybeUninit::uninit());
         let slots = slots.0.as_mut_ptr().cast::<f32>();
-        for range in (0..count).map(|index| first.start + index * pitch..first.end + index * pitch) {
+        for range in (0..count).map(|index| first.start + index * pitch..first.end + index * pitch)
+        {
             let whole = range.end - range.len() % GROUP;
             // SAFETY: the chunks cover the range.
             unsafe {
@@ -235,15 +295,25 @@ impl<'a> Plan<'a> {
                     Node::Sum => result = borrow(out),
                     Node::Scalar(ref group) => result = Input::repeated(group),
                     Node::Dense(all) => result = borrow(all.as_ptr().add(start)),
-                    Node::Periodic(ref all, period) => result = Input::vectors(all.as_ptr().add(start % period)),
+                    Node::Periodic(ref all, period) => {
+                        result = Input::vectors(all.as_ptr().add(start % period))
+                    }
                     Node::Gathered(ref view) => view.gather(start, len, slot),
                     Node::Affine(x, other, affine) => {
-                        passes::affine(value(x), other.map(|(op, y)| (op, value(y))), affine, to, padded);
+                        passes::affine(
+                            value(x),
+                            other.map(|(op, y)| (op, value(y))),
+                            affine,
+                            to,
+                            padded,
+                        );
                     }
                     Node::Gated(x, ref stages) => passes::gated(value(x), stages, to, padded),
                     Node::Unary(op, x) => passes::unary(op, value(x), to, padded),
                     Node::Binary(op, a, b) => passes::binary(op, value(a), value(b), to, padded),
-                    Node::Select(condition, a, b) => passes::select([condition, a, b].map(value), to, padded),
+                    Node::Select(condition, a, b) => {
+                        passes::select([condition, a, b].map(value), to, padded)
+                    }
                 }
                 values[position].write(result);
             }

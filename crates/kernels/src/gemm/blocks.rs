@@ -38,8 +38,15 @@ pub struct BlockMatrix {
 }
 
 /// Regroups `[columns, len]` into `[panels, len, COLUMNS]`.
-fn into_panels<S, T: Copy + Default>(values: &[S], len: usize, read: impl Fn(&S) -> T) -> Result<Vec<[T; COLUMNS]>> {
-    let mut panels = filled((values.len() / len).div_ceil(COLUMNS) * len, [T::default(); COLUMNS])?;
+fn into_panels<S, T: Copy + Default>(
+    values: &[S],
+    len: usize,
+    read: impl Fn(&S) -> T,
+) -> Result<Vec<[T; COLUMNS]>> {
+    let mut panels = filled(
+        (values.len() / len).div_ceil(COLUMNS) * len,
+        [T::default(); COLUMNS],
+    )?;
     for (column, values) in values.chunks_exact(len).enumerate() {
         for (row, value) in panels[column / COLUMNS * len..].iter_mut().zip(values) {
             row[column % COLUMNS] = read(value);
@@ -50,21 +57,45 @@ fn into_panels<S, T: Copy + Default>(values: &[S], len: usize, read: impl Fn(&S)
 
 impl BlockMatrix {
     pub fn pack(weights: BlockWeights) -> Result<Self> {
-        let BlockWeights { depth, columns, bits, block, values, scales, zero_points } = weights;
-        assert!(matches!(bits, 4 | 8) && block.is_multiple_of(8), "an unknown kind of block");
+        let BlockWeights {
+            depth,
+            columns,
+            bits,
+            block,
+            values,
+            scales,
+            zero_points,
+        } = weights;
+        assert!(
+            matches!(bits, 4 | 8) && block.is_multiple_of(8),
+            "an unknown kind of block"
+        );
         let blocks = depth.div_ceil(block);
-        let fits = count(&[columns, blocks]) == Ok(scales.len()) && zero_points.len() == scales.len();
+        let fits =
+            count(&[columns, blocks]) == Ok(scales.len()) && zero_points.len() == scales.len();
         assert!(
             fits && count(&[scales.len(), block / 8, bits]) == Ok(values.len()),
             "the weights do not fit each other"
         );
-        let words = into_panels(values.as_chunks().0, blocks * block / 8 * bits / 4, |&word| u32::from_le_bytes(word))?;
+        let words = into_panels(
+            values.as_chunks().0,
+            blocks * block / 8 * bits / 4,
+            |&word| u32::from_le_bytes(word),
+        )?;
         let zero_points = if zero_points.iter().all(|&each| each == zero_points[0]) {
             vec![[zero_points[0]; COLUMNS]]
         } else {
             into_panels(zero_points, blocks, |&each| each)?
         };
-        Ok(Self { words, scales: into_panels(scales, blocks, |&each| each)?, zero_points, depth, columns, bits, block })
+        Ok(Self {
+            words,
+            scales: into_panels(scales, blocks, |&each| each)?,
+            zero_points,
+            depth,
+            columns,
+            bits,
+            block,
+        })
     }
 
     pub fn columns(&self) -> usize {
@@ -74,7 +105,14 @@ impl BlockMatrix {
     /// Multiplies the rows of `x`.
     pub fn linear(&self, x: &[f32], epilogue: &Epilogue) -> Result<Floats> {
         // SAFETY: the rows have this matrix's depth.
-        unsafe { product(&Patches::of_rows(x, self.depth)?, self, [1, self.columns], epilogue) }
+        unsafe {
+            product(
+                &Patches::of_rows(x, self.depth)?,
+                self,
+                [1, self.columns],
+                epilogue,
+            )
+        }
     }
 
     /// The bits of one value.
@@ -85,11 +123,19 @@ impl BlockMatrix {
     /// Each block of a panel: its words, scales and zero points.
     #[inline(always)]
     fn blocks(&self, panel: usize) -> impl Iterator<Item = (&[[u32; COLUMNS]], Pair, Pair)> {
-        let (blocks, words) = (self.depth.div_ceil(self.block), self.block / 8 * self.bits / 4);
+        let (blocks, words) = (
+            self.depth.div_ceil(self.block),
+            self.block / 8 * self.bits / 4,
+        );
         (panel * blocks..(panel + 1) * blocks).map(move |at| {
             let zero_points = &self.zero_points[at.min(self.zero_points.len() - 1)];
             // SAFETY: both arrays hold `COLUMNS` floats.
-            let (scales, zeros) = unsafe { (load_pair(self.scales[at].as_ptr()), load_pair(zero_points.as_ptr())) };
+            let (scales, zeros) = unsafe {
+                (
+                    load_pair(self.scales[at].as_ptr()),
+                    load_pair(zero_points.as_ptr()),
+                )
+            };
             (&self.words[at * words..][..words], scales, zeros)
         })
     }
@@ -103,7 +149,8 @@ impl BlockMatrix {
             for word in words {
                 for at in 0..32 / BITS {
                     let values = unpack::<BITS>(word, at, mask);
-                    let weights = [0, 1].map(|half| (values[half] - zero_points[half]) * scales[half]);
+                    let weights =
+                        [0, 1].map(|half| (values[half] - zero_points[half]) * scales[half]);
                     // SAFETY: the caller's promise.
                     unsafe {
                         store_pair(weights, to, COLUMNS);
@@ -124,8 +171,15 @@ impl BlockMatrix {
         let mut all_sums = F32s::zero();
         for row in 0..block.rows {
             // SAFETY: `linear` makes blocks with one tap and no offset, whose rows hold `depth` floats.
-            unsafe { values.as_mut_ptr().copy_from_nonoverlapping(block.table[0][row], self.depth) };
-            let totals: Vec<f32> = values.chunks(self.block).map(|values| values.iter().sum()).collect();
+            unsafe {
+                values
+                    .as_mut_ptr()
+                    .copy_from_nonoverlapping(block.table[0][row], self.depth)
+            };
+            let totals: Vec<f32> = values
+                .chunks(self.block)
+                .map(|values| values.iter().sum())
+                .collect();
             for strip in block.strips() {
                 let sums = match self.bits {
                     4 => self.one_row::<4>(&values, &totals, &strip),
@@ -148,11 +202,20 @@ impl BlockMatrix {
         let (mut row, mask) = (row.chunks_exact(32 / BITS as usize), self.mask());
         for ((words, scales, zero_points), &total) in self.blocks(strip.panel).zip(totals) {
             // Two sets of sums, so that one multiply-add need not wait for the last.
-            let mut sums = [zero_points.map(|each| each * F32s::splat(-total)), [F32s::zero(); 2]];
+            let mut sums = [
+                zero_points.map(|each| each * F32s::splat(-total)),
+                [F32s::zero(); 2],
+            ];
             for (word, values) in words.iter().zip(&mut row) {
                 for at in 0..32 / BITS as usize {
-                    let ([left, right], value) = (unpack::<BITS>(word, at as u32, mask), F32s::splat(values[at]));
-                    sums[at % 2] = [value.mul_add(left, sums[at % 2][0]), value.mul_add(right, sums[at % 2][1])];
+                    let ([left, right], value) = (
+                        unpack::<BITS>(word, at as u32, mask),
+                        F32s::splat(values[at]),
+                    );
+                    sums[at % 2] = [
+                        value.mul_add(left, sums[at % 2][0]),
+                        value.mul_add(right, sums[at % 2][1]),
+                    ];
                 }
             }
             for half in 0..2 {

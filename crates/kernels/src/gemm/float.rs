@@ -30,8 +30,13 @@ impl Matrix {
 
     /// Takes `[groups…, depth, columns]`.
     pub(crate) fn pack_groups(weights: &Strided) -> Result<Self> {
-        let [ref outer @ .., (depth, down), (columns, across)] = *weights.axes() else { panic!("not a matrix") };
-        let (groups, padded) = (weights.len() / depth / columns, columns.next_multiple_of(COLUMNS));
+        let [ref outer @ .., (depth, down), (columns, across)] = *weights.axes() else {
+            panic!("not a matrix")
+        };
+        let (groups, padded) = (
+            weights.len() / depth / columns,
+            columns.next_multiple_of(COLUMNS),
+        );
         let step = 8 * COLUMNS;
         let parts = columns.div_ceil(step);
         // SAFETY: each task packs its own columns of one group, which the view holds, and together they cover all.
@@ -40,12 +45,19 @@ impl Matrix {
             let threads = parallel::threads_for(weights.len().saturating_mul(TOUCH));
             parallel::for_each(groups * parts, threads, &|task| {
                 let (group, columns) = (task / parts, part(task % parts, step, columns));
-                let from = weights.address(outer.len(), group).offset(columns.start as isize * across);
+                let from = weights
+                    .address(outer.len(), group)
+                    .offset(columns.start as isize * across);
                 let to = out.at((group * padded + columns.start) * depth);
                 pack_panels(from, [down, across], [depth, columns.len()], to);
                 Ok(())
             })?;
-            Ok(Self { data, groups, depth, columns })
+            Ok(Self {
+                data,
+                groups,
+                depth,
+                columns,
+            })
         }
     }
 
@@ -56,7 +68,14 @@ impl Matrix {
     /// Multiplies the rows of `x`.
     pub fn linear(&self, x: &[f32], epilogue: &Epilogue) -> Result<Floats> {
         // SAFETY: the rows have this matrix's depth, and `pack` made one group.
-        unsafe { product(&Patches::of_rows(x, self.depth)?, self, [1, self.columns], epilogue) }
+        unsafe {
+            product(
+                &Patches::of_rows(x, self.depth)?,
+                self,
+                [1, self.columns],
+                epilogue,
+            )
+        }
     }
 }
 
@@ -74,19 +93,34 @@ impl Panels for Matrix {
 /// # Safety
 /// They must be readable, and `depth` times the columns of whole panels must be writable.
 #[inline(never)]
-pub unsafe fn pack_panels(from: *const f32, steps: [isize; 2], [depth, columns]: [usize; 2], to: *mut f32) {
+pub unsafe fn pack_panels(
+    from: *const f32,
+    steps: [isize; 2],
+    [depth, columns]: [usize; 2],
+    to: *mut f32,
+) {
     // A few rows at a time, so that neighbouring panels find their shared cache lines still there.
     let band = if steps[1] == 1 { 32 } else { depth };
     // SAFETY: the caller's promise.
     unsafe {
         if !columns.is_multiple_of(COLUMNS) {
-            fill(to.add(columns / COLUMNS * COLUMNS * depth), COLUMNS * depth, 0.0);
+            fill(
+                to.add(columns / COLUMNS * COLUMNS * depth),
+                COLUMNS * depth,
+                0.0,
+            );
         }
         for row in (0..depth).step_by(band) {
             for column in (0..columns).step_by(COLUMNS) {
                 let from = from.offset(row as isize * steps[0] + column as isize * steps[1]);
                 let size = [band.min(depth - row), COLUMNS.min(columns - column)];
-                copy_block(from, steps, to.add(column * depth + row * COLUMNS), COLUMNS, size);
+                copy_block(
+                    from,
+                    steps,
+                    to.add(column * depth + row * COLUMNS),
+                    COLUMNS,
+                    size,
+                );
             }
         }
     }
@@ -100,18 +134,35 @@ impl FloatPanels {
     /// # Safety
     /// As `Panels::multiply`.
     pub unsafe fn multiply(self, block: &Block) {
-        let panel = |strip: &Strip| self.0.wrapping_add(strip.panel * block.taps * block.run * COLUMNS);
+        let panel = |strip: &Strip| {
+            self.0
+                .wrapping_add(strip.panel * block.taps * block.run * COLUMNS)
+        };
         // One or two rows left over are cheaper alone than in a tile.
-        let single = if block.rows % ROWS <= 2 { block.rows % ROWS } else { 0 };
+        let single = if block.rows % ROWS <= 2 {
+            block.rows % ROWS
+        } else {
+            0
+        };
         let abreast = block.panels() - block.panels() % ABREAST;
         // SAFETY: the strips and the rows are the block's.
         unsafe {
             for index in 0..block.panels() {
                 let strip = block.strip(index);
-                tiles(block, if index < abreast { block.rows - single } else { block.rows }, &strip, panel(&strip));
+                tiles(
+                    block,
+                    if index < abreast {
+                        block.rows - single
+                    } else {
+                        block.rows
+                    },
+                    &strip,
+                    panel(&strip),
+                );
                 if single > 0 && index % ABREAST == ABREAST - 1 {
                     let strips = core::array::from_fn(|at| block.strip(index + 1 - ABREAST + at));
-                    (block.rows - single..block.rows).for_each(|row| one_row(block, row, &strips, panel(&strips[0])));
+                    (block.rows - single..block.rows)
+                        .for_each(|row| one_row(block, row, &strips, panel(&strips[0])));
                 }
             }
         }
@@ -148,7 +199,9 @@ macro_rules! down_the_run {
 /// The entries must be the block's, and the panel as deep as the block.
 #[inline(always)]
 unsafe fn sums<const N: usize>(
-    &Block { taps, offset, run, .. }: &Block,
+    &Block {
+        taps, offset, run, ..
+    }: &Block,
     entry: &mut *const [*const f32; ROWS],
     strip: &Strip,
     mut panel: *const f32,
@@ -183,18 +236,40 @@ unsafe fn sums<const N: usize>(
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *const f32) {
-    let &Block { table, taps, run, pitch, .. } = block;
-    let mut ahead = Ahead::new(panel.wrapping_add(taps * run * COLUMNS), rows, 2 * size_of::<Pair>());
+    let &Block {
+        table,
+        taps,
+        run,
+        pitch,
+        ..
+    } = block;
+    let mut ahead = Ahead::new(
+        panel.wrapping_add(taps * run * COLUMNS),
+        rows,
+        2 * size_of::<Pair>(),
+    );
     let (mut entry, zero) = (table.as_ptr(), core::hint::black_box(0));
     for first in (0..rows).step_by(ROWS) {
         // SAFETY: the caller's promise; the stores stay in the strip.
         unsafe {
             if is_short(rows - first) {
                 let tile = sums::<SHORT>(block, &mut entry, strip, panel, (&mut ahead, zero));
-                store_tile(tile, strip.out.add(first * pitch), pitch, rows - first, strip.width);
+                store_tile(
+                    tile,
+                    strip.out.add(first * pitch),
+                    pitch,
+                    rows - first,
+                    strip.width,
+                );
             } else {
                 let tile = sums::<ROWS>(block, &mut entry, strip, panel, (&mut ahead, zero));
-                store_tile(tile, strip.out.add(first * pitch), pitch, rows - first, strip.width);
+                store_tile(
+                    tile,
+                    strip.out.add(first * pitch),
+                    pitch,
+                    rows - first,
+                    strip.width,
+                );
             }
         }
     }
@@ -207,10 +282,19 @@ pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *co
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn one_row(block: &Block, row: usize, strips: &[Strip; ABREAST], mut panel: *const f32) {
-    let &Block { table, taps, offset, run, pitch, .. } = block;
+    let &Block {
+        table,
+        taps,
+        offset,
+        run,
+        pitch,
+        ..
+    } = block;
     // SAFETY: as in `tiles`.
     unsafe {
-        let mut sums = strips.each_ref().map(|strip| load_pair(strip.bias.as_ptr()));
+        let mut sums = strips
+            .each_ref()
+            .map(|strip| load_pair(strip.bias.as_ptr()));
         for entry in &table[row / ROWS * taps..][..taps] {
             for at in offset..offset + run {
                 let value = F32s::splat(*entry[row % ROWS].add(at));
@@ -229,15 +313,27 @@ unsafe fn one_row(block: &Block, row: usize, strips: &[Strip; ABREAST], mut pane
 
 /// `[batch…, rows, depth] · [batch…, depth, columns]`.
 pub fn matmul(a: &Strided, b: &Strided) -> Result<Floats> {
-    let (&[ref batch @ .., (rows, _), (depth, _)], &[ref other @ .., (inner, down), (columns, across)]) =
-        (a.axes(), b.axes())
+    let (
+        &[ref batch @ .., (rows, _), (depth, _)],
+        &[ref other @ .., (inner, down), (columns, across)],
+    ) = (a.axes(), b.axes())
     else {
         panic!("not matrices")
     };
-    let sizes_match = batch.iter().map(|axis| axis.0).eq(other.iter().map(|axis| axis.0));
-    assert!(inner == depth && sizes_match, "the matrices do not fit each other");
+    let sizes_match = batch
+        .iter()
+        .map(|axis| axis.0)
+        .eq(other.iter().map(|axis| axis.0));
+    assert!(
+        inner == depth && sizes_match,
+        "the matrices do not fit each other"
+    );
     // One right side for the whole batch makes it a single product.
-    let rows = if other.iter().all(|&(size, stride)| size == 1 || stride == 0) { a.len() / depth } else { rows };
+    let rows = if other.iter().all(|&(size, stride)| size == 1 || stride == 0) {
+        a.len() / depth
+    } else {
+        rows
+    };
     let mut spare = None;
     let left = a.slice_or_copy(&mut spare)?;
     let matrices = left.len() / (rows * depth);
@@ -246,13 +342,31 @@ pub fn matmul(a: &Strided, b: &Strided) -> Result<Floats> {
     unsafe {
         let (result, out) = Floats::uninit(&[matrices, rows, columns])?;
         // A few large matrices are better shared out inside each product.
-        parallel::for_each(matrices, if matrices < 2 * threads { 1 } else { threads }, &|index| {
-            let (data, to) = Floats::uninit(&[columns.next_multiple_of(COLUMNS), depth])?;
-            pack_panels(b.address(batch.len(), index), [down, across], [depth, columns], to.0);
-            let patches = Patches::of_rows(&left[index * rows * depth..][..rows * depth], depth)?;
-            let (right, out) = (Matrix { data, groups: 1, depth, columns }, Out(out.at(index * rows * columns)));
-            product_into(&patches, &right, [1, columns], &Epilogue::NONE, out)
-        })?;
+        parallel::for_each(
+            matrices,
+            if matrices < 2 * threads { 1 } else { threads },
+            &|index| {
+                let (data, to) = Floats::uninit(&[columns.next_multiple_of(COLUMNS), depth])?;
+                pack_panels(
+                    b.address(batch.len(), index),
+                    [down, across],
+                    [depth, columns],
+                    to.0,
+                );
+                let patches =
+                    Patches::of_rows(&left[index * rows * depth..][..rows * depth], depth)?;
+                let (right, out) = (
+                    Matrix {
+                        data,
+                        groups: 1,
+                        depth,
+                        columns,
+                    },
+                    Out(out.at(index * rows * columns)),
+                );
+                product_into(&patches, &right, [1, columns], &Epilogue::NONE, out)
+            },
+        )?;
         Ok(result)
     }
 }

@@ -80,7 +80,18 @@ impl<'a> Block<'a> {
         out: *mut f32,
         pitch: usize,
     ) -> Self {
-        Self { table, taps: 1, offset: 0, run, rows, group: 0, columns: 0..columns, bias: None, out, pitch }
+        Self {
+            table,
+            taps: 1,
+            offset: 0,
+            run,
+            rows,
+            group: 0,
+            columns: 0..columns,
+            bias: None,
+            out,
+            pitch,
+        }
     }
 
     fn panels(&self) -> usize {
@@ -100,7 +111,12 @@ impl<'a> Block<'a> {
             None => {}
         }
         let panel = self.columns.start / COLUMNS + index;
-        Strip { panel, width: columns.len(), bias, out: self.out.wrapping_add(columns.start) }
+        Strip {
+            panel,
+            width: columns.len(),
+            bias,
+            out: self.out.wrapping_add(columns.start),
+        }
     }
 }
 
@@ -122,7 +138,10 @@ impl Ahead {
     #[inline(always)]
     fn new<T>(next: *const T, rows: usize, bytes: usize) -> Self {
         const CACHE_LINE: usize = 64;
-        Self { next: next.cast(), step: bytes.div_ceil(rows.div_ceil(ROWS).max(1)).min(CACHE_LINE) }
+        Self {
+            next: next.cast(),
+            step: bytes.div_ceil(rows.div_ceil(ROWS).max(1)).min(CACHE_LINE),
+        }
     }
 
     #[inline(always)]
@@ -173,14 +192,17 @@ pub(crate) unsafe fn store_tile<const N: usize>(
         if rows >= N && width == COLUMNS {
             (0..N).for_each(|row| store_pair(tile[row], to.add(row * pitch), COLUMNS));
         } else {
-            (0..N).filter(|&row| row < rows).for_each(|row| store_pair(tile[row], to.add(row * pitch), width));
+            (0..N)
+                .filter(|&row| row < rows)
+                .for_each(|row| store_pair(tile[row], to.add(row * pitch), width));
         }
     }
 }
 
 /// The length of the pieces that cut `len` evenly into parts of at most about `limit`, in multiples of `unit`.
 pub(crate) fn even_step(len: usize, limit: usize, unit: usize) -> usize {
-    len.div_ceil(len.div_ceil(limit.max(unit))).next_multiple_of(unit)
+    len.div_ceil(len.div_ceil(limit.max(unit)))
+        .next_multiple_of(unit)
 }
 
 /// `[patches.rows, groups · columns]`.
@@ -210,15 +232,25 @@ unsafe fn product_into(
     epilogue: &Epilogue,
     out: Out,
 ) -> Result<()> {
-    let &Patches { rows, taps, run, .. } = patches;
+    let &Patches {
+        rows, taps, run, ..
+    } = patches;
     let pitch = groups * columns;
     let finish = Finish::new(epilogue, rows, pitch);
     // Few rows are bound by reading the weights, which costs as much as a tile of them would.
     let threads = parallel::threads_for((rows.max(ROWS) * pitch).saturating_mul(taps * run));
-    let mut row_step = even_step(rows, (BLOCK_VALUES / (taps * run)).clamp(4 * ROWS, BLOCK_ROWS), ROWS);
+    let mut row_step = even_step(
+        rows,
+        (BLOCK_VALUES / (taps * run)).clamp(4 * ROWS, BLOCK_ROWS),
+        ROWS,
+    );
     // With groups a task takes all columns, so that its epilogue sees whole rows.
     let whole = groups > 1 || columns < BLOCK_COLUMNS * 3 / 2;
-    let mut column_step = if whole { columns } else { even_step(columns, BLOCK_COLUMNS, 4 * COLUMNS) };
+    let mut column_step = if whole {
+        columns
+    } else {
+        even_step(columns, BLOCK_COLUMNS, 4 * COLUMNS)
+    };
     while threads > 1 && rows.div_ceil(row_step) * columns.div_ceil(column_step) < 6 * threads {
         if groups == 1 && column_step > 4 * COLUMNS && column_step >= row_step {
             column_step = column_step.div_ceil(2).next_multiple_of(4 * COLUMNS);
@@ -230,11 +262,17 @@ unsafe fn product_into(
     }
     let across = columns.div_ceil(column_step);
     parallel::for_each(rows.div_ceil(row_step) * across, threads, &|task| {
-        let (rows, columns) = (part(task / across, row_step, rows), part(task % across, column_step, columns));
+        let (rows, columns) = (
+            part(task / across, row_step, rows),
+            part(task % across, column_step, columns),
+        );
         let table = patches.table(rows.clone())?;
         for group in 0..groups {
             let first = group * (pitch / groups) + columns.start;
-            let (bias, out) = (finish.bias.map(|bias| &bias[first..]), out.at(rows.start * pitch + first));
+            let (bias, out) = (
+                finish.bias.map(|bias| &bias[first..]),
+                out.at(rows.start * pitch + first),
+            );
             let (offset, rows, columns) = (group * run, rows.len(), columns.clone());
             // SAFETY: the table points into the image or at zeros, and no other task has this block of the result.
             unsafe {

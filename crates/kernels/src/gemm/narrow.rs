@@ -43,8 +43,14 @@ pub struct NarrowMatrix {
 /// The least weight of each column, if none is far from it.
 fn floors(values: &[i8], columns: usize) -> Result<Option<Vec<i8>>> {
     let (mut least, mut most) = (filled(columns, i8::MAX)?, filled(columns, i8::MIN)?);
-    values.chunks_exact(columns).for_each(|row| widen_bounds(row, &mut least, &mut most));
-    Ok(least.iter().zip(most).all(|(least, most)| least.abs_diff(most) <= GREATEST + 1).then_some(least))
+    values
+        .chunks_exact(columns)
+        .for_each(|row| widen_bounds(row, &mut least, &mut most));
+    Ok(least
+        .iter()
+        .zip(most)
+        .all(|(least, most)| least.abs_diff(most) <= GREATEST + 1)
+        .then_some(least))
 }
 
 #[inline(never)]
@@ -66,8 +72,19 @@ fn pack_panel(values: &[i8], pitch: usize, floors: &[i8], rows: &mut [Row], head
         for (total, quad) in head.totals.iter_mut().zip(row.0) {
             *total = total.wrapping_add(quad.map(i32::from).iter().sum());
         }
-        if row.0.as_flattened().iter().fold(0, |bits, value| bits | value) > GREATEST {
-            head.excess.push((word, Row(row.0.map(|quad| quad.map(|value| value.saturating_sub(GREATEST))))));
+        if row
+            .0
+            .as_flattened()
+            .iter()
+            .fold(0, |bits, value| bits | value)
+            > GREATEST
+        {
+            head.excess.push((
+                word,
+                Row(row
+                    .0
+                    .map(|quad| quad.map(|value| value.saturating_sub(GREATEST)))),
+            ));
             row.0 = row.0.map(|quad| quad.map(|value| value.min(GREATEST)));
         }
     }
@@ -75,13 +92,29 @@ fn pack_panel(values: &[i8], pitch: usize, floors: &[i8], rows: &mut [Row], head
 
 impl NarrowMatrix {
     /// `None` if the weights span too much.
-    pub fn pack(QuantizedWeights { values, scales, zero_points }: QuantizedWeights) -> Result<Option<Self>> {
+    pub fn pack(
+        QuantizedWeights {
+            values,
+            scales,
+            zero_points,
+        }: QuantizedWeights,
+    ) -> Result<Option<Self>> {
         let (columns, depth) = (scales.len(), values.len() / scales.len());
-        assert!(depth * columns == values.len() && zero_points.len() == columns, "the weights do not fit each other");
-        let Some(floors) = floors(values, columns)? else { return Ok(None) };
-        let (panels, words) = (columns.div_ceil(COLUMNS), depth.next_multiple_of(QUAD * LANES) / QUAD);
-        let (mut rows, mut heads) =
-            (filled(count(&[panels, words])?, Row::default())?, filled(panels, Head::default())?);
+        assert!(
+            depth * columns == values.len() && zero_points.len() == columns,
+            "the weights do not fit each other"
+        );
+        let Some(floors) = floors(values, columns)? else {
+            return Ok(None);
+        };
+        let (panels, words) = (
+            columns.div_ceil(COLUMNS),
+            depth.next_multiple_of(QUAD * LANES) / QUAD,
+        );
+        let (mut rows, mut heads) = (
+            filled(count(&[panels, words])?, Row::default())?,
+            filled(panels, Head::default())?,
+        );
         for (index, (rows, head)) in rows.chunks_exact_mut(words).zip(&mut heads).enumerate() {
             let (first, end) = (index * COLUMNS, columns.min((index + 1) * COLUMNS));
             for (at, column) in (first..end).enumerate() {
@@ -91,15 +124,33 @@ impl NarrowMatrix {
             pack_panel(&values[first..], columns, &floors[first..end], rows, head);
         }
         let excess: usize = heads.iter().map(|head| head.excess.len()).sum();
-        Ok((excess <= rows.len() / 4).then_some(Self { rows, heads, depth, words }))
+        Ok((excess <= rows.len() / 4).then_some(Self {
+            rows,
+            heads,
+            depth,
+            words,
+        }))
     }
 
-    pub fn linear(&self, x: &[f32], columns: usize, how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
+    pub fn linear(
+        &self,
+        x: &[f32],
+        columns: usize,
+        how: Quantization,
+        epilogue: &Epilogue,
+    ) -> Result<Floats> {
         assert!(columns.div_ceil(COLUMNS) == self.heads.len());
         let grid = Grid::new(how, x);
         let bytes = grid.bytes(x, self.depth)?;
         // SAFETY: each row is `words` words and its total, which is how `sums` reads it.
-        unsafe { product(&Patches::of_rows(&bytes, self.words + 1)?, &Scaled(self, grid), [1, columns], epilogue) }
+        unsafe {
+            product(
+                &Patches::of_rows(&bytes, self.words + 1)?,
+                &Scaled(self, grid),
+                [1, columns],
+                epilogue,
+            )
+        }
     }
 }
 
@@ -117,15 +168,30 @@ struct Panel<'a> {
 impl Panels for Scaled<'_> {
     unsafe fn multiply(&self, block: &Block) -> Result<()> {
         let Self(matrix, grid) = *self;
-        let single = if block.rows % ROWS <= 2 { block.rows % ROWS } else { 0 };
+        let single = if block.rows % ROWS <= 2 {
+            block.rows % ROWS
+        } else {
+            0
+        };
         for strip in (0..block.panels()).map(|index| block.strip(index)) {
-            let (head, rows) = (&matrix.heads[strip.panel], &matrix.rows[strip.panel * matrix.words..][..matrix.words]);
-            let starts = head.totals.map(|total| total.wrapping_mul(grid.byte_offset()));
-            let panel = Panel { rows, head, scales: head.scales.map(|each| each * grid.scale), starts };
+            let (head, rows) = (
+                &matrix.heads[strip.panel],
+                &matrix.rows[strip.panel * matrix.words..][..matrix.words],
+            );
+            let starts = head
+                .totals
+                .map(|total| total.wrapping_mul(grid.byte_offset()));
+            let panel = Panel {
+                rows,
+                head,
+                scales: head.scales.map(|each| each * grid.scale),
+                starts,
+            };
             // SAFETY: the caller's promise, and the strip is the block's.
             unsafe {
                 tiles(block, block.rows - single, &strip, &panel);
-                (block.rows - single..block.rows).for_each(|row| one_row(block, row, &strip, &panel));
+                (block.rows - single..block.rows)
+                    .for_each(|row| one_row(block, row, &strip, &panel));
             }
         }
         Ok(())
@@ -153,7 +219,10 @@ unsafe fn accumulate<const N: usize>(
     for (sum, row) in sums.iter_mut().zip(rows) {
         // SAFETY: the caller's promise.
         let quad = F32s::splat(unsafe { *row.add(at) }).to_bits();
-        *sum = [quads.add(sum[0], quad, left), quads.add(sum[1], quad, right)];
+        *sum = [
+            quads.add(sum[0], quad, left),
+            quads.add(sum[1], quad, right),
+        ];
     }
 }
 
@@ -173,7 +242,8 @@ unsafe fn sums<const N: usize>(
     unsafe {
         let (starts, shifts) = (load_words(&panel.starts), load_words(&panel.head.shifts));
         let totals = rows.map(|row| F32s::splat(*row.add(panel.rows.len())).to_bits());
-        let mut sums = totals.map(|total| from_fn(|half| starts[half].plus(shifts[half].times(total))));
+        let mut sums =
+            totals.map(|total| from_fn(|half| starts[half].plus(shifts[half].times(total))));
         for (at, weights) in &panel.head.excess {
             accumulate(&mut sums, rows, *at, weights, quads);
         }
@@ -181,7 +251,10 @@ unsafe fn sums<const N: usize>(
             accumulate(&mut sums, rows, at, weights, quads);
             each_step();
         }
-        let (scales, bias) = (load_pair(panel.scales.as_ptr()), load_pair(strip.bias.as_ptr()));
+        let (scales, bias) = (
+            load_pair(panel.scales.as_ptr()),
+            load_pair(strip.bias.as_ptr()),
+        );
         sums.map(|sum| from_fn(|half| sum[half].to_floats() * scales[half] + bias[half]))
     }
 }
@@ -193,16 +266,33 @@ unsafe fn sums<const N: usize>(
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: &Panel) {
-    let (quads, mut ahead) = (Quads::new(), Ahead::new(panel.rows.as_ptr_range().end, rows, size_of::<Row>()));
+    let (quads, mut ahead) = (
+        Quads::new(),
+        Ahead::new(panel.rows.as_ptr_range().end, rows, size_of::<Row>()),
+    );
     for (first, &entry) in (0..rows).step_by(ROWS).zip(block.table) {
         // SAFETY: the caller's promise; the stores stay in the strip.
         unsafe {
             if is_short(rows - first) {
-                let tile = sums::<SHORT>(from_fn(|row| entry[row]), panel, strip, quads, || ahead.fetch());
-                store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+                let tile = sums::<SHORT>(from_fn(|row| entry[row]), panel, strip, quads, || {
+                    ahead.fetch()
+                });
+                store_tile(
+                    tile,
+                    strip.out.add(first * block.pitch),
+                    block.pitch,
+                    rows - first,
+                    strip.width,
+                );
             } else {
                 let tile = sums(entry, panel, strip, quads, || ahead.fetch());
-                store_tile(tile, strip.out.add(first * block.pitch), block.pitch, rows - first, strip.width);
+                store_tile(
+                    tile,
+                    strip.out.add(first * block.pitch),
+                    block.pitch,
+                    rows - first,
+                    strip.width,
+                );
             }
         }
     }
@@ -216,7 +306,13 @@ unsafe fn one_row(block: &Block, row: usize, strip: &Strip, panel: &Panel) {
     let quads = Quads::new();
     // SAFETY: the caller's promise; the store stays in the strip.
     unsafe {
-        let [sum] = sums([block.table[row / ROWS][row % ROWS]], panel, strip, quads, || ());
+        let [sum] = sums(
+            [block.table[row / ROWS][row % ROWS]],
+            panel,
+            strip,
+            quads,
+            || (),
+        );
         store_pair(sum, strip.out.add(row * block.pitch), strip.width);
     }
 }

@@ -13,7 +13,9 @@ pub type Table = Vec<[*const f32; ROWS]>;
 /// Rows that lie `pitch` apart, with one tap.
 pub fn table_of_rows(first: *const f32, pitch: isize, rows: usize) -> Table {
     let row = |row: usize| first.wrapping_offset(row.min(rows - 1) as isize * pitch);
-    (0..rows.div_ceil(ROWS)).map(|tile| from_fn(|at| row(tile * ROWS + at))).collect()
+    (0..rows.div_ceil(ROWS))
+        .map(|tile| from_fn(|at| row(tile * ROWS + at)))
+        .collect()
 }
 
 /// One row for each output pixel, made of `run` values under each tap of the window.
@@ -37,11 +39,31 @@ impl<'a> Patches<'a> {
             run *= core::mem::replace(&mut window.kernel[1], 1);
         }
         let rows = count(&[image.batch, window.output[0], window.output[1]])?;
-        let zeros = filled(if window == Window::pointwise(image.size) { 0 } else { run.max(image.channels) }, 0.0)?;
-        let span = reach(&Window { output: [1, 1], ..window });
-        let end = (image.size[1] + window.before[1]).checked_sub(span).map_or(0, |room| room / window.strides[1] + 1);
+        let zeros = filled(
+            if window == Window::pointwise(image.size) {
+                0
+            } else {
+                run.max(image.channels)
+            },
+            0.0,
+        )?;
+        let span = reach(&Window {
+            output: [1, 1],
+            ..window
+        });
+        let end = (image.size[1] + window.before[1])
+            .checked_sub(span)
+            .map_or(0, |room| room / window.strides[1] + 1);
         let inner = window.before[1].div_ceil(window.strides[1])..end.min(window.output[1]);
-        Ok(Self { image, window, zeros, inner, rows, taps: window.taps(), run })
+        Ok(Self {
+            image,
+            window,
+            zeros,
+            inner,
+            rows,
+            taps: window.taps(),
+            run,
+        })
     }
 
     pub fn of_rows(data: &'a [f32], depth: usize) -> Result<Self> {
@@ -57,12 +79,18 @@ impl<'a> Patches<'a> {
             return Ok(table_of_rows(first, image.channels as isize, rows.len()));
         }
         let mut table = Table::new();
-        table.try_reserve_exact(count(&[rows.len().div_ceil(ROWS), self.taps])?).map_err(|_| OutOfMemory)?;
+        table
+            .try_reserve_exact(count(&[rows.len().div_ceil(ROWS), self.taps])?)
+            .map_err(|_| OutOfMemory)?;
         let (mut pixel, mut first) = (window.locate(rows.start), rows.start);
         while first < rows.end {
             let (index, [y, x]) = pixel;
             // Away from the sides, the tiles of a line differ only by how far along they lie.
-            let clear = if x >= self.inner.start { self.inner.end.saturating_sub(x) } else { 0 };
+            let clear = if x >= self.inner.start {
+                self.inner.end.saturating_sub(x)
+            } else {
+                0
+            };
             let tiles = clear.min(rows.end - first) / ROWS;
             if tiles > 0 {
                 self.along_line(&mut table, index, [y, x], tiles);
@@ -70,13 +98,23 @@ impl<'a> Patches<'a> {
                 pixel = window.next(pixel);
             } else {
                 let pixels: [_; ROWS] = from_fn(|row| {
-                    let next = if first + row + 1 < rows.end { window.next(pixel) } else { pixel };
+                    let next = if first + row + 1 < rows.end {
+                        window.next(pixel)
+                    } else {
+                        pixel
+                    };
                     core::mem::replace(&mut pixel, next)
                 });
                 for down in 0..window.kernel[0] {
                     for across in 0..window.kernel[1] {
-                        let under = |[y, x]: [usize; 2]| [window.input(0, y, down), window.input(1, x, across)];
-                        table.push(pixels.map(|(index, at)| image.pixel(index, under(at), self.zeros.as_ptr())));
+                        let under = |[y, x]: [usize; 2]| {
+                            [window.input(0, y, down), window.input(1, x, across)]
+                        };
+                        table.push(
+                            pixels.map(|(index, at)| {
+                                image.pixel(index, under(at), self.zeros.as_ptr())
+                            }),
+                        );
                     }
                 }
             }
@@ -91,8 +129,14 @@ impl<'a> Patches<'a> {
         let (start, zeros) = (table.len(), self.zeros.as_ptr());
         table.resize(start + tiles * self.taps, [zeros; ROWS]);
         let step = window.strides[1].wrapping_mul(image.channels);
-        for (down, across) in (0..window.kernel[0]).flat_map(|down| (0..window.kernel[1]).map(move |at| (down, at))) {
-            let first = image.pixel(index, [window.input(0, y, down), window.input(1, x, across)], zeros);
+        for (down, across) in
+            (0..window.kernel[0]).flat_map(|down| (0..window.kernel[1]).map(move |at| (down, at)))
+        {
+            let first = image.pixel(
+                index,
+                [window.input(0, y, down), window.input(1, x, across)],
+                zeros,
+            );
             if first != zeros {
                 let mut entry: [_; ROWS] = from_fn(|row| first.wrapping_add(row * step));
                 for tile in 0..tiles {
@@ -107,7 +151,8 @@ impl<'a> Patches<'a> {
 /// The width of the input that the window covers, padding included.
 pub fn reach(window: &Window) -> usize {
     let last = (window.output[1] - 1).saturating_mul(window.strides[1]);
-    last.saturating_add((window.kernel[1] - 1).saturating_mul(window.dilations[1])).saturating_add(1)
+    last.saturating_add((window.kernel[1] - 1).saturating_mul(window.dilations[1]))
+        .saturating_add(1)
 }
 
 /// Whether no tap lies to the left or right of the image.

@@ -26,7 +26,11 @@ pub(crate) fn threads_for(work: usize) -> usize {
 }
 
 /// Runs each task once, in any order. `threads` comes from `threads_for`.
-pub(crate) fn for_each(tasks: usize, threads: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+pub(crate) fn for_each(
+    tasks: usize,
+    threads: usize,
+    task: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
     if threads > 1 && tasks > 1 {
         #[cfg(feature = "threads")]
         if let Some(outcome) = pool::share(tasks, task) {
@@ -39,10 +43,16 @@ pub(crate) fn for_each(tasks: usize, threads: usize, task: &(dyn Fn(usize) -> Re
 /// Covers `0..len` with ranges, where each item costs about `cost` multiply-adds.
 ///
 /// Ranges are short even on one thread: V8 moves to its optimised code only when a function is entered anew.
-pub(crate) fn for_ranges(len: usize, cost: usize, task: &(dyn Fn(Range<usize>) -> Result<()> + Sync)) -> Result<()> {
+pub(crate) fn for_ranges(
+    len: usize,
+    cost: usize,
+    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+) -> Result<()> {
     let step = (WORTH_SHARING / 4 / cost.max(1)).max(1);
     let threads = threads_for(len.saturating_mul(cost));
-    for_each(len.div_ceil(step), threads, &|index| task(part(index, step, len)))
+    for_each(len.div_ceil(step), threads, &|index| {
+        task(part(index, step, len))
+    })
 }
 
 /// One of the pieces of length `step` that `0..len` is cut into.

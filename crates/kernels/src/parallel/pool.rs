@@ -8,7 +8,11 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use crate::{OutOfMemory, Result};
 
 /// A few tenths of a millisecond: enough to bridge the gap between two kernels of a run, since waking takes as long.
-const SPINS: usize = if cfg!(target_family = "wasm") { 400_000 } else { 10_000 };
+const SPINS: usize = if cfg!(target_family = "wasm") {
+    400_000
+} else {
+    10_000
+};
 
 struct Job<'a> {
     tasks: usize,
@@ -33,7 +37,11 @@ struct Signal {
 
 impl Signal {
     const fn new() -> Self {
-        Self { sleepers: AtomicUsize::new(0), lock: Mutex::new(()), changed: Condvar::new() }
+        Self {
+            sleepers: AtomicUsize::new(0),
+            lock: Mutex::new(()),
+            changed: Condvar::new(),
+        }
     }
 
     fn wait_until(&self, holds: impl Fn() -> bool) {
@@ -93,7 +101,10 @@ fn failure() -> MutexGuard<'static, Option<String>> {
 }
 
 fn message_of(panic: &dyn Any) -> &str {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref().copied());
     text.unwrap_or("a kernel's task panicked")
 }
 
@@ -108,7 +119,9 @@ fn work() {
         // SAFETY: the job was posted before its tasks could be claimed, and its owner waits until this one is finished.
         let job = unsafe { &*JOB.load(SeqCst) };
         IN_TASK.set(true);
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (job.task)(job.tasks - left)));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            (job.task)(job.tasks - left)
+        }));
         IN_TASK.set(false);
         match outcome {
             Ok(Ok(())) => {}
@@ -120,9 +133,22 @@ fn work() {
 }
 
 /// Runs the tasks on all threads. `None` if the pool has a job already, as when this is called from one of its tasks.
-pub(super) fn share(tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Option<Result<()>> {
-    let job = Job { tasks, task, out_of_memory: AtomicBool::new(false) };
-    JOB.compare_exchange(std::ptr::null_mut(), (&raw const job).cast_mut().cast(), SeqCst, SeqCst).ok()?;
+pub(super) fn share(
+    tasks: usize,
+    task: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Option<Result<()>> {
+    let job = Job {
+        tasks,
+        task,
+        out_of_memory: AtomicBool::new(false),
+    };
+    JOB.compare_exchange(
+        std::ptr::null_mut(),
+        (&raw const job).cast_mut().cast(),
+        SeqCst,
+        SeqCst,
+    )
+    .ok()?;
     UNFINISHED.store(tasks, SeqCst);
     UNCLAIMED.store(tasks, SeqCst);
     POSTED.notify();
@@ -136,7 +162,11 @@ pub(super) fn share(tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
     if let Some(message) = failed {
         panic!("{message}");
     }
-    Some(if job.out_of_memory.load(SeqCst) { Err(OutOfMemory) } else { Ok(()) })
+    Some(if job.out_of_memory.load(SeqCst) {
+        Err(OutOfMemory)
+    } else {
+        Ok(())
+    })
 }
 
 #[cfg(all(test, not(target_family = "wasm")))]
@@ -154,13 +184,19 @@ mod tests {
         for _ in 0..200 {
             let count = |task: usize| {
                 runs[task].fetch_add(1, SeqCst);
-                assert!(share(2, &|_| Ok(())).is_none(), "a nested job stays on its thread");
+                assert!(
+                    share(2, &|_| Ok(())).is_none(),
+                    "a nested job stays on its thread"
+                );
                 Ok(())
             };
             assert_eq!(share(runs.len(), &count), Some(Ok(())));
         }
         assert!(runs.iter().all(|runs| runs.load(SeqCst) == 200));
-        assert_eq!(share(9, &|task| if task == 4 { Err(OutOfMemory) } else { Ok(()) }), Some(Err(OutOfMemory)));
+        assert_eq!(
+            share(9, &|task| if task == 4 { Err(OutOfMemory) } else { Ok(()) }),
+            Some(Err(OutOfMemory))
+        );
 
         while POSTED.sleepers.load(SeqCst) == 0 {
             thread::yield_now();
@@ -174,7 +210,9 @@ mod tests {
         };
         // The second round needs the same thread again, after its panic.
         for _ in 0..2 {
-            let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| share(2, &fail_elsewhere)));
+            let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                share(2, &fail_elsewhere)
+            }));
             assert_eq!(message_of(&*panic.unwrap_err()), "on purpose");
         }
         assert_eq!(share(2, &|_| Ok(())), Some(Ok(())));

@@ -61,8 +61,12 @@ impl F32s {
     pub(super) unsafe fn load_part(from: *const f32, count: usize, rest: f32) -> Self {
         // SAFETY: a masked load touches only the chosen lanes.
         unsafe {
-            let mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-            Self(_mm256_castsi256_ps(mask)).select(Self(_mm256_maskload_ps(from, mask)), Self::splat(rest))
+            let mask = _mm256_cmpgt_epi32(
+                _mm256_set1_epi32(count as i32),
+                _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+            );
+            Self(_mm256_castsi256_ps(mask))
+                .select(Self(_mm256_maskload_ps(from, mask)), Self::splat(rest))
         }
     }
 
@@ -98,13 +102,21 @@ impl F32s {
                 from_fn(|at| {
                     let first = at / 4 * 4 + at % 4 / 2;
                     let (a, b) = (rows[first], rows[first + 2]);
-                    if at % 2 == 0 { _mm256_unpacklo_ps(a, b) } else { _mm256_unpackhi_ps(a, b) }
+                    if at % 2 == 0 {
+                        _mm256_unpacklo_ps(a, b)
+                    } else {
+                        _mm256_unpackhi_ps(a, b)
+                    }
                 })
             };
             let quarters = interleave(interleave(rows.map(|row| row.0)));
             from_fn(|at| {
                 let (a, b) = (quarters[at % 4], quarters[at % 4 + 4]);
-                Self(if at < 4 { _mm256_permute2f128_ps::<0x20>(a, b) } else { _mm256_permute2f128_ps::<0x31>(a, b) })
+                Self(if at < 4 {
+                    _mm256_permute2f128_ps::<0x20>(a, b)
+                } else {
+                    _mm256_permute2f128_ps::<0x31>(a, b)
+                })
             })
         }
     }

@@ -26,7 +26,13 @@ impl F32s {
     #[inline(always)]
     pub unsafe fn load_some(from: *const f32, count: usize, rest: f32) -> Self {
         // SAFETY: the caller's promise.
-        unsafe { if count >= LANES { Self::load(from) } else { Self::load_part(from, count, rest) } }
+        unsafe {
+            if count >= LANES {
+                Self::load(from)
+            } else {
+                Self::load_part(from, count, rest)
+            }
+        }
     }
 
     /// Writes `count` floats, from one up to a whole vector.
@@ -36,7 +42,13 @@ impl F32s {
     #[inline(always)]
     pub unsafe fn store_some(self, to: *mut f32, count: usize) {
         // SAFETY: the caller's promise.
-        unsafe { if count >= LANES { self.store(to) } else { self.store_part(to, count) } }
+        unsafe {
+            if count >= LANES {
+                self.store(to)
+            } else {
+                self.store_part(to, count)
+            }
+        }
     }
 
     #[inline(always)]
@@ -103,7 +115,12 @@ pub fn pairwise<T: Copy>(mut values: [T; LANES], join: impl Fn(T, T) -> T) -> T 
 /// instructions, so on wasm these are hidden from the compiler.
 #[inline(always)]
 pub fn constants<const N: usize>(values: &'static [f32; N]) -> [F32s; N] {
-    (if cfg!(simd128) { core::hint::black_box(values) } else { values }).map(F32s::splat)
+    (if cfg!(simd128) {
+        core::hint::black_box(values)
+    } else {
+        values
+    })
+    .map(F32s::splat)
 }
 
 /// Runs the body with the start and the size of each vector in `0..len`. Whole vectors get a copy of their own, in

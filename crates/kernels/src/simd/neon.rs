@@ -90,7 +90,12 @@ impl I32s {
     #[inline(always)]
     pub unsafe fn load_pairs(from: *const i8) -> Self {
         // SAFETY: the caller's promise.
-        Self(unsafe { vreinterpretq_s32_s16(vmovl_s8(vtbl1_s8(vld1_s8(from), vcreate_s8(0x0705_0301_0604_0200)))) })
+        Self(unsafe {
+            vreinterpretq_s32_s16(vmovl_s8(vtbl1_s8(
+                vld1_s8(from),
+                vcreate_s8(0x0705_0301_0604_0200),
+            )))
+        })
     }
 
     #[inline(always)]
@@ -102,7 +107,12 @@ impl I32s {
     #[inline(always)]
     pub fn shift_right(self, bits: u32) -> Self {
         // SAFETY: see the module.
-        Self(unsafe { vreinterpretq_s32_u32(vshlq_u32(vreinterpretq_u32_s32(self.0), vdupq_n_s32(-(bits as i32)))) })
+        Self(unsafe {
+            vreinterpretq_s32_u32(vshlq_u32(
+                vreinterpretq_u32_s32(self.0),
+                vdupq_n_s32(-(bits as i32)),
+            ))
+        })
     }
 
     #[inline(always)]
@@ -157,5 +167,7 @@ impl Quads {
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
     // SAFETY: a prefetch may name any address.
-    unsafe { asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
+    unsafe {
+        asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+    }
 }

@@ -107,7 +107,13 @@ impl F32s {
 
     #[inline(always)]
     pub fn select(self, yes: Self, no: Self) -> Self {
-        Self(from_fn(|at| if self.0[at].to_bits() == 0 { no.0[at] } else { yes.0[at] }))
+        Self(from_fn(|at| {
+            if self.0[at].to_bits() == 0 {
+                no.0[at]
+            } else {
+                yes.0[at]
+            }
+        }))
     }
 
     #[inline(always)]
@@ -150,7 +156,10 @@ impl I32s {
 
     #[inline(always)]
     pub fn pair_up(self, next: Self) -> Self {
-        let ([a, b, c, d], [e, f, g, h]) = (self.0.map(|lane| lane as i16), next.0.map(|lane| lane as i16));
+        let ([a, b, c, d], [e, f, g, h]) = (
+            self.0.map(|lane| lane as i16),
+            next.0.map(|lane| lane as i16),
+        );
         Self([pair(a, b), pair(c, d), pair(e, f), pair(g, h)])
     }
 

@@ -69,7 +69,12 @@ impl F32s {
     #[inline(always)]
     pub fn lanes(self) -> [f32; 4] {
         let v = self.0;
-        [f32x4_extract_lane::<0>(v), f32x4_extract_lane::<1>(v), f32x4_extract_lane::<2>(v), f32x4_extract_lane::<3>(v)]
+        [
+            f32x4_extract_lane::<0>(v),
+            f32x4_extract_lane::<1>(v),
+            f32x4_extract_lane::<2>(v),
+            f32x4_extract_lane::<3>(v),
+        ]
     }
 
     /// # Safety
@@ -127,7 +132,12 @@ impl F32s {
         let low = |a, b| i32x4_shuffle::<0, 4, 1, 5>(a, b);
         let high = |a, b| i32x4_shuffle::<2, 6, 3, 7>(a, b);
         let (e, f, g, h) = (low(a.0, c.0), low(b.0, d.0), high(a.0, c.0), high(b.0, d.0));
-        [Self(low(e, f)), Self(high(e, f)), Self(low(g, h)), Self(high(g, h))]
+        [
+            Self(low(e, f)),
+            Self(high(e, f)),
+            Self(low(g, h)),
+            Self(high(g, h)),
+        ]
     }
 
     #[inline(always)]
@@ -208,7 +218,24 @@ impl I32s {
     /// The low bytes of both vectors' 16-bit values.
     #[inline(always)]
     pub fn low_bytes(self, next: Self) -> Self {
-        Self(i8x16_shuffle::<0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30>(self.0, next.0))
+        Self(i8x16_shuffle::<
+            0,
+            2,
+            4,
+            6,
+            8,
+            10,
+            12,
+            14,
+            16,
+            18,
+            20,
+            22,
+            24,
+            26,
+            28,
+            30,
+        >(self.0, next.0))
     }
 }
 
@@ -228,7 +255,10 @@ impl Quads {
     /// Adds the products of each lane's four signed bytes in `quad` and in `weights`. Exact if those are 0 to 127.
     #[inline(always)]
     pub fn add(self, sum: I32s, quad: I32s, weights: I32s) -> I32s {
-        sum.plus_pairs(I32s(i16x8_relaxed_dot_i8x16_i7x16(quad.0, weights.0)), self.0)
+        sum.plus_pairs(
+            I32s(i16x8_relaxed_dot_i8x16_i7x16(quad.0, weights.0)),
+            self.0,
+        )
     }
 }
 

@@ -17,7 +17,11 @@ pub fn for_seeds(seeds: u64, check: impl Fn(&mut Draw) -> Result<(), String>) {
             onnx_kiln_kernels::parallel::set_threads(3);
         });
     }
-    let failure = |seed| check(&mut Draw(Rng::with_seed(seed))).err().map(|what| format!("seed {seed}: {what}"));
+    let failure = |seed| {
+        check(&mut Draw(Rng::with_seed(seed)))
+            .err()
+            .map(|what| format!("seed {seed}: {what}"))
+    };
     let failures: Vec<String> = (0..seeds).filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
@@ -27,10 +31,19 @@ pub fn close(actual: &[f32], expected: &[f32], tolerance: f32) -> Result<(), Str
     if actual.len() != expected.len() {
         return Err(format!("{} elements, not {}", actual.len(), expected.len()));
     }
-    let slack = tolerance * expected.iter().filter(|x| x.is_finite()).fold(1.0_f32, |most, x| most.max(x.abs()));
+    let slack = tolerance
+        * expected
+            .iter()
+            .filter(|x| x.is_finite())
+            .fold(1.0_f32, |most, x| most.max(x.abs()));
     let agree = |a: f32, b: f32| a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= slack;
     match (0..actual.len()).find(|&at| !agree(actual[at], expected[at])) {
-        Some(at) => Err(format!("element {at} of {} is {}, not {}", actual.len(), actual[at], expected[at])),
+        Some(at) => Err(format!(
+            "element {at} of {} is {}, not {}",
+            actual.len(),
+            actual[at],
+            expected[at]
+        )),
         None => Ok(()),
     }
 }
@@ -59,12 +72,22 @@ pub struct Tensor<const N: usize> {
 
 impl<const N: usize> Tensor<N> {
     pub fn new(data: Vec<f32>, dims: [usize; N]) -> Self {
-        let strides = std::array::from_fn(|axis| dims[axis + 1..].iter().product::<usize>() as isize);
-        Self { data, dims, strides, offset: 0 }
+        let strides =
+            std::array::from_fn(|axis| dims[axis + 1..].iter().product::<usize>() as isize);
+        Self {
+            data,
+            dims,
+            strides,
+            offset: 0,
+        }
     }
 
     pub fn at(&self, index: [usize; N]) -> f32 {
-        let distance: isize = index.iter().zip(self.strides).map(|(&at, stride)| at as isize * stride).sum();
+        let distance: isize = index
+            .iter()
+            .zip(self.strides)
+            .map(|(&at, stride)| at as isize * stride)
+            .sum();
         self.data[self.offset.wrapping_add_signed(distance)]
     }
 
@@ -111,23 +134,37 @@ impl Draw {
             offset += if step < 0 { (dims[axis] - 1) * len } else { 0 };
             len *= (dims[axis] * step.unsigned_abs()).max(1);
         }
-        Tensor { data: self.floats(len), dims, strides, offset }
+        Tensor {
+            data: self.floats(len),
+            dims,
+            strides,
+            offset,
+        }
     }
 
     pub fn quantization(&mut self) -> Quantization {
         if self.0.bool() {
             Quantization::Dynamic
         } else {
-            Quantization::Static { scale: 0.01, zero_point: self.0.u8(..) }
+            Quantization::Static {
+                scale: 0.01,
+                zero_point: self.0.u8(..),
+            }
         }
     }
 
     /// Weights over the whole range or about half of it, their scales, and zero points that are at times all zero.
     pub fn quantized(&mut self, len: usize, outputs: usize) -> (Vec<i8>, Vec<f32>, Vec<i8>) {
         let shifted = self.0.bool();
-        let zero_points = (0..outputs).map(|_| if shifted { self.0.i8(..) } else { 0 }).collect();
+        let zero_points = (0..outputs)
+            .map(|_| if shifted { self.0.i8(..) } else { 0 })
+            .collect();
         let range = self.pick(&[[-128, 127], [-64, 64], [0, 127], [-128, 0]]);
-        ((0..len).map(|_| self.0.i8(range[0]..=range[1])).collect(), self.floats(outputs), zero_points)
+        (
+            (0..len).map(|_| self.0.i8(range[0]..=range[1])).collect(),
+            self.floats(outputs),
+            zero_points,
+        )
     }
 
     /// Runs a kernel with a random epilogue, and compares it with that epilogue of the sums.
@@ -138,7 +175,12 @@ impl Draw {
         kernel: impl FnOnce(&Epilogue) -> Vec<f32>,
     ) -> Result<(), String> {
         use Step::{Const, Load};
-        const RESIDUAL: &[Step] = &[Load(0), Load(1), Step::Binary(Binary::Add, 0, 1), Step::Unary(Unary::Relu, 2)];
+        const RESIDUAL: &[Step] = &[
+            Load(0),
+            Load(1),
+            Step::Binary(Binary::Add, 0, 1),
+            Step::Unary(Unary::Relu, 2),
+        ];
         const HARD_SWISH: &[Step] = &[
             Load(0),
             Const(0.75),
@@ -154,18 +196,37 @@ impl Draw {
             Step::Binary(Binary::Add, 10, 1),
         ];
         const PRELU: &[Step] = &[Load(0), Load(1), Step::Binary(Binary::PRelu, 0, 1)];
-        let program =
-            self.pick(&[Epilogue::NONE.program, &[Load(0), Step::Unary(Unary::Gelu, 0)], RESIDUAL, HARD_SWISH, PRELU]);
-        let (bias, operand) = (self.0.bool().then(|| self.floats(sums.dims[N - 1])), self.strided(sums.dims));
+        let program = self.pick(&[
+            Epilogue::NONE.program,
+            &[Load(0), Step::Unary(Unary::Gelu, 0)],
+            RESIDUAL,
+            HARD_SWISH,
+            PRELU,
+        ]);
+        let (bias, operand) = (
+            self.0.bool().then(|| self.floats(sums.dims[N - 1])),
+            self.strided(sums.dims),
+        );
         let finish = |index: [usize; N]| {
             let sum = sums.at(index) + bias.as_ref().map_or(0.0, |bias| bias[index[N - 1]]);
-            evaluate(program, |number| if number == 0 { sum } else { operand.at(index) })
+            evaluate(
+                program,
+                |number| if number == 0 { sum } else { operand.at(index) },
+            )
         };
-        let actual = kernel(&Epilogue { bias: bias.as_deref(), program, operands: &[Operand::Tensor(operand.view())] });
+        let actual = kernel(&Epilogue {
+            bias: bias.as_deref(),
+            program,
+            operands: &[Operand::Tensor(operand.view())],
+        });
         // An activation can hide the large sums that set the size of the errors.
         let largest = |values: &[f32]| values.iter().fold(1.0_f32, |most, x| most.max(x.abs()));
         let expected: Vec<f32> = indices(sums.dims).map(finish).collect();
-        close(&actual, &expected, tolerance * (largest(&sums.data) / largest(&expected)).max(1.0))
+        close(
+            &actual,
+            &expected,
+            tolerance * (largest(&sums.data) / largest(&expected)).max(1.0),
+        )
     }
 }
 
@@ -174,9 +235,19 @@ pub fn quantize(x: &[f32], how: Quantization) -> (Vec<f32>, f32) {
     let (scale, zero_point) = match how {
         Quantization::Static { scale, zero_point } => (scale, f32::from(zero_point)),
         Quantization::Dynamic => {
-            let (low, high) = x.iter().fold((0.0_f32, 0.0_f32), |(low, high), &x| (low.min(x), high.max(x)));
-            ((high - low) / 255.0, (-low / ((high - low) / 255.0)).round_ties_even())
+            let (low, high) = x.iter().fold((0.0_f32, 0.0_f32), |(low, high), &x| {
+                (low.min(x), high.max(x))
+            });
+            (
+                (high - low) / 255.0,
+                (-low / ((high - low) / 255.0)).round_ties_even(),
+            )
         }
     };
-    (x.iter().map(|x| ((x / scale).round_ties_even() + zero_point).clamp(0.0, 255.0) - zero_point).collect(), scale)
+    (
+        x.iter()
+            .map(|x| ((x / scale).round_ties_even() + zero_point).clamp(0.0, 255.0) - zero_point)
+            .collect(),
+        scale,
+    )
 }

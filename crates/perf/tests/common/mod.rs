@@ -23,7 +23,11 @@ pub fn run(args: &[&str]) -> anyhow::Result<Run> {
         Command::Gate(args) => gate::run(&args, &mut out, &mut log)?,
         Command::Report(args) => report::run(&args, &mut log).map(|()| true)?,
     };
-    Ok(Run { passed, out: String::from_utf8(out)?, log: String::from_utf8(log)? })
+    Ok(Run {
+        passed,
+        out: String::from_utf8(out)?,
+        log: String::from_utf8(log)?,
+    })
 }
 
 /// A post-merge record on main, from noon on a day of January 2026.
@@ -33,7 +37,10 @@ pub fn merged(day: u32, metrics: Value) -> Value {
 }
 
 pub fn with(mut record: Value, fields: Value) -> Value {
-    record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    record
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     record
 }
 
@@ -52,7 +59,11 @@ impl Project {
     }
 
     pub fn path(&self, name: &str) -> String {
-        PathBuf::from(self.0.path()).join(name).to_str().unwrap().into()
+        PathBuf::from(self.0.path())
+            .join(name)
+            .to_str()
+            .unwrap()
+            .into()
     }
 
     /// Gates `results` with `ms` minimised and `rate` maximised.
@@ -60,12 +71,28 @@ impl Project {
         let file = tempfile::NamedTempFile::new()?;
         fs::write(&file, results)?;
         let (history, summary) = (self.path("history"), self.path("summary"));
-        let files = ["gate", "--results", file.path().to_str().unwrap(), "--history", &history, "--summary", &summary];
+        let files = [
+            "gate",
+            "--results",
+            file.path().to_str().unwrap(),
+            "--history",
+            &history,
+            "--summary",
+            &summary,
+        ];
         let rules = ["--minimize", "ms", "--maximize", "rate"];
-        run(&files.into_iter().chain(rules).chain(flags.split_whitespace()).collect::<Vec<_>>())
+        run(&files
+            .into_iter()
+            .chain(rules)
+            .chain(flags.split_whitespace())
+            .collect::<Vec<_>>())
     }
 
     pub fn stored(&self) -> Vec<Value> {
-        fs::read_to_string(self.path("history")).unwrap().lines().filter_map(|l| serde_json::from_str(l).ok()).collect()
+        fs::read_to_string(self.path("history"))
+            .unwrap()
+            .lines()
+            .filter_map(|l| serde_json::from_str(l).ok())
+            .collect()
     }
 }

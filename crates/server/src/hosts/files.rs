@@ -31,7 +31,12 @@ pub struct Sources {
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::bad("file-unreadable", format!("{} cannot be read: {cause}.", path.display()))
+    move |cause| {
+        Error::bad(
+            "file-unreadable",
+            format!("{} cannot be read: {cause}.", path.display()),
+        )
+    }
 }
 
 fn hash(file: &File, path: &Path) -> Result<String> {
@@ -53,16 +58,30 @@ fn rewound(file: &File) -> io::Result<File> {
 impl Part {
     fn keep(path: &Path) -> Result<Self> {
         let mut original = File::open(path).map_err(unreadable(path))?;
-        let copy = tempfile::tempfile().and_then(|mut copy| io::copy(&mut original, &mut copy).map(|_| copy));
+        let copy = tempfile::tempfile()
+            .and_then(|mut copy| io::copy(&mut original, &mut copy).map(|_| copy));
         let warn = |cause: &io::Error| {
-            crate::log(format_args!("{} must stay as it is, since no copy could be kept: {cause}.", path.display()));
+            crate::log(format_args!(
+                "{} must stay as it is, since no copy could be kept: {cause}.",
+                path.display()
+            ));
         };
-        let part = Self { path: path.into(), sha256: String::new(), copy: copy.inspect_err(warn).ok() };
-        Ok(Self { sha256: hash(&part.open()?, path)?, ..part })
+        let part = Self {
+            path: path.into(),
+            sha256: String::new(),
+            copy: copy.inspect_err(warn).ok(),
+        };
+        Ok(Self {
+            sha256: hash(&part.open()?, path)?,
+            ..part
+        })
     }
 
     fn open(&self) -> Result<File> {
-        self.copy.as_ref().map_or_else(|| File::open(&self.path), rewound).map_err(unreadable(&self.path))
+        self.copy
+            .as_ref()
+            .map_or_else(|| File::open(&self.path), rewound)
+            .map_err(unreadable(&self.path))
     }
 
     fn check_original(&self) -> Result<()> {
@@ -71,7 +90,10 @@ impl Part {
             return Ok(());
         }
         let name = self.path.file_name().unwrap_or_default().display();
-        Err(Error::bad("checksum-mismatch", format!("{name} has changed. Restore it, or restart the server.")))
+        Err(Error::bad(
+            "checksum-mismatch",
+            format!("{name} has changed. Restore it, or restart the server."),
+        ))
     }
 }
 
@@ -79,21 +101,37 @@ impl Part {
 impl Files {
     pub fn served(path: &Path) -> Result<Self> {
         let graph = Part::keep(path)?;
-        let malformed = |cause: ReadError| Error::bad("model-malformed", format!("{} {cause}", path.display()));
+        let malformed =
+            |cause: ReadError| Error::bad("model-malformed", format!("{} {cause}", path.display()));
         let mut reader = Reader::default();
-        read_chunks(graph.open()?, unreadable(path), |chunk| reader.push(chunk, &mut DropWeights).map_err(malformed))?;
+        read_chunks(graph.open()?, unreadable(path), |chunk| {
+            reader.push(chunk, &mut DropWeights).map_err(malformed)
+        })?;
         let keep = |location: &str| {
-            let beside = external_path(path, location).map_err(|reason| Error::bad("external-data-missing", reason))?;
+            let beside = external_path(path, location)
+                .map_err(|reason| Error::bad("external-data-missing", reason))?;
             Ok((location.to_owned(), Part::keep(&beside)?))
         };
-        let data = reader.finish().map_err(malformed)?.missing_files().map(keep).collect::<Result<_>>()?;
+        let data = reader
+            .finish()
+            .map_err(malformed)?
+            .missing_files()
+            .map(keep)
+            .collect::<Result<_>>()?;
         Ok(Self { graph, data })
     }
 
     /// The file is the server's own already. A host gets its bytes, and so has no folder to look for external data in.
     pub fn uploaded(path: &Path, sha256: &str) -> Result<Self> {
         let copy = Some(File::open(path).map_err(Error::internal)?);
-        Ok(Self { graph: Part { path: path.into(), sha256: sha256.into(), copy }, data: Vec::new() })
+        Ok(Self {
+            graph: Part {
+                path: path.into(),
+                sha256: sha256.into(),
+                copy,
+            },
+            data: Vec::new(),
+        })
     }
 
     /// Of the .onnx file.
@@ -108,14 +146,34 @@ impl Files {
         if !takes_copies || parts().any(|part| part.copy.is_none()) {
             parts().try_for_each(Part::check_original)?;
             let model = Source::File(self.graph.path.clone());
-            return Ok(Sources { model, external_data: Vec::new(), body: Vec::new() });
+            return Ok(Sources {
+                model,
+                external_data: Vec::new(),
+                body: Vec::new(),
+            });
         }
         let body = parts().map(Part::open).collect::<Result<Vec<_>>>()?;
-        let source = |file: &File| file.metadata().map(|facts| Source::Bytes(facts.len())).map_err(Error::internal);
-        let listed = |((path, _), file): (&(String, Part), &File)| {
-            Ok(ExternalData { path: path.clone(), source: source(file)? })
+        let source = |file: &File| {
+            file.metadata()
+                .map(|facts| Source::Bytes(facts.len()))
+                .map_err(Error::internal)
         };
-        let external_data = self.data.iter().zip(&body[1..]).map(listed).collect::<Result<_>>()?;
-        Ok(Sources { model: source(&body[0])?, external_data, body })
+        let listed = |((path, _), file): (&(String, Part), &File)| {
+            Ok(ExternalData {
+                path: path.clone(),
+                source: source(file)?,
+            })
+        };
+        let external_data = self
+            .data
+            .iter()
+            .zip(&body[1..])
+            .map(listed)
+            .collect::<Result<_>>()?;
+        Ok(Sources {
+            model: source(&body[0])?,
+            external_data,
+            body,
+        })
     }
 }

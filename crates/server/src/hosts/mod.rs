@@ -35,7 +35,13 @@ impl Host {
         max_memory_mb: Option<NonZeroU32>,
     ) -> Arc<Self> {
         let (program, options) = (program.into(), options.clone());
-        Arc::new(Self { program, provider, options, max_memory_mb, pipe: Mutex::new(None) })
+        Arc::new(Self {
+            program,
+            provider,
+            options,
+            max_memory_mb,
+            pipe: Mutex::new(None),
+        })
     }
 
     /// Fails if the provider cannot start.
@@ -46,7 +52,9 @@ impl Host {
     /// Whether it is idle, and would have to load this model before it could run it.
     fn lacks(&self, name: &str) -> bool {
         let holds = |pipe: &mut Pipe| pipe.is_usable() && pipe.loaded.contains(name);
-        self.pipe.try_lock().is_ok_and(|mut slot| !slot.as_mut().is_some_and(holds))
+        self.pipe
+            .try_lock()
+            .is_ok_and(|mut slot| !slot.as_mut().is_some_and(holds))
     }
 
     async fn pipe(&self) -> Result<MappedMutexGuard<'_, Pipe>> {
@@ -55,15 +63,30 @@ impl Host {
         if slot.is_none() {
             let mut command = Command::new(&self.program);
             command.args(["pipe", "--provider", self.provider.name()]);
-            command.args(self.options.threads.map(|threads| format!("--threads={threads}")));
-            command.args(self.max_memory_mb.map(|mebibytes| format!("--max-memory-mb={mebibytes}")));
-            let mut pipe = Pipe::spawn(command, self.provider, crate::seconds(self.options.run_timeout))?;
+            command.args(
+                self.options
+                    .threads
+                    .map(|threads| format!("--threads={threads}")),
+            );
+            command.args(
+                self.max_memory_mb
+                    .map(|mebibytes| format!("--max-memory-mb={mebibytes}")),
+            );
+            let mut pipe = Pipe::spawn(
+                command,
+                self.provider,
+                crate::seconds(self.options.run_timeout),
+            )?;
             let Hello { version, .. } = pipe.ask(&Request::Hello, Body::Parts(&[])).await?;
             if version != onnx_kiln_wire::VERSION {
-                return Err(Error::internal("its compiler is another version of onnx-kiln"));
+                return Err(Error::internal(
+                    "its compiler is another version of onnx-kiln",
+                ));
             }
             *slot = Some(pipe);
         }
-        Ok(MutexGuard::map(slot, |slot| slot.as_mut().expect("started above")))
+        Ok(MutexGuard::map(slot, |slot| {
+            slot.as_mut().expect("started above")
+        }))
     }
 }

@@ -34,9 +34,21 @@ pub struct Outcome {
 }
 
 impl Model {
-    pub fn new(host: Arc<Host>, name: &str, files: Arc<Files>, folder: Option<Arc<TempDir>>) -> Arc<Self> {
+    pub fn new(
+        host: Arc<Host>,
+        name: &str,
+        files: Arc<Files>,
+        folder: Option<Arc<TempDir>>,
+    ) -> Arc<Self> {
         let last_load = Mutex::new(Ok(String::new()));
-        Arc::new(Self { host, name: name.into(), files, _folder: folder, last_load, probing: Arc::default() })
+        Arc::new(Self {
+            host,
+            name: name.into(),
+            files,
+            _folder: folder,
+            last_load,
+            probing: Arc::default(),
+        })
     }
 
     /// The caller holds a turn.
@@ -46,12 +58,22 @@ impl Model {
 
     async fn load_into(&self, pipe: &mut Pipe) -> Result<Loaded> {
         let (files, provider) = (self.files.clone(), self.host.provider);
-        let sources = tokio::task::spawn_blocking(move || files.sources(provider)).await.map_err(Error::internal)?;
-        let Sources { model, external_data, body } = sources?;
+        let sources = tokio::task::spawn_blocking(move || files.sources(provider))
+            .await
+            .map_err(Error::internal)?;
+        let Sources {
+            model,
+            external_data,
+            body,
+        } = sources?;
         let load = Load {
             key: self.name.clone(),
             name: self.name.clone(),
-            device: if provider == Provider::Ort { Device::Cpu } else { self.host.options.device },
+            device: if provider == Provider::Ort {
+                Device::Cpu
+            } else {
+                self.host.options.device
+            },
             model,
             external_data,
             sha256: None,
@@ -75,7 +97,10 @@ impl Model {
         };
         restoring.await.map_err(|error| {
             // No request is to blame, and another replica may do better.
-            let error = Error { status: StatusCode::SERVICE_UNAVAILABLE, ..error };
+            let error = Error {
+                status: StatusCode::SERVICE_UNAVAILABLE,
+                ..error
+            };
             *self.last_load.lock().unwrap() = Err(error.clone());
             error
         })
@@ -90,9 +115,23 @@ impl Model {
         abandoned: impl Future<Output = ()>,
     ) -> Result<Outcome> {
         let mut pipe = self.pipe().await?;
-        let request = Request::Run(Run { key: self.name.clone(), ..run });
-        let (ran, body) = pipe.call(&request, Body::Parts(inputs), |bytes| account.charge(bytes), abandoned).await?;
-        Ok(Outcome { ran, body: body.into(), device: self.last_load.lock().unwrap().clone()? })
+        let request = Request::Run(Run {
+            key: self.name.clone(),
+            ..run
+        });
+        let (ran, body) = pipe
+            .call(
+                &request,
+                Body::Parts(inputs),
+                |bytes| account.charge(bytes),
+                abandoned,
+            )
+            .await?;
+        Ok(Outcome {
+            ran,
+            body: body.into(),
+            device: self.last_load.lock().unwrap().clone()?,
+        })
     }
 
     /// Fails as the next request would. No traffic comes to a replica that is not ready, so this is what loads the

@@ -55,7 +55,15 @@ impl Pipe {
             .map_err(|error| Error::internal(format_args!("cannot start a host: {error}")))?;
         let requests = BufWriter::new(group.0.stdin.take().expect("piped"));
         let replies = BufReader::new(group.0.stdout.take().expect("piped"));
-        Ok(Self { provider, group, requests, replies, time_limit, in_step: true, loaded: HashSet::new() })
+        Ok(Self {
+            provider,
+            group,
+            requests,
+            replies,
+            time_limit,
+            in_step: true,
+            loaded: HashSet::new(),
+        })
     }
 
     pub fn is_usable(&mut self) -> bool {
@@ -63,8 +71,14 @@ impl Pipe {
     }
 
     /// For a request whose reply has no body.
-    pub async fn ask<T: DeserializeOwned>(&mut self, request: &Request, body: Body<'_>) -> Result<T> {
-        self.call(request, body, |_| Ok(()), pending()).await.map(|(reply, _)| reply)
+    pub async fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        body: Body<'_>,
+    ) -> Result<T> {
+        self.call(request, body, |_| Ok(()), pending())
+            .await
+            .map(|(reply, _)| reply)
     }
 
     /// Returns the reply and its body. `admit` gets the body's length first, and may refuse it. Once `abandoned`
@@ -78,7 +92,9 @@ impl Pipe {
     ) -> Result<(T, Vec<u8>)> {
         let head = frame::head(request, body.length().map_err(Error::internal)?);
         if head.len() > MAX_HEAD_BYTES {
-            return Err(Error::too_large("The names and shapes of the request's tensors are past the limit of 1 MiB."));
+            return Err(Error::too_large(
+                "The names and shapes of the request's tensors are past the limit of 1 MiB.",
+            ));
         }
         self.in_step = false;
         let time_limit = self.time_limit;
@@ -94,9 +110,20 @@ impl Pipe {
         match outcome {
             Ok(Ok(reply)) => reply,
             Ok(Err(error)) => {
-                let cause = self.group.0.wait().await.map_or_else(|_| error.to_string(), |status| status.to_string());
-                let message = format!("The model's host crashed ({cause}). The next request starts a new one.");
-                Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "host-crashed", message))
+                let cause = self
+                    .group
+                    .0
+                    .wait()
+                    .await
+                    .map_or_else(|_| error.to_string(), |status| status.to_string());
+                let message = format!(
+                    "The model's host crashed ({cause}). The next request starts a new one."
+                );
+                Err(Error::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "host-crashed",
+                    message,
+                ))
             }
             Err(_) => Err(Error::time_limit(format!(
                 "The model was stopped at the time limit of {} s (--run-timeout).",
@@ -115,7 +142,11 @@ impl Pipe {
             }
             Body::Files(files) => {
                 for file in files.into_iter().map(tokio::fs::File::from_std) {
-                    tokio::io::copy_buf(&mut BufReader::with_capacity(1 << 20, file), &mut self.requests).await?;
+                    tokio::io::copy_buf(
+                        &mut BufReader::with_capacity(1 << 20, file),
+                        &mut self.requests,
+                    )
+                    .await?;
                 }
             }
         }
@@ -128,8 +159,13 @@ impl Pipe {
             () = abandoned => {}
         }
         match self.provider {
-            Provider::Burn => self.send(&frame::head(&Request::Cancel, 0), Body::Parts(&[])).await,
-            Provider::Ort => tokio::time::timeout(REFERENCE_GRACE, self.replies.fill_buf()).await?.map(drop),
+            Provider::Burn => {
+                self.send(&frame::head(&Request::Cancel, 0), Body::Parts(&[]))
+                    .await
+            }
+            Provider::Ort => tokio::time::timeout(REFERENCE_GRACE, self.replies.fill_buf())
+                .await?
+                .map(drop),
         }
     }
 
@@ -150,7 +186,11 @@ impl Pipe {
                 Ok(body)
             }
             Err(refusal) => {
-                tokio::io::copy(&mut (&mut self.replies).take(body_bytes), &mut tokio::io::sink()).await?;
+                tokio::io::copy(
+                    &mut (&mut self.replies).take(body_bytes),
+                    &mut tokio::io::sink(),
+                )
+                .await?;
                 Err(refusal)
             }
         };
@@ -172,20 +212,40 @@ mod tests {
     async fn a_host_stays_in_step_after_a_panic_or_a_refused_body_but_not_after_a_fatal_error() {
         let panic = |fatal| json!({ "error": { "code": "panic", "message": "", "fatal": fatal } });
         let mut replies = tempfile::NamedTempFile::new().unwrap();
-        for (reply, body) in
-            [(panic(false), ""), (json!({ "ok": 1 }), "long"), (json!({ "ok": 2 }), "b"), (panic(true), "")]
-        {
+        for (reply, body) in [
+            (panic(false), ""),
+            (json!({ "ok": 1 }), "long"),
+            (json!({ "ok": 2 }), "b"),
+            (panic(true), ""),
+        ] {
             frame::write(&mut replies, &reply, &[body.as_bytes()]).unwrap();
         }
         let mut host = Command::new("cat");
         host.arg(replies.path()).arg("-");
         let mut pipe = Pipe::spawn(host, Provider::Burn, Duration::from_secs(30)).unwrap();
-        for (expected, is_usable) in
-            [(Err(500), true), (Err(413), true), (Ok((2, b"b".to_vec())), true), (Err(500), false)]
-        {
-            let admit = |bytes| if bytes > 1 { Err(Error::too_large("")) } else { Ok(()) };
-            let reply = pipe.call::<u8>(&Request::Stats, Body::Parts(&[]), admit, pending()).await;
-            assert_eq!((reply.map_err(|error| error.status.as_u16()), pipe.is_usable()), (expected, is_usable));
+        for (expected, is_usable) in [
+            (Err(500), true),
+            (Err(413), true),
+            (Ok((2, b"b".to_vec())), true),
+            (Err(500), false),
+        ] {
+            let admit = |bytes| {
+                if bytes > 1 {
+                    Err(Error::too_large(""))
+                } else {
+                    Ok(())
+                }
+            };
+            let reply = pipe
+                .call::<u8>(&Request::Stats, Body::Parts(&[]), admit, pending())
+                .await;
+            assert_eq!(
+                (
+                    reply.map_err(|error| error.status.as_u16()),
+                    pipe.is_usable()
+                ),
+                (expected, is_usable)
+            );
         }
     }
 }

@@ -24,11 +24,16 @@ pub struct Access {
 
 impl Access {
     pub fn new(origins: Vec<String>, token: Option<String>) -> Arc<Self> {
-        Arc::new(Self { origins, token_hash: token.map(|token| Sha256::digest(token).into()) })
+        Arc::new(Self {
+            origins,
+            token_hash: token.map(|token| Sha256::digest(token).into()),
+        })
     }
 
     fn lists(&self, origin: &HeaderValue) -> bool {
-        self.origins.iter().any(|listed| listed == "*" || listed == origin)
+        self.origins
+            .iter()
+            .any(|listed| listed == "*" || listed == origin)
     }
 
     pub fn cors(self: Arc<Self>) -> CorsLayer {
@@ -43,30 +48,63 @@ impl Access {
 }
 
 /// CORS alone only hides the response: a page's plain POST would still run.
-pub async fn origin(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response> {
-    if let Some(origin) = request.headers().get(header::ORIGIN).filter(|origin| !access.lists(origin)) {
-        let message = format!("The origin {origin:?} may not call this server. List it with --cors-origin.");
-        return Err(Error::new(StatusCode::FORBIDDEN, "origin-forbidden", message));
+pub async fn origin(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if let Some(origin) = request
+        .headers()
+        .get(header::ORIGIN)
+        .filter(|origin| !access.lists(origin))
+    {
+        let message =
+            format!("The origin {origin:?} may not call this server. List it with --cors-origin.");
+        return Err(Error::new(
+            StatusCode::FORBIDDEN,
+            "origin-forbidden",
+            message,
+        ));
     }
     Ok(next.run(request).await)
 }
 
-pub async fn caller(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response> {
+pub async fn caller(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     let headers = request.headers();
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let text = |name| {
+        headers
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
     match (&access.token_hash, text(header::HOST)) {
         (Some(expected), _) => {
             let credentials = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-            let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token);
+            let token = credentials
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                .map(|(_, token)| token);
             if !token.is_some_and(|token| Sha256::digest(token.trim()).ct_eq(expected).into()) {
-                let cause = if token.is_some() { "The bearer token is wrong" } else { "This server needs a token" };
-                let message = format!("{cause}. Send the server's as `Authorization: Bearer TOKEN`.");
-                return Err(Error::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
+                let cause = if token.is_some() {
+                    "The bearer token is wrong"
+                } else {
+                    "This server needs a token"
+                };
+                let message =
+                    format!("{cause}. Send the server's as `Authorization: Bearer TOKEN`.");
+                return Err(Error::new(
+                    StatusCode::UNAUTHORIZED,
+                    "unauthorized",
+                    message,
+                ));
             }
         }
         (None, Some(host)) if !is_private_name(host) => {
-            let message =
-                format!("Without a token, this server does not answer to the host name {host:?}. Give it one.");
+            let message = format!(
+                "Without a token, this server does not answer to the host name {host:?}. Give it one."
+            );
             return Err(Error::new(StatusCode::FORBIDDEN, "host-forbidden", message));
         }
         (None, _) => {}
@@ -78,7 +116,10 @@ pub async fn caller(State(access): State<Arc<Access>>, request: Request, next: N
 /// unlike that of an nginx upstream.
 fn is_private_name(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
+        let name = authority
+            .host()
+            .trim_matches(['[', ']'])
+            .to_ascii_lowercase();
         !name.contains('.') || name.ends_with(".localhost") || name.parse::<IpAddr>().is_ok()
     })
 }

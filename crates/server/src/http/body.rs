@@ -45,15 +45,26 @@ impl Limit {
     }
 
     pub fn check(&self, length: u64) -> Result<()> {
-        let Self { bytes, flag, mebibytes } = self;
+        let Self {
+            bytes,
+            flag,
+            mebibytes,
+        } = self;
         if length > *bytes {
-            return Err(Error::too_large(format!("The body is too large: the limit is {mebibytes} MiB ({flag}).")));
+            return Err(Error::too_large(format!(
+                "The body is too large: the limit is {mebibytes} MiB ({flag})."
+            )));
         }
         Ok(())
     }
 }
 
-pub async fn receive(mut body: Body, limit: Limit, options: &ServeOptions, account: &Account) -> Result<Bytes> {
+pub async fn receive(
+    mut body: Body,
+    limit: Limit,
+    options: &ServeOptions,
+    account: &Account,
+) -> Result<Bytes> {
     limit.check(body.size_hint().lower())?;
     account.could_hold(body.size_hint().lower())?;
     let (started, patience) = (Instant::now(), crate::seconds(options.client_timeout));
@@ -63,11 +74,19 @@ pub async fn receive(mut body: Body, limit: Limit, options: &ServeOptions, accou
         let data = match timeout_at(earned.min(Instant::now()) + patience, body.frame()).await {
             Ok(None) => return Ok(bytes.into()),
             Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
-            Ok(Some(Err(error))) => return Err(Error::invalid(format!("The body cannot be read: {error}."))),
+            Ok(Some(Err(error))) => {
+                return Err(Error::invalid(format!("The body cannot be read: {error}.")));
+            }
             Err(_) => {
-                let message =
-                    format!("The body came too slowly, and stopped at {} bytes (--client-timeout).", bytes.len());
-                return Err(Error::new(StatusCode::REQUEST_TIMEOUT, "time-limit", message));
+                let message = format!(
+                    "The body came too slowly, and stopped at {} bytes (--client-timeout).",
+                    bytes.len()
+                );
+                return Err(Error::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "time-limit",
+                    message,
+                ));
             }
         };
         limit.check((bytes.len() + data.len()) as u64)?;
@@ -88,7 +107,10 @@ impl HttpBody for Lingering {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         Pin::new(&mut self.0).poll_frame(cx)
     }
 
@@ -101,7 +123,9 @@ impl Drop for Lingering {
     fn drop(&mut self) {
         if !self.0.is_end_stream() {
             let mut rest = std::mem::take(&mut self.0);
-            tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+            tokio::spawn(timeout(LINGER, async move {
+                while let Some(Ok(_)) = rest.frame().await {}
+            }));
         }
     }
 }

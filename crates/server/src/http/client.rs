@@ -31,7 +31,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(socket: OwnedWriteHalf) -> Self {
-        Self { socket: Arc::new(socket), output: Arc::new(Mutex::new(Output::BetweenResponses)) }
+        Self {
+            socket: Arc::new(socket),
+            output: Arc::new(Mutex::new(Output::BetweenResponses)),
+        }
     }
 
     /// Resolves when the client has left. Await it only while a request has yet to be answered.
@@ -39,8 +42,15 @@ impl Client {
         loop {
             // The socket is nearly always ready for something, so readiness alone cannot be awaited.
             tokio::time::sleep(WATCH_INTERVAL).await;
-            let Ok(state) = self.socket.ready(Interest::READABLE | Interest::WRITABLE).await else { return };
-            if state.is_write_closed() || state.is_read_closed() && self.send_first_byte().is_err() {
+            let Ok(state) = self
+                .socket
+                .ready(Interest::READABLE | Interest::WRITABLE)
+                .await
+            else {
+                return;
+            };
+            if state.is_write_closed() || state.is_read_closed() && self.send_first_byte().is_err()
+            {
                 return;
             }
         }
@@ -60,7 +70,11 @@ impl Client {
 }
 
 impl AsyncWrite for Client {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
@@ -69,7 +83,9 @@ impl AsyncWrite for Client {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if std::mem::replace(&mut *self.output.lock().unwrap(), Output::InResponse) == Output::FirstByteSent {
+        if std::mem::replace(&mut *self.output.lock().unwrap(), Output::InResponse)
+            == Output::FirstByteSent
+        {
             return Poll::Ready(Ok(FIRST_BYTE.len()));
         }
         loop {

@@ -39,13 +39,18 @@ pub async fn serve(
     let patience = crate::seconds(server.options.client_timeout);
     let service = TowerToHyperService::new(routes::router(server, token));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(MAX_HEADER_BYTES);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .max_header_size(MAX_HEADER_BYTES);
     // Otherwise hyper may copy a response, and the copy would count against no tenant.
     http.writev(true);
     // `Client` tells whether one that has closed its side still waits.
     http.half_close(true);
 
-    let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let (connections, room) = (
+        GracefulShutdown::new(),
+        Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+    );
     loop {
         let (seat, (stream, _)) = tokio::select! {
             next = async { (room.clone().acquire_owned().await, Listener::accept(&mut listener).await) } => next,
@@ -65,7 +70,8 @@ pub async fn serve(
                 }
             }
         });
-        let connection = connections.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), while_wanted));
+        let connection =
+            connections.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), while_wanted));
         tokio::spawn(async move {
             let _ = connection.await;
             drop(seat);
@@ -89,19 +95,29 @@ async fn insistence() -> io::Result<()> {
 /// Catches the requests to stop, from its creation on.
 pub struct Signals(
     #[cfg(unix)] (tokio::signal::unix::Signal, tokio::signal::unix::Signal),
-    #[cfg(windows)] (tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlShutdown),
+    #[cfg(windows)]
+    (
+        tokio::signal::windows::CtrlC,
+        tokio::signal::windows::CtrlShutdown,
+    ),
 );
 
 impl Signals {
     #[cfg(unix)]
     pub fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self((signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)))
+        Ok(Self((
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        )))
     }
 
     #[cfg(windows)]
     pub fn new() -> io::Result<Self> {
-        Ok(Self((tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_shutdown()?)))
+        Ok(Self((
+            tokio::signal::windows::ctrl_c()?,
+            tokio::signal::windows::ctrl_shutdown()?,
+        )))
     }
 
     pub async fn stop(&mut self) {

@@ -36,16 +36,25 @@ pub fn router(server: Arc<Server>, token: Option<String>) -> Router {
         .route("/v2/", get(server_metadata))
         .route("/v2/models", get(model_names))
         .route("/v2/repository/index", post(repository_index))
-        .route("/v2/specs/{sha256}", get(specs::describe).post(specs::upload))
+        .route(
+            "/v2/specs/{sha256}",
+            get(specs::describe).post(specs::upload),
+        )
         .route("/v2/specs/{sha256}/infer", post(specs::infer))
         .fallback(async |method: Method, uri: Uri| {
-            let message = format!("There is no route {method} {}. GET /v2/models lists the models.", uri.path());
+            let message = format!(
+                "There is no route {method} {}. GET /v2/models lists the models.",
+                uri.path()
+            );
             Error::new(StatusCode::NOT_FOUND, "unknown-operation", message)
         })
         .layer(RequestDecompressionLayer::new())
         .layer(from_fn_with_state(access.clone(), access::caller))
         // Probes come after those layers, and so need no token. Connections are taken only once all models are loaded.
-        .route("/v2/health/live", get(async || Json(json!({ "live": true }))))
+        .route(
+            "/v2/health/live",
+            get(async || Json(json!({ "live": true }))),
+        )
         .route("/v2/health/ready", get(server_ready))
         .layer(map_response(errors_as_json))
         .layer(access.clone().cors())
@@ -56,10 +65,15 @@ pub fn router(server: Arc<Server>, token: Option<String>) -> Router {
 
 /// Rewrites the refusals of axum and its layers.
 async fn errors_as_json(method: Method, uri: Uri, response: Response) -> Response {
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|value| value == "application/json");
+    let is_json = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|value| value == "application/json");
     let message = match response.status() {
         status if is_json || !status.is_client_error() => return response,
-        StatusCode::METHOD_NOT_ALLOWED => format!("{} does not take the method {method}.", uri.path()),
+        StatusCode::METHOD_NOT_ALLOWED => {
+            format!("{} does not take the method {method}.", uri.path())
+        }
         StatusCode::UNSUPPORTED_MEDIA_TYPE => "Content-Encoding must be gzip or deflate.".into(),
         _ => format!("The path {} is malformed.", uri.path()),
     };
@@ -79,7 +93,10 @@ impl Server {
                 format!("The model '{name}' has no version '{version}', only '{VERSION}'.")
             }
             (Some(served), _) => return Ok(served),
-            (None, _) => format!("There is no model '{name}'. This server has {:?}.", self.models.keys()),
+            (None, _) => format!(
+                "There is no model '{name}'. This server has {:?}.",
+                self.models.keys()
+            ),
         };
         Err(Error::new(StatusCode::NOT_FOUND, "model-unknown", message))
     }
@@ -105,7 +122,14 @@ async fn server_ready(State(server): Shared) -> (StatusCode, Json<Value>) {
     for served in server.models.values() {
         is_ready &= served.burn.readiness(&server.scheduler).await.is_ok();
     }
-    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(json!({ "ready": is_ready })))
+    (
+        if is_ready {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        },
+        Json(json!({ "ready": is_ready })),
+    )
 }
 
 async fn repository_index(State(server): Shared) -> Json<Value> {
@@ -119,17 +143,32 @@ async fn repository_index(State(server): Shared) -> Json<Value> {
     Json(index.into())
 }
 
-async fn model_metadata(State(server): Shared, Path(path): Path<ModelPath>, headers: HeaderMap) -> Result<Json<Value>> {
+async fn model_metadata(
+    State(server): Shared,
+    Path(path): Path<ModelPath>,
+    headers: HeaderMap,
+) -> Result<Json<Value>> {
     headers::provider(&headers, &server.providers)?;
     let served = server.served(&path)?;
-    Ok(Json(metadata::model(&path.name, served.burn.files.sha256(), &served.signature)))
+    Ok(Json(metadata::model(
+        &path.name,
+        served.burn.files.sha256(),
+        &served.signature,
+    )))
 }
 
 async fn model_config(State(server): Shared, Path(path): Path<ModelPath>) -> Result<Json<Value>> {
-    Ok(Json(metadata::config(&path.name, &server.served(&path)?.signature)))
+    Ok(Json(metadata::config(
+        &path.name,
+        &server.served(&path)?.signature,
+    )))
 }
 
 async fn model_ready(State(server): Shared, Path(path): Path<ModelPath>) -> Result<Json<Value>> {
-    server.served(&path)?.burn.readiness(&server.scheduler).await?;
+    server
+        .served(&path)?
+        .burn
+        .readiness(&server.scheduler)
+        .await?;
     Ok(Json(json!({ "name": path.name, "ready": true })))
 }

@@ -26,7 +26,11 @@ macro_rules! integer {
             host_name: $host_name,
             bytes: size_of::<$type>(),
             text_bytes: <$type>::MAX.ilog10() as usize + 3,
-            parse: |text, to| <$type>::try_from(whole(text)?).ok().map(|value| to.extend(value.to_le_bytes())),
+            parse: |text, to| {
+                <$type>::try_from(whole(text)?)
+                    .ok()
+                    .map(|value| to.extend(value.to_le_bytes()))
+            },
             print: |bytes, to| print(<$type>::from_le_bytes(array(bytes)), to),
         }
     };
@@ -44,7 +48,10 @@ macro_rules! float {
                     NAN => <$type>::NAN,
                     INFINITY => <$type>::INFINITY,
                     MINUS_INFINITY => <$type>::NEG_INFINITY,
-                    _ => text.parse::<$type>().ok().filter(|value| value.is_finite())?,
+                    _ => text
+                        .parse::<$type>()
+                        .ok()
+                        .filter(|value| value.is_finite())?,
                 };
                 to.extend(value.to_le_bytes());
                 Some(())
@@ -93,8 +100,14 @@ impl Datatype {
 
 /// Some writers put a point or an exponent in a whole number. From 2⁵³ on, that form may have lost digits.
 fn whole(text: &str) -> Option<i128> {
-    let is_exact = |value: &f64| value.fract() == 0.0 && value.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64;
-    text.parse().ok().or_else(|| text.parse().ok().filter(is_exact).map(|value| value as i128))
+    let is_exact =
+        |value: &f64| value.fract() == 0.0 && value.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    text.parse().ok().or_else(|| {
+        text.parse()
+            .ok()
+            .filter(is_exact)
+            .map(|value| value as i128)
+    })
 }
 
 fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {

@@ -9,8 +9,19 @@ use super::datatype::Datatype;
 use crate::error::{Error, Result};
 
 /// `data` is flat, or nested as `shape` says. `count` is the product of `shape`, and its memory has been charged for.
-pub fn read(name: &str, datatype: &Datatype, shape: &[u64], count: u64, data: &RawValue) -> Result<Vec<u8>> {
-    let mut tensor = Tensor { name, datatype, shape, bytes: Vec::with_capacity(count as usize * datatype.bytes) };
+pub fn read(
+    name: &str,
+    datatype: &Datatype,
+    shape: &[u64],
+    count: u64,
+    data: &RawValue,
+) -> Result<Vec<u8>> {
+    let mut tensor = Tensor {
+        name,
+        datatype,
+        shape,
+        bytes: Vec::with_capacity(count as usize * datatype.bytes),
+    };
     match data.get().strip_prefix('[').map(str::trim_start) {
         Some(inside) if inside.starts_with('[') => tensor.nested(data, shape),
         None if shape.is_empty() => tensor.nested(data, &[]),
@@ -21,7 +32,10 @@ pub fn read(name: &str, datatype: &Datatype, shape: &[u64], count: u64, data: &R
 
 pub fn misfit(name: &str, shape: &[u64], found: impl fmt::Display) -> Error {
     let rule = "Give all its elements in one flat array, or nest them as the shape says";
-    Error::bad("input-length", format!("The data of input '{name}' does not fit the shape {shape:?}: {found}. {rule}."))
+    Error::bad(
+        "input-length",
+        format!("The data of input '{name}' does not fit the shape {shape:?}: {found}. {rule}."),
+    )
 }
 
 struct Tensor<'a> {
@@ -37,16 +51,28 @@ impl Tensor<'_> {
         let (name, text) = (self.name, json.get());
         match (sizes.split_first(), text.starts_with('[')) {
             (Some((&size, inner)), true) => {
-                let row = Row { tensor: self, size, inner };
-                serde_json::Deserializer::from_str(text).deserialize_seq(row).map_err(Error::internal)?
+                let row = Row {
+                    tensor: self,
+                    size,
+                    inner,
+                };
+                serde_json::Deserializer::from_str(text)
+                    .deserialize_seq(row)
+                    .map_err(Error::internal)?
             }
-            (Some(_), false) => Err(misfit(name, self.shape, format_args!("{text:.40} is not an array"))),
+            (Some(_), false) => Err(misfit(
+                name,
+                self.shape,
+                format_args!("{text:.40} is not an array"),
+            )),
             (None, true) => Err(misfit(name, self.shape, "an array stands for an element")),
             (None, false) => (self.datatype.parse)(text, &mut self.bytes).ok_or_else(|| {
                 let (at, datatype) = (self.bytes.len() / self.datatype.bytes, self.datatype.name);
                 Error::bad(
                     "input-type",
-                    format!("Input '{name}' holds {text:.40} at {at}, which {datatype} cannot hold."),
+                    format!(
+                        "Input '{name}' holds {text:.40} at {at}, which {datatype} cannot hold."
+                    ),
                 )
             }),
         }
@@ -75,7 +101,17 @@ impl<'de> Visitor<'de> for Row<'_, '_> {
             }
         }
         let Tensor { name, shape, .. } = self.tensor;
-        let wrong_length = || misfit(name, shape, format_args!("an array has {found} items, not {}", self.size));
-        Ok(if found == self.size { outcome } else { Err(wrong_length()) })
+        let wrong_length = || {
+            misfit(
+                name,
+                shape,
+                format_args!("an array has {found} items, not {}", self.size),
+            )
+        };
+        Ok(if found == self.size {
+            outcome
+        } else {
+            Err(wrong_length())
+        })
     }
 }

@@ -10,7 +10,8 @@ const PLATFORM: &str = "onnx_onnxv1";
 
 pub fn model(name: &str, sha256: &str, signature: &Loaded) -> Value {
     let describe = |port: &Port| {
-        let mut json = json!({ "name": port.name, "datatype": datatype(port), "shape": shape(port) });
+        let mut json =
+            json!({ "name": port.name, "datatype": datatype(port), "shape": shape(port) });
         if let Some(sizes) = &port.shape {
             let names = sizes.iter().map(|size| match size {
                 Size::Free(name) if !name.is_empty() => Some(name),
@@ -43,7 +44,10 @@ fn ports(signature: &Loaded, describe: impl Fn(&Port) -> Value) -> [Vec<Value>; 
 }
 
 fn datatype(port: &Port) -> String {
-    Datatype::of_host(&port.r#type).map_or_else(|| port.r#type.to_uppercase(), |datatype| datatype.name.into())
+    Datatype::of_host(&port.r#type).map_or_else(
+        || port.r#type.to_uppercase(),
+        |datatype| datatype.name.into(),
+    )
 }
 
 /// The protocol cannot say that a rank is unknown.
@@ -52,5 +56,7 @@ fn shape(port: &Port) -> Value {
         Size::Fixed(size) => json!(size),
         Size::Free(_) => json!(-1),
     };
-    port.shape.as_ref().map_or_else(|| json!([-1]), |sizes| sizes.iter().map(size).collect())
+    port.shape
+        .as_ref()
+        .map_or_else(|| json!([-1]), |sizes| sizes.iter().map(size).collect())
 }

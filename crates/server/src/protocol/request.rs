@@ -74,12 +74,23 @@ struct Parameters {
 fn supported(parameters: Option<Parameters>) -> Result<Parameters> {
     let parameters = parameters.unwrap_or_default();
     let refused = match &parameters {
-        Parameters { classification: Some(1..), .. } => "classification",
-        Parameters { shared_memory_region: Some(_), .. } => "shared_memory_region",
-        Parameters { sequence_id: Some(id), .. } if !["0", "\"\""].contains(&id.get()) => "sequence_id",
+        Parameters {
+            classification: Some(1..),
+            ..
+        } => "classification",
+        Parameters {
+            shared_memory_region: Some(_),
+            ..
+        } => "shared_memory_region",
+        Parameters {
+            sequence_id: Some(id),
+            ..
+        } if !["0", "\"\""].contains(&id.get()) => "sequence_id",
         _ => return Ok(parameters),
     };
-    Err(Error::invalid(format!("This server does not support the parameter '{refused}'.")))
+    Err(Error::invalid(format!(
+        "This server does not support the parameter '{refused}'."
+    )))
 }
 
 /// `json_bytes` is the value of `Inference-Header-Content-Length`.
@@ -87,45 +98,87 @@ pub fn read(body: &Bytes, json_bytes: Option<u64>, account: &Account) -> Result<
     let length = body.len() as u64;
     let json_bytes = json_bytes.unwrap_or(length);
     if json_bytes > length {
-        let message = format!("Inference-Header-Content-Length is {json_bytes}, but the body has {length} bytes.");
+        let message = format!(
+            "Inference-Header-Content-Length is {json_bytes}, but the body has {length} bytes."
+        );
         return Err(Error::invalid(message));
     }
-    let json: Json<'_> = serde_json::from_slice(&body[..json_bytes as usize])
-        .map_err(|error| Error::invalid(format!("The body is not the JSON of an inference request: {error}.")))?;
+    let json: Json<'_> = serde_json::from_slice(&body[..json_bytes as usize]).map_err(|error| {
+        Error::invalid(format!(
+            "The body is not the JSON of an inference request: {error}."
+        ))
+    })?;
     let outputs = json.outputs.map(|outputs| outputs.0).unwrap_or_default();
     distinct("input", json.inputs.0.iter().map(|input| &*input.name))?;
     distinct("output", outputs.iter().map(|output| &*output.name))?;
 
-    let binary = supported(json.parameters)?.binary_data_output.unwrap_or(false);
-    let wish = |output: Output| Ok((output.name, supported(output.parameters)?.binary_data.unwrap_or(binary)));
-    let wanted = Wanted { id: json.id, outputs: outputs.into_iter().map(wish).collect::<Result<_>>()?, binary };
+    let binary = supported(json.parameters)?
+        .binary_data_output
+        .unwrap_or(false);
+    let wish = |output: Output| {
+        Ok((
+            output.name,
+            supported(output.parameters)?.binary_data.unwrap_or(binary),
+        ))
+    };
+    let wanted = Wanted {
+        id: json.id,
+        outputs: outputs.into_iter().map(wish).collect::<Result<_>>()?,
+        binary,
+    };
 
     let mut rest = body.slice(json_bytes as usize..);
-    let tensors = json.inputs.0.into_iter().map(|input| tensor(input, &mut rest, account));
+    let tensors = json
+        .inputs
+        .0
+        .into_iter()
+        .map(|input| tensor(input, &mut rest, account));
     let (inputs, elements) = tensors.collect::<Result<_>>()?;
     if !rest.is_empty() {
-        return Err(Error::invalid(format!("The body ends with {} bytes that belong to no input.", rest.len())));
+        return Err(Error::invalid(format!(
+            "The body ends with {} bytes that belong to no input.",
+            rest.len()
+        )));
     }
-    Ok(Inference { inputs, elements, wanted })
+    Ok(Inference {
+        inputs,
+        elements,
+        wanted,
+    })
 }
 
 fn distinct<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::new();
     let repeated = names.find(|name| !seen.insert(*name));
-    repeated.map_or(Ok(()), |name| Err(Error::invalid(format!("The request names the {kind} '{name}' twice."))))
+    repeated.map_or(Ok(()), |name| {
+        Err(Error::invalid(format!(
+            "The request names the {kind} '{name}' twice."
+        )))
+    })
 }
 
 /// Binary elements come off the front of `rest`.
 fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tensor, Bytes)> {
-    let Input { name, shape: AtMost(shape), datatype, parameters, data } = input;
+    let Input {
+        name,
+        shape: AtMost(shape),
+        datatype,
+        parameters,
+        data,
+    } = input;
     let Some(datatype) = Datatype::named(&datatype) else {
-        let known = DATATYPES.each_ref().map(|datatype| datatype.name).join(", ");
+        let known = DATATYPES
+            .each_ref()
+            .map(|datatype| datatype.name)
+            .join(", ");
         return Err(Error::bad(
             "input-type",
             format!("Input '{name}' has the datatype '{datatype}'. Use one of {known}."),
         ));
     };
-    let count = shape.iter().fold(1, |count: u64, &size| count.saturating_mul(size));
+    let count = shape
+        .iter()
+        .fold(1, |count: u64, &size| count.saturating_mul(size));
     let bytes = count.saturating_mul(datatype.bytes as u64);
     let wrong_length = |message: String| Err(Error::bad("input-length", message));
     let elements = match (data, supported(parameters)?.binary_data_size) {
@@ -138,10 +191,15 @@ fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tens
         }
         (None, Some(size)) if size != bytes => {
             let needed = format!("{} of the shape {shape:?} takes {bytes}", datatype.name);
-            return wrong_length(format!("Input '{name}' has a binary_data_size of {size}, but {needed}."));
+            return wrong_length(format!(
+                "Input '{name}' has a binary_data_size of {size}, but {needed}."
+            ));
         }
         (None, Some(size)) if size > rest.len() as u64 => {
-            let left = format!("only {} follow the JSON, whose length is Inference-Header-Content-Length", rest.len());
+            let left = format!(
+                "only {} follow the JSON, whose length is Inference-Header-Content-Length",
+                rest.len()
+            );
             return wrong_length(format!("Input '{name}' needs {size} bytes, but {left}."));
         }
         (None, Some(size)) => rest.split_to(size as usize),
@@ -151,7 +209,15 @@ fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tens
             )));
         }
     };
-    Ok((Tensor { name, r#type: datatype.host_name.into(), dims: shape, bytes }, elements))
+    Ok((
+        Tensor {
+            name,
+            r#type: datatype.host_name.into(),
+            dims: shape,
+            bytes,
+        },
+        elements,
+    ))
 }
 
 /// An array that is refused as soon as it is too long, since its items take more memory than their text.
@@ -173,7 +239,9 @@ impl<'de, T: Deserialize<'de>, const N: usize> Visitor<'de> for AtMost<T, N> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element()? {
             if self.0.len() == N {
-                return Err(de::Error::custom(format_args!("an array is past its limit of {N} items")));
+                return Err(de::Error::custom(format_args!(
+                    "an array is past its limit of {N} items"
+                )));
             }
             self.0.push(item);
         }

@@ -24,8 +24,18 @@ pub struct Encoded {
     pub json_bytes: Option<usize>,
 }
 
-pub fn write(model: &str, wanted: &Wanted, mode: Mode, outcome: Outcome, account: &Account) -> Result<Encoded> {
-    let Outcome { ran, mut body, device } = outcome;
+pub fn write(
+    model: &str,
+    wanted: &Wanted,
+    mode: Mode,
+    outcome: Outcome,
+    account: &Account,
+) -> Result<Encoded> {
+    let Outcome {
+        ran,
+        mut body,
+        device,
+    } = outcome;
     let mut head = json!({ "model_name": model, "model_version": VERSION });
     if let Some(id) = &wanted.id {
         head["id"] = json!(id);
@@ -33,19 +43,34 @@ pub fn write(model: &str, wanted: &Wanted, mode: Mode, outcome: Outcome, account
     if mode.perf {
         head["parameters"] = timings(ran.times_ms, &device)?;
     }
-    let outputs = ran.outputs.into_iter().filter(|_| mode.data).map(|tensor| Output::new(tensor, &mut body, wanted));
+    let outputs = ran
+        .outputs
+        .into_iter()
+        .filter(|_| mode.data)
+        .map(|tensor| Output::new(tensor, &mut body, wanted));
     let outputs = outputs.collect::<Result<Vec<_>>>()?;
     account.charge(outputs.iter().map(Output::most_bytes).sum())?;
 
     let mut text = Vec::new();
     with_array(&head, "outputs", &outputs, &mut text, Output::print);
-    let json_bytes = outputs.iter().any(|output| output.is_binary).then_some(text.len());
-    outputs.iter().filter(|output| output.is_binary).for_each(|output| text.extend_from_slice(&output.elements));
-    Ok(Encoded { body: text, json_bytes })
+    let json_bytes = outputs
+        .iter()
+        .any(|output| output.is_binary)
+        .then_some(text.len());
+    outputs
+        .iter()
+        .filter(|output| output.is_binary)
+        .for_each(|output| text.extend_from_slice(&output.elements));
+    Ok(Encoded {
+        body: text,
+        json_bytes,
+    })
 }
 
 fn timings(times_ms: Vec<f64>, device: &str) -> Result<Value> {
-    let at = |share| percentile(times_ms.clone(), share).ok_or_else(|| Error::internal("its host timed no run"));
+    let at = |share| {
+        percentile(times_ms.clone(), share).ok_or_else(|| Error::internal("its host timed no run"))
+    };
     Ok(json!({
         "perf_median_ms": at(0.5)?,
         "perf_p95_ms": at(0.95)?,
@@ -64,15 +89,29 @@ struct Output {
 impl Output {
     /// Its elements come off the front of `body`.
     fn new(tensor: Tensor, body: &mut Bytes, wanted: &Wanted) -> Result<Self> {
-        let datatype = Datatype::of_host(&tensor.r#type).filter(|_| tensor.bytes <= body.len() as u64);
-        let datatype = datatype.ok_or_else(|| Error::internal(format_args!("it cannot send {tensor:?}")))?;
-        let is_binary =
-            wanted.outputs.iter().find(|(name, _)| *name == tensor.name).map_or(wanted.binary, |wish| wish.1);
-        Ok(Self { elements: body.split_to(tensor.bytes as usize), tensor, datatype, is_binary })
+        let datatype =
+            Datatype::of_host(&tensor.r#type).filter(|_| tensor.bytes <= body.len() as u64);
+        let datatype =
+            datatype.ok_or_else(|| Error::internal(format_args!("it cannot send {tensor:?}")))?;
+        let is_binary = wanted
+            .outputs
+            .iter()
+            .find(|(name, _)| *name == tensor.name)
+            .map_or(wanted.binary, |wish| wish.1);
+        Ok(Self {
+            elements: body.split_to(tensor.bytes as usize),
+            tensor,
+            datatype,
+            is_binary,
+        })
     }
 
     fn most_bytes(&self) -> u64 {
-        let each = if self.is_binary { self.datatype.bytes } else { self.datatype.text_bytes };
+        let each = if self.is_binary {
+            self.datatype.bytes
+        } else {
+            self.datatype.text_bytes
+        };
         self.tensor.bytes / self.datatype.bytes as u64 * each as u64
     }
 
@@ -82,7 +121,13 @@ impl Output {
             head["parameters"] = json!({ "binary_data_size": self.tensor.bytes });
             text.extend(head.to_string().bytes());
         } else {
-            with_array(&head, "data", self.elements.chunks_exact(self.datatype.bytes), text, self.datatype.print);
+            with_array(
+                &head,
+                "data",
+                self.elements.chunks_exact(self.datatype.bytes),
+                text,
+                self.datatype.print,
+            );
         }
     }
 }

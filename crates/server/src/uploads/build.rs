@@ -32,7 +32,9 @@ impl Builder {
     pub async fn build(&self, key: &Key, bytes: Bytes) -> Result<Upload> {
         let folder = Arc::new(TempDir::with_prefix("onnx-kiln-upload-").map_err(Error::internal)?);
         let (file, content) = (folder.path().join(FILE), bytes.clone());
-        self.scheduler.chore(move || std::fs::write(file, content).map_err(Error::internal)).await?;
+        self.scheduler
+            .chore(move || std::fs::write(file, content).map_err(Error::internal))
+            .await?;
 
         // The server's own program takes all that `ort` runs, and a fine-tune of a served model. It is also the first to
         // read the file, so one that exhausts a reader does not do so in this process.
@@ -42,57 +44,100 @@ impl Builder {
             loaded => return loaded,
         }
         let turn = self.scheduler.turn(key.tenant, Work::Compile).await;
-        self.scheduler.chore(move || refuse_external_data(&bytes)).await?;
+        self.scheduler
+            .chore(move || refuse_external_data(&bytes))
+            .await?;
         self.compile(folder.path()).await?;
         drop(turn);
-        self.load(key, &folder.path().join(PACKAGE).join(onnx_kiln_wire::host_path()), &folder).await
+        self.load(
+            key,
+            &folder
+                .path()
+                .join(PACKAGE)
+                .join(onnx_kiln_wire::host_path()),
+            &folder,
+        )
+        .await
     }
 
     async fn load(&self, key: &Key, program: &Path, folder: &Arc<TempDir>) -> Result<Upload> {
-        let host = Host::new(program, key.provider, &self.options, Some(self.options.upload_memory_mb));
+        let host = Host::new(
+            program,
+            key.provider,
+            &self.options,
+            Some(self.options.upload_memory_mb),
+        );
         let files = Arc::new(Files::uploaded(&folder.path().join(FILE), &key.sha256)?);
         let model = Model::new(host, "The upload", files, Some(folder.clone()));
         let _turn = self.scheduler.turn(key.tenant, Work::Run).await;
-        Ok(Upload { signature: model.load().await?, model })
+        Ok(Upload {
+            signature: model.load().await?,
+            model,
+        })
     }
 
     async fn compile(&self, folder: &Path) -> Result<()> {
         let log = folder.join("build.log");
         let mut command = Command::new(&self.compiler);
-        command.arg("build").arg(folder.join(FILE)).args(["--engines", "native", "--out"]).arg(folder.join(PACKAGE));
+        command
+            .arg("build")
+            .arg(folder.join(FILE))
+            .args(["--engines", "native", "--out"])
+            .arg(folder.join(PACKAGE));
         // What a killed compiler leaves behind then goes with the folder.
         command.env("TMPDIR", folder);
         command
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(std::fs::File::create(&log).map_err(Error::internal)?);
-        let cannot_start = |error| Error::internal(format_args!("cannot start {}: {error}", self.compiler.display()));
+        let cannot_start = |error| {
+            Error::internal(format_args!(
+                "cannot start {}: {error}",
+                self.compiler.display()
+            ))
+        };
         let mut compiler = Group::spawn(&mut command).map_err(cannot_start)?;
 
         let limit = self.options.upload_timeout;
-        let Ok(status) = tokio::time::timeout(crate::seconds(limit), compiler.0.wait()).await else {
+        let Ok(status) = tokio::time::timeout(crate::seconds(limit), compiler.0.wait()).await
+        else {
             compiler.kill();
             compiler.0.wait().await.map_err(Error::internal)?;
-            let message =
-                format!("Compiling the upload was stopped at the time limit of {limit} s (--upload-timeout).");
+            let message = format!(
+                "Compiling the upload was stopped at the time limit of {limit} s (--upload-timeout)."
+            );
             return Err(Error::time_limit(message));
         };
         let status = status.map_err(Error::internal)?;
         if status.success() {
             return Ok(());
         }
-        let log = String::from_utf8_lossy(&tokio::fs::read(log).await.map_err(Error::internal)?).into_owned();
-        let log = log.replace(&format!("{}{}", folder.display(), std::path::MAIN_SEPARATOR), "");
-        let cause = log.split_once("error: ").map_or(&*log, |(_, cause)| cause).trim();
+        let log = String::from_utf8_lossy(&tokio::fs::read(log).await.map_err(Error::internal)?)
+            .into_owned();
+        let log = log.replace(
+            &format!("{}{}", folder.display(), std::path::MAIN_SEPARATOR),
+            "",
+        );
+        let cause = log
+            .split_once("error: ")
+            .map_or(&*log, |(_, cause)| cause)
+            .trim();
         let message = format!("The upload did not compile ({status}). {cause}");
-        Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, "compile-failed", message))
+        Err(Error::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "compile-failed",
+            message,
+        ))
     }
 }
 
 /// The compiler would read such data from this machine's files.
 fn refuse_external_data(file: &[u8]) -> Result<()> {
-    let graph = Reader::read(file).map_err(|error| Error::bad("model-malformed", format!("The upload {error}")))?;
-    graph.missing_file().map_or(Ok(()), |_| Err(external_data()))
+    let graph = Reader::read(file)
+        .map_err(|error| Error::bad("model-malformed", format!("The upload {error}")))?;
+    graph
+        .missing_file()
+        .map_or(Ok(()), |_| Err(external_data()))
 }
 
 fn external_data() -> Error {

@@ -43,21 +43,46 @@ pub struct Uploads {
 }
 
 impl Uploads {
-    pub fn new(host: &Path, compiler: OsString, options: &ServeOptions, scheduler: Arc<Scheduler>) -> Arc<Self> {
-        let builder = Builder { host: host.into(), compiler, options: options.clone(), scheduler };
-        Arc::new(Self { builder, capacity: options.max_uploads.get() as usize, shelf: Mutex::default() })
+    pub fn new(
+        host: &Path,
+        compiler: OsString,
+        options: &ServeOptions,
+        scheduler: Arc<Scheduler>,
+    ) -> Arc<Self> {
+        let builder = Builder {
+            host: host.into(),
+            compiler,
+            options: options.clone(),
+            scheduler,
+        };
+        Arc::new(Self {
+            builder,
+            capacity: options.max_uploads.get() as usize,
+            shelf: Mutex::default(),
+        })
     }
 
     /// The upload, if it is ready.
     pub fn get(&self, key: &Key) -> Result<Arc<Upload>> {
         let progress = touch(&mut self.shelf.lock().unwrap(), key);
-        progress.and_then(|progress| progress.borrow().clone()).unwrap_or_else(|| Err(missing(key)))
+        progress
+            .and_then(|progress| progress.borrow().clone())
+            .unwrap_or_else(|| Err(missing(key)))
     }
 
     /// The upload, once it is ready. A `file` is built unless that is done or under way.
-    pub async fn obtain(self: &Arc<Self>, key: &Key, file: Option<Bytes>, place: &Arc<Place>) -> Result<Arc<Upload>> {
+    pub async fn obtain(
+        self: &Arc<Self>,
+        key: &Key,
+        file: Option<Bytes>,
+        place: &Arc<Place>,
+    ) -> Result<Arc<Upload>> {
         if let Some(file) = file.clone() {
-            let found = self.builder.scheduler.chore(move || Ok(format!("{:x}", Sha256::digest(file)))).await?;
+            let found = self
+                .builder
+                .scheduler
+                .chore(move || Ok(format!("{:x}", Sha256::digest(file))))
+                .await?;
             if found != key.sha256 {
                 let message = format!("The upload has the sha256 {found}, not {}.", key.sha256);
                 return Err(Error::bad("checksum-mismatch", message));
@@ -77,7 +102,10 @@ impl Uploads {
                 }
             }
         };
-        let built = progress.wait_for(Option::is_some).await.map_err(Error::internal)?;
+        let built = progress
+            .wait_for(Option::is_some)
+            .await
+            .map_err(Error::internal)?;
         built.clone().expect("waited for")
     }
 
@@ -97,7 +125,10 @@ impl Uploads {
         // Builds under way have places in the queue, which bounds them.
         let is_ready = |(_, progress): &&(Key, Progress)| progress.borrow().is_some();
         let ready: Vec<&Key> = shelf.iter().filter(is_ready).map(|(key, _)| key).collect();
-        if let Some(at) = surplus(&ready.iter().map(|key| key.tenant).collect::<Vec<_>>(), self.capacity) {
+        if let Some(at) = surplus(
+            &ready.iter().map(|key| key.tenant).collect::<Vec<_>>(),
+            self.capacity,
+        ) {
             let oldest = ready[at].clone();
             shelf.retain(|(key, _)| *key != oldest);
         }
@@ -115,13 +146,19 @@ fn surplus(owners: &[Tenant], capacity: usize) -> Option<usize> {
     let count = |tenant: &Tenant| owners.iter().filter(|owner| *owner == tenant).count();
     let most = owners.iter().map(count).max()?;
     let is_over = owners.len() > capacity || most > capacity.div_ceil(4);
-    owners.iter().position(|owner| is_over && count(owner) == most)
+    owners
+        .iter()
+        .position(|owner| is_over && count(owner) == most)
 }
 
 /// The same whether or not another tenant has it.
 fn missing(key: &Key) -> Error {
     let remedy = "Send the request again with the .onnx file after its body, and the file's size in X-Spec-Length";
-    Error::new(StatusCode::NOT_FOUND, "spec-missing", format!("This server lacks the spec {}. {remedy}.", key.sha256))
+    Error::new(
+        StatusCode::NOT_FOUND,
+        "spec-missing",
+        format!("This server lacks the spec {}. {remedy}.", key.sha256),
+    )
 }
 
 #[cfg(test)]
@@ -130,7 +167,15 @@ mod tests {
 
     #[test]
     fn the_tenant_with_the_most_uploads_loses_its_oldest() {
-        let goes = |owners: &str| surplus(&owners.bytes().map(|name| Some(name.into())).collect::<Vec<_>>(), 8);
+        let goes = |owners: &str| {
+            surplus(
+                &owners
+                    .bytes()
+                    .map(|name| Some(name.into()))
+                    .collect::<Vec<_>>(),
+                8,
+            )
+        };
         assert_eq!(goes(""), None);
         assert_eq!(goes("aabbccdd"), None);
         assert_eq!(goes("abbab"), Some(1));

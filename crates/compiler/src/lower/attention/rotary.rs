@@ -9,15 +9,27 @@ use crate::lower::{Outcome, Site};
 /// `[batch, length, pairs]`. Features past the pairs stay.
 pub fn rotate<'g>(x: Value<'g>, angles: [Value<'g>; 2], interleaved: bool) -> Value<'g> {
     let number = |value| x.graph.ints(&[value]);
-    let ([cos, sin], pairs) = (angles.map(|table| table.unsqueeze(&[1])), angles[0].size_of(-1));
+    let ([cos, sin], pairs) = (
+        angles.map(|table| table.unsqueeze(&[1])),
+        angles[0].size_of(-1),
+    );
     let [a, b] = match interleaved {
         true => [0, 1].map(|first| x.slice_by([number(first), pairs * 2.0, number(3), number(2)])),
-        false => [x.slice_between(3, number(0), pairs), x.slice_between(3, pairs, pairs * 2.0)],
+        false => [
+            x.slice_between(3, number(0), pairs),
+            x.slice_between(3, pairs, pairs * 2.0),
+        ],
     };
-    let (turned, rest) = ([a * cos - b * sin, a * sin + b * cos], x.slice_between(3, pairs * 2.0, number(i64::MAX)));
+    let (turned, rest) = (
+        [a * cos - b * sin, a * sin + b * cos],
+        x.slice_between(3, pairs * 2.0, number(i64::MAX)),
+    );
     match interleaved {
         true => Value::concat(
-            &[Value::concat(&turned.map(|half| half.unsqueeze(&[4])), 4).reshape(&[0, 0, 0, -1]), rest],
+            &[
+                Value::concat(&turned.map(|half| half.unsqueeze(&[4])), 4).reshape(&[0, 0, 0, -1]),
+                rest,
+            ],
             3,
         ),
         false => Value::concat(&[turned[0], turned[1], rest], 3),
@@ -51,9 +63,12 @@ pub fn embedding<'g>(s: &Site<'_, 'g>) -> Outcome<'g> {
         None => tables,
         Some(Some(2)) => tables.map(|table| table.gather(positions, 0)),
         // The position of the first token.
-        Some(Some(0 | 1)) => {
-            tables.map(|table| table.gather((split.size_of(2).count_up() + positions.reshape(&[])).unsqueeze(&[0]), 0))
-        }
+        Some(Some(0 | 1)) => tables.map(|table| {
+            table.gather(
+                (split.size_of(2).count_up() + positions.reshape(&[])).unsqueeze(&[0]),
+                0,
+            )
+        }),
         Some(_) => return Err("the rank of its positions is not known".into()),
     };
     let turned = rotate(split, angles, s.flag("interleaved", false));
