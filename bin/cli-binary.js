@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import path from 'node:path';
 import { CACHE, ROOT, SetupError, TARGET, exclusively, run, say } from './system.js';
 
-const CRATES = ['cli', 'compiler', 'onnx', 'perf', 'wire'];
+const CRATES = ['cli', 'compiler', 'onnx', 'perf', 'plan', 'wire'];
 const EXE = process.platform === 'win32' ? '.exe' : '';
 const CHECKOUT = createHash('sha256').update(ROOT).digest('hex').slice(0, 16);
 

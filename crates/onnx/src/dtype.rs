@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// An element type, by its number in ONNX's `TensorProto.DataType`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Dtype(pub u8);
 
 /// By number: the name on the wire, and the bits of one element.

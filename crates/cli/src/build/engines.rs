@@ -17,12 +17,13 @@ use crate::package::{BuiltEngine, EngineFiles};
 use crate::progress::Step;
 
 /// What the engines are compiled from, beside the models.
-const RUNTIME: [&str; 5] = [
+const RUNTIME: [&str; 6] = [
     "Cargo.toml",
     "Cargo.lock",
     "src",
     "crates/kernels",
     "crates/onnx",
+    "crates/plan",
 ];
 /// What the native host is compiled from, beside that.
 const HOST: [&str; 3] = ["crates/host", "crates/server", "crates/wire"];

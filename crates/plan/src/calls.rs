@@ -1,0 +1,166 @@
+//! Every call that a plan can make of the runtime.
+
+/// Gives the list of all calls to another macro. An entry reads
+///
+/// ```text
+/// Name(input: Residence, …; rest: Residence) { setting: Type, … }: Effort;
+/// ```
+///
+/// Inputs are tensors, and `rest` stands for any number of further ones. Settings are known at compile time. The call
+/// becomes the types `call::Name` and `inputs::Name`, and the runtime implements `Run` for it.
+#[macro_export]
+macro_rules! for_each_call {
+    ($receiver:ident) => {
+        $receiver! {
+            /// Hands a value to the place where a function's caller expects it.
+            Identity(data: Any) {}: View;
+            /// Brings a tensor to the host.
+            Read(data: Any) {}: Wait;
+
+            /// Gives one branch's results. Bodies go by their numbers.
+            If(condition: Any) { then_branch: usize, else_branch: usize }: Wait;
+            /// Gives the final state, then one tensor for each of `collected`. `is_steady` says that the body gives
+            /// the same condition in every iteration.
+            Loop(trip_count: Any, condition: Any; state: Any) {
+                body: usize, is_steady: bool, collected: List<Collected>
+            }: Wait;
+            /// Takes the state, then one tensor for each of `scanned`. Gives what `Loop` does.
+            Scan(; state_and_sources: Any) { body: usize, scanned: List<Scanned>, collected: List<Collected> }: Wait;
+
+            Shape(data: Any) { start: i64, end: i64 }: View;
+            Size(data: Any) {}: View;
+            Reshape(data: Any, shape: Host) { allow_zero: bool }: View;
+            Flatten(data: Any) { axis: i64 }: View;
+            /// Without `axes`, all that have one element go.
+            Squeeze(data: Any, axes: Host) {}: View;
+            Unsqueeze(data: Any, axes: Host) {}: View;
+            /// Adds single axes at the end, until `data` lines up with `like` from `axis` on. One element becomes a
+            /// scalar.
+            Align(data: Any, like: Any) { axis: i64 }: View;
+            /// An empty `perm` reverses the axes.
+            Transpose(data: Any) { perm: List<i64> }: View;
+            /// `axes` and `steps` may be absent.
+            Slice(data: Any, starts: Host, ends: Host, axes: Host, steps: Host) {}: View;
+            /// One of `count` parts. Without `sizes` they are equal, but for a smaller last one.
+            Split(data: Any, sizes: Host) { axis: i64, part: usize, count: usize }: View;
+            Expand(data: Any, shape: Host) {}: View;
+            Tile(data: Any, repeats: Host) {}: Pass;
+            /// `channels_first` is the mode CRD.
+            DepthToSpace(data: Any) { block: usize, channels_first: bool }: Pass;
+            SpaceToDepth(data: Any) { block: usize, channels_first: bool }: Pass;
+            Range(start: Host, limit: Host, delta: Host) {}: Pass;
+
+            Concat(; parts: Any) { axis: i64 }: Pass;
+            /// `fill` and `axes` may be absent.
+            Pad(data: Any, pads: Host, fill: Host, axes: Host) { mode: Padding }: Pass;
+            /// True where the last two axes of `like` lie on or above a diagonal, or on or below it. `shift` may be
+            /// absent.
+            Triangle(like: Any, shift: Host) { upper: bool }: Pass;
+
+            Gather(data: Any, indices: Host) { axis: i64 }: Pass;
+            GatherElements(data: Any, indices: Host) { axis: i64 }: Pass;
+            GatherNd(data: Any, indices: Host) { batch_axes: usize }: Pass;
+            /// Each update takes the place of an element.
+            Scatter(data: Any, indices: Host, updates: Any) { addressing: Addressing }: Pass;
+            /// Each update is combined with an element.
+            Accumulate(data: Host, indices: Host, updates: Host) { addressing: Addressing, op: Binary }: Pass;
+            /// Without an axis, the data is flattened.
+            Compress(data: Any, condition: Host) { axis: Option<i64> }: Pass;
+
+            NonZero(data: Host) {}: Pass;
+            /// The positions of the `count` largest or smallest elements along an axis. Of equal ones, the first
+            /// comes first.
+            TopIndices(data: Host, count: Host) { axis: i64, largest: bool }: Pass;
+            /// Gives three results, about the distinct slices along the first axis: where each first occurs, which
+            /// one each slice is, and their counts.
+            Unique(data: Host) { sorted: bool }: Pass;
+            /// The last three inputs may be absent.
+            NonMaxSuppression(
+                boxes: Host, scores: Host, max_output_boxes_per_class: Host, iou_threshold: Host, score_threshold: Host
+            ) { center_point_box: bool }: Pass;
+
+            /// Runs a program for each element, on the types that a device holds.
+            Map(; operands: Any) { program: List<Step>, dtype: Dtype }: Pass;
+            /// Like `Map`, on the host, for the types that a device would round.
+            ExactMap(; operands: Host) { arithmetic: Arithmetic, program: List<Step>, dtype: Dtype }: Pass;
+            Bitwise(a: Host, b: Host) { op: BitOp }: Pass;
+            Cast(data: Host) { to: Dtype }: Pass;
+            /// Running sums or products along an axis.
+            Cumulate(data: Host, axis: Host) {
+                arithmetic: Arithmetic, op: Binary, exclusive: bool, reverse: bool
+            }: Pass;
+
+            /// `axes` may be absent. ArgMax gives floats, for `DecodePositions`.
+            Reduce(data: Any, axes: Host) { how: Reducing }: Pass;
+            /// Like `Reduce`, on the host. ArgMax gives integers.
+            ExactReduce(data: Host, axes: Host) { arithmetic: Arithmetic, how: Reducing }: Pass;
+            DecodePositions(encoded: Host) {}: Pass;
+            Softmax(data: Any) { axis: i64 }: Pass;
+            /// Layer normalisation over the axes from `axis` on, or RMS normalisation when not `centered`. `scale`
+            /// and `bias` may be absent, or broadcast.
+            Normalize(data: Any, scale: Any, bias: Any) { axis: i64, epsilon: f32, centered: bool }: Pass;
+
+            MatMul(a: Any, b: Any) {}: Product;
+            ExactMatMul(a: Host, b: Host) { arithmetic: Arithmetic }: Product;
+            /// `softmax(scores) · value`, where the scores are `(query_scale · query) · key · scale`, each adjusted by
+            /// the operands in turn. The key is as MatMul takes it. `grouped` lets runs of query heads share a key
+            /// head.
+            Attention(query: Any, key: Any, value: Any; operands: Any) {
+                query_scale: f32, scale: f32, adjustments: List<Adjustment>, grouped: bool
+            }: Product;
+            /// One direction of a recurrent layer, whose hidden state has `size` elements.
+            ///
+            /// `projected` is `[steps, batch, (gates + 1) · size]`: each input times `W`, with the biases. The weights
+            /// are the packed parts of `R`: `[size, gates · size]` and `[size, size]`. All inputs but `projected` and
+            /// `candidate_weights` may be absent. Gives `Y` as `[steps, batch, size]`, then `Y_h` and `Y_c` as
+            /// `[1, batch, size]`. Only an LSTM's `Y_c` is present.
+            Recur(
+                projected: Any, gate_weights: Any, candidate_weights: Any, reset_bias: Any, peepholes: Any,
+                initial_h: Any, initial_c: Any, sequence_lens: Host
+            ) { cell: Cell, reverse: bool }: Product;
+
+            PackMatrix(weights: Any) { precision: Precision }: Product;
+            /// The product with packed weights. The bias, which may be absent, is added. Then the program runs on
+            /// that sum and the operands. All products with packed weights end this way.
+            Linear(x: Any, weights: Any, bias: Any; operands: Any) { program: List<Step> }: Product;
+            PackFilter(weights: Any) { precision: Precision, geometry: Geometry }: Product;
+            Conv(x: Any, weights: Any, bias: Any; operands: Any) { geometry: Geometry, program: List<Step> }: Product;
+            PackTransposedFilter(weights: Any) { precision: Precision, geometry: Geometry }: Product;
+            ConvTranspose(x: Any, weights: Any, bias: Any; operands: Any) {
+                geometry: Geometry, program: List<Step>
+            }: Product;
+
+            /// Scales and zero points may be absent.
+            PackQuantizedMatrix(weights: Host, scales: Host, zero_points: Host) {}: Product;
+            /// Without a scale, `x` is quantised by its own range.
+            QuantizedLinear(x: Any, weights: Any, scale: Host, zero_point: Host, bias: Any; operands: Any) {
+                program: List<Step>
+            }: Product;
+            PackQuantizedFilter(weights: Host, scales: Host, zero_points: Host) { geometry: Geometry }: Product;
+            QuantizedConv(x: Any, weights: Any, scale: Host, zero_point: Host, bias: Any; operands: Any) {
+                geometry: Geometry, program: List<Step>
+            }: Product;
+            /// Takes the inputs of MatMulNBits.
+            PackNBits(weights: Host, scales: Host, zero_points: Host) { blocks: Blocks }: Product;
+            /// Takes the inputs of a DequantizeLinear of `[depth, columns]`: with a scale for the tensor, for each
+            /// column, or for each block of each column.
+            PackDequantized(weights: Host, scales: Host, zero_points: Host) { blocks: Blocks }: Product;
+            BlockLinear(x: Any, weights: Any, bias: Any; operands: Any) { program: List<Step> }: Product;
+
+            /// Makes a 2-D convolution of a 3-D one: from `[batch, channels, depth, height, width]`, it gathers the
+            /// slices under the filter at each depth of the output. Gives
+            /// `[batch, output depth, channels · taps, height, width]`. `taps` is the filter's depth, and `geometry`
+            /// has the depth as its width.
+            UnfoldDepth(x: Any, taps: Host) { transposed: bool, geometry: Geometry }: Pass;
+            Pool(x: Any) { pooling: Pooling, kernel: [usize; 2], geometry: Geometry }: Pass;
+            ResizeNearest(x: Any, roi: Host, scales: Host, sizes: Host) { how: Resizing, rounding: Rounding }: Pass;
+            ResizeSmooth(x: Any, roi: Host, scales: Host, sizes: Host) { how: Resizing, filter: Filter }: Pass;
+            /// Interpolates `[batch, channels, height, width]` linearly, with zeros around it. `rows` and `columns`
+            /// count pixels, and have one shape: `[batch, points…]`. Gives `[batch, channels, points…]`.
+            Sample(x: Any, rows: Any, columns: Any) {}: Pass;
+
+            /// Each node of a session has its own generator, which goes on where the last run left it.
+            Random(shape: Host) { distribution: Distribution, seed: Option<f32> }: Pass;
+        }
+    };
+}
