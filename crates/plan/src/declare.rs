@@ -49,11 +49,11 @@ impl Declaration {
 }
 
 /// One of the types in `call`.
-pub trait TypedCall: Into<Call> {
+pub trait TypedCall: Clone + Into<Call> {
     /// Its namesake in `inputs`. `V` is the compiler's or the runtime's kind of value.
     type Inputs<V>: NamedInputs<V>;
 
-    fn from_call(call: Call) -> Option<Self>;
+    fn from_call(call: &Call) -> Option<&Self>;
 }
 
 /// One of the types in `inputs`. A plan lists a call's inputs in the order of their declaration.
@@ -127,7 +127,7 @@ macro_rules! declare {
             impl TypedCall for call::$name {
                 type Inputs<V> = inputs::$name<V>;
 
-                fn from_call(call: Call) -> Option<Self> {
+                fn from_call(call: &Call) -> Option<&Self> {
                     if let Call::$name(call) = call { Some(call) } else { None }
                 }
             }

@@ -17,8 +17,8 @@ pub fn map_stays_on_host(dtype: Dtype, dims: Option<&[usize]>) -> bool {
     dtype == Dtype::BOOL || matches!(dims, Some([] | [0..=HOST_VECTOR]))
 }
 
-/// Whether a program takes an operand from the host as a number, rather than as a tensor. A GPU then needs no new
-/// pipeline when a length changes, since an input of one element is not a number unless its rank says so.
+/// Whether a program takes an operand from the host as a number, rather than as a tensor. One element at a higher rank
+/// stays a tensor, so that a GPU needs no new pipeline when a length happens to be 1.
 pub fn is_number(dims: &[usize]) -> bool {
     matches!(dims, [] | [1])
 }

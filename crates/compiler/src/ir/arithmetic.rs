@@ -1,8 +1,9 @@
-//! Builds the primitives that compute, and infers their results.
+//! Builds the element-wise primitives, and infers their results.
 
 use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::{Binary, Unary, call, inputs, placement};
 
-use super::{Dim, Fact, Op, Scoring, Value};
+use super::{Dim, Fact, Op, Value};
 
 /// A value, or a number that takes the type of the value beside it.
 pub trait Operand<'g>: Copy {
@@ -21,92 +22,120 @@ impl<'g> Operand<'g> for f64 {
     }
 }
 
-fn fold(op: &str, a: Dim, b: Dim) -> Dim {
+fn fold_numbers(op: Binary, a: i64, b: i64) -> Option<i64> {
+    match op {
+        Binary::Add => a.checked_add(b),
+        Binary::Sub => a.checked_sub(b),
+        Binary::Mul => a.checked_mul(b),
+        Binary::Div => a.checked_div(b),
+        Binary::Min => Some(a.min(b)),
+        Binary::Max => Some(a.max(b)),
+        Binary::Equal => Some((a == b).into()),
+        Binary::Less => Some((a < b).into()),
+        Binary::LessOrEqual => Some((a <= b).into()),
+        _ => None,
+    }
+}
+
+fn fold(op: Binary, a: Dim, b: Dim) -> Dim {
+    use Binary::{Add, Div, Equal, Mul, Sub};
+    use Dim::{Known, Symbol};
     match (op, a, b) {
-        ("Add" | "Sub", same, Dim::Known(0)) | ("Add", Dim::Known(0), same) => same,
-        ("Mul" | "Div", same, Dim::ONE) | ("Mul", Dim::ONE, same) => same,
+        (Add | Sub, same, Known(0)) | (Add, Known(0), same) => same,
+        (Mul | Div, same, Known(1)) | (Mul, Known(1), same) => same,
         // A symbol is a dimension, so it is never negative.
-        ("Equal", Dim::Symbol(_), Dim::Known(..0)) | ("Equal", Dim::Known(..0), Dim::Symbol(_)) => {
-            Dim::Known(0)
-        }
-        (_, Dim::Known(_), Dim::Known(b)) => a.map(|a| match op {
-            "Add" => a.checked_add(b),
-            "Sub" => a.checked_sub(b),
-            "Mul" => a.checked_mul(b),
-            "Div" => a.checked_div(b),
-            "Min" => Some(a.min(b)),
-            "Max" => Some(a.max(b)),
-            "Equal" => Some((a == b).into()),
-            "Less" => Some((a < b).into()),
-            "LessOrEqual" => Some((a <= b).into()),
-            _ => None,
-        }),
+        (Equal, Symbol(_), Known(..0)) | (Equal, Known(..0), Symbol(_)) => Known(0),
+        (_, _, Known(b)) => a.map(|a| fold_numbers(op, a, b)),
         _ => Dim::Unknown,
     }
 }
 
-/// The result of an element-wise operator. `element` is given one element of each input.
-fn elementwise(dtype: Dtype, inputs: &[Value<'_>], element: impl Fn(&[Dim]) -> Dim) -> Fact {
-    let dims = inputs.iter().try_fold(Vec::new(), |dims, input| {
-        Some(Dim::broadcast(&dims, &input.dims()?))
-    });
-    let fact = Fact::new(dtype, dims);
-    let len = fact.len().filter(|&len| len <= Fact::MAX_ELEMENTS);
-    let columns: Option<Vec<Vec<Dim>>> = inputs.iter().map(|input| input.fact().elements).collect();
-    let elements = len
-        .zip(columns)
-        .filter(|(len, columns)| columns.iter().all(|it| [1, *len].contains(&it.len())));
-    let at = |columns: &[Vec<Dim>], at: usize| {
-        element(
-            &columns
-                .iter()
-                .map(|it| it[at % it.len()])
-                .collect::<Vec<_>>(),
-        )
+/// Of all inputs together.
+pub(super) fn broadcast_dims(inputs: &[Value<'_>]) -> Option<Vec<Dim>> {
+    let mut dims = Vec::new();
+    for input in inputs {
+        dims = Dim::broadcast(&dims, &input.dims()?);
+    }
+    Some(dims)
+}
+
+/// Gives one element of a result from one element of each input.
+type Formula<'a> = &'a dyn Fn(&[Dim]) -> Dim;
+
+/// The elements of a result, where each input has one or as many, and they are followed.
+fn follow_elements(inputs: &[Value<'_>], len: usize, formula: Formula<'_>) -> Option<Vec<Dim>> {
+    let mut columns = Vec::new();
+    for input in inputs {
+        let column = input.fact().elements?;
+        if column.len() != 1 && column.len() != len {
+            return None;
+        }
+        columns.push(column);
+    }
+    let element = |position: usize| {
+        let row: Vec<Dim> = columns.iter().map(|column| column[position % column.len()]).collect();
+        formula(&row)
     };
-    let elements =
-        elements.map(|(len, columns)| (0..len).map(|position| at(&columns, position)).collect());
-    // The runtime's `map` keeps these on the host.
-    let is_small = len.is_some() && fact.dims.as_ref().is_some_and(|dims| dims.len() <= 1);
-    let on_host =
-        inputs.iter().all(|input| input.is_on_host()) && (is_small || dtype == Dtype::BOOL);
-    fact.with_elements(elements).on_host(on_host)
+    Some((0..len).map(element).collect())
+}
+
+fn elementwise<'g>(op: Op, dtype: Dtype, inputs: &[Value<'g>], formula: Formula<'_>) -> Value<'g> {
+    let fact = Fact::new(dtype, broadcast_dims(inputs));
+    let len = fact.len().filter(|&len| len <= Fact::MAX_ELEMENTS);
+    let elements = len.and_then(|len| follow_elements(inputs, len, formula));
+    let on_host = inputs.iter().all(|input| input.is_on_host())
+        && placement::map_stays_on_host(dtype, fact.known_dims().as_deref());
+    inputs[0].graph.add(op, inputs, fact.with_elements(elements).on_host(on_host))
 }
 
 impl<'g> Value<'g> {
-    pub fn unary(self, op: &'static str) -> Self {
-        let dtype = if op == "IsNan" {
-            Dtype::BOOL
-        } else {
-            self.dtype()
-        };
-        self.graph.add_node(
-            Op::Unary(op),
-            &[self],
-            elementwise(dtype, &[self], |_| Dim::Unknown),
-        )
+    pub fn unary(self, op: Unary) -> Self {
+        let dtype = if op == Unary::IsNan { Dtype::BOOL } else { self.dtype() };
+        elementwise(Op::Unary(op), dtype, &[self], &|_| Dim::Unknown)
     }
 
-    pub fn binary(self, op: &'static str, other: impl Operand<'g>) -> Self {
+    pub fn binary(self, op: Binary, other: impl Operand<'g>) -> Self {
+        let compares = matches!(op, Binary::Equal | Binary::Less | Binary::LessOrEqual);
+        let dtype = if compares { Dtype::BOOL } else { self.dtype() };
         let inputs = [self, other.beside(self)];
-        let dtype = if matches!(op, "Equal" | "Less" | "LessOrEqual") {
-            Dtype::BOOL
-        } else {
-            self.dtype()
-        };
-        self.graph.add_node(
-            Op::Binary(op),
-            &inputs,
-            elementwise(dtype, &inputs, |it| fold(op, it[0], it[1])),
-        )
+        elementwise(Op::Binary(op), dtype, &inputs, &|row| fold(op, row[0], row[1]))
+    }
+
+    pub fn abs(self) -> Self {
+        self.unary(Unary::Abs)
+    }
+
+    pub fn exp(self) -> Self {
+        self.unary(Unary::Exp)
+    }
+
+    pub fn log(self) -> Self {
+        self.unary(Unary::Log)
+    }
+
+    /// To the nearest integer, ties to even.
+    pub fn round(self) -> Self {
+        self.unary(Unary::Round)
+    }
+
+    pub fn sqrt(self) -> Self {
+        self.unary(Unary::Sqrt)
+    }
+
+    pub fn tanh(self) -> Self {
+        self.unary(Unary::Tanh)
+    }
+
+    pub fn pow(self, exponent: impl Operand<'g>) -> Self {
+        self.binary(Binary::Pow, exponent)
     }
 
     pub fn min(self, other: impl Operand<'g>) -> Self {
-        self.binary("Min", other)
+        self.binary(Binary::Min, other)
     }
 
     pub fn max(self, other: impl Operand<'g>) -> Self {
-        self.binary("Max", other)
+        self.binary(Binary::Max, other)
     }
 
     pub fn clamp(self, low: impl Operand<'g>, high: impl Operand<'g>) -> Self {
@@ -114,34 +143,35 @@ impl<'g> Value<'g> {
     }
 
     pub fn equal(self, other: impl Operand<'g>) -> Self {
-        self.binary("Equal", other)
+        self.binary(Binary::Equal, other)
     }
 
     pub fn less(self, other: impl Operand<'g>) -> Self {
-        self.binary("Less", other)
+        self.binary(Binary::Less, other)
+    }
+
+    pub fn less_or_equal(self, other: impl Operand<'g>) -> Self {
+        self.binary(Binary::LessOrEqual, other)
     }
 
     pub fn greater(self, other: impl Operand<'g>) -> Self {
         other.beside(self).less(self)
     }
 
+    /// Of truth values, this is their negation.
     pub fn is_zero(self) -> Self {
         self.equal(0.0)
     }
 
     /// `then` where this is true, else `otherwise`.
     pub fn select(self, then: Self, otherwise: impl Operand<'g>) -> Self {
-        let inputs = [self, then, otherwise.beside(then)];
-        let choose = |it: &[Dim]| {
-            it[0]
-                .known()
-                .map_or(Dim::Unknown, |test| it[if test != 0 { 1 } else { 2 }])
+        let choose = |row: &[Dim]| match row[0] {
+            Dim::Known(0) => row[2],
+            Dim::Known(_) => row[1],
+            _ => Dim::Unknown,
         };
-        self.graph.add_node(
-            Op::Select,
-            &inputs,
-            elementwise(then.dtype(), &inputs, choose),
-        )
+        let inputs = [self, then, otherwise.beside(then)];
+        elementwise(Op::Select, then.dtype(), &inputs, &choose)
     }
 
     /// The same numbers under another type that a device holds. They must be in its range.
@@ -149,140 +179,31 @@ impl<'g> Value<'g> {
         if dtype == self.dtype() {
             return self;
         }
-        self.graph.add_node(
-            Op::Unary("Retype"),
-            &[self],
-            elementwise(dtype, &[self], |_| Dim::Unknown),
-        )
+        elementwise(Op::Retype, dtype, &[self], &|_| Dim::Unknown)
     }
 
     pub fn cast(self, to: Dtype) -> Self {
         match (self.dtype(), to) {
-            (Dtype::F32, Dtype::F16) => self.unary("RoundToHalf"),
+            (Dtype::F32, Dtype::F16) => self.unary(Unary::RoundToHalf),
             (_, Dtype::F16) => self.cast(Dtype::F32).cast(to),
             (from, _) if from == to => self,
             (_, Dtype::BOOL) => self.is_zero().is_zero(),
-            (Dtype::BOOL, Dtype::U8 | Dtype::I8)
-            | (Dtype::BOOL | Dtype::U8 | Dtype::I8, Dtype::F32) => self.retype(to),
+            (Dtype::BOOL, Dtype::U8 | Dtype::I8) => self.retype(to),
+            (Dtype::BOOL | Dtype::U8 | Dtype::I8, Dtype::F32) => self.retype(to),
             _ => {
-                let fact = Fact::new(to, self.dims())
-                    .with_elements(self.fact().elements)
-                    .on_host(true);
-                self.graph.add_node(Op::Cast, &[self], fact)
+                let fact = Fact::new(to, self.dims()).with_elements(self.fact().elements);
+                let cast = call::Cast { to: fact.dtype };
+                self.graph.call(cast, inputs::Cast { data: self }, fact.on_host(true))
             }
         }
     }
+}
 
-    pub fn reduce_over(
-        self,
-        reduction: &'static str,
-        axes: Self,
-        keep_dims: bool,
-        none_if_empty: bool,
-    ) -> Self {
-        let dims = self.dims().and_then(|dims| {
-            let Some(named) = axes.present().map_or(Some(Vec::new()), Self::ints) else {
-                let count = axes.fact().len().filter(|&count| count > 0);
-                let rank = if keep_dims {
-                    Some(dims.len())
-                } else {
-                    dims.len().checked_sub(count?)
-                };
-                return Some(vec![Dim::Unknown; rank?]);
-            };
-            let is_reduced = |axis| {
-                named.iter().any(|&it| self.axis(it) == Some(axis))
-                    || named.is_empty() && !none_if_empty
-            };
-            let left = |axis| {
-                if is_reduced(axis) {
-                    keep_dims.then_some(Dim::ONE)
-                } else {
-                    Some(dims[axis])
-                }
-            };
-            Some((0..dims.len()).filter_map(left).collect())
-        });
-        let dtype = match self.dtype() {
-            dtype if reduction != "ArgMax" => dtype,
-            dtype => {
-                if dtype.fits_device() {
-                    Dtype::F32
-                } else {
-                    Dtype::I64
-                }
-            }
-        };
-        self.graph.add_node(
-            Op::Reduce {
-                reduction,
-                keep_dims,
-                none_if_empty,
-            },
-            &[self, axes],
-            Fact::new(dtype, dims),
-        )
-    }
+impl std::ops::Neg for Value<'_> {
+    type Output = Self;
 
-    /// Keeps the reduced axes.
-    pub fn reduce(self, reduction: &'static str, axes: &[i64]) -> Self {
-        self.reduce_over(reduction, self.graph.ints(axes), true, false)
-    }
-
-    pub fn softmax(self, axis: i64) -> Self {
-        self.graph
-            .add_node(Op::Softmax { axis }, &[self], self.like())
-    }
-
-    pub fn normalize(
-        self,
-        [scale, bias]: [Self; 2],
-        axis: i64,
-        epsilon: f32,
-        centered: bool,
-    ) -> Self {
-        let applied: Vec<Self> = [self, scale, bias]
-            .into_iter()
-            .filter_map(Self::present)
-            .collect();
-        let dims = elementwise(Dtype::F32, &applied, |_| Dim::Unknown).dims;
-        self.graph.add_node(
-            Op::Normalize {
-                axis,
-                epsilon,
-                centered,
-            },
-            &[self, scale, bias],
-            Fact::new(Dtype::F32, dims),
-        )
-    }
-
-    /// The fused form of this value, from its query, transposed key and value, and the operands of its adjustments.
-    pub fn as_attention(self, inputs: [Self; 3], operands: &[Self], scoring: Scoring) -> Self {
-        self.graph.add_node(
-            Op::Attention(scoring),
-            &[&inputs, operands].concat(),
-            self.like(),
-        )
-    }
-
-    pub fn matmul_dims(self, other: Self) -> Option<Vec<Dim>> {
-        let (a, b) = (self.dims()?, other.dims()?);
-        let mut dims = Dim::broadcast(
-            &a[..a.len().saturating_sub(2)],
-            &b[..b.len().saturating_sub(2)],
-        );
-        dims.extend((a.len() > 1).then(|| a[a.len() - 2]));
-        dims.extend((b.len() > 1).then(|| b[b.len() - 1]));
-        Some(dims)
-    }
-
-    pub fn matmul(self, other: Self) -> Self {
-        self.graph.add_node(
-            Op::MatMul,
-            &[self, other],
-            Fact::new(self.dtype(), self.matmul_dims(other)),
-        )
+    fn neg(self) -> Self {
+        self.unary(Unary::Neg)
     }
 }
 
@@ -292,7 +213,7 @@ macro_rules! operators {
             type Output = Self;
 
             fn $method(self, other: T) -> Self {
-                self.binary(stringify!($name), other)
+                self.binary(Binary::$name, other)
             }
         }
     )+};

@@ -2,7 +2,20 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use super::{Dim, Fact, Op, Product, ProductShape, Value};
+use super::{Dim, Fact, Graph, Op, Product, ProductShape, Value};
+
+/// How integers stand for floats: `(integer - zero_point) · scale`. Either may be absent.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Quantizer<'g> {
+    pub scale: Value<'g>,
+    pub zero_point: Value<'g>,
+}
+
+impl<'g> Quantizer<'g> {
+    pub fn absent(graph: &'g Graph<'g>) -> Self {
+        Self { scale: graph.absent(), zero_point: graph.absent() }
+    }
+}
 
 /// All but `x` and `weights` may be absent.
 #[derive(Clone)]
@@ -10,45 +23,38 @@ pub struct Factors<'g> {
     pub x: Value<'g>,
     pub weights: Value<'g>,
     pub bias: Value<'g>,
-    /// The scales and zero points of quantised weights.
-    pub weight_quantization: [Value<'g>; 2],
-    /// The scale and zero point that `x` is quantised with. Absent when they come from its own range.
-    pub input_quantization: [Value<'g>; 2],
+    pub weight_quantizer: Quantizer<'g>,
+    /// What `x` is quantised with. Absent when that comes from its own range.
+    pub input_quantizer: Quantizer<'g>,
     /// Those of the program, after the sum.
     pub operands: Vec<Value<'g>>,
 }
 
 impl<'g> Factors<'g> {
     pub fn new(x: Value<'g>, weights: Value<'g>) -> Self {
-        let none = [x.graph.absent(); 2];
         Self {
             x,
             weights,
-            bias: none[0],
-            weight_quantization: none,
-            input_quantization: none,
+            bias: x.graph.absent(),
+            weight_quantizer: Quantizer::absent(x.graph),
+            input_quantizer: Quantizer::absent(x.graph),
             operands: Vec::new(),
         }
     }
 
     /// Takes a product apart.
     pub fn of(value: Value<'g>) -> Option<(Product, Self)> {
-        let (Op::Product(product), inputs) = value.producer()? else {
+        let node = value.producer()?;
+        let Op::Product(product) = &*node.op else {
             return None;
         };
-        let (&[x, weights, bias, a, b, c, d], operands) = inputs.split_first_chunk()?;
+        let (&[x, weights, bias], rest) = node.inputs.split_first_chunk()?;
+        let (&[scale, zero_point], rest) = rest.split_first_chunk()?;
+        let weight_quantizer = Quantizer { scale, zero_point };
+        let (&[scale, zero_point], operands) = rest.split_first_chunk()?;
+        let input_quantizer = Quantizer { scale, zero_point };
         let operands = operands.to_vec();
-        Some((
-            product,
-            Self {
-                x,
-                weights,
-                bias,
-                weight_quantization: [a, b],
-                input_quantization: [c, d],
-                operands,
-            },
-        ))
+        Some((product.clone(), Self { x, weights, bias, weight_quantizer, input_quantizer, operands }))
     }
 
     /// The dimensions of the sums.
@@ -56,20 +62,14 @@ impl<'g> Factors<'g> {
         let (geometry, channels) = match shape {
             ProductShape::Linear => return self.x.with_dim(-1, self.weights.dim(1)),
             ProductShape::Conv(geometry) => (geometry, self.weights.dim(0)),
-            ProductShape::ConvTranspose(it) => (
-                it,
-                self.weights
-                    .dim(1)
-                    .map(|size| size.checked_mul(it.groups as i64)),
-            ),
+            ProductShape::ConvTranspose(geometry) => {
+                let per_group = self.weights.dim(1);
+                (geometry, per_group.map(|size| size.checked_mul(geometry.groups as i64)))
+            }
         };
-        Some(
-            [
-                vec![self.x.dim(0), channels],
-                vec![Dim::Unknown; geometry.spatial_rank],
-            ]
-            .concat(),
-        )
+        let mut dims = vec![self.x.dim(0), channels];
+        dims.resize(2 + geometry.spatial_rank, Dim::Unknown);
+        Some(dims)
     }
 
     pub fn build(self, product: Product) -> Value<'g> {
@@ -78,16 +78,11 @@ impl<'g> Factors<'g> {
     }
 
     pub fn build_as(self, product: Product, dims: Option<Vec<Dim>>) -> Value<'g> {
-        let named = [self.x, self.weights, self.bias];
-        let inputs = [
-            &named[..],
-            &self.weight_quantization,
-            &self.input_quantization,
-            &self.operands,
-        ]
-        .concat();
-        self.x
-            .graph
-            .add_node(Op::Product(product), &inputs, Fact::new(Dtype::F32, dims))
+        let mut inputs = vec![self.x, self.weights, self.bias];
+        for Quantizer { scale, zero_point } in [self.weight_quantizer, self.input_quantizer] {
+            inputs.extend([scale, zero_point]);
+        }
+        inputs.extend(self.operands);
+        self.x.graph.add(Op::Product(product), &inputs, Fact::new(Dtype::F32, dims))
     }
 }

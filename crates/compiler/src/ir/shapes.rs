@@ -1,34 +1,79 @@
-//! Builds the primitives that move elements, and follows the elements of shapes through them.
+//! Builds the calls that read or change a shape, and follows the elements of shapes through them.
 
 use onnx_kiln_onnx::{Dtype, Positions, resolve_axis};
+use onnx_kiln_plan::{call, inputs};
 
-use super::{Call, Dim, Fact, NONE, Op, REST, Value, placeholders};
+use super::{Dim, Fact, Value};
 
-impl<'g> Value<'g> {
-    /// A result that holds some of this value's elements, and so lies where they do.
-    pub fn moved(self, dims: Option<Vec<Dim>>) -> Fact {
-        let Fact {
-            dtype,
-            on_host,
-            is_half,
-            ..
-        } = self.fact();
-        Fact {
-            on_host,
-            is_half,
-            ..Fact::new(dtype, dims)
+/// The size that -1 stands for, among the `others` of a tensor that has these dimensions now.
+fn remaining_size(mut own: Vec<Dim>, others: impl Iterator<Item = Dim>) -> Dim {
+    let mut divisors = Vec::new();
+    for dim in others {
+        match own.iter().position(|found| found.is(dim)) {
+            Some(position) => _ = own.remove(position),
+            None => divisors.push(dim),
         }
     }
+    match (Dim::product(&own), Dim::product(&divisors)) {
+        (whole, Dim::ONE) => whole,
+        (whole, part) => whole.map(|whole| whole.checked_div(part.known()?)),
+    }
+}
 
-    /// A result that holds all of them, in the same order.
+fn reshaped_dims(data: Value<'_>, shape: Value<'_>, allow_zero: bool) -> Option<Vec<Dim>> {
+    let mut dims = shape.elements()?;
+    for (axis, dim) in dims.iter_mut().enumerate() {
+        if *dim == Dim::Known(0) && !allow_zero {
+            *dim = data.dim(axis as i64);
+        }
+    }
+    let free = dims.iter().position(|dim| *dim == Dim::Known(-1));
+    if let (Some(free), Some(own)) = (free, data.dims()) {
+        let others = dims[..free].iter().chain(&dims[free + 1..]);
+        dims[free] = remaining_size(own, others.copied());
+    }
+    Some(dims)
+}
+
+fn flattened_dims(data: Value<'_>, axis: i64) -> Option<Vec<Dim>> {
+    let dims = data.dims()?;
+    let split = if axis == dims.len() as i64 { dims.len() } else { data.axis(axis)? };
+    let (outer, inner) = dims.split_at(split);
+    Some(vec![Dim::product(outer), Dim::product(inner)])
+}
+
+fn squeezed_dims(data: Value<'_>, axes: Value<'_>) -> Option<Vec<Dim>> {
+    let mut dims = data.dims()?;
+    if axes.is_absent() {
+        // A dimension that is not known may turn out to be 1.
+        data.fact().known_dims()?;
+        dims.retain(|dim| *dim != Dim::ONE);
+        return Some(dims);
+    }
+    let Some(named) = axes.ints() else {
+        return Some(vec![Dim::Unknown; dims.len().checked_sub(axes.len()?)?]);
+    };
+    let is_kept = |axis: &usize| named.iter().all(|&name| data.axis(name) != Some(*axis));
+    Some((0..dims.len()).filter(is_kept).map(|axis| dims[axis]).collect())
+}
+
+fn unsqueezed_dims(data: Value<'_>, axes: Value<'_>) -> Option<Vec<Dim>> {
+    let mut old = data.dims()?.into_iter();
+    let rank = old.len() + axes.elements()?.len();
+    let Some(named) = axes.ints() else {
+        return Some(vec![Dim::Unknown; rank]);
+    };
+    let dim = |axis: usize| {
+        let is_new = named.iter().any(|&name| resolve_axis(name, rank) == Some(axis));
+        if is_new { Dim::ONE } else { old.next().unwrap_or(Dim::Unknown) }
+    };
+    Some((0..rank).map(dim).collect())
+}
+
+impl<'g> Value<'g> {
+    /// A result that holds all of this value's elements, in the same order.
     fn relabelled(self, dims: Option<Vec<Dim>>) -> Fact {
         self.moved(dims).with_elements(self.fact().elements)
-    }
-
-    /// Calls a function of the runtime on this value, with further inputs that are on the host.
-    pub fn apply(self, function: &str, others: &[Self], settings: &str, fact: Fact) -> Self {
-        self.graph
-            .call(function, &[&[self], others].concat(), settings, REST, fact)
     }
 
     pub fn shape_between(self, start: i64, end: i64) -> Self {
@@ -36,11 +81,9 @@ impl<'g> Value<'g> {
             let Positions { start, count, .. } = Positions::of_slice(dims.len(), [start, end, 1]);
             dims[start..][..count].to_vec()
         });
-        let len = elements
-            .as_ref()
-            .map_or(Dim::Unknown, |elements| Dim::Known(elements.len() as i64));
+        let len = elements.as_ref().map_or(Dim::Unknown, |elements| Dim::Known(elements.len() as i64));
         let fact = Fact::new(Dtype::I64, Some(vec![len])).with_elements(elements);
-        self.apply("shape", &[], &format!("{start}, {end}"), fact)
+        self.graph.call(call::Shape { start, end }, inputs::Shape { data: self }, fact)
     }
 
     pub fn shape(self) -> Self {
@@ -49,52 +92,19 @@ impl<'g> Value<'g> {
 
     /// The size of one axis, as a vector of one element.
     pub fn size_of(self, axis: i64) -> Self {
-        self.shape_between(axis, if axis == -1 { i64::MAX } else { axis + 1 })
+        let end = if axis == -1 { i64::MAX } else { axis + 1 };
+        self.shape_between(axis, end)
     }
 
     pub fn size(self) -> Self {
         let count = self.dims().map(|dims| vec![Dim::product(&dims)]);
-        self.apply(
-            "size",
-            &[],
-            "",
-            Fact::fixed(Dtype::I64, &[]).with_elements(count),
-        )
+        let fact = Fact::fixed(Dtype::I64, &[]).with_elements(count);
+        self.graph.call(call::Size {}, inputs::Size { data: self }, fact)
     }
 
     pub fn reshape_to(self, shape: Self, allow_zero: bool) -> Self {
-        let dims = shape.elements().map(|wanted| {
-            let copy = |(axis, dim)| {
-                if dim == Dim::Known(0) && !allow_zero {
-                    self.dim(axis as i64)
-                } else {
-                    dim
-                }
-            };
-            let mut dims: Vec<Dim> = wanted.into_iter().enumerate().map(copy).collect();
-            if let (Some(free), Some(mut own)) = (
-                dims.iter().position(|dim| *dim == Dim::Known(-1)),
-                self.dims(),
-            ) {
-                let mut others = [&dims[..free], &dims[free + 1..]].concat();
-                others.retain(|dim| {
-                    own.iter()
-                        .position(|it| it.is(*dim))
-                        .map(|at| own.remove(at))
-                        .is_none()
-                });
-                dims[free] = match (Dim::product(&own), Dim::product(&others)) {
-                    (whole, Dim::ONE) => whole,
-                    (whole, part) => whole.map(|whole| whole.checked_div(part.known()?)),
-                };
-            }
-            dims
-        });
-        self.graph.add_node(
-            Op::Reshape { allow_zero },
-            &[self, shape],
-            self.relabelled(dims),
-        )
+        let fact = self.relabelled(reshaped_dims(self, shape, allow_zero));
+        self.graph.call(call::Reshape { allow_zero }, inputs::Reshape { data: self, shape }, fact)
     }
 
     /// Zero keeps a dimension, and -1 takes the rest.
@@ -112,44 +122,15 @@ impl<'g> Value<'g> {
     }
 
     pub fn flatten(self, axis: i64) -> Self {
-        let at = self
-            .axis(axis)
-            .or(self.rank().filter(|&rank| rank as i64 == axis));
-        let dims = at
-            .zip(self.dims())
-            .map(|(at, dims)| vec![Dim::product(&dims[..at]), Dim::product(&dims[at..])]);
-        self.apply(
-            "flatten",
-            &[],
-            &axis.to_string(),
-            self.relabelled(dims.or(Some(vec![Dim::Unknown; 2]))),
-        )
+        let dims = flattened_dims(self, axis).unwrap_or(vec![Dim::Unknown; 2]);
+        let fact = self.relabelled(Some(dims));
+        self.graph.call(call::Flatten { axis }, inputs::Flatten { data: self }, fact)
     }
 
+    /// `axes` may be absent.
     pub fn squeeze_axes(self, axes: Self) -> Self {
-        let dims = self
-            .dims()
-            .and_then(|dims| match axes.present().map(Self::ints) {
-                None => self
-                    .fact()
-                    .known_dims()
-                    .map(|_| dims.into_iter().filter(|dim| *dim != Dim::ONE).collect()),
-                Some(Some(axes)) => {
-                    let is_kept =
-                        |axis: &usize| axes.iter().all(|&gone| self.axis(gone) != Some(*axis));
-                    Some(
-                        (0..dims.len())
-                            .filter(is_kept)
-                            .map(|axis| dims[axis])
-                            .collect(),
-                    )
-                }
-                Some(None) => Some(vec![
-                    Dim::Unknown;
-                    dims.len().checked_sub(axes.fact().len()?)?
-                ]),
-            });
-        self.apply("squeeze", &[axes], "", self.relabelled(dims))
+        let fact = self.relabelled(squeezed_dims(self, axes));
+        self.graph.call(call::Squeeze {}, inputs::Squeeze { data: self, axes }, fact)
     }
 
     pub fn squeeze(self, axes: &[i64]) -> Self {
@@ -157,26 +138,8 @@ impl<'g> Value<'g> {
     }
 
     pub fn unsqueeze_axes(self, axes: Self) -> Self {
-        let dims = self.dims().zip(axes.elements()).map(|(dims, added)| {
-            let (rank, mut old) = (dims.len() + added.len(), dims.into_iter());
-            let Some(axes) = axes.ints() else {
-                return vec![Dim::Unknown; rank];
-            };
-            let is_new = |axis| {
-                axes.iter()
-                    .any(|&new| resolve_axis(new, rank) == Some(axis))
-            };
-            (0..rank)
-                .map(|axis| {
-                    if is_new(axis) {
-                        Dim::ONE
-                    } else {
-                        old.next().unwrap_or(Dim::Unknown)
-                    }
-                })
-                .collect()
-        });
-        self.apply("unsqueeze", &[axes], "", self.relabelled(dims))
+        let fact = self.relabelled(unsqueezed_dims(self, axes));
+        self.graph.call(call::Unsqueeze {}, inputs::Unsqueeze { data: self, axes }, fact)
     }
 
     pub fn unsqueeze(self, axes: &[i64]) -> Self {
@@ -185,197 +148,49 @@ impl<'g> Value<'g> {
 
     /// Makes a vector lie along an axis of `like`, when they are broadcast together.
     pub fn along(self, like: Self, axis: i64) -> Self {
-        match (self.rank(), like.rank().zip(like.axis(axis))) {
-            (Some(0), _) => self,
-            _ if self.fact().len() == Some(1) => self.reshape(&[]),
-            (Some(1), Some((rank, axis))) if axis + 1 == rank => self,
-            (Some(1), Some((rank, axis))) => {
-                self.unsqueeze(&(1..(rank - axis) as i64).collect::<Vec<_>>())
-            }
-            _ => self.graph.call(
-                "align",
-                &[self, like],
-                &axis.to_string(),
-                NONE,
-                self.moved(None),
-            ),
+        if self.rank() == Some(0) {
+            return self;
         }
+        if self.len() == Some(1) {
+            return self.reshape(&[]);
+        }
+        let (Some(1), Some(rank), Some(resolved)) = (self.rank(), like.rank(), like.axis(axis)) else {
+            let inputs = inputs::Align { data: self, like };
+            return self.graph.call(call::Align { axis }, inputs, self.moved(None));
+        };
+        let added: Vec<i64> = (1..(rank - resolved) as i64).collect();
+        if added.is_empty() { self } else { self.unsqueeze(&added) }
     }
 
-    /// No `axes` reverses them.
-    pub fn transpose(self, axes: &[i64]) -> Self {
-        let dims = match axes {
+    /// An empty `perm` reverses the axes.
+    pub fn transpose(self, perm: &[i64]) -> Self {
+        let dims = match perm {
             [] => self.dims().map(|dims| dims.into_iter().rev().collect()),
-            _ => Some(axes.iter().map(|&axis| self.dim(axis)).collect()),
+            _ => Some(perm.iter().map(|&axis| self.dim(axis)).collect()),
         };
-        self.graph
-            .add_node(Op::Transpose(axes.into()), &[self], self.moved(dims))
-    }
-
-    pub fn slice_by(self, bounds: [Self; 4]) -> Self {
-        let [starts, ends, axes, steps] = bounds;
-        let count = starts.elements().map(|starts| starts.len());
-        let axes = axes
-            .present()
-            .map_or(count.map(|count| (0..count as i64).collect()), Self::ints);
-        let steps = steps
-            .present()
-            .map_or(count.map(|count| vec![Dim::ONE; count]), Self::elements);
-        let mut elements = None;
-        let dims = self.dims().map(|mut dims| {
-            let Some(axes) = axes else {
-                return vec![Dim::Unknown; dims.len()];
-            };
-            for (at, axis) in axes
-                .iter()
-                .enumerate()
-                .filter_map(|(at, &axis)| Some((at, self.axis(axis)?)))
-            {
-                let bound = |list: &Option<Vec<Dim>>| list.as_ref()?.get(at)?.known();
-                dims[axis] = match (
-                    dims[axis],
-                    bound(&starts.elements()),
-                    bound(&ends.elements()),
-                    bound(&steps),
-                ) {
-                    (Dim::Known(size), Some(start), Some(end), Some(step)) if step != 0 => {
-                        let Positions { start, count, step } =
-                            Positions::of_slice(size as usize, [start, end, step]);
-                        let own = self
-                            .fact()
-                            .elements
-                            .filter(|_| dims.len() == 1 && axes.len() == 1);
-                        elements = own.map(|own| {
-                            (0..count as isize)
-                                .map(|at| own[start.wrapping_add_signed(at * step)])
-                                .collect()
-                        });
-                        Dim::Known(count as i64)
-                    }
-                    (whole, Some(0), Some(0x7fff_ffff..), Some(1)) => whole,
-                    _ => Dim::Unknown,
-                };
-            }
-            dims
-        });
-        self.apply(
-            "slice",
-            &bounds,
-            "",
-            self.moved(dims).with_elements(elements),
-        )
-    }
-
-    pub fn slice(self, axis: i64, start: i64, end: i64) -> Self {
-        self.slice_between(axis, self.graph.ints(&[start]), self.graph.ints(&[end]))
-    }
-
-    pub fn slice_between(self, axis: i64, start: Self, end: Self) -> Self {
-        self.slice_by([start, end, self.graph.ints(&[axis]), self.graph.absent()])
-    }
-
-    /// This value's dimensions, but for one.
-    pub fn with_dim(self, axis: i64, size: Dim) -> Option<Vec<Dim>> {
-        let mut dims = self.dims()?;
-        dims[self.axis(axis)?] = size;
-        Some(dims)
-    }
-
-    pub fn concat(parts: &[Self], axis: i64) -> Self {
-        // A part of shape [0] joins any other.
-        let first = parts
-            .iter()
-            .copied()
-            .filter(|part| part.rank().is_some())
-            .max_by_key(|part| part.rank());
-        let first = first.filter(|first| {
-            first.rank() > Some(1) || parts.iter().all(|part| part.rank().is_some())
-        });
-        let size = parts.iter().fold(Dim::Known(0), |sum, part| {
-            sum.map(|sum| sum.checked_add(part.dim(axis).known()?))
-        });
-        let elements = parts
-            .iter()
-            .map(|part| part.elements().filter(|_| part.rank() == Some(1)))
-            .collect::<Option<Vec<_>>>();
-        let fact = Fact::new(
-            parts[0].dtype(),
-            first.and_then(|first| first.with_dim(axis, size)),
-        );
-        let fact = fact
-            .with_elements(elements.map(|it| it.concat()))
-            .on_host(parts.iter().all(|part| part.is_on_host()));
-        let fact = Fact {
-            is_half: parts.iter().all(|part| part.fact().is_half),
-            ..fact
-        };
-        let code = format!(
-            "ops::concat(cx, vec![{}], {axis})?",
-            placeholders(0..parts.len())
-        );
-        parts[0]
-            .graph
-            .add_node(Op::Call(Call::new(code, NONE)), parts, fact)
-    }
-
-    pub fn gather(self, indices: Self, axis: i64) -> Self {
-        let dims = self.dims().zip(self.axis(axis)).zip(indices.dims());
-        let dims = dims
-            .map(|((dims, axis), indices)| [&dims[..axis], &indices, &dims[axis + 1..]].concat());
-        let own = self
-            .fact()
-            .elements
-            .filter(|_| self.rank() == Some(1) && self.axis(axis).is_some());
-        let pick = |(own, indices): (Vec<Dim>, Vec<i64>)| {
-            indices
-                .into_iter()
-                .map(|index| Some(own[resolve_axis(index, own.len())?]))
-                .collect()
-        };
-        let fact = self
-            .moved(dims)
-            .with_elements(own.zip(indices.ints()).and_then(pick));
-        self.graph
-            .add_node(Op::Gather { axis }, &[self, indices], fact)
-    }
-
-    pub fn gather_elements(self, indices: Self, axis: i64) -> Self {
-        self.apply(
-            "gather_elements",
-            &[indices],
-            &axis.to_string(),
-            self.moved(indices.dims()),
-        )
+        let perm = perm.to_vec().into();
+        self.graph.call(call::Transpose { perm }, inputs::Transpose { data: self }, self.moved(dims))
     }
 
     pub fn expand(self, shape: Self) -> Self {
-        let fact = self.moved(
-            self.dims()
-                .zip(shape.elements())
-                .map(|(own, wanted)| Dim::broadcast(&own, &wanted)),
-        );
-        let len = fact.len().filter(|&len| len <= Fact::MAX_ELEMENTS);
-        let elements = self
-            .fact()
-            .elements
-            .filter(|own| own.len() == 1)
-            .zip(len)
-            .map(|(own, len)| own.repeat(len));
-        self.apply("expand", &[shape], "", fact.with_elements(elements))
+        let dims = self.dims().zip(shape.elements());
+        let fact = self.moved(dims.map(|(own, wanted)| Dim::broadcast(&own, &wanted)));
+        let elements = match (self.fact().elements.as_deref(), fact.len()) {
+            (Some(&[only]), Some(len @ ..=Fact::MAX_ELEMENTS)) => Some(vec![only; len]),
+            _ => None,
+        };
+        self.graph.call(call::Expand {}, inputs::Expand { data: self, shape }, fact.with_elements(elements))
     }
 
     /// The integers from zero up to this one.
     pub fn count_up(self) -> Self {
-        let (count, len) = (
-            self.reshape(&[]),
-            self.elements().and_then(|it| it.first().copied()),
-        );
-        let [start, step] = [0.0, 1.0].map(|number| self.graph.scalar(self.dtype(), number));
-        start.apply(
-            "range",
-            &[count, step],
-            "",
-            Fact::new(self.dtype(), Some(vec![len.unwrap_or(Dim::Unknown)])),
-        )
+        let len = self.elements().and_then(|elements| elements.first().copied());
+        let fact = Fact::new(self.dtype(), Some(vec![len.unwrap_or(Dim::Unknown)]));
+        let inputs = inputs::Range {
+            start: self.graph.scalar(self.dtype(), 0.0),
+            limit: self.reshape(&[]),
+            delta: self.graph.scalar(self.dtype(), 1.0),
+        };
+        self.graph.call(call::Range {}, inputs, fact)
     }
 }

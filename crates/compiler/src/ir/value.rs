@@ -1,14 +1,15 @@
 //! A handle on one value: what it is, and how it was made.
 
-use half::f16;
-use onnx_kiln_onnx::{Dtype, resolve_axis};
+use onnx_kiln_onnx::{Dtype, limits, resolve_axis};
+use onnx_kiln_plan::{NamedInputs, TypedCall};
 
-use super::{Call, Dim, Fact, Graph, Op, Source};
+use super::graph::Entry;
+use super::{Cursor, Dim, Fact, Graph, Node, NodeId, Op, Source, ValueId};
 
 #[derive(Clone, Copy)]
 pub struct Value<'g> {
     pub graph: &'g Graph<'g>,
-    pub id: usize,
+    pub id: ValueId,
 }
 
 impl PartialEq for Value<'_> {
@@ -17,89 +18,38 @@ impl PartialEq for Value<'_> {
     }
 }
 
-impl Graph<'_> {
-    fn literal(&self, fact: Fact, bytes: Vec<u8>) -> Value<'_> {
-        self.add_value(
-            Source::Literal(bytes),
-            Fact {
-                constant: true,
-                on_host: true,
-                ..fact
-            },
-        )
-    }
-
-    pub fn integers(&self, dtype: Dtype, dims: &[usize], elements: &[i64]) -> Value<'_> {
-        let bytes = elements
-            .iter()
-            .flat_map(|element| element.to_le_bytes().into_iter().take(dtype.bits() / 8));
-        let fact = Fact::fixed(dtype, dims)
-            .with_elements(Some(elements.iter().copied().map(Dim::Known).collect()));
-        self.literal(fact, bytes.collect())
-    }
-
-    /// An int64 vector.
-    pub fn ints(&self, elements: &[i64]) -> Value<'_> {
-        self.integers(Dtype::I64, &[elements.len()], elements)
-    }
-
-    pub fn floats(&self, elements: &[f32]) -> Value<'_> {
-        self.literal(
-            Fact::fixed(Dtype::F32, &[elements.len()]),
-            elements.iter().flat_map(|x| x.to_le_bytes()).collect(),
-        )
-    }
-
-    pub fn scalar(&self, dtype: Dtype, value: f64) -> Value<'_> {
-        match dtype {
-            Dtype::F32 | Dtype::F16 => {
-                self.literal(Fact::fixed(dtype, &[]), (value as f32).to_le_bytes().into())
-            }
-            Dtype::F64 => self.literal(Fact::fixed(dtype, &[]), value.to_le_bytes().into()),
-            _ => self.integers(dtype, &[], &[value as i64]),
-        }
-    }
-
-    /// Calls a function of the runtime with each input, then the settings.
-    pub fn call(
-        &self,
-        function: &str,
-        inputs: &[Value<'_>],
-        settings: &str,
-        host: std::ops::Range<usize>,
-        fact: Fact,
-    ) -> Value<'_> {
-        self.add_node(
-            Op::Call(Call::of(function, inputs.len(), settings, host)),
-            inputs,
-            fact,
-        )
-    }
-}
-
 impl<'g> Value<'g> {
+    fn read<T>(self, part: impl FnOnce(&Entry) -> T) -> T {
+        part(&self.graph.entries.borrow()[self.id.0])
+    }
+
     pub fn source(self) -> Source {
-        self.graph.entries.borrow()[self.id].source.clone()
+        self.read(|entry| entry.source.clone())
     }
 
     pub fn fact(self) -> Fact {
-        self.graph.entries.borrow()[self.id].fact.clone()
+        self.read(|entry| entry.fact.clone())
     }
 
     pub fn uses(self) -> usize {
-        self.graph.entries.borrow()[self.id].uses
+        self.read(|entry| entry.uses)
     }
 
     pub fn dtype(self) -> Dtype {
-        self.fact().dtype
+        self.read(|entry| entry.fact.dtype)
     }
 
     pub fn dims(self) -> Option<Vec<Dim>> {
-        self.fact().dims
+        self.read(|entry| entry.fact.dims.clone())
     }
 
     pub fn rank(self) -> Option<usize> {
-        self.dims().map(|dims| dims.len())
+        self.read(|entry| entry.fact.dims.as_ref().map(Vec::len))
+    }
+
+    /// The number of elements, if it is known.
+    pub fn len(self) -> Option<usize> {
+        self.read(|entry| entry.fact.len())
     }
 
     /// An axis that may count from the end, if the rank is known and has it.
@@ -108,9 +58,18 @@ impl<'g> Value<'g> {
     }
 
     pub fn dim(self, axis: i64) -> Dim {
-        self.axis(axis)
-            .zip(self.dims())
-            .map_or(Dim::Unknown, |(axis, dims)| dims[axis])
+        let found = self.read(|entry| {
+            let dims = entry.fact.dims.as_ref()?;
+            Some(dims[resolve_axis(axis, dims.len())?])
+        });
+        found.unwrap_or(Dim::Unknown)
+    }
+
+    /// Its dimensions, but for one.
+    pub fn with_dim(self, axis: i64, size: Dim) -> Option<Vec<Dim>> {
+        let mut dims = self.dims()?;
+        dims[self.axis(axis)?] = size;
+        Some(dims)
     }
 
     /// The same type and shape.
@@ -118,37 +77,71 @@ impl<'g> Value<'g> {
         Fact::new(self.dtype(), self.dims())
     }
 
+    /// A result that holds some of this value's elements, and so lies where they do.
+    pub fn moved(self, dims: Option<Vec<Dim>>) -> Fact {
+        let Fact { dtype, on_host, is_half, .. } = self.fact();
+        Fact { on_host, is_half, ..Fact::new(dtype, dims) }
+    }
+
     pub fn is_constant(self) -> bool {
-        self.fact().constant
+        self.read(|entry| entry.fact.constant)
     }
 
     pub fn is_on_host(self) -> bool {
-        self.fact().on_host
+        self.read(|entry| entry.fact.on_host)
+    }
+
+    pub fn is_absent(self) -> bool {
+        self.source() == Source::Absent
     }
 
     pub fn present(self) -> Option<Self> {
-        (self.source() != Source::Absent).then_some(self)
+        (!self.is_absent()).then_some(self)
     }
 
-    pub fn node_number(self) -> Option<usize> {
-        if let Source::Node(number) = self.source() {
-            Some(number)
-        } else {
-            None
+    /// The elements of a small integer tensor, if they are all known.
+    pub fn ints(self) -> Option<Vec<i64>> {
+        self.read(|entry| entry.fact.known_elements())
+    }
+
+    /// The elements of a vector of integers, as far as they are known, if at least its length is.
+    pub fn elements(self) -> Option<Vec<Dim>> {
+        self.fact().elements.or_else(|| {
+            let len = self.len().filter(|&len| len <= limits::RANK)?;
+            Some(vec![Dim::Unknown; len])
+        })
+    }
+
+    pub fn node_id(self) -> Option<NodeId> {
+        match self.source() {
+            Source::Node(id) => Some(id),
+            _ => None,
         }
     }
 
-    /// The primitive that gives this value, and its inputs.
-    pub fn producer(self) -> Option<(Op, Vec<Self>)> {
-        let node = self.graph.node(self.node_number()?);
-        Some((node.op, self.graph.values(&node.inputs)))
+    /// The node that gives this value.
+    pub fn producer(self) -> Option<Node<'g>> {
+        Some(self.graph.node(self.node_id()?))
+    }
+
+    /// The settings and inputs of the call that gives this value, if it is a `C`.
+    pub fn as_call<C: TypedCall>(self) -> Option<(C, C::Inputs<Self>)> {
+        let node = self.producer()?;
+        let Op::Call(call) = &*node.op else {
+            return None;
+        };
+        let call = C::from_call(call)?.clone();
+        Some((call, NamedInputs::from_list(node.inputs.into_iter())))
+    }
+
+    fn cursor(self) -> Option<Cursor> {
+        Some(self.graph.nodes.borrow()[self.node_id()?.0].cursor)
     }
 
     /// Whether a node of the body being rewritten gives it. Fusing any other would move work into a loop.
     pub fn is_nearby(self) -> bool {
-        self.node_number().is_some_and(|number| {
-            self.graph.nodes.borrow()[number].body == self.graph.place.get().1
-        })
+        let body = self.graph.cursor.get().body;
+        self.cursor().is_some_and(|own| own.body == body)
     }
 
     /// `Some` if one node alone uses the value, so that a fusion can make it vanish.
@@ -158,61 +151,8 @@ impl<'g> Value<'g> {
 
     /// New nodes go by the name of the node that gives this value.
     pub fn lend_name(self) {
-        if let Some(number) = self.node_number() {
-            self.graph
-                .place
-                .set((self.graph.node(number).origin, self.graph.place.get().1));
+        if let Some(Cursor { origin, .. }) = self.cursor() {
+            self.graph.cursor.update(|cursor| Cursor { origin, ..cursor });
         }
-    }
-
-    /// The type as the file has it, if this is one of its tensors.
-    pub fn stored_dtype(self) -> Option<Dtype> {
-        if let Source::Slot(slot) = self.source() {
-            Some(self.graph.model.slots[slot].dtype)
-        } else {
-            None
-        }
-    }
-
-    /// The elements of a literal or a small slot. A rewrite that looks at a slot pins it.
-    pub fn numbers(self) -> Option<Vec<f64>> {
-        let (dtype, bytes) = match self.source() {
-            Source::Literal(bytes) => (self.dtype(), bytes),
-            Source::Slot(slot) => (self.stored_dtype()?, self.graph.peek(slot)?.to_vec()),
-            _ => return None,
-        };
-        let number = |at: usize| match dtype {
-            Dtype::F16 => f16::from_le_bytes(bytes.as_chunks().0[at]).into(),
-            Dtype::F32 => f32::from_le_bytes(bytes.as_chunks().0[at]).into(),
-            Dtype::F64 => f64::from_le_bytes(bytes.as_chunks().0[at]),
-            _ => dtype.integer_at(&bytes, at) as f64,
-        };
-        Some((0..self.fact().len()?).map(number).collect())
-    }
-
-    /// Whether it has one element, and adds no axes when it is broadcast with `other`.
-    pub fn is_scalar_beside(self, other: Self) -> bool {
-        self.fact().len() == Some(1) && self.rank() <= other.rank().or(Some(0))
-    }
-
-    /// Its value, if it is a known scalar beside `other`.
-    pub fn number_beside(self, other: Self) -> Option<f64> {
-        self.is_scalar_beside(other)
-            .then(|| self.numbers())?
-            .map(|numbers| numbers[0])
-    }
-
-    /// The elements of a small integer tensor, if they are all known.
-    pub fn ints(self) -> Option<Vec<i64>> {
-        self.fact().known_elements()
-    }
-
-    /// The elements of a vector of integers, as far as they are known, if at least its length is.
-    pub fn elements(self) -> Option<Vec<Dim>> {
-        let fact = self.fact();
-        let len = fact
-            .len()
-            .filter(|&len| len <= onnx_kiln_onnx::limits::RANK);
-        fact.elements.or(len.map(|len| vec![Dim::Unknown; len]))
     }
 }
