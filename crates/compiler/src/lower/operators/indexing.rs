@@ -1,0 +1,163 @@
+//! Operators that take indices.
+
+use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::{Addressing, Binary, call, inputs};
+
+use super::shape::{pick, same_rank};
+use crate::ir::{Dim, Value};
+use crate::lower::{Outcome, Site, Table, operator, require};
+
+const SCATTER_INPUTS: &[&str] = &["data", "indices", "updates"];
+
+pub const TABLE: Table = &[
+    operator("Gather", &["data", "indices"], gather),
+    operator("GatherElements", &["data", "indices"], gather_elements),
+    operator("GatherND", &["data", "indices"], gather_nd),
+    operator("Scatter", SCATTER_INPUTS, scatter_elements),
+    operator("ScatterElements", SCATTER_INPUTS, scatter_elements),
+    operator("ScatterND", SCATTER_INPUTS, |site| {
+        scatter(site, Addressing::Tuples)
+    }),
+    operator("Compress", &["input", "condition"], compress),
+    operator("OneHot", &["indices", "depth", "values"], one_hot),
+    operator(
+        "ReverseSequence",
+        &["input", "sequence_lens"],
+        reverse_sequence,
+    ),
+];
+
+fn gather<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let data = site.input("data")?;
+    let indices = site.input("indices")?;
+    Ok(vec![data.gather(indices, site.int("axis").unwrap_or(0))])
+}
+
+fn gather_elements<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let data = site.input("data")?;
+    let indices = site.input("indices")?;
+    Ok(vec![
+        data.gather_elements(indices, site.int("axis").unwrap_or(0)),
+    ])
+}
+
+fn gather_nd<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let data = site.input("data")?;
+    let indices = site.input("indices")?;
+    let batch_dims = site.int("batch_dims").unwrap_or(0);
+    let batch_axes = usize::try_from(batch_dims).map_err(|_| "batch_dims is negative")?;
+    Ok(vec![gather_tuples(data, indices, batch_axes)])
+}
+
+fn gathered_dims(data: Value<'_>, indices: Value<'_>, batch_axes: usize) -> Option<Vec<Dim>> {
+    let mut dims = indices.dims()?;
+    let tuple_len = usize::try_from(dims.pop()?.known()?).ok()?;
+    let indexed_axes = batch_axes.checked_add(tuple_len)?;
+    dims.extend(data.dims()?.get(indexed_axes..)?);
+    Some(dims)
+}
+
+/// As GatherND.
+pub fn gather_tuples<'g>(data: Value<'g>, indices: Value<'g>, batch_axes: usize) -> Value<'g> {
+    let fact = data.moved(gathered_dims(data, indices, batch_axes));
+    data.graph.call(
+        call::GatherNd { batch_axes },
+        inputs::GatherNd { data, indices },
+        fact,
+    )
+}
+
+fn scatter_elements<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let axis = site.int("axis").unwrap_or(0);
+    scatter(site, Addressing::Elements { axis })
+}
+
+const SCATTER_REDUCTIONS: &[(&str, Option<Binary>)] = &[
+    ("none", None),
+    ("add", Some(Binary::Add)),
+    ("mul", Some(Binary::Mul)),
+    ("max", Some(Binary::Max)),
+    ("min", Some(Binary::Min)),
+];
+
+fn scatter<'g>(site: &Site<'_, 'g>, addressing: Addressing) -> Outcome<'g> {
+    let data = site.input("data")?;
+    let indices = site.input("indices")?;
+    let updates = site.input("updates")?;
+    require(
+        data.dtype() == updates.dtype(),
+        "its data and updates have different types",
+    )?;
+    let output = match site.choice("reduction", SCATTER_REDUCTIONS)? {
+        Some(op) => {
+            let inputs = inputs::Accumulate {
+                data,
+                indices,
+                updates,
+            };
+            let fact = data.like().on_host(true);
+            site.graph
+                .call(call::Accumulate { addressing, op }, inputs, fact)
+        }
+        None => {
+            let inputs = inputs::Scatter {
+                data,
+                indices,
+                updates,
+            };
+            let fact = data
+                .like()
+                .on_host(data.is_on_host() && updates.is_on_host());
+            site.graph.call(call::Scatter { addressing }, inputs, fact)
+        }
+    };
+    Ok(vec![output])
+}
+
+fn compress<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let data = site.input("input")?;
+    let condition = site.input("condition")?;
+    let axis = site.int("axis");
+    let fact = match axis {
+        Some(_) => same_rank(data),
+        None => data.moved(Some(vec![Dim::Unknown])),
+    };
+    Ok(vec![site.graph.call(
+        call::Compress { axis },
+        inputs::Compress { data, condition },
+        fact,
+    )])
+}
+
+/// Adds an axis with `depth` positions. True where the position is the index.
+pub fn mark_indices<'g>(indices: Value<'g>, depth: Value<'g>, axis: i64) -> Value<'g> {
+    let indices = indices.unsqueeze(&[axis]);
+    let positions = depth.count_up().along(indices, axis);
+    indices.equal(positions)
+}
+
+fn one_hot<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let indices = site.input("indices")?.cast(Dtype::I64);
+    let depth = site.input("depth")?.cast(Dtype::I64).reshape(&[]);
+    let values = site.input("values")?;
+    let from_start = indices.less(0.0).select(indices + depth, indices);
+    let is_hot = mark_indices(from_start, depth, site.int("axis").unwrap_or(-1));
+    let off_value = pick(values, 0, 0);
+    let on_value = pick(values, 0, 1);
+    Ok(vec![is_hot.select(on_value, off_value)])
+}
+
+fn reverse_sequence<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let input = site.input("input")?;
+    let batch_axis = site.int("batch_axis").unwrap_or(1);
+    let time_axis = site.int("time_axis").unwrap_or(0);
+    let lengths = site
+        .input("sequence_lens")?
+        .cast(Dtype::I64)
+        .along(input, batch_axis);
+    let steps = input.size_of(time_axis).count_up().along(input, time_axis);
+    let sources = steps.less(lengths).select(lengths - steps - 1.0, steps);
+    Ok(vec![
+        input.gather_elements(sources.expand(input.shape()), time_axis),
+    ])
+}

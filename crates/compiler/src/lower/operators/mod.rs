@@ -1,0 +1,67 @@
+//! The lowerings. Each file begins with a table of its operators, and an entry reads
+//!
+//! ```text
+//! operator("Softsign", &["input"], |site| of_one(site, |x| x / (x.abs() + 1.0))),
+//! ```
+//!
+//! with the operator's name, the names of its inputs in the spec, and its lowering.
+
+mod activations;
+mod attention;
+mod bitwise;
+mod control;
+mod convolution;
+mod einsum;
+mod elementwise;
+mod generators;
+mod indexing;
+mod losses;
+mod normalization;
+mod padding;
+mod pooling;
+mod products;
+mod quantized;
+mod random;
+mod recurrent;
+mod reduction;
+mod resize;
+mod sampling;
+mod search;
+mod shape;
+mod skip_normalization;
+mod softmax;
+mod window;
+
+use super::Table;
+
+pub const TABLES: &[Table] = &[
+    activations::TABLE,
+    attention::TABLE,
+    bitwise::TABLE,
+    control::TABLE,
+    convolution::TABLE,
+    einsum::TABLE,
+    elementwise::TABLE,
+    generators::TABLE,
+    indexing::TABLE,
+    losses::TABLE,
+    normalization::TABLE,
+    padding::TABLE,
+    pooling::TABLE,
+    products::TABLE,
+    quantized::conversion::TABLE,
+    quantized::float_results::TABLE,
+    quantized::integer::TABLE,
+    quantized::qlinear::TABLE,
+    random::TABLE,
+    recurrent::TABLE,
+    reduction::TABLE,
+    resize::TABLE,
+    sampling::TABLE,
+    search::TABLE,
+    shape::TABLE,
+    skip_normalization::TABLE,
+    softmax::TABLE,
+];
+
+const UNKNOWN_RANK: &str = "its input's rank is not known";

@@ -1,0 +1,183 @@
+//! Normalisations.
+
+use onnx_kiln_plan::{Reduction, call};
+
+use super::elementwise::reciprocal;
+use super::padding::padded;
+use super::reduction::Axes;
+use crate::ir::{Operand, Value};
+use crate::lower::{Outcome, Site, Table, operator, require};
+
+pub const TABLE: Table = &[
+    operator(
+        "BatchNormalization",
+        &["X", "scale", "B", "input_mean", "input_var"],
+        batch,
+    ),
+    operator("LayerNormalization", &["X", "Scale", "B"], layer),
+    operator("RMSNormalization", &["X", "scale", "B"], root_mean_square),
+    operator(
+        "SimplifiedLayerNormalization",
+        &["X", "scale", "B"],
+        root_mean_square,
+    ),
+    operator("InstanceNormalization", &["input", "scale", "B"], instance),
+    operator("GroupNormalization", &["X", "scale", "bias"], group),
+    operator("LpNormalization", &["input"], lp),
+    operator("LRN", &["X"], local_response),
+    operator("MeanVarianceNormalization", &["X"], mean_variance),
+];
+
+/// One multiplication and one addition, by constants, which a pass moves into the layer before.
+fn batch<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    site.ignore(&["momentum", "is_test"]);
+    let is_inference = !site.flag("training_mode", false) && site.flag("spatial", true);
+    require(is_inference, "training is not supported")?;
+    let x = site.input("X")?;
+    let scale = site.input("scale")?.cast(x.dtype());
+    let bias = site.input("B")?.cast(x.dtype());
+    let mean = site.input("input_mean")?.cast(x.dtype());
+    let variance = site.input("input_var")?.cast(x.dtype());
+
+    let factor = scale / (variance + site.number("epsilon", 1e-5)).sqrt();
+    let offset = bias - mean * factor;
+    Ok(vec![x * factor.along(x, 1) + offset.along(x, 1)])
+}
+
+/// What some nodes give beside the normalised values.
+pub struct Statistics<'g> {
+    pub mean: Value<'g>,
+    pub inv_std_dev: Value<'g>,
+}
+
+impl<'g> Statistics<'g> {
+    pub fn of(x: Value<'g>, how: &call::Normalize) -> Self {
+        let axes = Axes::starting_at(x, how.axis);
+        let mean = axes.mean(x);
+        let deviation = if how.centered { x - mean } else { x };
+        let variance = axes.mean(deviation * deviation);
+        let inv_std_dev = reciprocal((variance + f64::from(how.epsilon)).sqrt());
+        Self { mean, inv_std_dev }
+    }
+}
+
+fn epsilon(site: &Site<'_, '_>) -> f32 {
+    site.float("epsilon").unwrap_or(1e-5)
+}
+
+fn layer<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    site.ignore(&["stash_type"]);
+    let x = site.float_input("X")?;
+    let scale = site.float_input("Scale")?;
+    let axis = site.int("axis").unwrap_or(-1);
+    let how = call::Normalize {
+        axis,
+        epsilon: epsilon(site),
+        centered: true,
+    };
+    let Statistics { mean, inv_std_dev } = Statistics::of(x, &how);
+    let y = x.normalize(scale, site.float_input_or_absent("B"), how);
+    Ok(vec![y, mean, inv_std_dev])
+}
+
+fn root_mean_square<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    site.ignore(&["stash_type"]);
+    let x = site.float_input("X")?;
+    let scale = site.float_input("scale")?;
+    let axis = site.int("axis").unwrap_or(-1);
+    let how = call::Normalize {
+        axis,
+        epsilon: epsilon(site),
+        centered: false,
+    };
+    let inv_std_dev = Statistics::of(x, &how).inv_std_dev;
+    let y = x.normalize(scale, site.float_input_or_absent("B"), how);
+    Ok(vec![y, inv_std_dev])
+}
+
+/// Normalises each position of the second axis by itself.
+fn normalize_channels<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Value<'g> {
+    site.ignore(&["stash_type"]);
+    let absent = site.graph.absent();
+    x.normalize(
+        absent,
+        absent,
+        call::Normalize {
+            axis: 2,
+            epsilon: epsilon(site),
+            centered: true,
+        },
+    )
+}
+
+fn scale_channels<'g>(x: Value<'g>, scale: Value<'g>, bias: Value<'g>) -> Value<'g> {
+    x * scale.along(x, 1) + bias.along(x, 1)
+}
+
+fn instance<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let input = site.float_input("input")?;
+    let scale = site.float_input("scale")?;
+    let bias = site.float_input("B")?;
+    Ok(vec![scale_channels(
+        normalize_channels(site, input),
+        scale,
+        bias,
+    )])
+}
+
+fn group<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let x = site.float_input("X")?;
+    let scale = site.float_input("scale")?;
+    let bias = site.float_input("bias")?;
+    let groups = x.reshape(&[0, site.count("num_groups")?, -1]);
+    let normalized = normalize_channels(site, groups);
+    let y = if site.opset() < 21 {
+        // Here the scale and the bias have one value for each group.
+        scale_channels(normalized, scale, bias).reshape_like(x)
+    } else {
+        scale_channels(normalized.reshape_like(x), scale, bias)
+    };
+    Ok(vec![y])
+}
+
+fn lp<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let x = site.input("input")?;
+    let axis = site.int("axis").unwrap_or(-1);
+    let norm = match site.int("p").unwrap_or(2) {
+        1 => x.abs().reduce(Reduction::Sum, &[axis]),
+        2 => (x * x).reduce(Reduction::Sum, &[axis]).sqrt(),
+        _ => return Err("p must be 1 or 2".into()),
+    };
+    let divisor = norm.is_zero().select(1.0.beside(x), norm);
+    Ok(vec![x / divisor])
+}
+
+/// The window is a few channels wide, so its sum is one of shifted slices, which fuses with the rest.
+fn local_response<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let graph = site.graph;
+    let x = site.float_input("X")?;
+    let size = site.count("size")?;
+    require(size <= 256, "its size must be at most 256")?;
+    let alpha = site.number("alpha", 1e-4);
+    let beta = site.number("beta", 0.75);
+    let bias = site.number("bias", 1.0);
+
+    let before = graph.ints(&[(size - 1) / 2]);
+    let after = graph.ints(&[size / 2]);
+    let squares = padded(x * x, before, after, &[1], 0.0);
+    let shifted = |by: i64| squares.slice_between(1, graph.ints(&[by]), x.size_of(1) + by as f64);
+    let square_sum = (1..size).fold(shifted(0), |sum, by| sum + shifted(by));
+    Ok(vec![
+        x / (square_sum * (alpha / size as f64) + bias).pow(beta),
+    ])
+}
+
+fn mean_variance<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let x = site.input("X")?;
+    let axes = site.ints("axes").unwrap_or(&[0, 2, 3]);
+    let deviation = x - x.reduce(Reduction::Mean, axes);
+    let variance = (deviation * deviation).reduce(Reduction::Mean, axes);
+    Ok(vec![
+        deviation / (variance.sqrt() + site.number("epsilon", 1e-9)),
+    ])
+}

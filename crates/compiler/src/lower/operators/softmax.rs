@@ -1,0 +1,59 @@
+//! Softmax and its relatives.
+
+use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::Reduction;
+
+use super::elementwise::log_1p;
+use super::indexing::mark_indices;
+use super::search::arg_max;
+use crate::ir::Value;
+use crate::lower::{Outcome, Site, Table, operator, require};
+
+pub const TABLE: Table = &[
+    operator("Softmax", &["input"], |site| along_axis(site, softmax)),
+    operator("LogSoftmax", &["input"], |site| {
+        along_axis(site, log_softmax)
+    }),
+    operator("Hardmax", &["input"], |site| along_axis(site, hardmax)),
+];
+
+fn along_axis<'g>(site: &Site<'_, 'g>, formula: fn(Value<'g>, i64) -> Value<'g>) -> Outcome<'g> {
+    let input = site.input("input")?;
+    require(input.dtype().is_float(), "it takes floats")?;
+    // Older opsets take all axes from this one on as one.
+    let joins_axes = site.opset() < 13;
+    let axis = site.int("axis").unwrap_or(if joins_axes { 1 } else { -1 });
+    let is_last = axis == -1
+        || input
+            .axis(axis)
+            .is_some_and(|axis| Some(axis) == input.axis(-1));
+    let output = if is_last {
+        formula(input, -1)
+    } else if joins_axes {
+        formula(input.flatten(axis), -1).reshape_like(input)
+    } else {
+        formula(input, axis)
+    };
+    Ok(vec![output])
+}
+
+fn softmax(x: Value<'_>, axis: i64) -> Value<'_> {
+    match x.dtype() {
+        Dtype::F32 => x.softmax(axis),
+        _ => log_softmax(x, axis).exp(),
+    }
+}
+
+/// The largest term of the sum is exactly 1. It is kept apart, so that the logarithm of a near certainty is not lost.
+pub fn log_softmax(x: Value<'_>, axis: i64) -> Value<'_> {
+    let shifted = x - x.reduce(Reduction::Max, &[axis]);
+    let ones = shifted.is_zero().cast(x.dtype());
+    let smaller_terms = (shifted.exp() - ones).reduce(Reduction::Sum, &[axis]);
+    let ties = ones.reduce(Reduction::Sum, &[axis]) - 1.0;
+    shifted - log_1p(smaller_terms + ties)
+}
+
+fn hardmax(x: Value<'_>, axis: i64) -> Value<'_> {
+    let positions = arg_max(x, axis, false);
+    mark_indices(positions, x.size_of(axis), axis).cast(x.dtype())
+}

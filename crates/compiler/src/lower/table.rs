@@ -1,0 +1,92 @@
+//! The entries that tie an operator's name to its lowering, and their index.
+
+use onnx_kiln_onnx::Node;
+
+use super::operators::TABLES;
+use super::{Outcome, Site};
+
+pub type Lowering = for<'g> fn(&Site<'_, 'g>) -> Outcome<'g>;
+pub type Table = &'static [Operator];
+
+const ANY_OPSET: i64 = i64::MIN;
+
+pub struct Operator {
+    /// With its domain, unless that is ONNX's own.
+    name: &'static str,
+    first_opset: i64,
+    /// Their names in the spec, in its order.
+    pub inputs: &'static [&'static str],
+    pub lowering: Lowering,
+    /// Whether even short vectors of integers among its inputs are weights, such as a quantised layer's bias.
+    pub has_integer_weights: bool,
+}
+
+pub const fn operator(
+    name: &'static str,
+    inputs: &'static [&'static str],
+    lowering: Lowering,
+) -> Operator {
+    Operator {
+        name,
+        first_opset: ANY_OPSET,
+        inputs,
+        lowering,
+        has_integer_weights: false,
+    }
+}
+
+impl Operator {
+    /// From this opset on, the entry takes the place of another with the same name.
+    pub const fn since(self, first_opset: i64) -> Self {
+        Self {
+            first_opset,
+            ..self
+        }
+    }
+
+    pub const fn with_integer_weights(self) -> Self {
+        Self {
+            has_integer_weights: true,
+            ..self
+        }
+    }
+}
+
+fn entries() -> impl Iterator<Item = &'static Operator> {
+    TABLES.iter().copied().flatten()
+}
+
+/// The operators that have a lowering, with their domains where those are not ONNX's own.
+pub fn operators() -> impl Iterator<Item = &'static str> {
+    let distinct = entries().filter(|entry| entry.first_opset == ANY_OPSET);
+    // The reader does away with these two.
+    distinct
+        .map(|entry| entry.name)
+        .chain(["Constant", "Identity"])
+}
+
+/// All entries, in the order of their names and opsets.
+pub struct Index(Vec<&'static Operator>);
+
+impl Index {
+    pub fn new() -> Self {
+        let mut index = Self(Vec::new());
+        for entry in entries() {
+            let position = index.up_to(entry.name, entry.first_opset).len();
+            index.0.insert(position, entry);
+        }
+        index
+    }
+
+    fn up_to(&self, name: &str, opset: i64) -> &[&'static Operator] {
+        let end = self
+            .0
+            .partition_point(|entry| (entry.name, entry.first_opset) <= (name, opset));
+        &self.0[..end]
+    }
+
+    pub fn find(&self, node: &Node) -> Option<&'static Operator> {
+        let nearest = *self.up_to(&node.op, node.opset).last()?;
+        (nearest.name == node.op).then_some(nearest)
+    }
+}
