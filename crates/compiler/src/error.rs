@@ -1,7 +1,12 @@
+use std::collections::HashMap;
 use std::fmt;
 
 use onnx_kiln_onnx::Node;
 use serde::Serialize;
+
+/// How many nodes a message names for each operator and reason: in brief, and with `{:#}`.
+const MOST_NAMED: usize = 3;
+const MOST_NAMED_IN_FULL: usize = 1000;
 
 /// Something to say about one node.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -22,35 +27,32 @@ impl Problem {
 
     /// One line for each operator and reason, with the nodes that share them. Names are escaped for a terminal.
     pub(crate) fn write_grouped(problems: &[Self], f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMED: usize = 3;
+        let most_named = if f.alternate() {
+            MOST_NAMED_IN_FULL
+        } else {
+            MOST_NAMED
+        };
         let mut groups: Vec<Vec<&Self>> = Vec::new();
+        let mut positions = HashMap::new();
         for problem in problems {
-            match groups
-                .iter_mut()
-                .find(|group| (&group[0].op, &group[0].reason) == (&problem.op, &problem.reason))
-            {
-                Some(group) => group.push(problem),
-                None => groups.push(vec![problem]),
+            let position = *positions
+                .entry((&problem.op, &problem.reason))
+                .or_insert(groups.len());
+            if position == groups.len() {
+                groups.push(Vec::new());
             }
+            groups[position].push(problem);
         }
+
         for group in groups {
-            let names: Vec<_> = group
-                .iter()
-                .take(NAMED)
-                .map(|it| format!("'{}'", it.node.escape_debug()))
-                .collect();
-            let more = if group.len() > NAMED {
-                format!(" and {} more", group.len() - NAMED)
-            } else {
-                String::new()
-            };
-            write!(
-                f,
-                "\n  {} at {}{more}: {}",
-                group[0].op.escape_debug(),
-                names.join(", "),
-                group[0].reason
-            )?;
+            let Self { op, reason, .. } = group[0];
+            let quoted = |problem: &&Self| format!("'{}'", problem.node.escape_debug());
+            let names: Vec<String> = group.iter().take(most_named).map(quoted).collect();
+            write!(f, "\n  {} at {}", op.escape_debug(), names.join(", "))?;
+            if group.len() > names.len() {
+                write!(f, " and {} more", group.len() - names.len())?;
+            }
+            write!(f, ": {reason}")?;
         }
         Ok(())
     }

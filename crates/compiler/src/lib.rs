@@ -1,26 +1,33 @@
-//! Turns an ONNX graph into Rust code that runs it on Burn.
+//! Turns an ONNX graph into a plan.
 //!
-//! `lower` rewrites each ONNX operator in a few primitives, inferring types and shapes as it goes. `passes` fuse
-//! those. `codegen` hands the result to burn-onnx, whose hooks call the runtime's operators.
+//! `lower` rewrites each ONNX operator in a few primitives, inferring types and shapes as it goes. `passes` fuse those
+//! and leave calls of the runtime, and `schedule` puts the calls in order.
+//!
+//! The general engines run this in a worker, so it keeps to a small stack, a 32-bit `usize`, and time that grows with
+//! the graph and no faster.
 
-mod codegen;
 mod error;
 mod file;
 mod ir;
 mod lower;
 mod outline;
 mod passes;
+mod pause;
 mod report;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use onnx_kiln_onnx as onnx;
+use onnx_kiln_plan::{Header, Plan};
 
 pub use self::error::{Error, Problem};
 pub use self::file::read_graph;
-pub use self::lower::operators;
+use self::lower::Lowered;
+pub use self::lower::{InnerValue, operators};
 pub use self::outline::Outline;
+use self::passes::Findings;
 pub use self::report::{Dim, Port, Report, Signature};
 
 #[derive(Clone, Debug)]
@@ -42,17 +49,19 @@ impl Default for Options {
     }
 }
 
+/// A plan, with all that the commands say and store about it.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    /// A Rust module that defines `pub static MODEL: onnx_kiln::Model`.
-    pub source: String,
-    /// Equal for exactly the files that the code runs.
+    pub plan: Plan,
+    /// Of the graph, without the pinned constants. A compiled engine knows its files by it.
+    pub graph_fingerprint: [u8; 32],
+    /// Equal for exactly the files that the plan runs.
     pub fingerprint: String,
     pub signature: Signature,
     pub report: Report,
     pub outline: Outline,
-    /// What `Options::expose` may name, in the order of execution: the value, its node, and that node's operator.
-    pub values: Vec<(String, String, String)>,
+    /// What `Options::expose` may name, in the order of execution.
+    pub values: Vec<InnerValue>,
 }
 
 pub fn compile(path: &Path, options: &Options) -> Result<Compiled, Error> {
@@ -60,18 +69,53 @@ pub fn compile(path: &Path, options: &Options) -> Result<Compiled, Error> {
 }
 
 pub fn compile_graph(model: &onnx::Graph, options: &Options) -> Result<Compiled, Error> {
-    let graph = ir::Graph::new(model);
-    let lowered = lower::lower(&graph, options)?;
-    let findings = passes::run(&graph, options.fuse);
-    let source = codegen::module(&graph, &lowered)?;
-    let outline = Outline::new(model, &graph.pinned());
+    let (plan, lowered, findings) = pollster::block_on(translate(model, options))?;
+    let outline = Outline::new(model, &plan.header.pinned);
     let signature = Signature::new(&lowered.inputs, &lowered.outputs);
     Ok(Compiled {
+        graph_fingerprint: model.fingerprint(),
         fingerprint: outline.fingerprint(),
-        report: Report::new(&graph, signature.clone(), findings),
+        report: Report::new(model, signature.clone(), findings),
         values: lowered.values,
-        source,
+        plan,
         signature,
         outline,
     })
+}
+
+/// The plan alone. Every few milliseconds the future is pending, though it waits for nothing, so that its owner can do
+/// other work or drop it.
+pub async fn plan(model: &onnx::Graph, options: &Options) -> Result<Plan, Error> {
+    let (plan, ..) = translate(model, options).await?;
+    Ok(plan)
+}
+
+async fn translate(
+    model: &onnx::Graph,
+    options: &Options,
+) -> Result<(Plan, Lowered, Findings), Error> {
+    let graph = ir::Graph::new(model);
+    let lowered = lower::lower(&graph, options).await?;
+    let findings = passes::run(&graph, options.fuse).await;
+    let schedule = schedule::schedule(&graph);
+
+    let exposed = &lowered.outputs[model.outputs.len()..];
+    let header = Header {
+        pinned: graph.pinned().into(),
+        fixed_dims: lowered.fixed_dims.clone().into(),
+        exposed: exposed
+            .iter()
+            .map(|port| port.name.clone().into())
+            .collect(),
+        output_types: lowered.outputs.iter().map(|port| port.dtype).collect(),
+        frame_len: schedule.frame_len,
+        kept: schedule.kept.into(),
+        bodies: schedule.interfaces.into(),
+    };
+    let plan = Plan {
+        header,
+        prepare: schedule.prepare,
+        bodies: schedule.bodies,
+    };
+    Ok((plan, lowered, findings))
 }

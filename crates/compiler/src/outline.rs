@@ -1,6 +1,7 @@
 //! What a package records of each graph, to tell later whether a new file fits it.
 
-use onnx_kiln_onnx::{Data, Graph};
+use onnx_kiln_onnx::{Data, Graph, Slot};
+use onnx_kiln_plan::Pinned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -19,28 +20,22 @@ pub struct Outline {
 impl Outline {
     const VERSION: u32 = 1;
 
-    pub(crate) fn new(graph: &Graph, pinned: &[(usize, &[u8])]) -> Self {
+    pub(crate) fn new(graph: &Graph, pinned: &[Pinned]) -> Self {
         let mut lines = Vec::new();
         graph.outline(|line, name| lines.push((line.into(), name.into())));
-        let constant = |&(slot, bytes): &(usize, &[u8])| {
-            (
-                slot,
-                graph.names[graph.slots[slot].value].clone(),
-                bytes.into(),
-            )
+        let constant = |Pinned { slot, bytes }: &Pinned| {
+            let name = &graph.names[graph.slots[*slot].value];
+            (*slot, name.clone(), bytes.to_vec())
         };
-        let small = graph.slots.iter().map(|slot| {
-            if let Data::Bytes(bytes) = &slot.data {
-                Some(bytes.clone())
-            } else {
-                None
-            }
-        });
+        let bytes = |slot: &Slot| match &slot.data {
+            Data::Bytes(bytes) => Some(bytes.clone()),
+            _ => None,
+        };
         Self {
             version: Self::VERSION,
             lines,
             constants: pinned.iter().map(constant).collect(),
-            small: small.collect(),
+            small: graph.slots.iter().map(bytes).collect(),
         }
     }
 

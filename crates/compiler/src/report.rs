@@ -7,7 +7,6 @@ use onnx_kiln_onnx as onnx;
 use serde::Serialize;
 
 use crate::Problem;
-use crate::ir::Graph;
 use crate::passes::Findings;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -96,18 +95,17 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(graph: &Graph<'_>, signature: Signature, findings: Findings) -> Self {
-        let (mut weights, mut operators) = (BTreeMap::<_, Weights>::new(), BTreeMap::new());
-        for slot in &graph.model.slots {
-            let entry = weights.entry(slot.dtype.name()).or_default();
-            (entry.tensors, entry.bytes) =
-                (entry.tensors + 1, entry.bytes + slot.byte_len() as u64);
+    pub(crate) fn new(model: &onnx::Graph, signature: Signature, findings: Findings) -> Self {
+        let mut weights = BTreeMap::<_, Weights>::new();
+        for slot in &model.slots {
+            let of_type = weights.entry(slot.dtype.name()).or_default();
+            of_type.tensors += 1;
+            of_type.bytes += slot.byte_len() as u64;
         }
-        graph
-            .model
-            .nodes
-            .iter()
-            .for_each(|node| *operators.entry(node.op.clone()).or_default() += 1);
+        let mut operators = BTreeMap::new();
+        for node in &model.nodes {
+            *operators.entry(node.op.clone()).or_default() += 1;
+        }
         Self {
             signature,
             weights,

@@ -5,28 +5,37 @@ mod sketch;
 
 use onnx_kiln_compiler::{Compiled, Options, compile_graph};
 use onnx_kiln_onnx::Reader;
+use onnx_kiln_plan::{Call, Instruction, MAIN_BODY, Precision, Step, Unary};
 
 fn compiled(text: &str, fuse: bool) -> Compiled {
-    compile_graph(
-        &Reader::read(&sketch::sketch(text)).unwrap(),
-        &Options {
-            fuse,
-            ..Options::default()
-        },
-    )
-    .unwrap()
+    let graph = Reader::read(&sketch::sketch(text)).unwrap();
+    let options = Options {
+        fuse,
+        ..Options::default()
+    };
+    compile_graph(&graph, &options).unwrap()
 }
 
-/// The runtime's operators that `forward` calls, in order.
+/// What a run does, but for handing over its outputs.
+fn forward(text: &str, fuse: bool) -> Vec<Instruction> {
+    let mut instructions = compiled(text, fuse).plan.bodies.swap_remove(MAIN_BODY);
+    instructions.retain(|instruction| !matches!(instruction.call, Call::Identity(_)));
+    instructions
+}
+
+/// The names of its calls.
 fn calls(text: &str, fuse: bool) -> String {
-    let source = compiled(text, fuse).source;
-    let forward = source[source.find("fn forward_0").unwrap()..]
-        .split("= ops::")
-        .skip(1);
-    forward
-        .map(|call| call.split(['(', ':']).next().unwrap())
-        .collect::<Vec<_>>()
-        .join(" ")
+    let names: Vec<&str> = forward(text, fuse)
+        .iter()
+        .map(|instruction| instruction.call.declaration().name)
+        .collect();
+    names.join(" ")
+}
+
+fn applies(text: &str, function: Unary) -> bool {
+    let is_function = |step: &Step| matches!(step, Step::Unary(found, _) if *found == function);
+    let applies = |instruction: &Instruction| matches!(&instruction.call, Call::Map(map) if map.program.iter().any(is_function));
+    forward(text, true).iter().any(applies)
 }
 
 const ROWS: &str = "input x f32 n 8; weight w f32 8 8; weight g f32 8; weight b f32 8; output y
@@ -46,37 +55,37 @@ macro_rules! passes {
 }
 
 passes! {
-    bias_and_activation: ROWS + "t = MatMul x w; u = Add b t; y = Relu u", "matmul map map" => "linear";
-    residual: ROWS + "t = MatMul x w; y = Add t x", "matmul map" => "linear";
-    a_shared_product_keeps_its_own_result: ROWS + "t = MatMul x w; y = Relu t; output t", "matmul map" => "linear map";
-    chain: ROWS + "a = Mul x g; c = Sigmoid a; y = Mul a c", "map map map" => "map";
-    a_broadcast_part_is_computed_once: ROWS + "m = ReduceMax x axes=1,; e = Exp m; y = Mul x e", "reduce map map" => "reduce map map";
-    equal_expressions: ROWS + "a = Softmax x; c = Softmax x; y = Add a c", "softmax softmax map" => "softmax map";
-    siblings: ROWS + "weight v f32 8 4; y = MatMul x w; z = MatMul x v; output z", "matmul matmul" => "linear slice slice";
+    bias_and_activation: ROWS + "t = MatMul x w; u = Add b t; y = Relu u", "MatMul Map Map" => "Linear";
+    residual: ROWS + "t = MatMul x w; y = Add t x", "MatMul Map" => "Linear";
+    a_shared_product_keeps_its_own_result: ROWS + "t = MatMul x w; y = Relu t; output t", "MatMul Map" => "Linear Map";
+    chain: ROWS + "a = Mul x g; c = Sigmoid a; y = Mul a c", "Map Map Map" => "Map";
+    a_broadcast_part_is_computed_once: ROWS + "m = ReduceMax x axes=1,; e = Exp m; y = Mul x e", "Reduce Map Map" => "Reduce Map Map";
+    equal_expressions: ROWS + "a = Softmax x; c = Softmax x; y = Add a c", "Softmax Softmax Map" => "Softmax Map";
+    siblings: ROWS + "weight v f32 8 4; y = MatMul x w; z = MatMul x v; output z", "MatMul MatMul" => "Linear Slice Slice";
     layer_norm: ROWS + "m = ReduceMean x axes=-1,; d = Sub x m; p = Pow d two; v = ReduceMean p axes=1,; e = Add v eps
-        r = Sqrt e; n = Div d r; s = Mul n g; y = Add s b", "reduce map map reduce map map map map map" => "normalize";
+        r = Sqrt e; n = Div d r; s = Mul n g; y = Add s b", "Reduce Map Map Reduce Map Map Map Map Map" => "Normalize";
     rms_norm: ROWS + "p = Mul x x; v = ReduceMean p axes=-1,; e = Add v eps; r = Sqrt e; i = Reciprocal r; n = Mul x i; y = Mul g n",
-        "map reduce map map map map map" => "normalize";
+        "Map Reduce Map Map Map Map Map" => "Normalize";
     reshape_by_own_shape: ROWS + "const tail i64 2 = 2 4; s = Shape x end=1; c = Concat s tail axis=0; y = Reshape x c",
-        "shape concat reshape" => "reshape";
+        "Shape Concat Reshape" => "Reshape";
     batch_norm: ROWS + "input image f32 1 8 h w; weight f f32 8 8 3 3; c = Conv image f; n = BatchNormalization c g b b g; y = Relu n",
-        "conv map map map" => "conv";
+        "Conv Map Map Map" => "Conv";
     attention: HEADS + "input m f32 b 1 1 t; const d f32 = 2; a = Div scores d; c = Add m a; p = Softmax c axis=3; y = MatMul p v",
-        "matmul map map softmax matmul" => "attention";
+        "MatMul Map Map Softmax MatMul" => "Attention";
     attention_with_a_chosen_mask: HEADS + "input m bool s t; const low f32 = -3e38; c = Where m scores low; p = Softmax c; y = MatMul p v",
-        "matmul map softmax matmul" => "attention";
+        "MatMul Map Softmax MatMul" => "Attention";
     attention_with_a_factor_that_a_run_gives: HEADS + "input d f32; input m bool s t; input p f32 t; const low f32 = -1e4
-        a = Div scores d; c = Where m low a; e = Add c p; s = Softmax e; y = MatMul s v", "matmul map map map softmax matmul" => "attention";
-    siblings_of_a_constant_stay_apart: ROWS + "weight l f32 8 8; i = MatMul l w; o = MatMul l i; y = Add o x", "map" => "map";
+        a = Div scores d; c = Where m low a; e = Add c p; s = Softmax e; y = MatMul s v", "MatMul Map Map Map Softmax MatMul" => "Attention";
+    siblings_of_a_constant_stay_apart: ROWS + "weight l f32 8 8; i = MatMul l w; o = MatMul l i; y = Add o x", "Map" => "Map";
     recurrent_inputs_take_one_product: ROWS + "input s f32 t n 8; weight f f32 2 8 8; weight c f32 2 16
-        a y = RNN s f f c direction=bidirectional", "matmul map split recur split recur concat" => "linear split recur split recur concat";
+        a y = RNN s f f c direction=bidirectional", "MatMul Map Split Recur Split Recur Concat" => "Linear Split Recur Split Recur Concat";
     a_softmax_over_another_axis_is_no_attention: HEADS + "p = Softmax scores axis=2; y = MatMul p v",
-        "matmul softmax matmul" => "matmul softmax matmul";
+        "MatMul Softmax MatMul" => "MatMul Softmax MatMul";
     dynamic_quantization: BYTES + "q qs qz = DynamicQuantizeLinear x; i = MatMulInteger q w qz; f = Cast i to=1; m = Mul qs s; y = Mul f m",
-        "reduce map reduce map map map map map map map map map map map map map map map map map map map map map matmul map map" => "quantized_linear";
+        "Reduce Map Reduce Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map MatMul Map Map" => "QuantizedLinear";
     fixed_quantization: BYTES + "q = QuantizeLinear x xs z; a = DequantizeLinear q xs z; d = DequantizeLinear w s; y = MatMul a d",
-        "quantized_linear" => "quantized_linear";
-    quantized_weights: BYTES + "d = DequantizeLinear w s; y = MatMul x d", "matmul" => "block_linear";
+        "QuantizedLinear" => "QuantizedLinear";
+    quantized_weights: BYTES + "d = DequantizeLinear w s; y = MatMul x d", "MatMul" => "BlockLinear";
 }
 
 #[test]
@@ -84,18 +93,16 @@ fn gelu_is_found_however_it_is_bracketed_and_only_with_its_constants() {
     let erf = "const root f32 = 1.4142135; a = Div x root; e = Erf a; gate = Add e one;";
     let tanh = "const three f32 = 3; const c f32 = 0.044715; const k f32 = 0.7978846
                 p = Pow x three; m = Mul c p; s = Add x m; a = Mul s k; e = Tanh a; gate = Add one e;";
-    for (gate, function) in [(erf, "Unary::Gelu,"), (tanh, "Unary::GeluTanh,")] {
+    for (gate, function) in [(erf, Unary::Gelu), (tanh, Unary::GeluTanh)] {
         for product in [
             "t = Mul x gate; y = Mul t half",
             "t = Mul half x; y = Mul t gate",
             "t = Mul gate half; y = Mul x t",
         ] {
             let text = format!("{ROWS}{gate}{product}");
-            assert!(compiled(&text, true).source.contains(function), "{text}");
+            assert!(applies(&text, function), "{text}");
             assert!(
-                !compiled(&text.replace("= 0.5", "= 0.51"), true)
-                    .source
-                    .contains("Gelu"),
+                !applies(&text.replace("= 0.5", "= 0.51"), function),
                 "{text}"
             );
         }
@@ -144,9 +151,12 @@ fn only_the_constants_that_the_code_holds_must_stay() {
 fn only_weights_that_float16_holds_are_packed_as_float16() {
     let base = "input x f16 n 8; weight w f16 8 8; weight g f16 8; output y;";
     let is_half = |text: &str| {
+        let packs_halves = |instruction: &Instruction| matches!(&instruction.call, Call::PackMatrix(pack) if pack.precision == Precision::Half);
         compiled(&format!("{base}{text}"), true)
-            .source
-            .contains("Precision::Half")
+            .plan
+            .prepare
+            .iter()
+            .any(packs_halves)
     };
     assert!(is_half("t = Transpose w; p = MatMul x t; y = Mul p g"));
     assert!(!is_half("s = Mul w g; y = MatMul x s"));
@@ -155,8 +165,11 @@ fn only_weights_that_float16_holds_are_packed_as_float16() {
 #[test]
 fn a_run_can_pause_after_each_product_and_every_few_passes_over_large_tensors() {
     let checkpoints = |rows: &str, nodes: &str| {
-        let source = compiled(&format!("input x f32 {rows} 8; output y; {nodes}"), true).source;
-        source.matches("cx.checkpoint(").count()
+        let instructions = forward(&format!("input x f32 {rows} 8; output y; {nodes}"), true);
+        instructions
+            .iter()
+            .filter(|instruction| instruction.ends_in_checkpoint)
+            .count()
     };
     let products = "t = Transpose x; a = MatMul t x; y = MatMul x a";
     let passes = "a = Softmax x; b = Softmax a; c = Softmax b; d = Softmax c; y = Softmax d";
@@ -168,4 +181,38 @@ fn a_run_can_pause_after_each_product_and_every_few_passes_over_large_tensors() 
         [checkpoints("8", products), checkpoints("8", passes)],
         [0, 0]
     );
+}
+
+#[test]
+fn a_long_chain_of_calls_needs_few_places() {
+    let chain: String = (0..100)
+        .map(|at| format!("v{} = Softmax v{at};", at + 1))
+        .collect();
+    let plan = compiled(&format!("input v0 f32 n 8; output v100; {chain}"), true).plan;
+    assert_eq!(
+        (plan.bodies[MAIN_BODY].len(), plan.header.frame_len),
+        (101, 2)
+    );
+}
+
+#[test]
+fn a_deep_graph_compiles_on_the_stack_of_a_worker() {
+    const DEPTH: usize = 20_000;
+    let turns: String = (0..DEPTH)
+        .map(|at| format!("w{} = Transpose w{at};", at + 1))
+        .collect();
+    let steps: String = (0..DEPTH)
+        .map(|at| format!("x{} = Sin x{at};", at + 1))
+        .collect();
+    let text = format!(
+        "input x0 f32 n 32; weight q i8 32 32; const s f32 = 0.5; output y
+         w0 = DequantizeLinear q s; {turns} {steps} y = MatMul x{DEPTH} w{DEPTH}"
+    );
+    let worker = std::thread::Builder::new().stack_size(512 << 10);
+    let calls = worker
+        .spawn(move || calls(&text, true))
+        .unwrap()
+        .join()
+        .unwrap();
+    assert!(calls.ends_with("Map BlockLinear"));
 }

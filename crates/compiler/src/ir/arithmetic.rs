@@ -73,7 +73,10 @@ fn follow_elements(inputs: &[Value<'_>], len: usize, formula: Formula<'_>) -> Op
         columns.push(column);
     }
     let element = |position: usize| {
-        let row: Vec<Dim> = columns.iter().map(|column| column[position % column.len()]).collect();
+        let row: Vec<Dim> = columns
+            .iter()
+            .map(|column| column[position % column.len()])
+            .collect();
         formula(&row)
     };
     Some((0..len).map(element).collect())
@@ -85,12 +88,18 @@ fn elementwise<'g>(op: Op, dtype: Dtype, inputs: &[Value<'g>], formula: Formula<
     let elements = len.and_then(|len| follow_elements(inputs, len, formula));
     let on_host = inputs.iter().all(|input| input.is_on_host())
         && placement::map_stays_on_host(dtype, fact.known_dims().as_deref());
-    inputs[0].graph.add(op, inputs, fact.with_elements(elements).on_host(on_host))
+    inputs[0]
+        .graph
+        .add(op, inputs, fact.with_elements(elements).on_host(on_host))
 }
 
 impl<'g> Value<'g> {
     pub fn unary(self, op: Unary) -> Self {
-        let dtype = if op == Unary::IsNan { Dtype::BOOL } else { self.dtype() };
+        let dtype = if op == Unary::IsNan {
+            Dtype::BOOL
+        } else {
+            self.dtype()
+        };
         elementwise(Op::Unary(op), dtype, &[self], &|_| Dim::Unknown)
     }
 
@@ -98,7 +107,9 @@ impl<'g> Value<'g> {
         let compares = matches!(op, Binary::Equal | Binary::Less | Binary::LessOrEqual);
         let dtype = if compares { Dtype::BOOL } else { self.dtype() };
         let inputs = [self, other.beside(self)];
-        elementwise(Op::Binary(op), dtype, &inputs, &|row| fold(op, row[0], row[1]))
+        elementwise(Op::Binary(op), dtype, &inputs, &|row| {
+            fold(op, row[0], row[1])
+        })
     }
 
     pub fn abs(self) -> Self {
@@ -193,7 +204,8 @@ impl<'g> Value<'g> {
             _ => {
                 let fact = Fact::new(to, self.dims()).with_elements(self.fact().elements);
                 let cast = call::Cast { to: fact.dtype };
-                self.graph.call(cast, inputs::Cast { data: self }, fact.on_host(true))
+                self.graph
+                    .call(cast, inputs::Cast { data: self }, fact.on_host(true))
             }
         }
     }

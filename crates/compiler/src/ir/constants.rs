@@ -8,7 +8,11 @@ use super::{Dim, Fact, Graph, Source, Value};
 
 impl<'m> Graph<'m> {
     fn literal(&self, fact: Fact, bytes: &[u8]) -> Value<'_> {
-        let fact = Fact { constant: true, on_host: true, ..fact };
+        let fact = Fact {
+            constant: true,
+            on_host: true,
+            ..fact
+        };
         self.add_value(Source::Literal(bytes.into()), fact)
     }
 
@@ -99,7 +103,11 @@ impl Value<'_> {
             _ => return None,
         };
         let positions = 0..self.len()?;
-        Some(positions.map(|position| number_at(dtype, bytes, position)).collect())
+        Some(
+            positions
+                .map(|position| number_at(dtype, bytes, position))
+                .collect(),
+        )
     }
 
     /// Its value, if it is known, has one element, and adds no axes when it is broadcast with `other`.

@@ -13,7 +13,10 @@ pub struct Quantizer<'g> {
 
 impl<'g> Quantizer<'g> {
     pub fn absent(graph: &'g Graph<'g>) -> Self {
-        Self { scale: graph.absent(), zero_point: graph.absent() }
+        Self {
+            scale: graph.absent(),
+            zero_point: graph.absent(),
+        }
     }
 }
 
@@ -54,7 +57,17 @@ impl<'g> Factors<'g> {
         let (&[scale, zero_point], operands) = rest.split_first_chunk()?;
         let input_quantizer = Quantizer { scale, zero_point };
         let operands = operands.to_vec();
-        Some((product.clone(), Self { x, weights, bias, weight_quantizer, input_quantizer, operands }))
+        Some((
+            product.clone(),
+            Self {
+                x,
+                weights,
+                bias,
+                weight_quantizer,
+                input_quantizer,
+                operands,
+            },
+        ))
     }
 
     /// The dimensions of the sums.
@@ -64,7 +77,10 @@ impl<'g> Factors<'g> {
             ProductShape::Conv(geometry) => (geometry, self.weights.dim(0)),
             ProductShape::ConvTranspose(geometry) => {
                 let per_group = self.weights.dim(1);
-                (geometry, per_group.map(|size| size.checked_mul(geometry.groups as i64)))
+                (
+                    geometry,
+                    per_group.map(|size| size.checked_mul(geometry.groups as i64)),
+                )
             }
         };
         let mut dims = vec![self.x.dim(0), channels];
@@ -83,6 +99,8 @@ impl<'g> Factors<'g> {
             inputs.extend([scale, zero_point]);
         }
         inputs.extend(self.operands);
-        self.x.graph.add(Op::Product(product), &inputs, Fact::new(Dtype::F32, dims))
+        self.x
+            .graph
+            .add(Op::Product(product), &inputs, Fact::new(Dtype::F32, dims))
     }
 }

@@ -93,7 +93,11 @@ fn ids(values: &[Value<'_>]) -> Vec<ValueId> {
 
 impl<'m> Graph<'m> {
     pub fn new(model: &'m onnx::Graph) -> Self {
-        let absent = Entry { source: Source::Absent, fact: Fact::absent(), uses: 0 };
+        let absent = Entry {
+            source: Source::Absent,
+            fact: Fact::absent(),
+            uses: 0,
+        };
         Self {
             model,
             cursor: Cell::default(),
@@ -141,11 +145,17 @@ impl<'m> Graph<'m> {
 
     pub fn body(&self, number: usize) -> Body<'_> {
         let stored = &self.bodies.borrow()[number];
-        Body { inputs: self.values(&stored.inputs), outputs: self.values(&stored.outputs) }
+        Body {
+            inputs: self.values(&stored.inputs),
+            outputs: self.values(&stored.outputs),
+        }
     }
 
     pub fn set_body(&self, number: usize, body: &Body<'_>) {
-        self.bodies.borrow_mut()[number] = StoredBody { inputs: ids(&body.inputs), outputs: ids(&body.outputs) };
+        self.bodies.borrow_mut()[number] = StoredBody {
+            inputs: ids(&body.inputs),
+            outputs: ids(&body.outputs),
+        };
     }
 
     /// Each dimension that is not known gets a symbol of its own.
@@ -160,12 +170,21 @@ impl<'m> Graph<'m> {
 
         let mut entries = self.entries.borrow_mut();
         let id = ValueId(entries.len());
-        entries.push(Entry { source, fact, uses: 0 });
+        entries.push(Entry {
+            source,
+            fact,
+            uses: 0,
+        });
         Value { graph: self, id }
     }
 
     /// Adds a node with one result for each fact.
-    pub(super) fn add_with_results(&self, op: Op, inputs: &[Value<'_>], facts: Vec<Fact>) -> Vec<Value<'_>> {
+    pub(super) fn add_with_results(
+        &self,
+        op: Op,
+        inputs: &[Value<'_>],
+        facts: Vec<Fact>,
+    ) -> Vec<Value<'_>> {
         let id = NodeId(self.node_count());
         let constant = op.is_pure() && inputs.iter().all(|input| input.is_constant());
         let add_result = |fact| self.add_value(Source::Node(id), Fact { constant, ..fact });
@@ -191,7 +210,12 @@ impl<'m> Graph<'m> {
     }
 
     /// Adds a call of the runtime. `fact` is what is known of its result.
-    pub fn call<'g, C: TypedCall>(&'g self, call: C, inputs: C::Inputs<Value<'g>>, fact: Fact) -> Value<'g> {
+    pub fn call<'g, C: TypedCall>(
+        &'g self,
+        call: C,
+        inputs: C::Inputs<Value<'g>>,
+        fact: Fact,
+    ) -> Value<'g> {
         self.add(Op::Call(call.into()), &inputs.into_list(), fact)
     }
 

@@ -8,7 +8,11 @@ use super::{Dim, Fact, Value};
 
 fn reduced_dims(data: Value<'_>, axes: Value<'_>, how: Reducing) -> Option<Vec<Dim>> {
     let dims = data.dims()?;
-    let named = if axes.is_absent() { Some(Vec::new()) } else { axes.ints() };
+    let named = if axes.is_absent() {
+        Some(Vec::new())
+    } else {
+        axes.ints()
+    };
     let Some(named) = named else {
         if how.keep_dims {
             return Some(vec![Dim::Unknown; dims.len()]);
@@ -35,7 +39,10 @@ impl<'g> Value<'g> {
     pub fn reduce_over(self, axes: Self, how: Reducing) -> Self {
         let (data, dtype) = (self, self.dtype());
         let dims = reduced_dims(data, axes, how);
-        let only_compares = matches!(how.reduction, Reduction::Max | Reduction::Min | Reduction::ArgMax);
+        let only_compares = matches!(
+            how.reduction,
+            Reduction::Max | Reduction::Min | Reduction::ArgMax
+        );
         let on_device = dtype == Dtype::F32 || dtype.fits_device() && only_compares;
         let result_dtype = match how.reduction {
             Reduction::ArgMax if on_device => Dtype::F32,
@@ -44,33 +51,62 @@ impl<'g> Value<'g> {
         };
         let fact = Fact::new(result_dtype, dims);
         if on_device {
-            return self.graph.call(call::Reduce { how }, inputs::Reduce { data, axes }, fact);
+            return self
+                .graph
+                .call(call::Reduce { how }, inputs::Reduce { data, axes }, fact);
         }
         let arithmetic = Arithmetic::of(dtype);
-        self.graph.call(call::ExactReduce { arithmetic, how }, inputs::ExactReduce { data, axes }, fact)
+        self.graph.call(
+            call::ExactReduce { arithmetic, how },
+            inputs::ExactReduce { data, axes },
+            fact,
+        )
     }
 
     /// Keeps the reduced axes.
     pub fn reduce(self, reduction: Reduction, axes: &[i64]) -> Self {
-        let how = Reducing { reduction, keep_dims: true, none_if_empty: false };
+        let how = Reducing {
+            reduction,
+            keep_dims: true,
+            none_if_empty: false,
+        };
         self.reduce_over(self.graph.ints(axes), how)
     }
 
     /// Gives a scalar.
     pub fn reduce_all(self, reduction: Reduction) -> Self {
-        let how = Reducing { reduction, keep_dims: false, none_if_empty: false };
+        let how = Reducing {
+            reduction,
+            keep_dims: false,
+            none_if_empty: false,
+        };
         self.reduce_over(self.graph.absent(), how)
     }
 
     pub fn softmax(self, axis: i64) -> Self {
-        self.graph.call(call::Softmax { axis }, inputs::Softmax { data: self }, self.like())
+        self.graph.call(
+            call::Softmax { axis },
+            inputs::Softmax { data: self },
+            self.like(),
+        )
     }
 
     /// `scale` and `bias` may be absent.
     pub fn normalize(self, scale: Self, bias: Self, how: call::Normalize) -> Self {
-        let applied: Vec<Self> = [self, scale, bias].into_iter().filter_map(Self::present).collect();
+        let applied: Vec<Self> = [self, scale, bias]
+            .into_iter()
+            .filter_map(Self::present)
+            .collect();
         let fact = Fact::new(Dtype::F32, broadcast_dims(&applied));
-        self.graph.call(how, inputs::Normalize { data: self, scale, bias }, fact)
+        self.graph.call(
+            how,
+            inputs::Normalize {
+                data: self,
+                scale,
+                bias,
+            },
+            fact,
+        )
     }
 
     pub fn matmul_dims(self, other: Self) -> Option<Vec<Dim>> {
@@ -90,9 +126,15 @@ impl<'g> Value<'g> {
         let (a, b) = (self, other);
         let fact = Fact::new(a.dtype(), a.matmul_dims(b));
         if a.dtype() == Dtype::F32 {
-            return self.graph.call(call::MatMul {}, inputs::MatMul { a, b }, fact);
+            return self
+                .graph
+                .call(call::MatMul {}, inputs::MatMul { a, b }, fact);
         }
         let arithmetic = Arithmetic::of(a.dtype());
-        self.graph.call(call::ExactMatMul { arithmetic }, inputs::ExactMatMul { a, b }, fact)
+        self.graph.call(
+            call::ExactMatMul { arithmetic },
+            inputs::ExactMatMul { a, b },
+            fact,
+        )
     }
 }

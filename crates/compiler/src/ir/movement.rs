@@ -34,7 +34,10 @@ impl Cut {
         };
         let cut = |(position, &axis): (usize, &i64)| {
             let axis = slice.data.axis(axis)?;
-            Some(Self { axis, bounds: bounds(position) })
+            Some(Self {
+                axis,
+                bounds: bounds(position),
+            })
         };
         Some(axes.iter().enumerate().filter_map(cut).collect())
     }
@@ -47,13 +50,16 @@ impl Cut {
     fn size(&self, whole: Dim) -> Dim {
         match (self.positions(whole), self.bounds) {
             (Some(positions), _) => Dim::Known(positions.count as i64),
-            (None, Some([0, OPEN_END.., 1])) => whole,
+            (None, Some([0, end, 1])) if end >= OPEN_END => whole,
             _ => Dim::Unknown,
         }
     }
 
     fn elements(&self, vector: Value<'_>) -> Option<Vec<Dim>> {
-        let own = vector.fact().elements.filter(|_| vector.rank() == Some(1))?;
+        let own = vector
+            .fact()
+            .elements
+            .filter(|_| vector.rank() == Some(1))?;
         let Positions { start, count, step } = self.positions(vector.dim(0))?;
         let element = |number: isize| own[start.wrapping_add_signed(number * step)];
         Some((0..count as isize).map(element).collect())
@@ -114,7 +120,13 @@ fn gathered_elements(data: Value<'_>, indices: Value<'_>, axis: i64) -> Option<V
 impl<'g> Value<'g> {
     /// As Slice. `axes` and `steps` may be absent.
     pub fn slice_by(self, starts: Self, ends: Self, axes: Self, steps: Self) -> Self {
-        let inputs = inputs::Slice { data: self, starts, ends, axes, steps };
+        let inputs = inputs::Slice {
+            data: self,
+            starts,
+            ends,
+            axes,
+            steps,
+        };
         let fact = sliced(&inputs);
         self.graph.call(call::Slice {}, inputs, fact)
     }
@@ -137,18 +149,34 @@ impl<'g> Value<'g> {
             ..Fact::new(first.dtype(), joined_dims(parts, axis))
         };
         let fact = fact.with_elements(joined_elements(parts));
-        let inputs = inputs::Concat { parts: parts.to_vec() };
+        let inputs = inputs::Concat {
+            parts: parts.to_vec(),
+        };
         first.graph.call(call::Concat { axis }, inputs, fact)
     }
 
     pub fn gather(self, indices: Self, axis: i64) -> Self {
         let fact = self.moved(gathered_dims(self, indices, axis));
         let fact = fact.with_elements(gathered_elements(self, indices, axis));
-        self.graph.call(call::Gather { axis }, inputs::Gather { data: self, indices }, fact)
+        self.graph.call(
+            call::Gather { axis },
+            inputs::Gather {
+                data: self,
+                indices,
+            },
+            fact,
+        )
     }
 
     pub fn gather_elements(self, indices: Self, axis: i64) -> Self {
-        let inputs = inputs::GatherElements { data: self, indices };
-        self.graph.call(call::GatherElements { axis }, inputs, self.moved(indices.dims()))
+        let inputs = inputs::GatherElements {
+            data: self,
+            indices,
+        };
+        self.graph.call(
+            call::GatherElements { axis },
+            inputs,
+            self.moved(indices.dims()),
+        )
     }
 }

@@ -48,7 +48,11 @@ pub struct Product {
 
 impl Product {
     pub fn new(shape: ProductShape, weights: Weights) -> Self {
-        Self { shape, weights, program: Vec::new() }
+        Self {
+            shape,
+            weights,
+            program: Vec::new(),
+        }
     }
 }
 

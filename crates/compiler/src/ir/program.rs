@@ -26,7 +26,11 @@ fn as_constant(value: Value<'_>) -> Option<f32> {
 impl<'g> Program<'g> {
     /// There may be at most `MAX_STEPS` members. With their operands, positions then fit a byte.
     pub fn new(result: Value<'g>, is_member: IsMember<'_, 'g>) -> Self {
-        let mut program = Self { steps: Vec::new(), operands: Vec::new(), results: Vec::new() };
+        let mut program = Self {
+            steps: Vec::new(),
+            operands: Vec::new(),
+            results: Vec::new(),
+        };
         program.position(result, is_member);
         program
     }

@@ -18,7 +18,10 @@ impl Granularity {
     pub const PER_TENSOR: Self = Self::per_axis(0);
 
     pub const fn per_axis(axis: i64) -> Self {
-        Self { axis, block_size: 0 }
+        Self {
+            axis,
+            block_size: 0,
+        }
     }
 }
 
@@ -35,7 +38,9 @@ pub struct Quantization<'g> {
 impl<'g> Quantization<'g> {
     fn build(self, op: Op, dtype: Dtype) -> Value<'g> {
         let inputs = [self.data, self.scale, self.zero_point];
-        self.data.graph.add(op, &inputs, Fact::new(dtype, self.data.dims()))
+        self.data
+            .graph
+            .add(op, &inputs, Fact::new(dtype, self.data.dims()))
     }
 
     pub fn quantize(self, dtype: Dtype) -> Value<'g> {
@@ -50,7 +55,12 @@ impl<'g> Quantization<'g> {
         let [data, scale, zero_point] = *values else {
             unreachable!("a quantisation has three tensors")
         };
-        Self { data, scale, zero_point, granularity }
+        Self {
+            data,
+            scale,
+            zero_point,
+            granularity,
+        }
     }
 }
 
@@ -66,13 +76,23 @@ pub struct IntegerProduct<'g> {
 
 impl<'g> IntegerProduct<'g> {
     pub fn build(self) -> Value<'g> {
-        let Self { x, weights, x_zero_point, weight_zero_point, geometry } = self;
+        let Self {
+            x,
+            weights,
+            x_zero_point,
+            weight_zero_point,
+            geometry,
+        } = self;
         let dims = match geometry {
             Some(geometry) => Factors::new(x, weights).dims(&ProductShape::Conv(geometry)),
             None => x.matmul_dims(weights),
         };
         let inputs = [x, weights, x_zero_point, weight_zero_point];
-        x.graph.add(Op::IntegerProduct(geometry), &inputs, Fact::new(Dtype::I32, dims))
+        x.graph.add(
+            Op::IntegerProduct(geometry),
+            &inputs,
+            Fact::new(Dtype::I32, dims),
+        )
     }
 }
 
@@ -82,13 +102,19 @@ impl<'g> Value<'g> {
         let data = Fact::new(Dtype::U8, self.dims());
         let scale = Fact::fixed(Dtype::F32, &[]);
         let zero_point = Fact::fixed(Dtype::U8, &[]);
-        let results = self.graph.add_with_results(Op::DynamicQuantize, &[self], vec![data, scale, zero_point]);
+        let results = self.graph.add_with_results(
+            Op::DynamicQuantize,
+            &[self],
+            vec![data, scale, zero_point],
+        );
         Quantization::from_list(&results, Granularity::PER_TENSOR)
     }
 
     /// The floats and all results, if this is one result of a dynamic quantisation.
     pub fn as_dynamically_quantized(self) -> Option<(Self, Quantization<'g>)> {
-        let node = self.producer().filter(|node| *node.op == Op::DynamicQuantize)?;
+        let node = self
+            .producer()
+            .filter(|node| *node.op == Op::DynamicQuantize)?;
         let results = Quantization::from_list(&node.outputs, Granularity::PER_TENSOR);
         Some((node.inputs[0], results))
     }
@@ -117,6 +143,12 @@ impl<'g> Value<'g> {
         let [x, weights, x_zero_point, weight_zero_point] = *node.inputs else {
             return None;
         };
-        Some(IntegerProduct { x, weights, x_zero_point, weight_zero_point, geometry })
+        Some(IntegerProduct {
+            x,
+            weights,
+            x_zero_point,
+            weight_zero_point,
+            geometry,
+        })
     }
 }

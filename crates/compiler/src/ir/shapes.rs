@@ -37,7 +37,11 @@ fn reshaped_dims(data: Value<'_>, shape: Value<'_>, allow_zero: bool) -> Option<
 
 fn flattened_dims(data: Value<'_>, axis: i64) -> Option<Vec<Dim>> {
     let dims = data.dims()?;
-    let split = if axis == dims.len() as i64 { dims.len() } else { data.axis(axis)? };
+    let split = if axis == dims.len() as i64 {
+        dims.len()
+    } else {
+        data.axis(axis)?
+    };
     let (outer, inner) = dims.split_at(split);
     Some(vec![Dim::product(outer), Dim::product(inner)])
 }
@@ -54,7 +58,12 @@ fn squeezed_dims(data: Value<'_>, axes: Value<'_>) -> Option<Vec<Dim>> {
         return Some(vec![Dim::Unknown; dims.len().checked_sub(axes.len()?)?]);
     };
     let is_kept = |axis: &usize| named.iter().all(|&name| data.axis(name) != Some(*axis));
-    Some((0..dims.len()).filter(is_kept).map(|axis| dims[axis]).collect())
+    Some(
+        (0..dims.len())
+            .filter(is_kept)
+            .map(|axis| dims[axis])
+            .collect(),
+    )
 }
 
 fn unsqueezed_dims(data: Value<'_>, axes: Value<'_>) -> Option<Vec<Dim>> {
@@ -64,8 +73,14 @@ fn unsqueezed_dims(data: Value<'_>, axes: Value<'_>) -> Option<Vec<Dim>> {
         return Some(vec![Dim::Unknown; rank]);
     };
     let dim = |axis: usize| {
-        let is_new = named.iter().any(|&name| resolve_axis(name, rank) == Some(axis));
-        if is_new { Dim::ONE } else { old.next().unwrap_or(Dim::Unknown) }
+        let is_new = named
+            .iter()
+            .any(|&name| resolve_axis(name, rank) == Some(axis));
+        if is_new {
+            Dim::ONE
+        } else {
+            old.next().unwrap_or(Dim::Unknown)
+        }
     };
     Some((0..rank).map(dim).collect())
 }
@@ -81,9 +96,15 @@ impl<'g> Value<'g> {
             let Positions { start, count, .. } = Positions::of_slice(dims.len(), [start, end, 1]);
             dims[start..][..count].to_vec()
         });
-        let len = elements.as_ref().map_or(Dim::Unknown, |elements| Dim::Known(elements.len() as i64));
+        let len = elements
+            .as_ref()
+            .map_or(Dim::Unknown, |elements| Dim::Known(elements.len() as i64));
         let fact = Fact::new(Dtype::I64, Some(vec![len])).with_elements(elements);
-        self.graph.call(call::Shape { start, end }, inputs::Shape { data: self }, fact)
+        self.graph.call(
+            call::Shape { start, end },
+            inputs::Shape { data: self },
+            fact,
+        )
     }
 
     pub fn shape(self) -> Self {
@@ -99,12 +120,17 @@ impl<'g> Value<'g> {
     pub fn size(self) -> Self {
         let count = self.dims().map(|dims| vec![Dim::product(&dims)]);
         let fact = Fact::fixed(Dtype::I64, &[]).with_elements(count);
-        self.graph.call(call::Size {}, inputs::Size { data: self }, fact)
+        self.graph
+            .call(call::Size {}, inputs::Size { data: self }, fact)
     }
 
     pub fn reshape_to(self, shape: Self, allow_zero: bool) -> Self {
         let fact = self.relabelled(reshaped_dims(self, shape, allow_zero));
-        self.graph.call(call::Reshape { allow_zero }, inputs::Reshape { data: self, shape }, fact)
+        self.graph.call(
+            call::Reshape { allow_zero },
+            inputs::Reshape { data: self, shape },
+            fact,
+        )
     }
 
     /// Zero keeps a dimension, and -1 takes the rest.
@@ -124,13 +150,15 @@ impl<'g> Value<'g> {
     pub fn flatten(self, axis: i64) -> Self {
         let dims = flattened_dims(self, axis).unwrap_or(vec![Dim::Unknown; 2]);
         let fact = self.relabelled(Some(dims));
-        self.graph.call(call::Flatten { axis }, inputs::Flatten { data: self }, fact)
+        self.graph
+            .call(call::Flatten { axis }, inputs::Flatten { data: self }, fact)
     }
 
     /// `axes` may be absent.
     pub fn squeeze_axes(self, axes: Self) -> Self {
         let fact = self.relabelled(squeezed_dims(self, axes));
-        self.graph.call(call::Squeeze {}, inputs::Squeeze { data: self, axes }, fact)
+        self.graph
+            .call(call::Squeeze {}, inputs::Squeeze { data: self, axes }, fact)
     }
 
     pub fn squeeze(self, axes: &[i64]) -> Self {
@@ -139,7 +167,11 @@ impl<'g> Value<'g> {
 
     pub fn unsqueeze_axes(self, axes: Self) -> Self {
         let fact = self.relabelled(unsqueezed_dims(self, axes));
-        self.graph.call(call::Unsqueeze {}, inputs::Unsqueeze { data: self, axes }, fact)
+        self.graph.call(
+            call::Unsqueeze {},
+            inputs::Unsqueeze { data: self, axes },
+            fact,
+        )
     }
 
     pub fn unsqueeze(self, axes: &[i64]) -> Self {
@@ -154,12 +186,19 @@ impl<'g> Value<'g> {
         if self.len() == Some(1) {
             return self.reshape(&[]);
         }
-        let (Some(1), Some(rank), Some(resolved)) = (self.rank(), like.rank(), like.axis(axis)) else {
+        let (Some(1), Some(rank), Some(resolved)) = (self.rank(), like.rank(), like.axis(axis))
+        else {
             let inputs = inputs::Align { data: self, like };
-            return self.graph.call(call::Align { axis }, inputs, self.moved(None));
+            return self
+                .graph
+                .call(call::Align { axis }, inputs, self.moved(None));
         };
         let added: Vec<i64> = (1..(rank - resolved) as i64).collect();
-        if added.is_empty() { self } else { self.unsqueeze(&added) }
+        if added.is_empty() {
+            self
+        } else {
+            self.unsqueeze(&added)
+        }
     }
 
     /// An empty `perm` reverses the axes.
@@ -169,7 +208,11 @@ impl<'g> Value<'g> {
             _ => Some(perm.iter().map(|&axis| self.dim(axis)).collect()),
         };
         let perm = perm.to_vec().into();
-        self.graph.call(call::Transpose { perm }, inputs::Transpose { data: self }, self.moved(dims))
+        self.graph.call(
+            call::Transpose { perm },
+            inputs::Transpose { data: self },
+            self.moved(dims),
+        )
     }
 
     pub fn expand(self, shape: Self) -> Self {
@@ -179,12 +222,18 @@ impl<'g> Value<'g> {
             (Some(&[only]), Some(len @ ..=Fact::MAX_ELEMENTS)) => Some(vec![only; len]),
             _ => None,
         };
-        self.graph.call(call::Expand {}, inputs::Expand { data: self, shape }, fact.with_elements(elements))
+        self.graph.call(
+            call::Expand {},
+            inputs::Expand { data: self, shape },
+            fact.with_elements(elements),
+        )
     }
 
     /// The integers from zero up to this one.
     pub fn count_up(self) -> Self {
-        let len = self.elements().and_then(|elements| elements.first().copied());
+        let len = self
+            .elements()
+            .and_then(|elements| elements.first().copied());
         let fact = Fact::new(self.dtype(), Some(vec![len.unwrap_or(Dim::Unknown)]));
         let inputs = inputs::Range {
             start: self.graph.scalar(self.dtype(), 0.0),

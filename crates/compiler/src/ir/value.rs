@@ -79,8 +79,17 @@ impl<'g> Value<'g> {
 
     /// A result that holds some of this value's elements, and so lies where they do.
     pub fn moved(self, dims: Option<Vec<Dim>>) -> Fact {
-        let Fact { dtype, on_host, is_half, .. } = self.fact();
-        Fact { on_host, is_half, ..Fact::new(dtype, dims) }
+        let Fact {
+            dtype,
+            on_host,
+            is_half,
+            ..
+        } = self.fact();
+        Fact {
+            on_host,
+            is_half,
+            ..Fact::new(dtype, dims)
+        }
     }
 
     pub fn is_constant(self) -> bool {
@@ -152,7 +161,9 @@ impl<'g> Value<'g> {
     /// New nodes go by the name of the node that gives this value.
     pub fn lend_name(self) {
         if let Some(Cursor { origin, .. }) = self.cursor() {
-            self.graph.cursor.update(|cursor| Cursor { origin, ..cursor });
+            self.graph
+                .cursor
+                .update(|cursor| Cursor { origin, ..cursor });
         }
     }
 }

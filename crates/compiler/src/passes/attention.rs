@@ -3,10 +3,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::ir::{Adjustment, Op, Scoring, Value};
+use onnx_kiln_plan::{Adjustment, Binary, MAX_ADJUSTMENTS, call, inputs};
 
-/// The kernels' own limit, which a test below ties this to.
-const MAX_ADJUSTMENTS: usize = 4;
+use crate::ir::{Op, Value};
+
 /// A key's factor of this size can go to the query, with no new overflow and no digits lost.
 const MODERATE: RangeInclusive<f64> = 1e-3..=1.0;
 
@@ -14,19 +14,20 @@ struct Scores<'g> {
     query: Value<'g>,
     key: Value<'g>,
     scale: f32,
-    adjustments: Vec<(Adjustment, Value<'g>)>,
+    adjustments: Vec<Adjustment>,
+    /// One for each adjustment.
+    operands: Vec<Value<'g>>,
 }
 
 impl<'g> Scores<'g> {
     fn product(value: Value<'g>) -> Option<Self> {
-        let (Op::MatMul, inputs) = value.single_use()?.producer()? else {
-            return None;
-        };
+        let [query, key] = value.single_use()?.as_matmul()?;
         Some(Self {
-            query: inputs[0],
-            key: inputs[1],
+            query,
+            key,
             scale: 1.0,
             adjustments: Vec::new(),
+            operands: Vec::new(),
         })
     }
 
@@ -46,78 +47,71 @@ impl<'g> Scores<'g> {
         }
         let adjusted = |earlier: Value<'g>, adjustment: Adjustment, operand: Value<'g>| {
             let mut scores = Self::of(earlier, room.checked_sub(1)?)?;
-            scores.adjustments.push((adjustment, operand));
+            scores.adjustments.push(adjustment);
+            scores.operands.push(operand);
             Some(scores)
         };
-        let (op, inputs) = value.single_use()?.producer()?;
-        match (op, &inputs[..]) {
-            (Op::Binary("Add"), _) => value.either_way("Add", |scores, term| {
-                adjusted(scores, Adjustment::Add, term)
+        match *value.single_use()?.producer()?.op {
+            Op::Binary(op @ Binary::Add) => {
+                value.either_way(op, |scores, term| adjusted(scores, Adjustment::Add, term))
+            }
+            Op::Binary(op @ Binary::Mul) => value.either_way(op, |scores, factor| {
+                adjusted(scores, Adjustment::Multiply, factor)
             }),
-            (Op::Binary("Mul"), _) => value.either_way("Mul", |scores, by| {
-                adjusted(scores, Adjustment::Multiply, by)
-            }),
-            (Op::Binary("Div"), &[scores, by]) => adjusted(scores, Adjustment::Divide, by),
-            (Op::Select, &[test, then, otherwise]) => match then.number_beside(otherwise) {
-                Some(fill) => adjusted(otherwise, Adjustment::ReplaceWhere(fill as f32), test),
-                None => adjusted(
-                    then,
-                    Adjustment::ReplaceUnless(otherwise.number_beside(then)? as f32),
-                    test,
-                ),
-            },
-            _ => None,
+            Op::Binary(op @ Binary::Div) => {
+                let [scores, divisor] = value.as_binary(op)?;
+                adjusted(scores, Adjustment::Divide, divisor)
+            }
+            _ => {
+                let [test, then, otherwise] = value.as_select()?;
+                if let Some(fill) = then.number_beside(otherwise) {
+                    return adjusted(otherwise, Adjustment::ReplaceWhere(fill as f32), test);
+                }
+                let fill = otherwise.number_beside(then)?;
+                adjusted(then, Adjustment::ReplaceUnless(fill as f32), test)
+            }
         }
     }
 }
 
 /// The scores, if this is their softmax over the last axis.
 pub(super) fn softmax_of(value: Value<'_>) -> Option<Value<'_>> {
-    let (Op::Softmax { axis }, inputs) = value.producer()? else {
-        return None;
-    };
-    value.is_last_axis(axis).then_some(inputs[0])
+    let (call::Softmax { axis }, inputs::Softmax { data }) = value.as_call()?;
+    value.is_last_axis(axis).then_some(data)
 }
 
 /// Takes a moderate, known factor off a query or a key.
 fn unscaled(value: Value<'_>) -> (Value<'_>, f64) {
-    value
+    let scaled = value
         .as_scaled()
-        .filter(|(_, factor)| MODERATE.contains(factor))
-        .unwrap_or((value, 1.0))
+        .filter(|(_, factor)| MODERATE.contains(factor));
+    scaled.unwrap_or((value, 1.0))
 }
 
 pub fn fuse(result: Value<'_>) -> Option<Value<'_>> {
-    let (Op::MatMul, inputs) = result.float()?.producer()? else {
-        return None;
-    };
-    let (shares, value) = (inputs[0].single_use()?, inputs[1]);
-    let Scores {
-        query,
-        key,
-        scale,
-        adjustments,
-    } = Scores::of(softmax_of(shares)?, MAX_ADJUSTMENTS)?;
-    if [query, key, value].iter().any(|it| it.rank() == Some(1)) || key.is_constant() {
+    let [shares, value] = result.as_matmul()?;
+    let scores = Scores::of(softmax_of(shares.single_use()?)?, MAX_ADJUSTMENTS)?;
+    let has_vector = [scores.query, scores.key, value]
+        .iter()
+        .any(|factor| factor.rank() == Some(1));
+    if has_vector || scores.key.is_constant() {
         return None;
     }
-    let (query, of_query) = unscaled(query);
-    let (key, of_key) = unscaled(key);
-    let (adjustments, operands): (Vec<_>, Vec<_>) = adjustments.into_iter().unzip();
-    let scoring = Scoring {
-        query_scale: (of_query * of_key) as f32,
-        scale,
-        adjustments,
+
+    let (query, query_factor) = unscaled(scores.query);
+    let (key, key_factor) = unscaled(scores.key);
+    let attention = call::Attention {
+        query_scale: (query_factor * key_factor) as f32,
+        scale: scores.scale,
+        adjustments: scores.adjustments.into(),
         grouped: false,
     };
+    let inputs = inputs::Attention {
+        query,
+        key,
+        value,
+        operands: scores.operands,
+    };
     shares.lend_name();
-    Some(result.as_attention([query, key, value], &operands, scoring))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_most_adjustments_are_the_most_that_kernels_take() {
-        assert_eq!(super::MAX_ADJUSTMENTS, onnx_kiln_kernels::MAX_ADJUSTMENTS);
-    }
+    Some(result.graph.call(attention, inputs, result.like()))
 }

@@ -2,57 +2,61 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
 
+use onnx_kiln_plan::{Binary, Unary};
+
 use super::pattern::is_about;
 use crate::ir::Value;
 
-/// The factors of a product, however it is bracketed. `x` is not taken apart.
+const CUBIC_COEFFICIENT: f64 = 0.044_715;
+
+/// The factors of a product, however it is bracketed, down to `depth` brackets. `x` is not taken apart.
 fn factors<'g>(value: Value<'g>, x: Option<Value<'g>>, depth: usize) -> Vec<Value<'g>> {
-    match value
-        .as_binary("Mul")
-        .filter(|_| depth > 0 && Some(value) != x)
-    {
-        Some(both) => both
-            .into_iter()
-            .flat_map(|it| factors(it, x, depth - 1))
-            .collect(),
-        None => vec![value],
+    match value.as_binary(Binary::Mul) {
+        Some([a, b]) if depth > 0 && Some(value) != x => {
+            [factors(a, x, depth - 1), factors(b, x, depth - 1)].concat()
+        }
+        _ => vec![value],
     }
 }
 
-/// Whether `value` is `coefficient · xⁿ`, times `extra` if there is one.
-fn is_term<'g>(
-    value: Value<'g>,
-    coefficient: f64,
-    x: Value<'g>,
-    power: usize,
-    extra: Option<Value<'g>>,
-) -> bool {
-    let (own, mut others): (Vec<_>, Vec<_>) = factors(value, Some(x), 3)
-        .into_iter()
-        .partition(|it| *it == x);
-    others.retain(|it| Some(*it) != extra);
-    let count = factors(value, Some(x), 3).len();
-    count == power + 1 + usize::from(extra.is_some())
-        && own.len() == power
-        && matches!(others[..], [c] if c.is_about(coefficient, x))
+/// Whether `value` is the product of the coefficient and exactly these variables. The first is `x`.
+fn is_term<'g>(value: Value<'g>, coefficient: f64, variables: &[Value<'g>]) -> bool {
+    let x = variables[0];
+    let mut left = factors(value, Some(x), 3);
+    for variable in variables {
+        let Some(position) = left.iter().position(|factor| factor == variable) else {
+            return false;
+        };
+        left.remove(position);
+    }
+    matches!(left[..], [constant] if constant.is_about(coefficient, x))
 }
 
-/// `x`, and the name of the function, if this is the part in brackets.
-fn gate(value: Value<'_>) -> Option<(Value<'_>, &'static str)> {
-    let curve = value.either_way("Add", |curve, one| {
+/// `x`, if this is `erf(x / √2)`.
+fn exact_curve(value: Value<'_>) -> Option<Value<'_>> {
+    let (x, scale) = value.as_unary(Unary::Erf)?.as_scaled()?;
+    let divisor = f64::from(scale.recip() as f32);
+    (is_about(scale, FRAC_1_SQRT_2) || is_about(divisor, SQRT_2)).then_some(x)
+}
+
+/// `x`, if this is `tanh(√(2/π) · (x + 0.044715 · x³))`.
+fn approximate_curve(value: Value<'_>) -> Option<Value<'_>> {
+    let (sum, scale) = value.as_unary(Unary::Tanh)?.as_scaled()?;
+    let x = sum.either_way(Binary::Add, |x, cubic| {
+        is_term(cubic, CUBIC_COEFFICIENT, &[x, x, x]).then_some(x)
+    })?;
+    is_about(scale, FRAC_2_PI.sqrt()).then_some(x)
+}
+
+/// `x` and the function, if this is `1 + curve(x)`.
+fn gate(value: Value<'_>) -> Option<(Value<'_>, Unary)> {
+    let curve = value.either_way(Binary::Add, |curve, one| {
         one.is_about(1.0, curve).then_some(curve)
     })?;
-    if let Some(argument) = curve.as_unary("Erf") {
-        let (x, scale) = argument.as_scaled()?;
-        return (is_about(scale, FRAC_1_SQRT_2)
-            || is_about(f64::from(scale.recip() as f32), SQRT_2))
-        .then_some((x, "Gelu"));
+    match exact_curve(curve) {
+        Some(x) => Some((x, Unary::Gelu)),
+        None => Some((approximate_curve(curve)?, Unary::GeluTanh)),
     }
-    let (sum, scale) = curve.as_unary("Tanh")?.as_scaled()?;
-    let x = sum.either_way("Add", |x, cubic| {
-        is_term(cubic, 0.044_715, x, 3, None).then_some(x)
-    })?;
-    is_about(scale, FRAC_2_PI.sqrt()).then_some((x, "GeluTanh"))
 }
 
 pub fn fuse(value: Value<'_>) -> Option<Value<'_>> {
@@ -60,6 +64,6 @@ pub fn fuse(value: Value<'_>) -> Option<Value<'_>> {
         .into_iter()
         .find_map(|factor| {
             let (x, function) = gate(factor)?;
-            is_term(value, 0.5, x, 1, Some(factor)).then(|| x.unary(function))
+            is_term(value, 0.5, &[x, factor]).then(|| x.unary(function))
         })
 }

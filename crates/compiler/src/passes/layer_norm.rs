@@ -1,81 +1,81 @@
 //! `d / √(mean(d²) + ε)` over the last axis, where `d` is `x - mean(x)`, or `x` itself for RMS normalisation.
 
-use crate::ir::{Op, Value};
+use onnx_kiln_plan::{Binary, Reduction, Unary, call, inputs};
+
+use crate::ir::Value;
 
 /// `x`, if this is its mean over the last axis.
 pub(super) fn mean_of(value: Value<'_>) -> Option<Value<'_>> {
-    let (
-        Op::Reduce {
-            reduction: "Mean",
-            keep_dims: true,
-            ..
-        },
-        inputs,
-    ) = value.producer()?
-    else {
-        return None;
-    };
-    matches!(inputs[1].ints()?[..], [axis] if inputs[0].is_last_axis(axis)).then_some(inputs[0])
+    let (call::Reduce { how }, inputs::Reduce { data, axes }) = value.as_call()?;
+    let is_mean = how.reduction == Reduction::Mean && how.keep_dims;
+    let is_over_last_axis = matches!(axes.ints()?[..], [axis] if data.is_last_axis(axis));
+    (is_mean && is_over_last_axis).then_some(data)
 }
 
 /// The value divided and its divisor, also where it is multiplied by a reciprocal.
 fn quotient(value: Value<'_>) -> Option<[Value<'_>; 2]> {
-    value.as_binary("Div").or_else(|| {
-        value.either_way("Mul", |d, inverse| {
-            inverse
-                .as_binary("Div")
-                .filter(|[one, _]| one.is_about(1.0, d))
-                .map(|[_, by]| [d, by])
+    value.as_binary(Binary::Div).or_else(|| {
+        value.either_way(Binary::Mul, |dividend, reciprocal| {
+            let [one, divisor] = reciprocal.as_binary(Binary::Div)?;
+            one.is_about(1.0, dividend).then_some([dividend, divisor])
         })
     })
 }
 
+/// `ε`, if this is `√(mean(d²) + ε)`.
+fn epsilon_of<'g>(deviation: Value<'g>, d: Value<'g>) -> Option<f64> {
+    let sum = deviation.as_unary(Unary::Sqrt)?;
+    sum.either_way(Binary::Add, |variance, epsilon| {
+        if mean_of(variance)?.as_binary(Binary::Mul)? != [d, d] {
+            return None;
+        }
+        epsilon.number_beside(d)
+    })
+}
+
+/// `x`, if this is `x - mean(x)`.
+fn before_centering(d: Value<'_>) -> Option<Value<'_>> {
+    let [x, mean] = d.as_binary(Binary::Sub)?;
+    (mean_of(mean)? == x).then_some(x)
+}
+
 pub fn fuse(value: Value<'_>) -> Option<Value<'_>> {
     let [d, deviation] = quotient(value.float()?)?;
-    let epsilon = deviation
-        .as_unary("Sqrt")?
-        .either_way("Add", |variance, epsilon| {
-            (mean_of(variance)?.as_binary("Mul")? == [d, d]).then(|| epsilon.number_beside(d))?
-        })?;
-    let x = d
-        .as_binary("Sub")
-        .filter(|[x, mean]| mean_of(*mean) == Some(*x))
-        .map(|[x, _]| x);
-    Some(
-        x.unwrap_or(d)
-            .normalize([d.graph.absent(); 2], -1, epsilon as f32, x.is_some()),
-    )
+    let epsilon = epsilon_of(deviation, d)? as f32;
+    let x = before_centering(d);
+    let how = call::Normalize {
+        axis: -1,
+        epsilon,
+        centered: x.is_some(),
+    };
+    let absent = value.graph.absent();
+    Some(x.unwrap_or(d).normalize(absent, absent, how))
+}
+
+/// The normalisation, if it has no bias yet and `row` is a constant for each element that it normalises over.
+fn open_to<'g>(
+    row: Value<'g>,
+    normalized: Value<'g>,
+) -> Option<(call::Normalize, inputs::Normalize<Value<'g>>)> {
+    let (how, inputs) = normalized.single_use()?.as_call::<call::Normalize>()?;
+    let is_row = row.is_constant() && row.rank() == Some(1) && row.len() > Some(1);
+    (is_row && normalized.is_last_axis(how.axis) && inputs.bias.is_absent())
+        .then_some((how, inputs))
 }
 
 /// Moves a constant scale, and then a constant bias, into the normalisation ahead of them.
 pub fn absorb_affine(value: Value<'_>) -> Option<Value<'_>> {
-    ["Mul", "Add"]
-        .into_iter()
-        .enumerate()
-        .find_map(|(place, op)| {
-            value.either_way(op, |normal, row| {
-                let (
-                    Op::Normalize {
-                        axis,
-                        epsilon,
-                        centered,
-                    },
-                    inputs,
-                ) = normal.single_use()?.producer()?
-                else {
-                    return None;
-                };
-                let mut affine = [inputs[1], inputs[2]];
-                let is_free = affine[place..].iter().all(|it| it.present().is_none());
-                let is_row = row.is_constant()
-                    && row.rank() == Some(1)
-                    && row.fact().len() > Some(1)
-                    && normal.is_last_axis(axis);
-                affine[place] = row;
-                (is_free && is_row).then(|| {
-                    normal.lend_name();
-                    inputs[0].normalize(affine, axis, epsilon, centered)
-                })
-            })
+    let scaled = value.either_way(Binary::Mul, |normalized, scale| {
+        let (how, inputs) =
+            open_to(scale, normalized).filter(|(_, inputs)| inputs.scale.is_absent())?;
+        normalized.lend_name();
+        Some(inputs.data.normalize(scale, inputs.bias, how))
+    });
+    scaled.or_else(|| {
+        value.either_way(Binary::Add, |normalized, bias| {
+            let (how, inputs) = open_to(bias, normalized)?;
+            normalized.lend_name();
+            Some(inputs.data.normalize(inputs.scale, bias, how))
         })
+    })
 }

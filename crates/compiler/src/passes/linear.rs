@@ -1,17 +1,14 @@
 //! A MatMul by a constant matrix, whose weights can be packed at load.
 
-use crate::ir::{Factors, Op, Product, ProductShape, Value, Weights};
+use crate::ir::{Factors, Product, ProductShape, Value, Weights};
 
 /// The two factors, if this is a MatMul of floats by a matrix that holds elements.
 pub(super) fn by_matrix(value: Value<'_>) -> Option<[Value<'_>; 2]> {
-    let (Op::MatMul, inputs) = value.float()?.producer()? else {
-        return None;
-    };
-    is_matrix(inputs[1]).then(|| [inputs[0], inputs[1]])
+    value.as_matmul().filter(|[_, weights]| is_matrix(*weights))
 }
 
 pub(super) fn is_matrix(weights: Value<'_>) -> bool {
-    weights.rank() == Some(2) && weights.fact().len() > Some(0)
+    weights.rank() == Some(2) && weights.len() > Some(0)
 }
 
 pub fn from_matmul(value: Value<'_>) -> Option<Value<'_>> {

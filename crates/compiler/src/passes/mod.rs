@@ -5,13 +5,13 @@
 
 mod attention;
 mod bias;
-mod calls;
 mod common;
 mod epilogue;
 mod gelu;
 mod layer_norm;
 mod linear;
 mod missed;
+mod packing;
 mod pattern;
 mod powers;
 mod programs;
@@ -34,60 +34,77 @@ pub struct Findings {
     pub reads: Vec<Problem>,
 }
 
+impl Findings {
+    fn note(&mut self, fusion: &'static str, count: usize) {
+        if count > 0 {
+            self.made.insert(fusion, count);
+        }
+    }
+}
+
+/// Gives what should take a value's place, if it matches.
 type Rewrite = for<'g> fn(Value<'g>) -> Option<Value<'g>>;
 
-fn apply<'g>(graph: &'g Graph<'g>, rewrite: Rewrite) -> usize {
-    graph.sweep(graph.order(), rewrite)
+/// Returns how many values were replaced.
+async fn apply<'g>(graph: &'g Graph<'g>, mut rewrite: Rewrite) -> usize {
+    graph.sweep(graph.order(), &mut rewrite).await
+}
+
+async fn simplify<'g>(graph: &'g Graph<'g>) {
+    apply(graph, reshape::constant_shape).await;
+    apply(graph, powers::multiply_out).await;
+    common::merge(graph).await;
+}
+
+async fn keep_weights_quantized<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
+    apply(graph, quantized::gather_first).await;
+    let dynamic = apply(graph, quantized::dynamic).await;
+    findings.note("dynamically quantised product", dynamic);
+    let weights_only = apply(graph, quantized::weights_only).await;
+    findings.note("weights that stay quantised", weights_only);
+}
+
+async fn fuse_formulas<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
+    findings.note("GELU", apply(graph, gelu::fuse).await);
+    let normalizations = apply(graph, layer_norm::fuse).await;
+    findings.note("layer or RMS normalisation", normalizations);
+    apply(graph, layer_norm::absorb_affine).await;
+    findings.note("attention", apply(graph, attention::fuse).await);
+    findings.missed.extend(missed::float_patterns(graph));
+    let packed = apply(graph, linear::from_matmul).await;
+    findings.note("MatMul with packed weights", packed);
+    findings.note("bias inside a product", apply(graph, bias::absorb).await);
+}
+
+async fn widen_products<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
+    let epilogues = apply(graph, epilogue::absorb).await;
+    findings.note("activation or residual inside a product", epilogues);
+    findings.note("products of one input merged", siblings::merge(graph));
 }
 
 /// Leaves nothing but calls of the runtime.
-pub fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
+pub async fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
     let mut findings = Findings::default();
-    let mut note = |name, count| findings.made.extend((count > 0).then_some((name, count)));
     if fuse {
-        apply(graph, reshape::constant_shape);
-        apply(graph, powers::multiply_out);
-        common::merge(graph);
-        apply(graph, quantized::gather_first);
-        note(
-            "dynamically quantised product",
-            apply(graph, quantized::dynamic),
-        );
-        note(
-            "weights that stay quantised",
-            apply(graph, quantized::weights_only),
-        );
+        simplify(graph).await;
+        keep_weights_quantized(graph, &mut findings).await;
     }
     // Not an optimisation: it is what makes the sums of QLinearMatMul and QLinearConv exact.
-    note("quantised product", apply(graph, quantized::fixed));
-    let mut missed = if fuse {
-        missed::integer_products(graph)
-    } else {
-        Vec::new()
-    };
-    quantization::expand(graph);
+    findings.note("quantised product", apply(graph, quantized::fixed).await);
     if fuse {
-        note("GELU", apply(graph, gelu::fuse));
-        note("layer or RMS normalisation", apply(graph, layer_norm::fuse));
-        apply(graph, layer_norm::absorb_affine);
-        note("attention", apply(graph, attention::fuse));
-        missed.extend(missed::float_patterns(graph));
-        note(
-            "MatMul with packed weights",
-            apply(graph, linear::from_matmul),
-        );
-        note("bias inside a product", apply(graph, bias::absorb));
+        findings.missed = missed::integer_products(graph);
     }
-    note("element-wise chain", programs::build(graph, fuse));
+    apply(graph, quantization::multiply_as_floats).await;
+    quantization::expand_dynamic(graph);
+    apply(graph, quantization::expand).await;
     if fuse {
-        note(
-            "activation or residual inside a product",
-            apply(graph, epilogue::absorb),
-        );
-        note("products of one input merged", siblings::merge(graph));
+        fuse_formulas(graph, &mut findings).await;
     }
-    apply(graph, calls::convert);
+    findings.note("element-wise chain", programs::build(graph, fuse).await);
+    if fuse {
+        widen_products(graph, &mut findings).await;
+    }
+    apply(graph, packing::separate).await;
     findings.reads = reads::insert(graph);
-    findings.missed = missed;
     findings
 }

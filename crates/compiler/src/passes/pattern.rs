@@ -1,29 +1,46 @@
 //! Takes values apart, so that a pattern reads like its formula.
 
 use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::{Binary, Unary, call, inputs};
 
 use crate::ir::{Op, Value};
 
 impl<'g> Value<'g> {
-    /// The argument, if this is `op` of one.
-    pub(super) fn as_unary(self, op: &str) -> Option<Self> {
-        let (Op::Unary(found), inputs) = self.producer()? else {
-            return None;
-        };
-        (found == op).then(|| inputs[0])
+    /// The inputs of the primitive that gives this value, if that is `op`.
+    fn inputs_of<const N: usize>(self, op: Op) -> Option<[Self; N]> {
+        let node = self.producer().filter(|node| *node.op == op)?;
+        node.inputs.try_into().ok()
     }
 
-    pub(super) fn as_binary(self, op: &str) -> Option<[Self; 2]> {
-        let (Op::Binary(found), inputs) = self.producer()? else {
-            return None;
-        };
-        (found == op).then(|| [inputs[0], inputs[1]])
+    pub(super) fn as_unary(self, op: Unary) -> Option<Self> {
+        self.inputs_of(Op::Unary(op)).map(|[argument]| argument)
+    }
+
+    pub(super) fn as_binary(self, op: Binary) -> Option<[Self; 2]> {
+        self.inputs_of(Op::Binary(op))
+    }
+
+    /// The test, and what is chosen where it is true and false.
+    pub(super) fn as_select(self) -> Option<[Self; 3]> {
+        self.inputs_of(Op::Select)
+    }
+
+    /// The factors, if this is a MatMul of floats.
+    pub(super) fn as_matmul(self) -> Option<[Self; 2]> {
+        let (_, inputs::MatMul { a, b }) = self.as_call::<call::MatMul>()?;
+        Some([a, b])
+    }
+
+    /// What was cast, if this is a cast to float32 on the host.
+    pub(super) fn as_cast_to_float(self) -> Option<Self> {
+        let (_, inputs::Cast { data }) = self.float()?.as_call::<call::Cast>()?;
+        Some(data)
     }
 
     /// Tries `matcher` on the arguments of a commutative `op`, both ways round.
     pub(super) fn either_way<T>(
         self,
-        op: &str,
+        op: Binary,
         matcher: impl Fn(Self, Self) -> Option<T>,
     ) -> Option<T> {
         let [a, b] = self.as_binary(op)?;
@@ -32,10 +49,10 @@ impl<'g> Value<'g> {
 
     /// `x` and `c`, if this is `x · c` or `x / (1 / c)` for a known scalar.
     pub(super) fn as_scaled(self) -> Option<(Self, f64)> {
-        let divided = self
-            .as_binary("Div")
-            .and_then(|[x, by]| Some((x, 1.0 / by.number_beside(x)?)));
-        divided.or_else(|| self.either_way("Mul", |x, by| Some((x, by.number_beside(x)?))))
+        if let Some([x, divisor]) = self.as_binary(Binary::Div) {
+            return Some((x, 1.0 / divisor.number_beside(x)?));
+        }
+        self.either_way(Binary::Mul, |x, factor| Some((x, factor.number_beside(x)?)))
     }
 
     /// Whether this is a known scalar that `is_about` the number.
@@ -49,7 +66,7 @@ impl<'g> Value<'g> {
     }
 
     pub(super) fn is_last_axis(self, axis: i64) -> bool {
-        axis == -1 || self.rank().is_some_and(|rank| rank as i64 == axis + 1)
+        axis == -1 || self.rank().is_some_and(|rank| rank as i64 - 1 == axis)
     }
 }
 
@@ -57,5 +74,6 @@ impl<'g> Value<'g> {
 /// digits, or rounded to float16.
 pub(super) fn is_about(found: f64, expected: f64) -> bool {
     let as_half = half::f16::from_f64(expected).to_f64();
-    found == as_half || as_half != expected && (found - expected).abs() <= expected.abs() * 2e-5
+    let is_close = (found - expected).abs() <= expected.abs() * 2e-5;
+    found == as_half || as_half != expected && is_close
 }

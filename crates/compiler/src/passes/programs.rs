@@ -1,116 +1,169 @@
 //! Turns element-wise primitives into programs. A chain of them becomes one, which is one pass over memory.
 
 use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::program::{MAX_STEPS, MAX_TENSORS};
+use onnx_kiln_plan::{Arithmetic, Binary, Step, Unary, call, inputs, placement};
 
-use crate::ir::{ALL, Call, Dim, Graph, Op, Program, Step, Value, placeholders, program_code};
+use crate::ir::{Dim, Graph, Op, Program, Value};
 
-/// The kernels' own limit, which a test below ties this to.
-const MAX_STEPS: usize = 48;
-/// With the output, this stays within the eight storage buffers that any WebGPU device binds.
-const MAX_TENSORS: usize = 6;
+/// An element-wise primitive.
+struct Elementwise<'g> {
+    inputs: Vec<Value<'g>>,
+    fits_device: bool,
+}
 
-/// The inputs of an element-wise primitive, and whether a device can compute it.
-fn elementwise(value: Value<'_>) -> Option<(Vec<Value<'_>>, bool)> {
-    let (op, inputs) = value.producer()?;
-    let may_wrap = match op {
-        Op::Unary("Retype") | Op::Binary("Min" | "Max") | Op::Select => false,
-        Op::Unary(_) | Op::Binary(_) => matches!(value.dtype(), Dtype::U8 | Dtype::I8),
-        _ => return None,
-    };
-    let on_device = !may_wrap
-        && inputs
+impl<'g> Elementwise<'g> {
+    fn of(value: Value<'g>) -> Option<Self> {
+        let node = value.producer()?;
+        // A device computes on 8-bit integers as floats, which do not wrap around.
+        let may_wrap = match *node.op {
+            Op::Retype | Op::Binary(Binary::Min | Binary::Max) | Op::Select => false,
+            Op::Unary(_) | Op::Binary(_) => matches!(value.dtype(), Dtype::U8 | Dtype::I8),
+            _ => return None,
+        };
+        let types_fit = node
+            .inputs
             .iter()
             .chain([&value])
-            .all(|it| it.dtype().fits_device());
-    Some((inputs, on_device))
+            .all(|value| value.dtype().fits_device());
+        Some(Self {
+            inputs: node.inputs,
+            fits_device: types_fit && !may_wrap,
+        })
+    }
 }
 
-/// Whether the runtime passes it as a number rather than as a tensor.
-pub(super) fn is_number(value: Value<'_>) -> bool {
-    value.is_on_host() && value.fact().len() == Some(1) && value.rank() <= Some(1)
-}
-
-/// Computes the first of `members` from whatever is not among them.
-fn program<'g>(members: &[Value<'g>]) -> Program<'g> {
-    Program::new(members[0], &|value| members.contains(&value))
-}
-
-fn fits(program: &Program<'_>) -> bool {
-    program.steps.len() <= MAX_STEPS
-        && program
-            .operands
-            .iter()
-            .filter(|it| !is_number(**it))
-            .count()
-            <= MAX_TENSORS
+/// How many of a program's operands the runtime passes as tensors, rather than as numbers.
+pub(super) fn tensor_count(operands: &[Value<'_>]) -> usize {
+    let is_number = |operand: &Value<'_>| {
+        let dims = operand.fact().known_dims();
+        operand.is_on_host() && dims.is_some_and(|dims| placement::is_number(&dims))
+    };
+    operands
+        .iter()
+        .filter(|operand| !is_number(operand))
+        .count()
 }
 
 /// Whether `part` is known to be broadcast in `whole`. Computing it there would repeat the work.
 fn is_repeated(part: Value<'_>, whole: Value<'_>) -> bool {
-    let Some(own) = part.dims() else { return false };
-    let at = |dims: &[Dim], from_end: usize| {
-        dims.iter().rev().nth(from_end).copied().unwrap_or(Dim::ONE)
+    let Some(own) = part.dims() else {
+        return false;
     };
-    match whole.dims() {
-        Some(dims) => {
-            (0..dims.len()).any(|axis| at(&own, axis) == Dim::ONE && at(&dims, axis) != Dim::ONE)
+    let Some(dims) = whole.dims() else {
+        return part.len() == Some(1);
+    };
+    let own_from_end = own.into_iter().rev().chain(std::iter::repeat(Dim::ONE));
+    let mut pairs = own_from_end.zip(dims.into_iter().rev());
+    pairs.any(|(own, dim)| own == Dim::ONE && dim != Dim::ONE)
+}
+
+/// The primitives that one program computes. The first is its result, and nothing but it depends on the others.
+struct Chain<'g> {
+    members: Vec<Value<'g>>,
+    /// The members' inputs, once for each use.
+    used: Vec<Value<'g>>,
+}
+
+impl<'g> Chain<'g> {
+    fn program(&self) -> Program<'g> {
+        Program::new(self.members[0], &|value| self.members.contains(&value))
+    }
+
+    /// Adds `next` if that saves work and the program stays within the kernels' limits.
+    fn try_to_add(&mut self, next: Value<'g>) -> bool {
+        let result = self.members[0];
+        let own_uses = self.used.iter().filter(|used| **used == next).count();
+        let suits = !self.members.contains(&next)
+            && next.is_nearby()
+            && next.uses() == own_uses
+            && next.is_constant() == result.is_constant()
+            && !is_repeated(next, result);
+        let Some(primitive) =
+            Elementwise::of(next).filter(|primitive| suits && primitive.fits_device)
+        else {
+            return false;
+        };
+
+        self.members.push(next);
+        let program = self.program();
+        if program.steps.len() > MAX_STEPS || tensor_count(&program.operands) > MAX_TENSORS {
+            self.members.pop();
+            return false;
         }
-        None => part.fact().len() == Some(1),
+        self.used.extend(primitive.inputs);
+        true
+    }
+
+    fn grow(&mut self) {
+        while self.members.len() < MAX_STEPS {
+            let has_grown = self
+                .used
+                .clone()
+                .into_iter()
+                .any(|next| self.try_to_add(next));
+            if !has_grown {
+                return;
+            }
+        }
     }
 }
 
-/// `root`, and the primitives that nothing but it depends on.
-fn chain(root: Value<'_>) -> Vec<Value<'_>> {
-    let mut members = vec![root];
-    loop {
-        let used: Vec<Value<'_>> = members
-            .iter()
-            .filter_map(|member| elementwise(*member))
-            .flat_map(|it| it.0)
-            .collect();
-        let joins = |next: &&Value<'_>| {
-            !members.contains(next)
-                && members.len() < MAX_STEPS
-                && elementwise(**next).is_some_and(|(_, on_device)| on_device)
-                && next.is_nearby()
-                && next.uses() == used.iter().filter(|it| it == next).count()
-                && next.is_constant() == root.is_constant()
-                && !is_repeated(**next, root)
-                && fits(&program(&[&members[..], &[**next]].concat()))
-        };
-        match used.iter().find(joins) {
-            Some(next) => members.push(*next),
-            None => return members,
-        }
+/// Integers stay exact, unless a function takes them to fractions.
+fn arithmetic(steps: &[Step], inputs: &[Value<'_>]) -> Arithmetic {
+    let gives_integers = |step: &Step| match step {
+        Step::Unary(op, _) => matches!(op, Unary::Abs | Unary::Neg | Unary::Relu | Unary::Sign),
+        _ => true,
+    };
+    let takes_integers = inputs.iter().all(|input| !input.dtype().is_float());
+    if takes_integers && steps.iter().all(gives_integers) {
+        Arithmetic::Integer
+    } else {
+        Arithmetic::Double
     }
 }
 
 /// Returns how many chains were fused.
-pub fn build<'g>(graph: &'g Graph<'g>, fuse: bool) -> usize {
-    let mut chains = 0;
-    graph.sweep(graph.order().into_iter().rev().collect(), |root| {
-        let (inputs, on_device) = elementwise(root)?;
-        let members = if fuse && on_device { chain(root) } else { vec![root] };
-        chains += usize::from(members.len() > 1 && !root.is_constant());
-        let Program { steps, operands, .. } = program(&members);
-        if on_device {
-            return Some(graph.add_node(Op::Map(steps), &operands, root.fact()));
+pub async fn build<'g>(graph: &'g Graph<'g>, fuse: bool) -> usize {
+    let mut fused = 0;
+    let mut to_program = |result: Value<'g>| {
+        let primitive = Elementwise::of(result)?;
+        let mut chain = Chain {
+            members: vec![result],
+            used: primitive.inputs,
+        };
+        if fuse && primitive.fits_device {
+            chain.grow();
         }
-        let is_whole =
-            |step: &Step| !matches!(step, Step::Unary(op, _) if !matches!(*op, "Abs" | "Neg" | "Relu" | "Sign"));
-        let number =
-            if steps.iter().all(is_whole) && inputs.iter().all(|it| !it.dtype().is_float()) { "i128" } else { "f64" };
-        let (values, program, dtype) = (placeholders(0..operands.len()), program_code(&steps), root.dtype().0);
-        let code = format!("ops::exact_map::<{number}>(cx, vec![{values}], {program}, Dtype({dtype}))?");
-        Some(graph.add_node(Op::Call(Call::new(code, ALL)), &operands, root.fact().on_host(true)))
-    });
-    chains
-}
+        if chain.members.len() > 1 && !result.is_constant() {
+            fused += 1;
+        }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_longest_program_is_the_longest_that_kernels_run() {
-        assert_eq!(super::MAX_STEPS, onnx_kiln_kernels::program::MAX_STEPS);
-    }
+        let Program {
+            steps, operands, ..
+        } = chain.program();
+        let dtype = result.dtype();
+        if primitive.fits_device {
+            let map = call::Map {
+                program: steps.into(),
+                dtype,
+            };
+            return Some(graph.call(map, inputs::Map { operands }, result.fact()));
+        }
+        let map = call::ExactMap {
+            arithmetic: arithmetic(&steps, &chain.used),
+            program: steps.into(),
+            dtype,
+        };
+        Some(graph.call(
+            map,
+            inputs::ExactMap { operands },
+            result.fact().on_host(true),
+        ))
+    };
+    // From the outputs backwards, so that each chain is met at its end.
+    let mut order = graph.order();
+    order.reverse();
+    graph.sweep(order, &mut to_program).await;
+    fused
 }

@@ -1,44 +1,49 @@
 //! Writes the quantisation that no kernel took over as plain arithmetic.
 
 use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::{Geometry, Reduction};
 
 use crate::ir::{
-    EXACT_DEPTH, Factors, Geometry, Graph, Op, Operand, Product, ProductShape, Value, Weights,
+    EXACT_DEPTH, Factors, Granularity, Graph, IntegerProduct, Operand, Product, ProductShape,
+    Quantization, Quantizer, Value, Weights,
 };
 
-/// A scale or zero point, ready to be broadcast with `x`.
-fn spread<'g>(parameter: Value<'g>, x: Value<'g>, axis: i64, block: i64) -> Value<'g> {
-    match block {
-        ..=0 => parameter.along(x, axis),
-        _ => parameter.gather(x.size_of(axis).count_up() / block as f64, axis),
+/// A scale or zero point, ready to be broadcast with `data`.
+fn spread<'g>(parameter: Value<'g>, data: Value<'g>, granularity: Granularity) -> Value<'g> {
+    let Granularity { axis, block_size } = granularity;
+    if block_size <= 0 {
+        return parameter.along(data, axis);
+    }
+    let block_numbers = data.size_of(axis).count_up() / block_size as f64;
+    parameter.gather(block_numbers, axis)
+}
+
+/// `data` less its zero point, as this type.
+fn centered<'g>(
+    data: Value<'g>,
+    zero_point: Value<'g>,
+    granularity: Granularity,
+    dtype: Dtype,
+) -> Value<'g> {
+    match zero_point.present() {
+        Some(zero_point) => data.cast(dtype) - spread(zero_point, data, granularity).cast(dtype),
+        None => data.cast(dtype),
     }
 }
 
-/// `x` less its zero point, as this type.
-fn centered<'g>(
-    x: Value<'g>,
-    zero_point: Value<'g>,
-    axis: i64,
-    block: i64,
-    dtype: Dtype,
-) -> Value<'g> {
-    zero_point.present().map_or(x.cast(dtype), |zero| {
-        x.cast(dtype) - spread(zero, x, axis, block).cast(dtype)
-    })
-}
-
-fn quantize<'g>(
-    [x, scale, zero_point]: [Value<'g>; 3],
-    axis: i64,
-    block: i64,
-    dtype: Dtype,
-) -> Value<'g> {
-    let rounded = (x / spread(scale, x, axis, block)).unary("Round");
-    let shifted = zero_point.present().map_or(rounded, |zero| {
-        rounded + spread(zero, x, axis, block).cast(Dtype::F32)
-    });
-    let (low, high) = dtype.range();
-    let clamped = shifted.clamp(low as f64, high as f64);
+fn quantize(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
+    let Quantization {
+        data,
+        scale,
+        zero_point,
+        granularity,
+    } = inputs;
+    let mut levels = (data / spread(scale, data, granularity)).round();
+    if let Some(zero_point) = zero_point.present() {
+        levels = levels + spread(zero_point, data, granularity).cast(Dtype::F32);
+    }
+    let (lowest, highest) = dtype.range();
+    let clamped = levels.clamp(lowest as f64, highest as f64);
     if dtype.fits_device() {
         clamped.retype(dtype)
     } else {
@@ -46,116 +51,130 @@ fn quantize<'g>(
     }
 }
 
-fn dynamic_quantize(x: Value<'_>) -> [Value<'_>; 3] {
-    let extreme = |reduction| x.reduce_over(reduction, x.graph.absent(), false, false);
-    let (low, high) = (extreme("Min").min(0.0), extreme("Max").max(0.0));
-    let scale = high.equal(low).select(1.0.beside(x), (high - low) / 255.0);
-    let zero_point = (low.unary("Neg") / scale)
-        .clamp(0.0, 255.0)
-        .unary("Round")
-        .retype(Dtype::U8);
-    [
-        quantize([x, scale, zero_point], 0, 0, Dtype::U8),
+fn dequantize(inputs: Quantization<'_>) -> Value<'_> {
+    let Quantization {
+        data,
         scale,
         zero_point,
-    ]
+        granularity,
+    } = inputs;
+    centered(data, zero_point, granularity, Dtype::F32) * spread(scale, data, granularity)
+}
+
+/// The scale and zero point that take the range of `data` to uint8.
+fn by_own_range(data: Value<'_>) -> Quantization<'_> {
+    let lowest = data.reduce_all(Reduction::Min).min(0.0);
+    let highest = data.reduce_all(Reduction::Max).max(0.0);
+    let scale = highest
+        .equal(lowest)
+        .select(1.0.beside(data), (highest - lowest) / 255.0);
+    let zero_point = (-lowest / scale)
+        .clamp(0.0, 255.0)
+        .round()
+        .retype(Dtype::U8);
+    Quantization {
+        data,
+        scale,
+        zero_point,
+        granularity: Granularity::PER_TENSOR,
+    }
 }
 
 /// The kernel's sums are exact but arrive as floats, so the channels go in parts whose sums a float holds.
-fn integer_conv<'g>(
-    [x, weights, x_zero, weight_zero]: [Value<'g>; 4],
-    geometry: Geometry,
-) -> Option<Value<'g>> {
-    let (graph, dims) = (x.graph, weights.fact().known_dims()?);
-    let step = (EXACT_DEPTH / dims[2..].iter().product::<usize>().max(1)).max(1);
-    let input_quantization = [
-        graph.scalar(Dtype::F32, 1.0),
-        x_zero.present().unwrap_or(graph.scalar(x.dtype(), 0.0)),
-    ];
-    let part = |start: usize| {
-        let channels = |it: Value<'g>| {
-            if dims[1] > step {
-                it.slice(1, start as i64, (start + step) as i64)
-            } else {
-                it
-            }
-        };
-        let factors = Factors::new(
-            channels(centered(x, x_zero, 1, 0, Dtype::F32)),
-            channels(weights),
-        );
-        let factors = Factors {
-            weight_quantization: [graph.absent(), weight_zero],
-            input_quantization,
-            ..factors
-        };
-        factors
-            .build(Product::new(
-                ProductShape::Conv(geometry.clone()),
-                Weights::Quantized,
-            ))
-            .cast(Dtype::I32)
+fn integer_conv(product: IntegerProduct<'_>, geometry: Geometry) -> Option<Value<'_>> {
+    let IntegerProduct {
+        x,
+        weights,
+        x_zero_point,
+        weight_zero_point,
+        ..
+    } = product;
+    let graph = x.graph;
+    let [_, channels, ref kernel @ ..] = weights.fact().known_dims()?[..] else {
+        return None;
     };
-    (0..dims[1].max(1))
-        .step_by(step)
-        .map(part)
-        .reduce(|sum, part| sum + part)
-}
+    let taps: usize = kernel.iter().product();
+    let channels_per_part = (EXACT_DEPTH / taps.max(1)).max(1);
 
-/// The two factors of a MatMulInteger, less their zero points.
-fn integer_factors<'g>(inputs: &[Value<'g>], dtype: Dtype) -> [Value<'g>; 2] {
-    [(0, -2), (1, -1)].map(|(at, axis)| match inputs[at + 2] {
-        zero_point if zero_point.rank() > Some(1) => {
-            inputs[at].cast(dtype) - zero_point.cast(dtype)
+    let input_quantizer = Quantizer {
+        scale: graph.scalar(Dtype::F32, 1.0),
+        zero_point: x_zero_point
+            .present()
+            .unwrap_or(graph.scalar(x.dtype(), 0.0)),
+    };
+    let weight_quantizer = Quantizer {
+        scale: graph.absent(),
+        zero_point: weight_zero_point,
+    };
+    let x = centered(x, x_zero_point, Granularity::per_axis(1), Dtype::F32);
+    let part = |start: usize| {
+        let mut factors = Factors {
+            weight_quantizer,
+            input_quantizer,
+            ..Factors::new(x, weights)
+        };
+        if channels > channels_per_part {
+            let (start, end) = (start as i64, (start + channels_per_part) as i64);
+            factors.x = x.slice(1, start, end);
+            factors.weights = weights.slice(1, start, end);
         }
-        zero_point => centered(inputs[at], zero_point, axis, 0, dtype),
-    })
+        let sums = factors.build(Product::new(
+            ProductShape::Conv(geometry),
+            Weights::Quantized,
+        ));
+        sums.cast(Dtype::I32)
+    };
+    let parts = (0..channels.max(1)).step_by(channels_per_part).map(part);
+    parts.reduce(|sum, part| sum + part)
 }
 
-pub fn expand<'g>(graph: &'g Graph<'g>) {
-    // Sums that become floats at once may as well be computed as floats, on the device.
-    graph.sweep(graph.order(), |value| {
-        let (Op::Cast, cast) = value.float()?.producer()? else {
-            return None;
+/// MatMulInteger, in this type.
+fn integer_matmul<'g>(product: IntegerProduct<'g>, dtype: Dtype) -> Value<'g> {
+    let factor = |data: Value<'g>, zero_point: Value<'g>, axis: i64| {
+        if zero_point.rank() > Some(1) {
+            return data.cast(dtype) - zero_point.cast(dtype);
+        }
+        centered(data, zero_point, Granularity::per_axis(axis), dtype)
+    };
+    let a = factor(product.x, product.x_zero_point, -2);
+    let b = factor(product.weights, product.weight_zero_point, -1);
+    a.matmul(b)
+}
+
+/// Sums that become floats at once may as well be computed as floats, on the device.
+pub fn multiply_as_floats(value: Value<'_>) -> Option<Value<'_>> {
+    let product = value.as_cast_to_float()?.as_integer_product()?;
+    product
+        .geometry
+        .is_none()
+        .then(|| integer_matmul(product, Dtype::F32))
+}
+
+/// DynamicQuantizeLinear has three results, which a sweep cannot replace.
+pub fn expand_dynamic<'g>(graph: &'g Graph<'g>) {
+    for id in graph.order() {
+        let node = graph.node(id);
+        let Some((floats, results)) = node.outputs[0].as_dynamically_quantized() else {
+            continue;
         };
-        let (Op::IntegerProduct(None), inputs) = cast[0].producer()? else {
-            return None;
-        };
-        let [a, b] = integer_factors(&inputs, Dtype::F32);
-        Some(a.matmul(b))
-    });
-    for node in graph
-        .order()
-        .into_iter()
-        .map(|number| graph.node(number))
-        .filter(|node| node.op == Op::DynamicQuantize)
-    {
-        graph.place.set((node.origin, node.body));
-        let results = dynamic_quantize(graph.value(node.inputs[0]));
-        graph
-            .values(&node.outputs)
-            .into_iter()
-            .zip(results)
-            .for_each(|(old, new)| graph.replace(old, new));
+        graph.cursor.set(node.cursor);
+        let quantization = by_own_range(floats);
+        graph.replace(results.data, quantize(quantization, Dtype::U8));
+        graph.replace(results.scale, quantization.scale);
+        graph.replace(results.zero_point, quantization.zero_point);
     }
-    graph.sweep(graph.order(), |value| match value.producer()? {
-        (Op::Quantize { axis, block }, inputs) => Some(quantize(
-            inputs.try_into().ok()?,
-            axis,
-            block,
-            value.dtype(),
-        )),
-        (Op::Dequantize { axis, block }, inputs) => Some(
-            centered(inputs[0], inputs[2], axis, block, Dtype::F32)
-                * spread(inputs[1], inputs[0], axis, block),
-        ),
-        (Op::IntegerProduct(Some(geometry)), inputs) => {
-            integer_conv(inputs.try_into().ok()?, geometry)
-        }
-        (Op::IntegerProduct(None), inputs) => {
-            let [a, b] = integer_factors(&inputs, Dtype::I32);
-            Some(a.matmul(b))
-        }
-        _ => None,
-    });
+}
+
+pub fn expand(value: Value<'_>) -> Option<Value<'_>> {
+    if let Some(inputs) = value.as_quantized() {
+        return Some(quantize(inputs, value.dtype()));
+    }
+    if let Some(inputs) = value.as_dequantized() {
+        return Some(dequantize(inputs));
+    }
+    let product = value.as_integer_product()?;
+    match product.geometry {
+        Some(geometry) => integer_conv(product, geometry),
+        None => Some(integer_matmul(product, Dtype::I32)),
+    }
 }

@@ -1,37 +1,45 @@
 //! Awaits a read of each tensor that the host needs and that may be on the device.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+
+use onnx_kiln_plan::{Residence, call, inputs};
 
 use crate::Problem;
-use crate::ir::{Call, Graph, NONE, Op, Source, Value};
+use crate::ir::{Graph, Op, Source, Value};
+
+fn read(data: Value<'_>) -> Value<'_> {
+    let fact = data.like().on_host(true);
+    data.graph.call(call::Read {}, inputs::Read { data }, fact)
+}
 
 /// Returns the nodes that make a GPU wait in every run.
 pub fn insert<'g>(graph: &'g Graph<'g>) -> Vec<Problem> {
-    let (mut read, mut problems) = (HashMap::<_, Value<'g>>::new(), Vec::new());
-    for number in graph.order() {
-        let node = graph.node(number);
-        let Op::Call(call) = &node.op else { continue };
-        graph.place.set((node.origin, node.body));
-        let inputs = graph.values(&node.inputs).into_iter().enumerate();
-        for (at, input) in
-            inputs.filter(|(at, input)| call.host.contains(at) && !input.is_on_host())
-        {
-            let on_host = read.entry((input.id, node.body)).or_insert_with(|| {
-                let problem = Problem::new(
-                    &graph.model.nodes[node.origin],
-                    "it needs a tensor's values on the CPU",
-                );
-                if !input.is_constant()
-                    && input.source() != Source::Input
-                    && !problems.contains(&problem)
-                {
-                    problems.push(problem);
-                }
-                let call = Call::new("ops::read(cx, _0).await?".into(), NONE);
-                graph.add_node(Op::Call(call), &[input], input.like().on_host(true))
-            });
-            graph.set_input(number, at, *on_host);
+    let mut reads_by_body = HashMap::new();
+    let mut waiting_nodes = BTreeSet::new();
+    for id in graph.order() {
+        let node = graph.node(id);
+        let Op::Call(call) = &*node.op else { continue };
+        graph.cursor.set(node.cursor);
+        for (position, &input) in node.inputs.iter().enumerate() {
+            if input.is_on_host() || call.declaration().residence(position) == Residence::Any {
+                continue;
+            }
+            let on_host = reads_by_body
+                .entry((input.id, node.cursor.body))
+                .or_insert_with(|| {
+                    if !input.is_constant() && input.source() != Source::Input {
+                        waiting_nodes.insert(node.cursor.origin);
+                    }
+                    read(input)
+                });
+            graph.set_input(id, position, *on_host);
         }
     }
-    problems
+    let problem = |origin: usize| {
+        Problem::new(
+            &graph.model.nodes[origin],
+            "it needs a tensor's values on the CPU",
+        )
+    };
+    waiting_nodes.into_iter().map(problem).collect()
 }

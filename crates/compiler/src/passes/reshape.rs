@@ -1,27 +1,30 @@
 //! `Reshape(x, [x.dim(0), x.dim(1), 12, 32])` is `Reshape(x, [0, 0, 12, 32])`, which needs no arithmetic on shapes.
 
-use crate::ir::{Dim, Op, Value};
+use onnx_kiln_plan::{call, inputs};
+
+use crate::ir::{Dim, Value};
 
 pub fn constant_shape(value: Value<'_>) -> Option<Value<'_>> {
-    let (Op::Reshape { allow_zero }, inputs) = value.producer()? else {
+    let (call::Reshape { allow_zero }, inputs::Reshape { data, shape }) = value.as_call()?;
+    if shape.ints().is_some() {
         return None;
+    }
+    let mut entries = Vec::new();
+    for (axis, dim) in shape.fact().elements?.into_iter().enumerate() {
+        entries.push(match dim {
+            Dim::Known(0) if allow_zero => return None,
+            Dim::Known(size) => size,
+            _ if dim.is(data.dim(axis as i64)) => 0,
+            _ => return None,
+        });
+    }
+    let inputs = inputs::Reshape {
+        data,
+        shape: value.graph.ints(&entries),
     };
-    let (x, shape) = (inputs[0], inputs[1]);
-    let entry = |(axis, dim): (usize, Dim)| match dim {
-        Dim::Known(0) if allow_zero => None,
-        Dim::Known(size) => Some(size),
-        _ => dim.is(x.dim(axis as i64)).then_some(0),
-    };
-    let entries: Vec<i64> = shape
-        .fact()
-        .elements?
-        .into_iter()
-        .enumerate()
-        .map(entry)
-        .collect::<Option<_>>()?;
-    let inputs = [x, x.graph.ints(&entries)];
-    shape.ints().is_none().then(|| {
-        x.graph
-            .add_node(Op::Reshape { allow_zero: false }, &inputs, value.fact())
-    })
+    Some(
+        value
+            .graph
+            .call(call::Reshape { allow_zero: false }, inputs, value.fact()),
+    )
 }
