@@ -9,7 +9,7 @@ use onnx_kiln::Layout;
 use onnx_kiln::backend::cpu::Cpu;
 use onnx_kiln::backend::plain::Plain;
 use onnx_kiln::backend::*;
-use onnx_kiln_kernels::program::{Binary, Step, Unary};
+use onnx_kiln_plan::program::{Binary, Step, Unary};
 
 /// Draws the same random arguments for whichever backend it is given.
 struct Draw<'a, B> {
@@ -64,7 +64,7 @@ impl<B: Backend> Draw<'_, B> {
         view.with_layout(view.layout.broadcast(dims).unwrap())
     }
 
-    fn epilogue(&mut self, dims: &[usize], axis: usize) -> Epilogue {
+    fn epilogue(&mut self, dims: &[usize], axis: usize) -> Epilogue<'static> {
         let bias = self.rng.bool().then(|| self.vector(dims[axis]));
         let operands = vec![Operand::Tensor(self.broadcast(dims))];
         const ADD: Step = Step::Binary(Binary::Add, 0, 1);
@@ -319,9 +319,9 @@ agree! {
         const TANH: &[Step] = &[Step::Load(0), Step::Unary(Unary::Tanh, 0)];
         let ([steps, batch, size], flag) = ([3, 7, 20].map(|most| draw.size(most)), draw.rng.bool());
         let cell = match draw.rng.u8(..3) {
-            0 => Cell::Rnn { f: TANH },
-            1 => Cell::Gru { f: SIGMOID, g: TANH, linear_before_reset: flag },
-            _ => Cell::Lstm { f: SIGMOID, g: TANH, h: SIGMOID, input_forget: flag },
+            0 => Cell::Rnn { f: TANH.into() },
+            1 => Cell::Gru { f: SIGMOID.into(), g: TANH.into(), linear_before_reset: flag },
+            _ => Cell::Lstm { f: SIGMOID.into(), g: TANH.into(), h: SIGMOID.into(), input_forget: flag },
         };
         let [gate_weights, candidate_weights] =
             [cell.gates().max(1), 1].map(|parts| backend.pack_matrix(draw.view(&[size, parts * size]), Precision::Single).unwrap());
@@ -329,7 +329,7 @@ agree! {
             draw.rng.bool().then(|| draw.vector(dims.iter().product()).with_layout(Layout::contiguous(dims)))
         };
         backend.recur(&Recurrence {
-            cell,
+            cell: &cell,
             gate_weights: (cell.gates() > 0).then_some(&gate_weights),
             candidate_weights: &candidate_weights,
             reset_bias: optional(&[size]),

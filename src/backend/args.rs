@@ -4,9 +4,10 @@ use std::any::Any;
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
+pub use onnx_kiln_kernels::Window;
 pub use onnx_kiln_kernels::gemm::BlockWeights;
-use onnx_kiln_kernels::program::{Program, Step};
-pub use onnx_kiln_kernels::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Reduction, Window};
+use onnx_kiln_plan::program::{IDENTITY, Program};
+pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Precision, Reduction};
 
 use crate::Layout;
 
@@ -53,20 +54,19 @@ pub enum Operand {
 
 /// What happens to a product before it is stored: the bias is added, then the program runs.
 #[derive(Clone, Debug)]
-pub struct Epilogue {
+pub struct Epilogue<'a> {
     /// Contiguous, with one value for each output column or channel.
     pub bias: Option<View>,
     /// `Load(0)` is the sum, and `Load(n)` is `operands[n - 1]`. Common ones are an activation, and adding a residual.
-    pub program: Program,
+    pub program: Program<'a>,
     /// At most four are tensors, and they may be broadcast in any way.
     pub operands: Vec<Operand>,
 }
 
-impl Epilogue {
-    pub const IDENTITY: Program = &[Step::Load(0)];
+impl Epilogue<'_> {
     pub const NONE: Self = Self {
         bias: None,
-        program: Self::IDENTITY,
+        program: IDENTITY,
         operands: Vec::new(),
     };
 }
@@ -114,7 +114,7 @@ pub struct Attention {
 
 /// One direction of a recurrent layer. `size` is that of the hidden state, and each optional view is contiguous.
 pub struct Recurrence<'a> {
-    pub cell: Cell,
+    pub cell: &'a Cell,
     /// `[steps, batch, (gates + 1) · size]`: each input times `W`, with the biases.
     pub projected: View,
     /// The parts of `R`, from `pack_matrix` in single precision: `[size, gates · size]` and `[size, size]`.
@@ -143,13 +143,6 @@ impl Recurrence<'_> {
             self.size(),
         ]
     }
-}
-
-/// The narrowest type that holds each of some weights exactly. A backend may pack them as that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
-    Single,
-    Half,
 }
 
 /// The parts of a 2-D convolution that are known when its weights are packed. Pairs are `[height, width]`.

@@ -12,7 +12,7 @@ pub mod gpu;
 pub mod plain;
 
 use burn::tensor::{Device, Tensor};
-use onnx_kiln_kernels::program::Program;
+use onnx_kiln_plan::program::Program;
 
 pub use args::*;
 
@@ -112,7 +112,7 @@ pub trait Backend: Sized {
     }
 
     /// Runs a program for each element of `dims`. At most six operands are tensors.
-    fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
+    fn map(&self, program: Program<'_>, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
         plain::map(self, program, &operands, dims)
     }
 

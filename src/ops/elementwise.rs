@@ -63,7 +63,7 @@ pub fn map(cx: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype)
 pub struct Tail {
     pub bias: Value,
     pub operands: Vec<Value>,
-    pub program: Program,
+    pub program: Program<'static>,
 }
 
 impl Tail {

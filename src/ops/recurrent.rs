@@ -154,7 +154,7 @@ pub fn recur(
     }
 
     let recurrence = Recurrence {
-        cell,
+        cell: &cell,
         projected: cx.view(&schedule.reorder(cx, &inputs.projected)?)?,
         gate_weights: inputs
             .gate_weights

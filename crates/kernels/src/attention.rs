@@ -9,38 +9,22 @@ use crate::parallel::{self, part};
 use crate::rows::{divide, exponentials};
 use crate::simd::{F32s, LANES, for_vectors, pairwise};
 use crate::strided::copy_block;
-use crate::{Floats, Result, Strided};
+use crate::{Adjustment, Floats, Result, Strided};
 
 /// Queries whose scores are held at once.
 const BAND: usize = 8 * ROWS;
 
-/// With the query, the key, the value and the result, their operands fill the eight buffers that any GPU binds.
-pub const MAX_ADJUSTMENTS: usize = 4;
-
-/// What becomes of a score, given the element of another tensor.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Adjustment {
-    Add,
-    Multiply,
-    Divide,
-    /// The score becomes this number where the element is true.
-    ReplaceWhere(f32),
-    ReplaceUnless(f32),
-}
-
-impl Adjustment {
-    fn apply(self, scores: &mut [f32], operand: &[f32]) {
-        let pairs = scores.iter_mut().zip(operand);
-        match self {
-            Self::Add => pairs.for_each(|(score, term)| *score += term),
-            Self::Multiply => pairs.for_each(|(score, factor)| *score *= factor),
-            Self::Divide => pairs.for_each(|(score, divisor)| *score /= divisor),
-            Self::ReplaceWhere(fill) => {
-                pairs.for_each(|(score, &test)| *score = if test != 0.0 { fill } else { *score })
-            }
-            Self::ReplaceUnless(fill) => {
-                pairs.for_each(|(score, &test)| *score = if test != 0.0 { *score } else { fill })
-            }
+fn adjust(adjustment: Adjustment, scores: &mut [f32], operand: &[f32]) {
+    let pairs = scores.iter_mut().zip(operand);
+    match adjustment {
+        Adjustment::Add => pairs.for_each(|(score, term)| *score += term),
+        Adjustment::Multiply => pairs.for_each(|(score, factor)| *score *= factor),
+        Adjustment::Divide => pairs.for_each(|(score, divisor)| *score /= divisor),
+        Adjustment::ReplaceWhere(fill) => {
+            pairs.for_each(|(score, &test)| *score = if test != 0.0 { fill } else { *score })
+        }
+        Adjustment::ReplaceUnless(fill) => {
+            pairs.for_each(|(score, &test)| *score = if test != 0.0 { *score } else { fill })
         }
     }
 }
@@ -207,8 +191,11 @@ impl Attention<'_> {
                     scores.iter_mut().for_each(|score| *score *= scale);
                     scale = 1.0;
                     for (adjustment, operand) in adjustments {
-                        adjustment
-                            .apply(scores, core::slice::from_raw_parts(row_of(operand), keys));
+                        adjust(
+                            *adjustment,
+                            scores,
+                            core::slice::from_raw_parts(row_of(operand), keys),
+                        );
                     }
                 }
                 let total = exponentials(scores, scale, mask.map(row_of), scores, keys);

@@ -12,7 +12,6 @@ mod math;
 mod movement;
 pub mod parallel;
 mod pool;
-pub mod program;
 mod quantize;
 mod recurrent;
 mod reduce;
@@ -22,14 +21,16 @@ mod simd;
 mod strided;
 mod window;
 
-pub use attention::{Adjustment, Attention, MAX_ADJUSTMENTS};
+pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Reduction, program};
+
+pub use attention::Attention;
 pub use buffer::{Filling, Floats, OutOfMemory, Result};
 pub use elementwise::{Epilogue, Operand, map};
 pub use movement::{FILL, concat, remap, resample};
-pub use pool::{Pooling, pool};
+pub use pool::pool;
 pub use quantize::Quantization;
-pub use recurrent::{Cell, Recurrence};
-pub use reduce::{Reduction, decode_position, encode_position, reduce};
+pub use recurrent::Recurrence;
+pub use reduce::{decode_position, encode_position, reduce};
 pub use rows::{Norm, softmax};
 pub use sample::sample;
 pub use strided::Strided;

@@ -3,16 +3,7 @@
 use crate::buffer::count;
 use crate::parallel::{self, TOUCH};
 use crate::simd::{F32s, for_vectors};
-use crate::{Floats, Image, Result, Window};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pooling {
-    Max,
-    /// Divides by the number of elements in the window that lie inside the input, or inside its declared padding.
-    Average {
-        count_padding: bool,
-    },
-}
+use crate::{Floats, Image, Pooling, Result, Window};
 
 /// Gives `[batch, height, width, channels]`.
 pub fn pool(x: Image, pooling: Pooling, window: &Window) -> Result<Floats> {

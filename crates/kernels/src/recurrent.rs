@@ -3,51 +3,11 @@
 use crate::buffer::{count, filled};
 use crate::elementwise::Function;
 use crate::gemm::Matrix;
-use crate::program::Program;
-use crate::{Epilogue, Floats, Result};
-
-/// What one step computes. Each activation is a program whose only operand is its argument.
-#[derive(Clone, Copy, Debug)]
-pub enum Cell {
-    Rnn {
-        f: Program,
-    },
-    Gru {
-        f: Program,
-        g: Program,
-        linear_before_reset: bool,
-    },
-    Lstm {
-        f: Program,
-        g: Program,
-        h: Program,
-        input_forget: bool,
-    },
-}
-
-impl Cell {
-    /// How many gates come ahead of the candidate in a row of weights: `z r` in a GRU, and `i o f` in an LSTM.
-    pub fn gates(self) -> usize {
-        match self {
-            Self::Rnn { .. } => 0,
-            Self::Gru { .. } => 2,
-            Self::Lstm { .. } => 3,
-        }
-    }
-
-    /// The hidden state, and for an LSTM the cell state.
-    pub fn states(self) -> usize {
-        if matches!(self, Self::Lstm { .. }) {
-            2
-        } else {
-            1
-        }
-    }
-}
+use crate::{Cell, Epilogue, Floats, Result};
 
 /// One direction of a layer. `size` is that of the hidden state.
 pub struct Recurrence<'a> {
-    pub cell: Cell,
+    pub cell: &'a Cell,
     pub batch: usize,
     /// `[steps, batch, (gates + 1) · size]`: each input times `W`, with the biases.
     pub projected: &'a [f32],
@@ -105,9 +65,9 @@ impl Recurrence<'_> {
                 g,
                 linear_before_reset,
             } => {
-                let activations = [f, g].map(Function::new);
+                let activations = [f, g].map(|program| Function::new(program));
                 self.each_step(&|input, state| {
-                    self.gru(input, state, &activations, linear_before_reset)
+                    self.gru(input, state, &activations, *linear_before_reset)
                 })
             }
             Cell::Lstm {
@@ -116,8 +76,8 @@ impl Recurrence<'_> {
                 h,
                 input_forget,
             } => {
-                let activations = [f, g, h].map(Function::new);
-                self.each_step(&|input, state| self.lstm(input, state, &activations, input_forget))
+                let activations = [f, g, h].map(|program| Function::new(program));
+                self.each_step(&|input, state| self.lstm(input, state, &activations, *input_forget))
             }
         }
     }

@@ -3,18 +3,7 @@
 use crate::buffer::count;
 use crate::parallel::{self, TOUCH, part};
 use crate::simd::{F32s, LANES, for_vectors};
-use crate::{Floats, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reduction {
-    Sum,
-    Mean,
-    Max,
-    Min,
-    Product,
-    /// The position of the first largest element, by `encode_position`. One axis only.
-    ArgMax,
-}
+use crate::{Floats, Reduction, Result};
 
 /// Up to here every whole number is a float.
 const LAST_DENSE: u32 = 1 << f32::MANTISSA_DIGITS;
@@ -31,7 +20,7 @@ pub fn decode_position(encoded: f32) -> u32 {
     dense as u32 + (encoded.to_bits() - dense.to_bits())
 }
 
-/// Gives `[outer, inner]`. NaN passes through.
+/// Gives `[outer, inner]`. NaN passes through, and positions come by `encode_position`.
 pub fn reduce(x: &[f32], dims: [usize; 3], reduction: Reduction) -> Result<Floats> {
     assert!(
         !x.is_empty() && count(&dims) == Ok(x.len()),

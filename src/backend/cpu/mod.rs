@@ -10,8 +10,8 @@ use std::sync::Arc;
 use burn::tensor::{Device, Tensor};
 use kernels::conv::{Filter, QuantizedFilter, TransposedFilter};
 use kernels::gemm::{self, BlockMatrix, Matrix, QuantizedMatrix};
-use kernels::program::Program;
 use onnx_kiln_kernels as kernels;
+use onnx_kiln_plan::program::Program;
 
 use super::{
     Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
@@ -111,7 +111,7 @@ impl Backend for Cpu {
         Ok(view_in_order(samples, &dims, &[0, 2, 1]))
     }
 
-    fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
+    fn map(&self, program: Program<'_>, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
         let tensors = operands.iter().filter_map(|each| {
             if let Operand::Tensor(x) = each {
                 Some(x)

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 
 use burn::tensor::Tensor;
-use onnx_kiln_kernels::program::Program;
+use onnx_kiln_plan::program::{MAX_STEPS, Program};
 
 use super::program;
 use crate::Layout;
@@ -25,7 +25,7 @@ type Name = &'static str;
 
 /// All that a shader's source depends on.
 #[derive(Clone, Copy)]
-enum Part {
+enum Part<'a> {
     Source(&'static str),
     Constant(Name, usize),
     /// A member of the uniform `p`, and its type.
@@ -38,14 +38,14 @@ enum Part {
     Table(Name),
     /// `fn NAME_of(index)`: an element of an input, or else this literal.
     Optional(Name, Option<Name>),
-    Program(Program, program::Operands),
+    Program(Program<'a>, program::Operands),
     /// `fn NAME(argument)`
-    Function(Name, Program),
+    Function(Name, Program<'a>),
 }
 
 #[derive(Clone)]
 pub struct Kernel<'a> {
-    parts: Vec<Part>,
+    parts: Vec<Part<'a>>,
     pub uniforms: Vec<u32>,
     pub inputs: Vec<&'a Tensor<1>>,
     /// False if a layout had more axes or elements than a shader can walk.
@@ -68,12 +68,12 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    fn with(mut self, part: Part) -> Self {
+    fn with(mut self, part: Part<'a>) -> Self {
         self.parts.push(part);
         self
     }
 
-    fn words(mut self, part: Part, alignment: usize, words: &[u32]) -> Self {
+    fn words(mut self, part: Part<'a>, alignment: usize, words: &[u32]) -> Self {
         self.uniforms
             .resize(self.uniforms.len().next_multiple_of(alignment), 0);
         self.uniforms.extend_from_slice(words);
@@ -175,7 +175,7 @@ impl<'a> Kernel<'a> {
     /// Defines `program(index, sum)`, for a result whose axes lie in memory in `order`.
     pub fn program(
         mut self,
-        program: Program,
+        program: Program<'a>,
         operands: &'a [Operand],
         order: &[usize],
         takes_sum: bool,
@@ -204,39 +204,45 @@ impl<'a> Kernel<'a> {
     }
 
     /// Defines `NAME(argument)`, from a program with one operand. It needs `wgsl/math.wgsl`.
-    pub fn function(self, name: Name, program: Program) -> Self {
+    pub fn function(self, name: Name, program: Program<'a>) -> Self {
         self.with(Part::Function(name, program))
     }
 
     /// Defines `bias_of(channel)` and `program(index, sum)`.
-    pub fn epilogue(self, epilogue: &'a Epilogue, order: &[usize]) -> Self {
+    pub fn epilogue(self, epilogue: &'a Epilogue<'a>, order: &[usize]) -> Self {
         self.optional("bias", epilogue.bias.as_ref(), "0.0")
             .program(epilogue.program, &epilogue.operands, order, true)
     }
 
-    /// Equal only for kernels with the same source, and far cheaper to make: all text is static, so its address will do.
+    /// Equal only for kernels with the same source, and far cheaper to make. All text is static, so its address will do.
+    /// A program may be freed, and another take its address, so its steps are spelled out.
     pub fn key(&self) -> Vec<usize> {
         let at = |text: &str| text.as_ptr() as usize;
-        let words = self.parts.iter().map(|part| match *part {
-            Part::Source(source) => [0, at(source), source.len(), 0],
-            Part::Constant(name, value) => [1, at(name), name.len(), value],
-            Part::Field(name, kind) => [2, at(name), name.len(), at(kind)],
-            Part::Array(name, len) => [3, at(name), name.len(), len],
-            Part::Input(name, element) => [4, at(name), name.len(), at(element)],
-            Part::Table(name) => [5, at(name), name.len(), 0],
-            Part::Optional(name, otherwise) => [6, at(name), name.len(), otherwise.map_or(0, at)],
-            Part::Function(name, steps) => [7, at(name), steps.as_ptr() as usize, steps.len()],
-            Part::Program(steps, program::Operands { takes_sum, tensors }) => {
-                let kind = 8 + usize::from(takes_sum) + 2 * steps.len();
-                [
-                    kind,
-                    steps.as_ptr() as usize,
+        let mut key = Vec::with_capacity(4 * self.parts.len() + MAX_STEPS);
+        for part in &self.parts {
+            key.extend(match *part {
+                Part::Source(source) => [0, at(source), source.len(), 0],
+                Part::Constant(name, value) => [1, at(name), name.len(), value],
+                Part::Field(name, kind) => [2, at(name), name.len(), at(kind)],
+                Part::Array(name, len) => [3, at(name), name.len(), len],
+                Part::Input(name, element) => [4, at(name), name.len(), at(element)],
+                Part::Table(name) => [5, at(name), name.len(), 0],
+                Part::Optional(name, otherwise) => {
+                    [6, at(name), name.len(), otherwise.map_or(0, at)]
+                }
+                Part::Function(name, steps) => [7, at(name), name.len(), steps.len()],
+                Part::Program(steps, program::Operands { takes_sum, tensors }) => [
+                    8 + usize::from(takes_sum),
                     tensors as u32 as usize,
                     (tensors >> 32) as usize,
-                ]
+                    steps.len(),
+                ],
+            });
+            if let Part::Function(_, steps) | Part::Program(steps, _) = *part {
+                program::spell(steps, &mut key);
             }
-        });
-        words.collect::<Vec<_>>().into_flattened()
+        }
+        key
     }
 
     pub fn wgsl(&self) -> String {
@@ -287,5 +293,55 @@ impl<'a> Kernel<'a> {
             written.expect("a String takes any text");
         }
         format!("struct Uniforms {{\n{fields}}}\n{text}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use onnx_kiln_plan::{Binary, Step, Unary};
+
+    use super::*;
+
+    fn keys(program: Program<'_>) -> [Vec<usize>; 2] {
+        let kernel = Kernel::new(wgsl!("map"), "f32");
+        [
+            kernel.clone().program(program, &[], &[], true).key(),
+            kernel.function("activate", program).key(),
+        ]
+    }
+
+    #[test]
+    fn programs_that_take_turns_at_one_address_have_different_keys() {
+        let last_steps = [
+            Step::Load(0),
+            Step::Load(1),
+            Step::Const(0.0),
+            Step::Const(-0.0),
+            Step::Unary(Unary::Abs, 0),
+            Step::Unary(Unary::Abs, 1),
+            Step::Unary(Unary::Neg, 0),
+            Step::Binary(Binary::Add, 0, 0),
+            Step::Binary(Binary::Add, 0, 1),
+            Step::Binary(Binary::Add, 1, 0),
+            Step::Binary(Binary::Sub, 0, 0),
+            Step::Select(0, 0, 0),
+            Step::Select(0, 0, 1),
+            Step::Select(0, 1, 0),
+            Step::Select(1, 0, 0),
+        ];
+        let mut program = [Step::Load(0); 3];
+        let mut seen = std::collections::HashSet::new();
+        for step in last_steps {
+            program[2] = step;
+            for key in keys(&program) {
+                assert!(seen.insert(key), "{step:?} has the key of another step");
+            }
+        }
+    }
+
+    #[test]
+    fn equal_programs_at_different_addresses_have_one_key() {
+        let program = vec![Step::Const(f32::NAN), Step::Unary(Unary::Abs, 0)];
+        assert_eq!(keys(&program), keys(&program.clone()));
     }
 }

@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use burn::tensor::{Device, Tensor};
 use cubecl::MemoryScope;
-use onnx_kiln_kernels::program::Program;
+use onnx_kiln_plan::program::Program;
 
 use self::device::Connection;
 use self::faults::Faults;
@@ -225,7 +225,7 @@ impl Backend for Gpu {
         movement::sample(self, x, rows, columns)
     }
 
-    fn map(&self, program: Program, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
+    fn map(&self, program: Program<'_>, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
         movement::map(self, program, &operands, dims)
     }
 

@@ -1,7 +1,7 @@
 //! Kernels with one thread for each element of the result.
 
 use burn::tensor::Tensor;
-use onnx_kiln_kernels::program::Program;
+use onnx_kiln_plan::program::Program;
 
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
@@ -67,7 +67,7 @@ fn leading_order<'a>(views: impl DoubleEndedIterator<Item = &'a View>, rank: usi
         .map_or_else(|| (0..rank).collect(), |view| view.layout.order())
 }
 
-pub fn map(gpu: &Gpu, program: Program, operands: &[Operand], dims: &[usize]) -> Result<View> {
+pub fn map(gpu: &Gpu, program: Program<'_>, operands: &[Operand], dims: &[usize]) -> Result<View> {
     let tensors = operands.iter().filter_map(|operand| match operand {
         Operand::Tensor(view) => Some(view),
         Operand::Scalar(_) => None,

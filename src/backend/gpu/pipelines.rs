@@ -16,7 +16,7 @@ pub struct Pipeline {
 #[derive(Default)]
 pub struct Pipelines {
     by_key: HashMap<Vec<usize>, Pipeline>,
-    /// Equal programs in different places have different keys.
+    /// Equal texts in different places have different keys.
     by_source: HashMap<String, Pipeline>,
     /// By the number of inputs.
     layouts: Vec<wgpu::BindGroupLayout>,

@@ -1,6 +1,6 @@
 //! Turns an element-wise program into the body of a WGSL function, on top of `wgsl/math.wgsl`.
 
-use onnx_kiln_kernels::program::{Binary, Program, Step, Unary};
+use onnx_kiln_plan::program::{Binary, Program, Step, Unary};
 
 /// The names of a program's tensor operands, in order.
 pub const TENSORS: [&str; 6] = ["t0", "t1", "t2", "t3", "t4", "t5"];
@@ -26,7 +26,7 @@ impl Operands {
     }
 }
 
-pub fn body(program: Program, operands: Operands) -> String {
+pub fn body(program: Program<'_>, operands: Operands) -> String {
     let mut text = String::from("{\n");
     for (position, step) in program.iter().enumerate() {
         let value = match *step {
@@ -43,6 +43,23 @@ pub fn body(program: Program, operands: Operands) -> String {
         text += &format!("  let v{position} = {value};\n");
     }
     text + &format!("  return v{};\n}}", program.len() - 1)
+}
+
+/// Adds words that tell a program from any other of its length: one for each step, and the bits of each constant.
+pub fn spell(program: Program<'_>, words: &mut Vec<usize>) {
+    for step in program {
+        let bytes = match *step {
+            Step::Load(number) => [0, number, 0, 0],
+            Step::Const(_) => [1, 0, 0, 0],
+            Step::Unary(op, x) => [2, op as u8, x, 0],
+            Step::Binary(op, a, b) => [3, op as u8, a, b],
+            Step::Select(condition, a, b) => [4, condition, a, b],
+        };
+        words.push(u32::from_le_bytes(bytes) as usize);
+        if let Step::Const(constant) = step {
+            words.push(constant.to_bits() as usize);
+        }
+    }
 }
 
 fn unary(op: Unary) -> &'static str {

@@ -31,7 +31,7 @@ fn cell_kernel<'a>(recurrence: &'a Recurrence) -> (Kernel<'a>, usize) {
                 .source(wgsl!("cell_gru"))
                 .function("activate_f", f)
                 .function("activate_g", g);
-            let passes = if linear_before_reset { 1 } else { 2 };
+            let passes = if *linear_before_reset { 1 } else { 2 };
             (
                 kernel.optional("reset_bias", recurrence.reset_bias.as_ref(), "0.0"),
                 passes,
@@ -48,7 +48,7 @@ fn cell_kernel<'a>(recurrence: &'a Recurrence) -> (Kernel<'a>, usize) {
                 .function("activate_f", f)
                 .function("activate_g", g)
                 .function("activate_h", h)
-                .constant("INPUT_FORGET", input_forget.into())
+                .constant("INPUT_FORGET", (*input_forget).into())
                 .constant("PEEPHOLES", recurrence.peepholes.is_some().into())
                 .optional("peepholes", recurrence.peepholes.as_ref(), "0.0")
                 .optional("initial_c", recurrence.initial_c.as_ref(), "0.0");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use burn::tensor::{Tensor, module};
-use onnx_kiln_kernels::program::Binary;
+use onnx_kiln_plan::program::Binary;
 
 use super::{binary, copy, dense, dims_of, finish, into_view, remap, unpack, upload};
 use crate::Result;

@@ -1,7 +1,7 @@
 //! Element-wise programs, one Burn operator at a time.
 
 use burn::tensor::{DType, Tensor, activation};
-use onnx_kiln_kernels::program::{Binary, Program, Step, Unary};
+use onnx_kiln_plan::program::{Binary, Program, Step, Unary};
 
 use super::flat;
 use crate::Result;
@@ -75,7 +75,7 @@ pub(super) fn binary<const D: usize>(op: Binary, a: Tensor<D>, b: Tensor<D>) -> 
 
 pub fn map(
     backend: &impl Backend,
-    program: Program,
+    program: Program<'_>,
     operands: &[Operand],
     dims: &[usize],
 ) -> Result<View> {

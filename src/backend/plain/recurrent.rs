@@ -1,7 +1,7 @@
 //! Recurrent layers, a step at a time. The names are those of ONNX's formulas.
 
 use burn::tensor::Tensor;
-use onnx_kiln_kernels::program::Program;
+use onnx_kiln_plan::program::Program;
 
 use super::{dense, dims_of, into_view, map, matrix, unpack};
 use crate::Result;
@@ -20,7 +20,7 @@ struct Layer<'a, B> {
 }
 
 impl<B: Backend> Layer<'_, B> {
-    fn activate(&self, activation: Program, x: Tensor<2>) -> Result<Tensor<2>> {
+    fn activate(&self, activation: Program<'_>, x: Tensor<2>) -> Result<Tensor<2>> {
         let dims = x.dims();
         let activated = map(
             self.backend,
@@ -68,7 +68,7 @@ impl<B: Backend> Layer<'_, B> {
                 linear_before_reset,
             } => {
                 let (update, reset) = (self.activate(f, gate(0))?, self.activate(f, gate(1))?);
-                let recalled = if linear_before_reset {
+                let recalled = if *linear_before_reset {
                     let product = self.times(&hidden, candidate_weights);
                     reset
                         * reset_bias
@@ -100,7 +100,7 @@ impl<B: Backend> Layer<'_, B> {
                     )
                 };
                 let input_gate = open(0, &cell)?;
-                let forget_gate = if input_forget {
+                let forget_gate = if *input_forget {
                     input_gate.clone().neg() + 1.0
                 } else {
                     open(2, &cell)?

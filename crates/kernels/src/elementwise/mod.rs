@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use crate::buffer::Out;
 use crate::parallel::{self, TOUCH};
-use crate::program::Step;
+use crate::program::{IDENTITY, Program, Step};
 use crate::{Floats, Result, Strided};
 use plan::{CHUNK, Plan};
 
@@ -19,7 +19,7 @@ pub enum Operand<'a> {
 }
 
 /// Runs a program for each of `len` elements.
-pub fn map(program: &[Step], operands: &[Operand], len: usize) -> Result<Floats> {
+pub fn map(program: Program<'_>, operands: &[Operand], len: usize) -> Result<Floats> {
     let plan = Plan::new(program, operands, len, false);
     // SAFETY: the ranges are disjoint and cover the buffer, and this plan does not read what it overwrites.
     unsafe {
@@ -44,7 +44,7 @@ pub fn map(program: &[Step], operands: &[Operand], len: usize) -> Result<Floats>
 pub(crate) struct Function(Plan<'static>);
 
 impl Function {
-    pub fn new(program: &[Step]) -> Self {
+    pub fn new(program: Program<'_>) -> Self {
         Self(Plan::new(program, &[], 0, true))
     }
 
@@ -63,14 +63,14 @@ pub struct Epilogue<'a> {
     /// One value for each output column or channel.
     pub bias: Option<&'a [f32]>,
     /// `Load(0)` is the sum, and `Load(n)` is `operands[n - 1]`.
-    pub program: &'a [Step],
+    pub program: Program<'a>,
     pub operands: &'a [Operand<'a>],
 }
 
 impl Epilogue<'_> {
     pub const NONE: Self = Self {
         bias: None,
-        program: &[Step::Load(0)],
+        program: IDENTITY,
         operands: &[],
     };
 }

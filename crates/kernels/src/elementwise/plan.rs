@@ -7,7 +7,7 @@ use super::Operand;
 use super::passes::{self, Affine, GROUP, Input};
 use crate::Strided;
 use crate::buffer::Out;
-use crate::program::{Binary, MAX_STEPS, Step, Unary};
+use crate::program::{Binary, MAX_STEPS, Program, Step, Unary};
 
 /// Elements in one pass.
 pub const CHUNK: usize = 512;
@@ -106,7 +106,7 @@ fn source<'a>(operand: &Operand<'a>, len: usize) -> Node<'a> {
 impl<'a> Plan<'a> {
     /// With `in_place`, operand zero is the result's own content, which is a sum and so already carries rounding
     /// errors: constants may then be regrouped. Otherwise arithmetic is rounded exactly as the program says.
-    pub fn new(program: &[Step], operands: &[Operand<'a>], len: usize, in_place: bool) -> Self {
+    pub fn new(program: Program<'_>, operands: &[Operand<'a>], len: usize, in_place: bool) -> Self {
         assert!(
             (1..=MAX_STEPS).contains(&program.len()),
             "a program is empty or too long"
