@@ -3,9 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use onnx_kiln_plan::Place;
 use web_time::Instant;
 
 use crate::backend::{Engine, View, call};
+use crate::model::Code;
 use crate::ops::Generator;
 use crate::pause::Slice;
 use crate::value::Storage;
@@ -40,6 +42,7 @@ pub fn current_node() -> Option<String> {
 
 pub struct Context<'a> {
     pub(crate) engine: &'a Engine,
+    code: &'a dyn Code,
     nodes: Rc<[NodeName]>,
     pub(crate) frame: RefCell<Vec<Option<Value>>>,
     /// In a profiled run: each node that started, and when.
@@ -55,12 +58,14 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub(crate) fn new(
         engine: &'a Engine,
+        code: &'a dyn Code,
         nodes: &Rc<[NodeName]>,
         frame: Vec<Option<Value>>,
     ) -> Self {
         NODES.set(nodes.clone());
         Self {
             engine,
+            code,
             nodes: nodes.clone(),
             frame: RefCell::new(frame),
             marks: None,
@@ -100,7 +105,7 @@ impl<'a> Context<'a> {
         NODE.set(node);
     }
 
-    /// Names the node in an error that generated code returned.
+    /// Names the node in an error that a plan returned.
     pub(crate) fn blame(&self, error: Error) -> Error {
         match current_node() {
             Some(node) => error.at(node),
@@ -109,23 +114,40 @@ impl<'a> Context<'a> {
     }
 
     #[inline(never)]
-    pub fn get(&self, position: usize) -> Value {
-        self.frame.borrow()[position]
+    pub fn get(&self, place: Place) -> Value {
+        self.frame.borrow()[place]
             .clone()
             .expect("the compiler stores a value before it loads it")
     }
 
     /// Like `get`, for the last time.
     #[inline(never)]
-    pub fn take(&self, position: usize) -> Value {
-        self.frame.borrow_mut()[position]
+    pub fn take(&self, place: Place) -> Value {
+        self.frame.borrow_mut()[place]
             .take()
             .expect("the compiler stores a value before it loads it")
     }
 
     #[inline(never)]
-    pub fn put(&self, position: usize, value: Value) {
-        self.frame.borrow_mut()[position] = Some(value);
+    pub fn put(&self, place: Place, value: Value) {
+        self.frame.borrow_mut()[place] = Some(value);
+    }
+
+    pub(crate) async fn call_body(
+        &'a self,
+        number: usize,
+        inputs: Vec<Value>,
+    ) -> Result<Vec<Value>> {
+        let interface = &self.code.header().bodies[number];
+        for (&place, value) in interface.inputs.iter().zip(inputs) {
+            self.put(place, value);
+        }
+        self.code.body(number, self).await?;
+        Ok(interface
+            .outputs
+            .iter()
+            .map(|&place| self.take(place))
+            .collect())
     }
 
     /// A value on the device. One from the host is uploaded the first time.

@@ -2,67 +2,10 @@
 
 use std::fmt;
 
-use onnx_kiln_onnx::{Fault, ReadError};
+use onnx_kiln_onnx::ReadError;
+pub use onnx_kiln_plan::ErrorKind;
 
 pub type Result<T> = std::result::Result<T, Error>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    InvalidArgument,
-    ModelEmpty,
-    ModelHtml,
-    ModelLfsPointer,
-    ModelTruncated,
-    ModelMalformed,
-    ModelNotCompiled,
-    ChecksumMismatch,
-    LimitExceeded,
-    InputMissing,
-    InputUnknown,
-    InputType,
-    InputShape,
-    InputLength,
-    OutputUnknown,
-    IndexOutOfRange,
-    ShapeMismatch,
-    InvalidValue,
-    OutOfMemory,
-    GpuUnavailable,
-    GpuError,
-    GpuLost,
-    Aborted,
-}
-
-impl ErrorKind {
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::InvalidArgument => "invalid-argument",
-            Self::ModelEmpty => "model-empty",
-            Self::ModelHtml => "model-html",
-            Self::ModelLfsPointer => "model-lfs-pointer",
-            Self::ModelTruncated => "model-truncated",
-            Self::ModelMalformed => "model-malformed",
-            Self::ModelNotCompiled => "model-not-compiled",
-            Self::ChecksumMismatch => "checksum-mismatch",
-            Self::LimitExceeded => "limit-exceeded",
-            Self::InputMissing => "input-missing",
-            Self::InputUnknown => "input-unknown",
-            Self::InputType => "input-type",
-            Self::InputShape => "input-shape",
-            Self::InputLength => "input-length",
-            Self::OutputUnknown => "output-unknown",
-            Self::IndexOutOfRange => "index-out-of-range",
-            Self::ShapeMismatch => "shape-mismatch",
-            Self::InvalidValue => "invalid-value",
-            Self::OutOfMemory => "out-of-memory",
-            Self::GpuUnavailable => "gpu-unavailable",
-            Self::GpuError => "gpu-error",
-            Self::GpuLost => "gpu-lost",
-            Self::Aborted => "aborted",
-        }
-    }
-}
 
 /// Boxed, so that the `Result` which every generated line checks stays small.
 #[derive(Clone, Debug)]
@@ -93,16 +36,7 @@ impl std::error::Error for Error {}
 
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Self {
-        let kind = match error.fault {
-            Fault::Empty => ErrorKind::ModelEmpty,
-            Fault::Html => ErrorKind::ModelHtml,
-            Fault::LfsPointer => ErrorKind::ModelLfsPointer,
-            Fault::Truncated => ErrorKind::ModelTruncated,
-            Fault::Malformed => ErrorKind::ModelMalformed,
-            Fault::Limit => ErrorKind::LimitExceeded,
-            Fault::OutOfMemory => ErrorKind::OutOfMemory,
-        };
-        Self::new(kind, error.to_string())
+        Self::new(error.fault.into(), error.to_string())
     }
 }
 

@@ -1,40 +1,96 @@
-//! What the compiler leaves in an engine for each model.
+//! The two forms of a plan that an engine runs: compiled code, and what the general engine makes of a graph at load.
 
 use std::pin::Pin;
+use std::rc::Rc;
 
-use onnx_kiln_onnx::{Data, Dtype, Graph};
+use onnx_kiln_onnx::{Data, Graph};
+use onnx_kiln_plan::{Header, Pinned};
 
-use crate::{Context, Result};
+use crate::{Context, Pause, Result};
 
-pub type Pending<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
+pub type Pending<'a, T = ()> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 
-/// Generated functions exchange values through a frame. It starts with the graph's slots, then its inputs, then its
-/// outputs.
+/// A plan that can be run. Its functions take and give values through the context's frame.
+pub(crate) trait Code {
+    fn header(&self) -> &Header;
+    fn is_compiled(&self) -> bool;
+    fn prepare<'a>(&'a self, cx: &'a Context<'a>) -> Pending<'a>;
+    fn body<'a>(&'a self, number: usize, cx: &'a Context<'a>) -> Pending<'a>;
+}
+
+pub type Function = for<'a> fn(&'a Context<'a>) -> Pending<'a>;
+
+/// A plan as generated code defines it.
 pub struct Model {
+    /// Of the graph that it was made from.
     pub fingerprint: [u8; 32],
-    /// The slots whose values are part of the code, with those values.
-    pub pinned: &'static [(usize, &'static [u8])],
-    /// What `--dim` fixed: an input's position, an axis and its size.
-    pub fixed_dims: &'static [(usize, usize, u64)],
-    /// The names of inner values that follow the file's own outputs.
-    pub exposed: &'static [&'static str],
-    /// As inferred, since a file need not declare them.
-    pub output_types: &'static [Dtype],
-    pub frame_len: usize,
-    /// The positions in the frame that `forward` needs after `prepare`.
-    pub kept: &'static [u32],
-    /// Folds and packs the weights.
-    pub prepare: for<'a> fn(&'a Context<'a>) -> Pending<'a>,
-    pub forward: for<'a> fn(&'a Context<'a>) -> Pending<'a>,
+    pub header: Header,
+    pub prepare: Function,
+    pub bodies: &'static [Function],
 }
 
 impl Model {
-    /// The first slot that holds other values than the code was built for.
+    /// The first slot that is known to hold other values than the code was built for.
     pub(crate) fn changed_constant(&self, graph: &Graph) -> Option<usize> {
-        let same = |slot: usize, bytes: &[u8]| matches!(&graph.slots[slot].data, Data::Bytes(found) if found == bytes);
-        self.pinned
+        let is_changed = |Pinned { slot, bytes }: &&Pinned| match &graph.slots[*slot].data {
+            Data::Bytes(found) => **found != **bytes,
+            Data::Stored(_) => true,
+            Data::External { .. } => false,
+        };
+        self.header
+            .pinned
             .iter()
-            .find(|(slot, bytes)| !same(*slot, bytes))
-            .map(|(slot, _)| *slot)
+            .find(is_changed)
+            .map(|pinned| pinned.slot)
     }
+
+    /// Whether a file that is still to come holds one of its constants.
+    pub(crate) fn awaits_constant(&self, graph: &Graph) -> bool {
+        let is_external =
+            |pinned: &Pinned| matches!(graph.slots[pinned.slot].data, Data::External { .. });
+        self.header.pinned.iter().any(is_external)
+    }
+}
+
+impl Code for &'static Model {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn is_compiled(&self) -> bool {
+        true
+    }
+
+    fn prepare<'a>(&'a self, cx: &'a Context<'a>) -> Pending<'a> {
+        (self.prepare)(cx)
+    }
+
+    fn body<'a>(&'a self, number: usize, cx: &'a Context<'a>) -> Pending<'a> {
+        self.bodies[number](cx)
+    }
+}
+
+/// Plans any graph. It is a pointer, so that an engine which does not name `GENERAL` links no compiler.
+#[derive(Clone, Copy)]
+pub struct General {
+    pub(crate) plan: for<'a> fn(&'a Graph, bool, Pause<'a>) -> Pending<'a, Rc<dyn Code>>,
+    pub(crate) fuse: bool,
+}
+
+impl General {
+    /// As `--no-fuse`.
+    pub const fn without_fusion(self) -> Self {
+        Self {
+            fuse: false,
+            ..self
+        }
+    }
+}
+
+/// The graphs that an engine runs.
+#[derive(Clone, Copy)]
+pub struct Catalog {
+    pub compiled: &'static [&'static Model],
+    /// For all others.
+    pub general: Option<General>,
 }

@@ -1,6 +1,6 @@
 //! Lets a long load or run make way for other work, and be stopped.
 //!
-//! Generated code awaits a checkpoint after calls that may be slow. A checkpoint only suspends that code. The pause
+//! A plan has a checkpoint after calls that may be slow. A checkpoint only suspends the plan's code. The pause
 //! itself happens outside it, in `Context::drive`, which keeps a model's many checkpoints small.
 
 use std::cell::Cell;
@@ -99,7 +99,7 @@ impl Context<'_> {
         Checkpoint(&self.slice)
     }
 
-    /// Runs generated code to its end, unless a pause stops it.
+    /// Runs a plan's function to its end, unless a pause stops it.
     pub(crate) async fn drive(&self, mut work: Pending<'_>, pause: Pause<'_>) -> Result<()> {
         loop {
             let until_checkpoint = poll_fn(|task| match work.as_mut().poll(task) {

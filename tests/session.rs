@@ -8,10 +8,12 @@ mod sketch;
 
 use onnx_kiln::backend::Engine;
 use onnx_kiln::backend::cpu::Cpu;
-use onnx_kiln::ops::{self, Dtype, Step, Tail};
+use onnx_kiln::ops::Run as _;
+use onnx_kiln::plan::program::IDENTITY;
+use onnx_kiln::plan::{Dtype, Header, Interface, Pinned, Precision, call, inputs};
 use onnx_kiln::{
-    Context, Error, ErrorKind, LoadOptions, Loader, Model, Pending, Result, Run, SLICE, Session,
-    Value,
+    Catalog, Context, Error, ErrorKind, LoadOptions, Loader, Model, Pending, Result, Run, SLICE,
+    Session, Value,
 };
 use onnx_kiln_onnx::Reader;
 use pollster::block_on;
@@ -37,9 +39,17 @@ async fn take_long(cx: &Context<'_>) -> Result<()> {
 
 fn prepare<'a>(cx: &'a Context<'a>) -> Pending<'a> {
     Box::pin(async move {
+        let pack = call::PackMatrix {
+            precision: Precision::Single,
+        };
         cx.put(
             5,
-            ops::pack_matrix(cx.at(1), cx.take(1), ops::Precision::Single)?,
+            pack.run(
+                cx.at(1),
+                inputs::PackMatrix {
+                    weights: cx.take(1),
+                },
+            )?,
         );
         take_long(cx).await
     })
@@ -47,38 +57,74 @@ fn prepare<'a>(cx: &'a Context<'a>) -> Pending<'a> {
 
 fn forward<'a>(cx: &'a Context<'a>) -> Pending<'a> {
     Box::pin(async move {
-        let rows = ops::gather(cx.at(0), cx.get(0), cx.take(2), 0)?;
+        let rows = call::Gather { axis: 0 }.run(
+            cx.at(0),
+            inputs::Gather {
+                data: cx.get(0),
+                indices: cx.take(2),
+            },
+        )?;
         take_long(cx).await?;
-        let tail = Tail {
+        let inputs = inputs::Linear {
+            x: rows,
+            weights: cx.get(5),
             bias: Value::absent(),
             operands: Vec::new(),
-            program: &[Step::Load(0)],
         };
-        cx.put(4, ops::linear(cx.at(1), rows, cx.get(5), tail)?);
+        cx.put(
+            4,
+            call::Linear {
+                program: IDENTITY.into(),
+            }
+            .run(cx.at(1), inputs)?,
+        );
         Ok(())
     })
 }
 
-fn loader(pinned: &'static [(usize, &'static [u8])], sha256: Option<&str>) -> Loader {
+fn catalog(pinned: &[(usize, &'static [u8])]) -> Catalog {
     let fingerprint = Reader::read(&sketch(LOOKUP)).unwrap().fingerprint();
-    let (fixed_dims, exposed, output_types) = (&[], &[], &[Dtype::F32]);
-    let model = Model {
-        fingerprint,
-        pinned,
-        fixed_dims,
-        exposed,
-        output_types,
-        frame_len: 6,
-        kept: &[0, 5],
-        prepare,
-        forward,
+    let main = Interface {
+        inputs: vec![2, 3].into(),
+        outputs: vec![4].into(),
     };
+    let header = Header {
+        pinned: pinned
+            .iter()
+            .map(|&(slot, bytes)| Pinned {
+                slot,
+                bytes: bytes.into(),
+            })
+            .collect(),
+        output_types: vec![Dtype::F32].into(),
+        frame_len: 6,
+        kept: vec![0, 5].into(),
+        bodies: vec![main].into(),
+        ..Header::default()
+    };
+    let model = Box::leak(Box::new(Model {
+        fingerprint,
+        header,
+        prepare,
+        bodies: &[forward],
+    }));
+    Catalog {
+        compiled: vec![&*model].leak(),
+        general: None,
+    }
+}
+
+fn loader_of(catalog: Catalog, sha256: Option<&str>) -> Loader {
     Loader::new(
         &Engine::Cpu(Cpu::new()),
-        &[Box::leak(Box::new(model))],
+        catalog,
         "/models/a.onnx?v=2",
         sha256,
     )
+}
+
+fn loader(pinned: &[(usize, &'static [u8])], sha256: Option<&str>) -> Loader {
+    loader_of(catalog(pinned), sha256)
 }
 
 fn finish(
@@ -260,4 +306,74 @@ fn a_fixed_dimension_is_enforced() {
         ErrorKind::InputShape,
         "the model takes [2]",
     );
+}
+
+#[cfg(feature = "any")]
+mod general {
+    use super::*;
+
+    fn load(
+        text: &str,
+        pinned: &[(usize, &'static [u8])],
+        pause: fn() -> Result<()>,
+    ) -> Result<Session> {
+        let catalog = Catalog {
+            general: Some(onnx_kiln::GENERAL),
+            ..catalog(pinned)
+        };
+        finish(
+            loader_of(catalog, None),
+            &sketch(text),
+            LoadOptions::default(),
+            pause,
+        )
+    }
+
+    #[native_or_worker::test]
+    fn it_takes_the_files_that_no_compiled_model_fits() {
+        let outcome = |text: &str, pinned| {
+            let session = load(text, pinned, || Ok(())).unwrap();
+            (
+                session.is_compiled(),
+                run(&session, &[0], (Dtype::F32, &[1, 2])).unwrap(),
+            )
+        };
+        assert_eq!(outcome(LOOKUP, &[]), (true, vec![0.375]));
+        assert_eq!(
+            outcome(&LOOKUP.replace("50 2", "51 2"), &[]),
+            (false, vec![0.375])
+        );
+        assert_eq!(outcome(LOOKUP, &[(1, &[0; 8])]), (false, vec![0.375]));
+    }
+
+    #[native_or_worker::test]
+    fn it_names_every_node_that_it_cannot_run() {
+        let nodes: String = (0..5)
+            .map(|at| format!("v{} = Frobnicate v{at};", at + 1))
+            .collect();
+        let text = format!(
+            "input v0 f32 2; output y; {nodes} y = Relu v5 mood=1; z = Relu v0 mood=1; output z"
+        );
+        let error = load(&text, &[], || Ok(())).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::ModelUnsupported);
+        for words in [
+            "a.onnx",
+            "Frobnicate at 'v1', 'v2', 'v3', 'v4', 'v5':",
+            "Relu at 'z': its attribute 'mood'",
+        ] {
+            assert!(error.to_string().contains(words), "{error}");
+        }
+    }
+
+    #[native_or_worker::test]
+    fn a_pause_can_cancel_the_planning() {
+        // The last node would be refused, so only a pause ahead of it gives another error.
+        const DEPTH: usize = 30_000;
+        let nodes: String = (0..DEPTH)
+            .map(|at| format!("v{} = Mish v{at};", at + 1))
+            .collect();
+        let text = format!("input v0 f32 2; output y; {nodes} y = Frobnicate v{DEPTH}");
+        let cancel = || Err(Error::new(ErrorKind::Aborted, "stop"));
+        assert_fails(load(&text, &[], cancel), ErrorKind::Aborted, "stop");
+    }
 }

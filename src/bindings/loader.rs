@@ -75,6 +75,11 @@ impl JsLoader {
         self.loader.begin_file(url)
     }
 
+    #[wasm_bindgen(js_name = isSureToBeCompiled)]
+    pub fn is_sure_to_be_compiled(&self) -> bool {
+        self.loader.is_sure_to_be_compiled()
+    }
+
     #[wasm_bindgen(js_name = contentHash)]
     pub fn content_hash(&self) -> u64 {
         self.loader.content_hash()

@@ -14,12 +14,12 @@ use wasm_bindgen::prelude::*;
 
 use self::loader::JsLoader;
 use crate::backend::Engine;
-use crate::{Error, ErrorKind, Loader, Model, Result};
+use crate::{Catalog, Error, ErrorKind, Loader, Result};
 
-/// Defines the export that starts an engine with these models.
+/// Defines the export that starts an engine with this `Catalog`.
 #[macro_export]
 macro_rules! export_engine {
-    ($($model:path),+ $(,)?) => {
+    ($catalog:expr) => {
         #[::wasm_bindgen::prelude::wasm_bindgen(js_name = createEngine)]
         pub fn create_engine(on_panic: $crate::bindings::OnPanic) -> $crate::bindings::Promise {
             // Unless the module calls this itself, the linker runs it ahead of every export. Burn's wgpu backend has
@@ -28,7 +28,7 @@ macro_rules! export_engine {
                 safe fn __wasm_call_ctors();
             }
             __wasm_call_ctors();
-            $crate::bindings::create_engine(vec![$(&$model),+], on_panic)
+            $crate::bindings::create_engine($catalog, on_panic)
         }
     };
 }
@@ -54,13 +54,13 @@ fn report_panic(panic: &std::panic::PanicHookInfo<'_>) {
     });
 }
 
-pub fn create_engine(models: Vec<&'static Model>, on_panic: OnPanic) -> Promise {
+pub fn create_engine(catalog: Catalog, on_panic: OnPanic) -> Promise {
     ON_PANIC.with(|slot| _ = slot.set(on_panic));
     std::panic::set_hook(Box::new(report_panic));
     wasm_bindgen_futures::future_to_promise(async {
         Ok(JsEngine {
             engine: best_engine().await?,
-            models,
+            catalog,
         }
         .into())
     })
@@ -78,7 +78,7 @@ async fn best_engine() -> Result<Engine> {
 #[wasm_bindgen(js_name = Engine)]
 pub struct JsEngine {
     engine: Engine,
-    models: Vec<&'static Model>,
+    catalog: Catalog,
 }
 
 #[wasm_bindgen(js_class = Engine)]
@@ -86,10 +86,14 @@ impl JsEngine {
     pub fn load(&self, url: &str, sha256: Option<String>) -> JsLoader {
         JsLoader::new(Loader::new(
             &self.engine,
-            &self.models,
+            self.catalog,
             url,
             sha256.as_deref(),
         ))
+    }
+
+    pub fn identify(&self, url: &str) -> JsLoader {
+        JsLoader::new(Loader::new(&self.engine, self.catalog, url, None).without_weights())
     }
 
     #[wasm_bindgen(js_name = gpuBytes)]

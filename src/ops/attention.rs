@@ -1,92 +1,87 @@
 //! Attention's rules for shapes.
 
+use onnx_kiln_plan::Adjustment;
+
 use super::*;
 use crate::backend::Attention;
 
-pub struct Scoring {
-    /// Applied ahead of the product with the keys, and after it.
-    pub query_scale: f32,
-    pub scale: f32,
-    /// One for each operand.
-    pub adjustments: &'static [Adjustment],
-    /// Whether runs of query heads share a key head.
-    pub grouped: bool,
-}
+impl Run for call::Attention {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Attention {
+            query,
+            key,
+            value,
+            operands,
+        } = inputs;
+        let (query_batch, [queries, depth]) = split_matrix(&query)?;
+        let (key_batch, [key_depth, keys]) = split_matrix(&key)?;
+        let (value_batch, [values, value_depth]) = split_matrix(&value)?;
+        let fits = (depth, keys) == (key_depth, values);
+        ensure!(
+            fits,
+            ShapeMismatch,
+            "attention cannot join {:?}, {:?} and {:?}.",
+            query.dims(),
+            key.dims(),
+            value.dims()
+        );
 
-/// `softmax(scores) · value`, where the scores are `query · key`, scaled and adjusted. The key is as MatMul takes it.
-pub fn attention(
-    cx: &Context<'_>,
-    [query, key, value]: [Value; 3],
-    operands: Vec<Value>,
-    scoring: &Scoring,
-) -> Result<Value> {
-    let (query_batch, [queries, depth]) = split_matrix(&query)?;
-    let (key_batch, [key_depth, keys]) = split_matrix(&key)?;
-    let (value_batch, [values, value_depth]) = split_matrix(&value)?;
-    let fits = (depth, keys) == (key_depth, values);
-    ensure!(
-        fits,
-        ShapeMismatch,
-        "attention cannot join {:?}, {:?} and {:?}.",
-        query.dims(),
-        key.dims(),
-        value.dims()
-    );
-
-    let mut key_batch = broadcast_dims(key_batch, value_batch)?;
-    let shared = match (key_batch.last_mut(), query_batch.last()) {
-        (Some(key_heads @ 1..), Some(&heads)) if scoring.grouped && heads % *key_heads == 0 => {
-            heads / std::mem::replace(key_heads, heads)
-        }
-        _ => 1,
-    };
-    let scores = [
-        &broadcast_dims(query_batch, &key_batch)?[..],
-        &[queries, keys],
-    ]
-    .concat();
-    let scores = common_dims(&operands, &scores)?;
-    let (batch, queries) = (&scores[..scores.len() - 2], scores[scores.len() - 2]);
-    let dims = [batch, &[queries, value_depth]].concat();
-    if element_count(&dims)?.min(keys) == 0 {
-        return filled(Dtype::F32, &dims, 0.0);
-    }
-    ensure!(
-        depth > 0,
-        ShapeMismatch,
-        "the queries of shape {:?} hold no elements.",
-        query.dims()
-    );
-
-    let heads = batch.last().copied().unwrap_or(1);
-    let operand = |x: &Value, shared: usize, matrix: [usize; 2]| {
-        let own = if shared > 1 {
-            with_size(batch, batch.len() - 1, heads / shared)
-        } else {
-            batch.to_vec()
+        let mut key_batch = broadcast_dims(key_batch, value_batch)?;
+        let shared = match (key_batch.last_mut(), query_batch.last()) {
+            (Some(key_heads @ 1..), Some(&heads)) if self.grouped && heads % *key_heads == 0 => {
+                heads / std::mem::replace(key_heads, heads)
+            }
+            _ => 1,
         };
-        let dims = [
-            batch.iter().product::<usize>() / heads,
-            heads / shared,
-            matrix[0],
-            matrix[1],
-        ];
-        cx.view(&reshaped(cx, &with_batch(x, &own, matrix)?, &dims)?)
-    };
-    let adjustment =
-        |(&adjustment, x): (&Adjustment, &Value)| Ok((adjustment, operand(x, 1, [queries, keys])?));
-    let attention = Attention {
-        query: operand(&query, 1, [queries, depth])?,
-        key: operand(&swap_with_last(&key, key.rank() - 2), shared, [keys, depth])?,
-        value: operand(&value, shared, [keys, value_depth])?,
-        query_scale: scoring.query_scale,
-        scale: scoring.scale,
-        adjustments: scoring
-            .adjustments
-            .iter()
-            .zip(&operands)
-            .map(adjustment)
-            .collect::<Result<_>>()?,
-    };
-    reshaped(cx, &float(call!(cx.engine, attention(&attention))?), &dims)
+        let scores = [
+            &broadcast_dims(query_batch, &key_batch)?[..],
+            &[queries, keys],
+        ]
+        .concat();
+        let scores = common_dims(&operands, &scores)?;
+        let (batch, queries) = (&scores[..scores.len() - 2], scores[scores.len() - 2]);
+        let dims = [batch, &[queries, value_depth]].concat();
+        if element_count(&dims)?.min(keys) == 0 {
+            return filled(Dtype::F32, &dims, 0.0);
+        }
+        ensure!(
+            depth > 0,
+            ShapeMismatch,
+            "the queries of shape {:?} hold no elements.",
+            query.dims()
+        );
+
+        let heads = batch.last().copied().unwrap_or(1);
+        let operand = |x: &Value, shared: usize, matrix: [usize; 2]| {
+            let own = if shared > 1 {
+                with_size(batch, batch.len() - 1, heads / shared)
+            } else {
+                batch.to_vec()
+            };
+            let dims = [
+                batch.iter().product::<usize>() / heads,
+                heads / shared,
+                matrix[0],
+                matrix[1],
+            ];
+            cx.view(&reshaped(cx, &with_batch(x, &own, matrix)?, &dims)?)
+        };
+        let adjustment = |(&adjustment, x): (&Adjustment, &Value)| {
+            Ok((adjustment, operand(x, 1, [queries, keys])?))
+        };
+        let attention = Attention {
+            query: operand(&query, 1, [queries, depth])?,
+            key: operand(&swap_with_last(&key, key.rank() - 2), shared, [keys, depth])?,
+            value: operand(&value, shared, [keys, value_depth])?,
+            query_scale: self.query_scale,
+            scale: self.scale,
+            adjustments: self
+                .adjustments
+                .iter()
+                .zip(&operands)
+                .map(adjustment)
+                .collect::<Result<_>>()?,
+        };
+        reshaped(cx, &float(call!(cx.engine, attention(&attention))?), &dims)
+    }
 }

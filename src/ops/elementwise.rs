@@ -1,12 +1,10 @@
 //! Element-wise programs on the types that a device holds.
 
-use onnx_kiln_kernels::program::{Program, evaluate};
+use onnx_kiln_plan::placement;
+use onnx_kiln_plan::program::evaluate;
 
 use super::*;
 use crate::backend::{Epilogue, Operand};
-
-/// The most elements of a scalar or vector that is computed on the host. Such floats are often scales for shapes.
-const HOST_VECTOR: usize = 64;
 
 pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<Vec<usize>> {
     operands.iter().try_fold(start.to_vec(), |dims, operand| {
@@ -14,9 +12,11 @@ pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<Vec<usi
     })
 }
 
-/// The choice rests on ranks and not on sizes, so that a GPU needs no new pipeline when a length changes.
+/// A single element that comes straight from the file or the caller is a number at any rank.
 fn operand(cx: &Context<'_>, value: &Value, dims: &[usize]) -> Result<Operand> {
-    if value.is_on_host() && value.len() == 1 && (value.rank() <= 1 || value.name().is_some()) {
+    let is_number =
+        placement::is_number(value.dims()) || value.len() == 1 && value.name().is_some();
+    if value.is_on_host() && is_number {
         return Ok(Operand::Scalar(value.scalar()? as f32));
     }
     Ok(Operand::Tensor(cx.view(&broadcast(value, dims)?)?))
@@ -29,11 +29,23 @@ fn operands(cx: &Context<'_>, values: &[Value], dims: &[usize]) -> Result<Vec<Op
         .collect()
 }
 
-pub fn map(cx: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype) -> Result<Value> {
+impl Run for call::Map {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        map(cx, inputs.operands, &self.program, self.dtype)
+    }
+}
+
+pub(super) fn map(
+    cx: &Context<'_>,
+    values: Vec<Value>,
+    program: Program<'_>,
+    dtype: Dtype,
+) -> Result<Value> {
     let dims = common_dims(&values, &[])?;
     let len: usize = dims.iter().product();
-    let is_small = dims.len() <= 1 && len <= HOST_VECTOR;
-    if len == 0 || values.iter().all(Value::is_on_host) && (is_small || dtype == Dtype::BOOL) {
+    let stays_on_host =
+        values.iter().all(Value::is_on_host) && placement::map_stays_on_host(dtype, Some(&dims));
+    if len == 0 || stays_on_host {
         let column = |value| {
             Ok(broadcast(value, &dims)?
                 .floats()
@@ -60,13 +72,13 @@ pub fn map(cx: &Context<'_>, values: Vec<Value>, program: Program, dtype: Dtype)
 }
 
 /// What follows a product: a bias, which may be absent, and a program on the sum and further operands.
-pub struct Tail {
+pub(super) struct Tail<'a> {
     pub bias: Value,
     pub operands: Vec<Value>,
-    pub program: Program<'static>,
+    pub program: Program<'a>,
 }
 
-impl Tail {
+impl Tail<'_> {
     /// Runs `product`, whose result has these dimensions and its columns or channels on `axis`, and then the tail.
     /// `product` gets the dimensions with a unit height added if `lifted`.
     pub(super) fn after(

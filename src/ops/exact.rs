@@ -1,11 +1,13 @@
 //! Arithmetic on the host, for the types that a device would round: integers and float64. All inputs are on the host.
+//!
+//! The choice of arithmetic is inlined, so that a compiled engine links only the kind that its model uses.
 
-use onnx_kiln_kernels::program::Program;
+use onnx_kiln_plan::{Arithmetic, BitOp, Unary};
 
 use super::*;
 
 /// What the host computes in: `i128`, which holds every integer type, or `f64`.
-pub trait Number: Copy + PartialOrd + From<u8> {
+trait Number: Copy + PartialOrd + From<u8> {
     fn elements(x: &Value) -> Vec<Self>;
     fn collect(dtype: Dtype, dims: &[usize], elements: Vec<Self>) -> Result<Value>;
     fn from_f32(constant: f32) -> Self;
@@ -129,12 +131,18 @@ impl Number for f64 {
     }
 }
 
-pub fn exact_map<T: Number>(
-    _: &Context<'_>,
-    values: Vec<Value>,
-    program: Program,
-    dtype: Dtype,
-) -> Result<Value> {
+impl Run for call::ExactMap {
+    #[inline(always)]
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let run = match self.arithmetic {
+            Arithmetic::Integer => exact_map::<i128>,
+            Arithmetic::Double => exact_map::<f64>,
+        };
+        run(inputs.operands, &self.program, self.dtype)
+    }
+}
+
+fn exact_map<T: Number>(values: Vec<Value>, program: Program<'_>, dtype: Dtype) -> Result<Value> {
     let dims = common_dims(&values, &[])?;
     let mut results: Vec<Vec<T>> = Vec::new();
     for step in program {
@@ -156,14 +164,25 @@ pub fn exact_map<T: Number>(
     T::collect(dtype, &dims, results.swap_remove(program.len() - 1))
 }
 
-pub fn bitwise(_: &Context<'_>, a: Value, b: Value, op: fn(i128, i128) -> i128) -> Result<Value> {
-    let dims = broadcast_dims(a.dims(), b.dims())?;
-    let (a, b) = (broadcast(&a, &dims)?, broadcast(&b, &dims)?);
-    Value::from_integers(
-        a.dtype(),
-        &dims,
-        a.integers().zip(b.integers()).map(|(a, b)| op(a, b)),
-    )
+impl Run for call::Bitwise {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Bitwise { a, b } = inputs;
+        let op: fn(i128, i128) -> i128 = match self.op {
+            BitOp::And => |a, b| a & b,
+            BitOp::Or => |a, b| a | b,
+            BitOp::Xor => |a, b| a ^ b,
+            BitOp::Not => |a, _| !a,
+            BitOp::ShiftLeft => |a, b| a << (b as u128).min(64),
+            BitOp::ShiftRight => |a, b| a >> (b as u128).min(64),
+        };
+        let dims = broadcast_dims(a.dims(), b.dims())?;
+        let (a, b) = (broadcast(&a, &dims)?, broadcast(&b, &dims)?);
+        Value::from_integers(
+            a.dtype(),
+            &dims,
+            a.integers().zip(b.integers()).map(|(a, b)| op(a, b)),
+        )
+    }
 }
 
 pub(crate) fn convert(x: &Value, to: Dtype) -> Result<Value> {
@@ -174,8 +193,10 @@ pub(crate) fn convert(x: &Value, to: Dtype) -> Result<Value> {
     }
 }
 
-pub fn cast(_: &Context<'_>, x: Value, to: Dtype) -> Result<Value> {
-    convert(&x, to)
+impl Run for call::Cast {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        convert(&inputs.data, self.to)
+    }
 }
 
 /// Combines each update with the element of `data` at its target.
@@ -204,15 +225,24 @@ pub(super) fn accumulate(
     }
 }
 
-/// Running sums or products along an axis.
-pub fn cumulate<T: Number>(
-    _: &Context<'_>,
-    x: Value,
-    axis: Value,
-    op: Binary,
-    exclusive: bool,
-    reverse: bool,
-) -> Result<Value> {
+impl Run for call::Cumulate {
+    #[inline(always)]
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let run = match self.arithmetic {
+            Arithmetic::Integer => cumulate::<i128>,
+            Arithmetic::Double => cumulate::<f64>,
+        };
+        run(inputs.data, inputs.axis, self)
+    }
+}
+
+fn cumulate<T: Number>(x: Value, axis: Value, how: &call::Cumulate) -> Result<Value> {
+    let call::Cumulate {
+        op,
+        exclusive,
+        reverse,
+        ..
+    } = *how;
     let axis = resolve_axis(axis.int()?, x.rank())?;
     let rows = swap_with_last(&x, axis);
     let mut elements = T::elements(&rows);
@@ -230,13 +260,24 @@ pub fn cumulate<T: Number>(
     ))
 }
 
-pub fn exact_reduce<T: Number>(
+impl Run for call::ExactReduce {
+    #[inline(always)]
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let run = match self.arithmetic {
+            Arithmetic::Integer => exact_reduce::<i128>,
+            Arithmetic::Double => exact_reduce::<f64>,
+        };
+        run(cx, inputs.data, inputs.axes, self.how)
+    }
+}
+
+fn exact_reduce<T: Number>(
     cx: &Context<'_>,
     x: Value,
     axes: Value,
-    how: Reduce,
+    how: Reducing,
 ) -> Result<Value> {
-    how.run(cx, &x, &axes, &|axes, dims| {
+    reduce_with(cx, &x, &axes, how, &|axes, dims| {
         let order: Vec<usize> = (0..x.rank())
             .filter(|axis| !axes.contains(axis))
             .chain(axes.iter().copied())
@@ -274,7 +315,18 @@ pub fn exact_reduce<T: Number>(
     })
 }
 
-pub fn exact_matmul<T: Number>(cx: &Context<'_>, a: Value, b: Value) -> Result<Value> {
+impl Run for call::ExactMatMul {
+    #[inline(always)]
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let run = match self.arithmetic {
+            Arithmetic::Integer => exact_matmul::<i128>,
+            Arithmetic::Double => exact_matmul::<f64>,
+        };
+        run(cx, inputs.a, inputs.b)
+    }
+}
+
+fn exact_matmul<T: Number>(cx: &Context<'_>, a: Value, b: Value) -> Result<Value> {
     multiply(cx, &a, &b, &|a, b, dims| {
         let [rows, columns] = [dims[dims.len() - 2], dims[dims.len() - 1]];
         let depth = a.dims()[a.rank() - 1];

@@ -1,5 +1,7 @@
 //! Gathers and scatters. Indices are on the host, where each is checked, so every engine gives the same error.
 
+use onnx_kiln_plan::Addressing;
+
 use super::*;
 use crate::Layout;
 
@@ -32,7 +34,13 @@ fn checked(index: i64, at: usize, indices: &Value, data: &Value, axis: usize) ->
     )
 }
 
-pub fn gather(cx: &Context<'_>, data: Value, indices: Value, axis: i64) -> Result<Value> {
+impl Run for call::Gather {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        gather(cx, inputs.data, inputs.indices, self.axis)
+    }
+}
+
+pub(super) fn gather(cx: &Context<'_>, data: Value, indices: Value, axis: i64) -> Result<Value> {
     let axis = resolve_axis(axis, data.rank())?;
     let position =
         |(at, index)| checked(index, at, &indices, &data, axis).map(|position| position as u32);
@@ -147,29 +155,30 @@ impl Rows {
         )
     }
 
-    fn scatter(
-        self,
-        cx: &Context<'_>,
+    /// Those that a scatter writes these updates to.
+    fn of_updates(
         data: &Value,
+        indices: &Value,
         updates: &Value,
-        combine: Option<Binary>,
-    ) -> Result<Value> {
-        let fits = updates.dims() == self.dims;
+        addressing: Addressing,
+    ) -> Result<Self> {
+        let rows = match addressing {
+            Addressing::Elements { axis } => Self::of_elements(data, indices, axis)?,
+            Addressing::Tuples => Self::of_tuples(data, indices, 0)?,
+        };
+        let fits = updates.dims() == rows.dims;
         ensure!(
             fits,
             ShapeMismatch,
             "the updates have the shape {:?}, not {:?}.",
             updates.dims(),
-            self.dims
+            rows.dims
         );
+        Ok(rows)
+    }
+
+    fn scatter(self, cx: &Context<'_>, data: &Value, updates: &Value) -> Result<Value> {
         let [rows, width] = self.matrix;
-        if let Some(op) = combine {
-            let targets = self
-                .positions
-                .iter()
-                .flat_map(|&row| (0..width).map(move |at| row as usize * width + at));
-            return accumulate(data, targets.collect(), updates, op);
-        }
         // With the updates behind the data, a scatter is a gather.
         let parts = vec![
             reshaped(cx, data, &self.matrix)?,
@@ -188,64 +197,71 @@ impl Rows {
     }
 }
 
-pub fn gather_elements(cx: &Context<'_>, data: Value, indices: Value, axis: i64) -> Result<Value> {
-    Rows::of_elements(&data, &indices, axis)?.gather(cx, &data)
+impl Run for call::GatherElements {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::GatherElements { data, indices } = inputs;
+        let Self { axis } = *self;
+        Rows::of_elements(&data, &indices, axis)?.gather(cx, &data)
+    }
 }
 
-pub fn gather_nd(
-    cx: &Context<'_>,
-    data: Value,
-    indices: Value,
-    batch_axes: usize,
-) -> Result<Value> {
-    Rows::of_tuples(&data, &indices, batch_axes)?.gather(cx, &data)
+impl Run for call::GatherNd {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::GatherNd { data, indices } = inputs;
+        let Self { batch_axes } = *self;
+        Rows::of_tuples(&data, &indices, batch_axes)?.gather(cx, &data)
+    }
 }
 
-/// With `combine`, all inputs are on the host.
-pub fn scatter_elements(
-    cx: &Context<'_>,
-    data: Value,
-    indices: Value,
-    updates: Value,
-    axis: i64,
-    combine: Option<Binary>,
-) -> Result<Value> {
-    Rows::of_elements(&data, &indices, axis)?.scatter(cx, &data, &updates, combine)
+impl Run for call::Scatter {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Scatter {
+            data,
+            indices,
+            updates,
+        } = inputs;
+        Rows::of_updates(&data, &indices, &updates, self.addressing)?.scatter(cx, &data, &updates)
+    }
 }
 
-/// With `combine`, all inputs are on the host.
-pub fn scatter_nd(
-    cx: &Context<'_>,
-    data: Value,
-    indices: Value,
-    updates: Value,
-    combine: Option<Binary>,
-) -> Result<Value> {
-    Rows::of_tuples(&data, &indices, 0)?.scatter(cx, &data, &updates, combine)
+impl Run for call::Accumulate {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Accumulate {
+            data,
+            indices,
+            updates,
+        } = inputs;
+        let Rows {
+            positions,
+            matrix: [_, width],
+            ..
+        } = Rows::of_updates(&data, &indices, &updates, self.addressing)?;
+        let elements_of_row = |&row: &u32| row as usize * width..(row as usize + 1) * width;
+        let targets = positions.iter().flat_map(elements_of_row).collect();
+        accumulate(&data, targets, &updates, self.op)
+    }
 }
 
-/// The condition is on the host. Without an axis, the data is flattened.
-pub fn compress(
-    cx: &Context<'_>,
-    data: Value,
-    condition: Value,
-    axis: Option<i64>,
-) -> Result<Value> {
-    let data = if axis.is_some() {
-        data
-    } else {
-        reshaped(cx, &data, &[data.len()])?
-    };
-    let kept: Vec<usize> = condition
-        .integers()
-        .enumerate()
-        .filter(|(_, keep)| *keep != 0)
-        .map(|(at, _)| at)
-        .collect();
-    gather(
-        cx,
-        data,
-        Value::from_indices(&[kept.len()], &kept)?,
-        axis.unwrap_or(0),
-    )
+impl Run for call::Compress {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Compress { data, condition } = inputs;
+        let Self { axis } = *self;
+        let data = if axis.is_some() {
+            data
+        } else {
+            reshaped(cx, &data, &[data.len()])?
+        };
+        let kept: Vec<usize> = condition
+            .integers()
+            .enumerate()
+            .filter(|(_, keep)| *keep != 0)
+            .map(|(at, _)| at)
+            .collect();
+        gather(
+            cx,
+            data,
+            Value::from_indices(&[kept.len()], &kept)?,
+            axis.unwrap_or(0),
+        )
+    }
 }

@@ -1,7 +1,5 @@
-//! The operators that generated code calls. They give ONNX's rules for shapes, check what only a run can know, and
-//! leave the arithmetic on floats to the backend.
-//!
-//! An operator that needs a tensor's elements on the host says so. The compiler puts a `read` ahead of it.
+//! Carries out each call of a plan, for generated code and the interpreter alike. The calls give ONNX's rules for
+//! shapes, check what only a run can know, and leave the arithmetic on floats to the backend.
 
 mod attention;
 mod control;
@@ -21,28 +19,62 @@ mod selection;
 mod shape;
 mod window;
 
-pub use onnx_kiln_kernels::program::{Binary, Step, Unary};
-pub use onnx_kiln_onnx::Dtype;
-
-pub use self::{
-    attention::*, control::*, convolution::*, elementwise::*, exact::*, indexing::*, movement::*,
-    products::*, quantized::*, random::*, recurrent::*, reduction::*, resize::*, sampling::*,
-    selection::*, shape::*, window::*,
+use onnx_kiln_plan::program::Program;
+use onnx_kiln_plan::{
+    Binary, Dtype, Geometry, Literal, Reducing, Reduction, Step, TypedCall, call, inputs,
 };
-pub use crate::backend::{Adjustment, Cell, Pooling, Precision, Reduction};
+
+pub(crate) use self::exact::convert;
+pub(crate) use self::random::Generator;
+use self::{
+    convolution::*, elementwise::*, exact::*, indexing::*, movement::*, products::*, reduction::*,
+    shape::*, window::*,
+};
 use crate::backend::{View, call};
 use crate::error::{bail, ensure};
 use crate::memory::{byte_count, element_count};
 use crate::{Context, Result, Value};
 
-/// A constant that is part of the code.
-#[inline(never)]
-pub fn literal(dtype: Dtype, dims: &[usize], bytes: &[u8]) -> Value {
-    Value::from_bytes(dtype, dims, bytes.to_vec())
+pub type Inputs<C> = <C as TypedCall>::Inputs<Value>;
+
+pub trait Run<Results = Value>: TypedCall {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Results>;
 }
 
-/// Brings a tensor to the host.
-pub async fn read(cx: &Context<'_>, x: Value) -> Result<Value> {
+/// Like `Run`, for the calls whose effort is `Wait`.
+#[expect(
+    async_fn_in_trait,
+    reason = "a run stays on the thread that started it"
+)]
+pub trait RunAsync: TypedCall {
+    async fn run<'a>(&self, cx: &'a Context<'a>, inputs: Inputs<Self>) -> Result<Vec<Value>>;
+}
+
+/// The results of a call that gives a list of them.
+pub fn unpack<const N: usize>(results: impl TryInto<[Value; N]>) -> [Value; N] {
+    let results = results.try_into();
+    results.unwrap_or_else(|_| unreachable!("the compiler counts a call's results"))
+}
+
+#[inline(never)]
+pub fn literal(literal: &Literal) -> Value {
+    Value::from_bytes(literal.dtype, &literal.dims, literal.bytes.to_vec())
+}
+
+impl Run for call::Identity {
+    #[inline]
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        Ok(inputs.data)
+    }
+}
+
+impl RunAsync for call::Read {
+    async fn run<'a>(&self, cx: &'a Context<'a>, inputs: Inputs<Self>) -> Result<Vec<Value>> {
+        Ok(vec![read(cx, inputs.data).await?])
+    }
+}
+
+async fn read(cx: &Context<'_>, x: Value) -> Result<Value> {
     match x.device_view() {
         Some(view) => Value::from_device(
             x.dtype(),

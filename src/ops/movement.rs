@@ -1,5 +1,7 @@
 //! Operators that copy elements. They run where their data lies.
 
+use onnx_kiln_plan::Padding;
+
 use super::*;
 use crate::backend::Remap;
 
@@ -30,7 +32,13 @@ pub(super) fn select(cx: &Context<'_>, x: &Value, axis: usize, indices: Vec<u32>
     remap(cx, x, &axes, &Value::absent())
 }
 
-pub fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<Value> {
+impl Run for call::Concat {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        concat(cx, inputs.parts, self.axis)
+    }
+}
+
+pub(super) fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<Value> {
     // PyTorch joins tensors of shape [0] to anything.
     let first = parts
         .iter()
@@ -80,102 +88,98 @@ pub fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<Value> {
     ))
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Padding {
-    Constant,
-    Edge,
-    Reflect,
-    Wrap,
-}
-
-/// All inputs but the first are on the host.
-pub fn pad(
-    cx: &Context<'_>,
-    x: Value,
-    pads: Value,
-    fill: Value,
-    axes: Value,
-    mode: Padding,
-) -> Result<Value> {
-    let (pads, axes) = (pads.ints(), axes_or_first(&axes, x.rank(), x.rank())?);
-    ensure!(
-        pads.len() == 2 * axes.len(),
-        InvalidValue,
-        "{pads:?} does not pad both ends of {} axes.",
-        axes.len()
-    );
-    let (mut maps, mut dims) = (vec![Remap(None); x.rank()], x.dims().to_vec());
-    for (at, &axis) in axes
-        .iter()
-        .enumerate()
-        .filter(|(at, _)| pads[*at] != 0 || pads[at + axes.len()] != 0)
-    {
-        let (before, after, whole) = (pads[at], pads[at + axes.len()], x.dims()[axis] as i64);
-        // Negative padding crops, ahead of what the other end adds.
-        let size = whole
-            .saturating_add(before.min(0))
-            .saturating_add(after.min(0));
-        let padded = usize::try_from(whole.saturating_add(before).saturating_add(after));
-        let padded = padded
-            .ok()
-            .filter(|&padded| size > 0 || padded == 0 || mode == Padding::Constant);
-        let Some(padded) = padded else {
-            bail!(
-                InvalidValue,
-                "{pads:?} cannot pad the shape {:?}.",
-                x.dims()
-            )
-        };
-        dims[axis] = padded;
-        // An axis that is cropped later cannot count against the limit.
-        let is_settled = |other: &usize| !axes[at + 1..].contains(other);
-        byte_count(
-            x.dtype(),
-            &(0..x.rank())
-                .filter(is_settled)
-                .map(|axis| dims[axis])
-                .collect::<Vec<_>>(),
-        )?;
-        let source = |position: i64| match mode {
-            _ if (0..size).contains(&position) => Some(position),
-            Padding::Constant => None,
-            Padding::Edge => Some(position.clamp(0, size - 1)),
-            Padding::Reflect => {
-                Some(size - 1 - (position.rem_euclid((2 * size - 2).max(1)) - (size - 1)).abs())
-            }
-            Padding::Wrap => Some(position.rem_euclid(size)),
-        };
-        let index = |at| {
-            source(at as i64 - before.max(0))
-                .map_or(Remap::FILL, |index| (index - before.min(0)) as u32)
-        };
-        maps[axis] = Remap(Some((0..padded).map(index).collect()));
+impl Run for call::Pad {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Pad {
+            data: x,
+            pads,
+            fill,
+            axes,
+        } = inputs;
+        let Self { mode } = *self;
+        let (pads, axes) = (pads.ints(), axes_or_first(&axes, x.rank(), x.rank())?);
+        ensure!(
+            pads.len() == 2 * axes.len(),
+            InvalidValue,
+            "{pads:?} does not pad both ends of {} axes.",
+            axes.len()
+        );
+        let (mut maps, mut dims) = (vec![Remap(None); x.rank()], x.dims().to_vec());
+        for (at, &axis) in axes
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| pads[*at] != 0 || pads[at + axes.len()] != 0)
+        {
+            let (before, after, whole) = (pads[at], pads[at + axes.len()], x.dims()[axis] as i64);
+            // Negative padding crops, ahead of what the other end adds.
+            let size = whole
+                .saturating_add(before.min(0))
+                .saturating_add(after.min(0));
+            let padded = usize::try_from(whole.saturating_add(before).saturating_add(after));
+            let padded = padded
+                .ok()
+                .filter(|&padded| size > 0 || padded == 0 || mode == Padding::Constant);
+            let Some(padded) = padded else {
+                bail!(
+                    InvalidValue,
+                    "{pads:?} cannot pad the shape {:?}.",
+                    x.dims()
+                )
+            };
+            dims[axis] = padded;
+            // An axis that is cropped later cannot count against the limit.
+            let is_settled = |other: &usize| !axes[at + 1..].contains(other);
+            byte_count(
+                x.dtype(),
+                &(0..x.rank())
+                    .filter(is_settled)
+                    .map(|axis| dims[axis])
+                    .collect::<Vec<_>>(),
+            )?;
+            let source = |position: i64| match mode {
+                _ if (0..size).contains(&position) => Some(position),
+                Padding::Constant => None,
+                Padding::Edge => Some(position.clamp(0, size - 1)),
+                Padding::Reflect => {
+                    Some(size - 1 - (position.rem_euclid((2 * size - 2).max(1)) - (size - 1)).abs())
+                }
+                Padding::Wrap => Some(position.rem_euclid(size)),
+            };
+            let index = |at| {
+                source(at as i64 - before.max(0))
+                    .map_or(Remap::FILL, |index| (index - before.min(0)) as u32)
+            };
+            maps[axis] = Remap(Some((0..padded).map(index).collect()));
+        }
+        remap(
+            cx,
+            &x,
+            &maps,
+            &if fill.is_empty() {
+                Value::absent()
+            } else {
+                fill
+            },
+        )
     }
-    remap(
-        cx,
-        &x,
-        &maps,
-        &if fill.is_empty() {
-            Value::absent()
-        } else {
-            fill
-        },
-    )
 }
 
-/// Where the last two axes of `like` lie on or above a diagonal, or on or below it. `shift` is on the host.
-pub fn triangle(_: &Context<'_>, like: Value, shift: Value, upper: bool) -> Result<Value> {
-    let [.., rows, columns] = *like.dims() else {
-        bail!(ShapeMismatch, "{:?} is not a matrix's shape.", like.dims())
-    };
-    let shift = shift.present().map_or(Ok(0), Value::int)?;
-    let kept = |at: usize| {
-        let diagonal = (at % columns) as i64 - (at / columns) as i64;
-        i128::from(if upper {
-            diagonal >= shift
-        } else {
-            diagonal <= shift
-        })
-    };
-    Value::from_integers(Dtype::BOOL, &[rows, columns], (0..rows * columns).map(kept))
+impl Run for call::Triangle {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Triangle { like, shift } = inputs;
+        let Self { upper } = *self;
+        let [.., rows, columns] = *like.dims() else {
+            bail!(ShapeMismatch, "{:?} is not a matrix's shape.", like.dims())
+        };
+        let shift = shift.present().map_or(Ok(0), Value::int)?;
+        let kept = |at: usize| {
+            let diagonal = (at % columns) as i64 - (at / columns) as i64;
+            i128::from(if upper {
+                diagonal >= shift
+            } else {
+                diagonal <= shift
+            })
+        };
+        Value::from_integers(Dtype::BOOL, &[rows, columns], (0..rows * columns).map(kept))
+    }
 }

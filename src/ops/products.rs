@@ -68,28 +68,35 @@ pub(super) fn multiply(
     )
 }
 
-pub fn matmul(cx: &Context<'_>, a: Value, b: Value) -> Result<Value> {
-    multiply(cx, &a, &b, &|a, b, _| {
-        call!(cx.engine, matmul(&cx.view(a)?, &cx.view(b)?)).map(float)
-    })
+impl Run for call::MatMul {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::MatMul { a, b } = inputs;
+        multiply(cx, &a, &b, &|a, b, _| {
+            call!(cx.engine, matmul(&cx.view(a)?, &cx.view(b)?)).map(float)
+        })
+    }
 }
 
-pub fn pack_matrix(cx: &Context<'_>, weights: Value, precision: Precision) -> Result<Value> {
-    let fits = weights.rank() == 2 && !weights.is_empty();
-    ensure!(
-        fits,
-        ShapeMismatch,
-        "{:?} is not the shape of a matrix of weights.",
-        weights.dims()
-    );
-    let view = cx.view(&weights)?;
-    let dims = weights.dims().to_vec();
-    // The backend may pack in place, if it holds the only reference.
-    drop(weights);
-    Ok(Value::from_packed(
-        &dims,
-        call!(cx.engine, pack_matrix(view, precision))?,
-    ))
+impl Run for call::PackMatrix {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::PackMatrix { weights } = inputs;
+        let Self { precision } = *self;
+        let fits = weights.rank() == 2 && !weights.is_empty();
+        ensure!(
+            fits,
+            ShapeMismatch,
+            "{:?} is not the shape of a matrix of weights.",
+            weights.dims()
+        );
+        let view = cx.view(&weights)?;
+        let dims = weights.dims().to_vec();
+        // The backend may pack in place, if it holds the only reference.
+        drop(weights);
+        Ok(Value::from_packed(
+            &dims,
+            call!(cx.engine, pack_matrix(view, precision))?,
+        ))
+    }
 }
 
 /// The rules that all products with a packed `[depth, columns]` matrix share.
@@ -97,7 +104,7 @@ pub(super) fn by_matrix(
     cx: &Context<'_>,
     x: &Value,
     weights: &Value,
-    tail: Tail,
+    tail: Tail<'_>,
     kernel: &dyn Fn(&View, &Epilogue) -> Result<View>,
 ) -> Result<Value> {
     let (_, [depth, columns]) = split_matrix(weights)?;
@@ -117,8 +124,21 @@ pub(super) fn by_matrix(
     })
 }
 
-pub fn linear(cx: &Context<'_>, x: Value, weights: Value, tail: Tail) -> Result<Value> {
-    by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
-        call!(cx.engine, linear(x, weights.packed()?, epilogue))
-    })
+impl Run for call::Linear {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Linear {
+            x,
+            weights,
+            bias,
+            operands,
+        } = inputs;
+        let tail = Tail {
+            bias,
+            operands,
+            program: &self.program,
+        };
+        by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
+            call!(cx.engine, linear(x, weights.packed()?, epilogue))
+        })
+    }
 }

@@ -1,5 +1,7 @@
 //! Products with quantised weights. Weights, scales and zero points are on the host.
 
+use onnx_kiln_plan::Blocks;
+
 use super::*;
 use crate::backend::{BlockWeights, Packed, Quantization, QuantizedWeights};
 
@@ -44,33 +46,37 @@ fn pack_bytes(
     ))
 }
 
-pub fn pack_quantized_matrix(
-    cx: &Context<'_>,
-    weights: Value,
-    scales: Value,
-    zero_points: Value,
-) -> Result<Value> {
-    pack_bytes(
-        cx,
-        [&weights, &scales, &zero_points],
-        (weights.dims(), 1),
-        &|weights| call!(cx.engine, pack_quantized_matrix(weights)),
-    )
+impl Run for call::PackQuantizedMatrix {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::PackQuantizedMatrix {
+            weights,
+            scales,
+            zero_points,
+        } = inputs;
+        pack_bytes(
+            cx,
+            [&weights, &scales, &zero_points],
+            (weights.dims(), 1),
+            &|weights| call!(cx.engine, pack_quantized_matrix(weights)),
+        )
+    }
 }
 
-pub fn pack_quantized_filter(
-    cx: &Context<'_>,
-    weights: Value,
-    scales: Value,
-    zero_points: Value,
-    geometry: &Geometry,
-) -> Result<Value> {
-    pack_bytes(
-        cx,
-        [&weights, &scales, &zero_points],
-        (&check_filter(&weights, geometry)?, 0),
-        &|weights| call!(cx.engine, pack_quantized_filter(weights, geometry.spec())),
-    )
+impl Run for call::PackQuantizedFilter {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::PackQuantizedFilter {
+            weights,
+            scales,
+            zero_points,
+        } = inputs;
+        let Self { ref geometry } = *self;
+        pack_bytes(
+            cx,
+            [&weights, &scales, &zero_points],
+            (&check_filter(&weights, geometry)?, 0),
+            &|weights| call!(cx.engine, pack_quantized_filter(weights, geometry.spec())),
+        )
+    }
 }
 
 /// Without a scale, activations are quantised by their own range.
@@ -90,141 +96,68 @@ fn quantization(scale: &Value, zero_point: &Value) -> Result<Quantization> {
     })
 }
 
-pub fn quantized_linear(
-    cx: &Context<'_>,
-    x: Value,
-    weights: Value,
-    scale: Value,
-    zero_point: Value,
-    tail: Tail,
-) -> Result<Value> {
-    let how = quantization(&scale, &zero_point)?;
-    by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
-        call!(
-            cx.engine,
-            quantized_linear(x, how, weights.packed()?, epilogue)
-        )
-    })
-}
-
-pub fn quantized_conv(
-    cx: &Context<'_>,
-    x: Value,
-    weights: Value,
-    scale: Value,
-    zero_point: Value,
-    tail: Tail,
-    geometry: &Geometry,
-) -> Result<Value> {
-    let how = quantization(&scale, &zero_point)?;
-    by_filter(
-        cx,
-        (&x, &weights),
-        tail,
-        (geometry, false),
-        &|x, window, epilogue| {
+impl Run for call::QuantizedLinear {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::QuantizedLinear {
+            x,
+            weights,
+            scale,
+            zero_point,
+            bias,
+            operands,
+        } = inputs;
+        let tail = Tail {
+            bias,
+            operands,
+            program: &self.program,
+        };
+        let how = quantization(&scale, &zero_point)?;
+        by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
             call!(
                 cx.engine,
-                quantized_conv(x, how, weights.packed()?, window, epilogue)
+                quantized_linear(x, how, weights.packed()?, epilogue)
             )
-        },
-    )
-}
-
-#[derive(Clone, Copy)]
-pub struct Blocks {
-    pub depth: usize,
-    pub columns: usize,
-    pub bits: usize,
-    pub block: usize,
-}
-
-impl Blocks {
-    fn per_column(self) -> usize {
-        self.depth.div_ceil(self.block)
+        })
     }
+}
 
-    fn pack(
-        self,
-        cx: &Context<'_>,
-        values: &[u8],
-        scales: &[f32],
-        zero_points: &[f32],
-    ) -> Result<Value> {
-        let (
-            Self {
-                depth,
-                columns,
-                bits,
-                block,
-            },
-            count,
-        ) = (self, self.columns * self.per_column());
-        let fits = [
-            values.len() / (block * bits / 8),
-            scales.len(),
-            zero_points.len(),
-        ] == [count; 3];
-        ensure!(
-            fits,
-            ShapeMismatch,
-            "the weights, scales or zero points do not make {count} blocks of {block}."
-        );
-        let weights = BlockWeights {
-            depth,
-            columns,
-            bits,
-            block,
-            values,
-            scales,
-            zero_points,
+impl Run for call::QuantizedConv {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::QuantizedConv {
+            x,
+            weights,
+            scale,
+            zero_point,
+            bias,
+            operands,
+        } = inputs;
+        let tail = Tail {
+            bias,
+            operands,
+            program: &self.program,
         };
-        Ok(Value::from_packed(
-            &[depth, columns],
-            call!(cx.engine, pack_block_matrix(weights))?,
-        ))
+        let how = quantization(&scale, &zero_point)?;
+        by_filter(
+            cx,
+            (&x, &weights),
+            tail,
+            (&self.geometry, false),
+            &|x, window, epilogue| {
+                call!(
+                    cx.engine,
+                    quantized_conv(x, how, weights.packed()?, window, epilogue)
+                )
+            },
+        )
     }
 }
 
-/// Takes the inputs of MatMulNBits.
-pub fn pack_n_bits(
+fn pack_blocks(
     cx: &Context<'_>,
-    weights: Value,
-    scales: Value,
-    zero_points: Value,
     blocks: Blocks,
-) -> Result<Value> {
-    let (per_column, count) = (blocks.per_column(), blocks.columns * blocks.per_column());
-    let zero_points = if zero_points.dtype() == Dtype::U8 && blocks.bits == 4 {
-        let nibbles: Vec<u8> = zero_points
-            .to_bytes()?
-            .into_iter()
-            .flat_map(|byte| [byte & 15, byte >> 4])
-            .collect();
-        let columns = nibbles.chunks(per_column.next_multiple_of(2));
-        columns
-            .flat_map(|column| column.iter().take(per_column))
-            .map(|&point| point.into())
-            .collect()
-    } else {
-        spread(cx, &zero_points, count, f64::from(1 << (blocks.bits - 1)))?
-    };
-    blocks.pack(
-        cx,
-        &weights.to_bytes()?,
-        &spread(cx, &scales, count, 1.0)?,
-        &zero_points,
-    )
-}
-
-/// Takes the inputs of a DequantizeLinear of `[depth, columns]`: with a scale for the tensor, for each column, or for
-/// each block of each column.
-pub fn pack_dequantized(
-    cx: &Context<'_>,
-    weights: Value,
-    scales: Value,
-    zero_points: Value,
-    blocks: Blocks,
+    values: &[u8],
+    scales: &[f32],
+    zero_points: &[f32],
 ) -> Result<Value> {
     let Blocks {
         depth,
@@ -232,39 +165,127 @@ pub fn pack_dequantized(
         bits,
         block,
     } = blocks;
-    let shift = if weights.dtype() == Dtype::I8 {
-        1_u8 << (bits - 1)
-    } else {
-        0
+    let count = columns * blocks.per_column();
+    let fits = [
+        values.len() / (block * bits / 8),
+        scales.len(),
+        zero_points.len(),
+    ] == [count; 3];
+    ensure!(
+        fits,
+        ShapeMismatch,
+        "the weights, scales or zero points do not make {count} blocks of {block}."
+    );
+    let weights = BlockWeights {
+        depth,
+        columns,
+        bits,
+        block,
+        values,
+        scales,
+        zero_points,
     };
-    let mut values: Vec<u8> =
-        crate::memory::zeroed(columns * blocks.per_column() * (block * bits / 8))?;
-    for (at, value) in weights.to_bytes()?.into_iter().enumerate() {
-        let position = at % columns * depth.next_multiple_of(block) + at / columns;
-        values[position / (8 / bits)] |=
-            value.wrapping_add(shift) << (position % (8 / bits) * bits);
-    }
-    let by_block = |x: &Value, shift: u8| -> Result<Vec<f32>> {
-        let x = x
-            .present()
-            .cloned()
-            .map_or_else(|| filled(Dtype::F32, &[], 0.0), Ok)?;
-        let by_column = permuted(&broadcast(&x, &[blocks.per_column(), columns])?, &[1, 0]);
-        Ok(by_column
-            .floats()
-            .map(|value| value as f32 + f32::from(shift))
-            .collect())
-    };
-    blocks.pack(
-        cx,
-        &values,
-        &by_block(&scales, 0)?,
-        &by_block(&zero_points, shift)?,
-    )
+    Ok(Value::from_packed(
+        &[depth, columns],
+        call!(cx.engine, pack_block_matrix(weights))?,
+    ))
 }
 
-pub fn block_linear(cx: &Context<'_>, x: Value, weights: Value, tail: Tail) -> Result<Value> {
-    by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
-        call!(cx.engine, block_linear(x, weights.packed()?, epilogue))
-    })
+impl Run for call::PackNBits {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::PackNBits {
+            weights,
+            scales,
+            zero_points,
+        } = inputs;
+        let Self { blocks } = *self;
+        let (per_column, count) = (blocks.per_column(), blocks.columns * blocks.per_column());
+        let zero_points = if zero_points.dtype() == Dtype::U8 && blocks.bits == 4 {
+            let nibbles: Vec<u8> = zero_points
+                .to_bytes()?
+                .into_iter()
+                .flat_map(|byte| [byte & 15, byte >> 4])
+                .collect();
+            let columns = nibbles.chunks(per_column.next_multiple_of(2));
+            columns
+                .flat_map(|column| column.iter().take(per_column))
+                .map(|&point| point.into())
+                .collect()
+        } else {
+            spread(cx, &zero_points, count, f64::from(1 << (blocks.bits - 1)))?
+        };
+        pack_blocks(
+            cx,
+            blocks,
+            &weights.to_bytes()?,
+            &spread(cx, &scales, count, 1.0)?,
+            &zero_points,
+        )
+    }
+}
+
+impl Run for call::PackDequantized {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::PackDequantized {
+            weights,
+            scales,
+            zero_points,
+        } = inputs;
+        let Self { blocks } = *self;
+        let Blocks {
+            depth,
+            columns,
+            bits,
+            block,
+        } = blocks;
+        let shift = if weights.dtype() == Dtype::I8 {
+            1_u8 << (bits - 1)
+        } else {
+            0
+        };
+        let mut values: Vec<u8> =
+            crate::memory::zeroed(columns * blocks.per_column() * (block * bits / 8))?;
+        for (at, value) in weights.to_bytes()?.into_iter().enumerate() {
+            let position = at % columns * depth.next_multiple_of(block) + at / columns;
+            values[position / (8 / bits)] |=
+                value.wrapping_add(shift) << (position % (8 / bits) * bits);
+        }
+        let by_block = |x: &Value, shift: u8| -> Result<Vec<f32>> {
+            let x = x
+                .present()
+                .cloned()
+                .map_or_else(|| filled(Dtype::F32, &[], 0.0), Ok)?;
+            let by_column = permuted(&broadcast(&x, &[blocks.per_column(), columns])?, &[1, 0]);
+            Ok(by_column
+                .floats()
+                .map(|value| value as f32 + f32::from(shift))
+                .collect())
+        };
+        pack_blocks(
+            cx,
+            blocks,
+            &values,
+            &by_block(&scales, 0)?,
+            &by_block(&zero_points, shift)?,
+        )
+    }
+}
+
+impl Run for call::BlockLinear {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::BlockLinear {
+            x,
+            weights,
+            bias,
+            operands,
+        } = inputs;
+        let tail = Tail {
+            bias,
+            operands,
+            program: &self.program,
+        };
+        by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
+            call!(cx.engine, block_linear(x, weights.packed()?, epilogue))
+        })
+    }
 }

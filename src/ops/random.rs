@@ -1,13 +1,9 @@
 //! Random numbers, drawn on the host. With a seed they are those of onnxruntime-web, run after run.
 
+use onnx_kiln_plan::Distribution;
+
 use super::*;
 use crate::{Error, ErrorKind};
-
-#[derive(Clone, Copy)]
-pub enum Distribution {
-    Uniform { low: f32, high: f32 },
-    Normal { mean: f32, scale: f32 },
-}
 
 /// Park and Miller's generator, which C++ calls `minstd_rand`.
 pub(crate) struct Generator(u32);
@@ -49,35 +45,33 @@ impl Generator {
     }
 }
 
-/// `shape` is on the host. Each node of a session has its own generator, which goes on where the last run left it.
-pub fn random(
-    cx: &Context<'_>,
-    shape: Value,
-    distribution: Distribution,
-    seed: Option<f32>,
-) -> Result<Value> {
-    let dims = shape.sizes("shape")?;
-    let (node, mut generators) = (cx.node(), cx.generators.borrow_mut());
-    let position = generators
-        .iter()
-        .position(|(owner, _)| *owner == node)
-        .unwrap_or(generators.len());
-    if position == generators.len() {
-        generators.push((node, Generator::new(seed)?));
-    }
-    let generator = &mut generators[position].1;
-    match distribution {
-        Distribution::Uniform { low, high } => {
-            let numbers = std::iter::repeat_with(|| (high - low) * generator.uniform() + low);
-            Value::from_floats(Dtype::F32, &dims, numbers.map(f64::from))
+impl Run for call::Random {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Random { shape } = inputs;
+        let Self { distribution, seed } = *self;
+        let dims = shape.sizes("shape")?;
+        let (node, mut generators) = (cx.node(), cx.generators.borrow_mut());
+        let position = generators
+            .iter()
+            .position(|(owner, _)| *owner == node)
+            .unwrap_or(generators.len());
+        if position == generators.len() {
+            generators.push((node, Generator::new(seed)?));
         }
-        Distribution::Normal { mean, scale } => {
-            let numbers = std::iter::repeat_with(|| generator.normal_pair()).flatten();
-            Value::from_floats(
-                Dtype::F32,
-                &dims,
-                numbers.map(|number| f64::from(number * scale + mean)),
-            )
+        let generator = &mut generators[position].1;
+        match distribution {
+            Distribution::Uniform { low, high } => {
+                let numbers = std::iter::repeat_with(|| (high - low) * generator.uniform() + low);
+                Value::from_floats(Dtype::F32, &dims, numbers.map(f64::from))
+            }
+            Distribution::Normal { mean, scale } => {
+                let numbers = std::iter::repeat_with(|| generator.normal_pair()).flatten();
+                Value::from_floats(
+                    Dtype::F32,
+                    &dims,
+                    numbers.map(|number| f64::from(number * scale + mean)),
+                )
+            }
         }
     }
 }

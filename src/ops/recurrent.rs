@@ -4,21 +4,6 @@
 use super::*;
 use crate::backend::{Recurrence, Remap};
 
-/// `size` is that of the hidden state. All but `projected` and `candidate_weights` may be absent.
-pub struct RecurrentInputs {
-    /// `[steps, batch, (gates + 1) · size]`: each input times `W`, with the biases.
-    pub projected: Value,
-    /// Packed: `[size, gates · size]` and `[size, size]`.
-    pub gate_weights: Value,
-    pub candidate_weights: Value,
-    pub reset_bias: Value,
-    pub peepholes: Value,
-    pub initial_h: Value,
-    pub initial_c: Value,
-    /// On the host.
-    pub sequence_lens: Value,
-}
-
 /// When each sequence of a batch takes each of its steps.
 struct Schedule {
     steps: usize,
@@ -99,88 +84,85 @@ impl Schedule {
     }
 }
 
-/// Gives `Y` as `[steps, batch, size]`, then `Y_h` and `Y_c` as `[1, batch, size]`. Only an LSTM's `Y_c` is present.
-pub fn recur(
-    cx: &Context<'_>,
-    inputs: RecurrentInputs,
-    cell: Cell,
-    reverse: bool,
-) -> Result<[Value; 3]> {
-    let [steps, batch, width] = *inputs.projected.dims() else {
-        bail!(
-            ShapeMismatch,
-            "X must have 3 dimensions, not {}.",
-            inputs.projected.rank()
-        )
-    };
-    let size = inputs.candidate_weights.dims()[0];
-    let gates = cell.gates();
-    let fits = width == (gates + 1) * size
-        && inputs.candidate_weights.dims() == [size, size]
-        && inputs
-            .gate_weights
-            .present()
-            .is_none_or(|weights| weights.dims() == [size, gates * size]);
-    ensure!(
-        fits,
-        ShapeMismatch,
-        "W and R do not both have {} rows for a hidden size of {size}.",
-        (gates + 1) * size
-    );
-    let optional = |name: &str, value: &Value, dims: &[usize]| {
-        let Some(value) = value.present() else {
-            return Ok(None);
+impl Run<[Value; 3]> for call::Recur {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<[Value; 3]> {
+        let Self { ref cell, reverse } = *self;
+        let [steps, batch, width] = *inputs.projected.dims() else {
+            bail!(
+                ShapeMismatch,
+                "X must have 3 dimensions, not {}.",
+                inputs.projected.rank()
+            )
         };
-        let found = value.dims();
+        let size = inputs.candidate_weights.dims()[0];
+        let gates = cell.gates();
+        let fits = width == (gates + 1) * size
+            && inputs.candidate_weights.dims() == [size, size]
+            && inputs
+                .gate_weights
+                .present()
+                .is_none_or(|weights| weights.dims() == [size, gates * size]);
         ensure!(
-            found == dims,
+            fits,
             ShapeMismatch,
-            "{name} has the shape {found:?} for each direction, not {dims:?}."
+            "W and R do not both have {} rows for a hidden size of {size}.",
+            (gates + 1) * size
         );
-        (!value.is_empty())
-            .then(|| cx.contiguous_view(value))
-            .transpose()
-    };
-    let initial_h = optional("initial_h", &inputs.initial_h, &[batch, size])?;
-    let initial_c = optional("initial_c", &inputs.initial_c, &[batch, size])?;
-    let schedule = Schedule::new(&inputs.sequence_lens, [steps, batch], reverse)?;
-    if inputs.projected.is_empty() {
-        let zeros = filled(Dtype::F32, &[1, batch, size], 0.0)?;
-        return Ok([
-            Value::empty(Dtype::F32, &[steps, batch, size]),
-            zeros.clone(),
-            zeros,
-        ]);
-    }
+        let optional = |name: &str, value: &Value, dims: &[usize]| {
+            let Some(value) = value.present() else {
+                return Ok(None);
+            };
+            let found = value.dims();
+            ensure!(
+                found == dims,
+                ShapeMismatch,
+                "{name} has the shape {found:?} for each direction, not {dims:?}."
+            );
+            (!value.is_empty())
+                .then(|| cx.contiguous_view(value))
+                .transpose()
+        };
+        let initial_h = optional("initial_h", &inputs.initial_h, &[batch, size])?;
+        let initial_c = optional("initial_c", &inputs.initial_c, &[batch, size])?;
+        let schedule = Schedule::new(&inputs.sequence_lens, [steps, batch], reverse)?;
+        if inputs.projected.is_empty() {
+            let zeros = filled(Dtype::F32, &[1, batch, size], 0.0)?;
+            return Ok([
+                Value::empty(Dtype::F32, &[steps, batch, size]),
+                zeros.clone(),
+                zeros,
+            ]);
+        }
 
-    let recurrence = Recurrence {
-        cell: &cell,
-        projected: cx.view(&schedule.reorder(cx, &inputs.projected)?)?,
-        gate_weights: inputs
-            .gate_weights
-            .present()
-            .map(Value::packed)
-            .transpose()?,
-        candidate_weights: inputs.candidate_weights.packed()?,
-        reset_bias: optional("the last part of B", &inputs.reset_bias, &[size])?,
-        peepholes: optional("P", &inputs.peepholes, &[3 * size])?,
-        initial_h,
-        initial_c,
-    };
-    let states = float(call!(cx.engine, recur(&recurrence))?);
-    let state = |position: usize| {
-        let one = states.with_layout(states.layout().slice(0, position, 1, 1));
-        reshaped(cx, &one, &[steps, batch, size])
-    };
-    let hidden = state(0)?;
-    let last_cell = if cell.states() > 1 {
-        schedule.last(cx, &state(1)?)?
-    } else {
-        Value::absent()
-    };
-    Ok([
-        schedule.reorder(cx, &hidden)?,
-        schedule.last(cx, &hidden)?,
-        last_cell,
-    ])
+        let recurrence = Recurrence {
+            cell,
+            projected: cx.view(&schedule.reorder(cx, &inputs.projected)?)?,
+            gate_weights: inputs
+                .gate_weights
+                .present()
+                .map(Value::packed)
+                .transpose()?,
+            candidate_weights: inputs.candidate_weights.packed()?,
+            reset_bias: optional("the last part of B", &inputs.reset_bias, &[size])?,
+            peepholes: optional("P", &inputs.peepholes, &[3 * size])?,
+            initial_h,
+            initial_c,
+        };
+        let states = float(call!(cx.engine, recur(&recurrence))?);
+        let state = |position: usize| {
+            let one = states.with_layout(states.layout().slice(0, position, 1, 1));
+            reshaped(cx, &one, &[steps, batch, size])
+        };
+        let hidden = state(0)?;
+        let last_cell = if cell.states() > 1 {
+            schedule.last(cx, &state(1)?)?
+        } else {
+            Value::absent()
+        };
+        Ok([
+            schedule.reorder(cx, &hidden)?,
+            schedule.last(cx, &hidden)?,
+            last_cell,
+        ])
+    }
 }

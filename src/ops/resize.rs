@@ -1,53 +1,9 @@
 //! Resize. The host works out which input elements make each output element, and the backend combines them.
 
+use onnx_kiln_plan::{Aspect, Coordinates, Filter, Resizing, Rounding};
+
 use super::*;
 use crate::backend::{Remap, Taps};
-
-/// ONNX's `coordinate_transformation_mode`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Coordinates {
-    HalfPixel,
-    HalfPixelSymmetric,
-    PytorchHalfPixel,
-    AlignCorners,
-    Asymmetric,
-    TfHalfPixelForNn,
-    TfCropAndResize,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Rounding {
-    RoundPreferFloor,
-    RoundPreferCeil,
-    Floor,
-    Ceil,
-    /// Before opset 11: up along an axis that shrinks, and down along any other.
-    ByScale,
-}
-
-/// ONNX's `keep_aspect_ratio_policy`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Aspect {
-    Stretch,
-    NotLarger,
-    NotSmaller,
-}
-
-pub struct Resize {
-    pub coordinates: Coordinates,
-    pub aspect: Aspect,
-    /// Empty for all.
-    pub axes: &'static [i64],
-    /// What lies outside a crop.
-    pub extrapolation: f32,
-}
-
-pub struct Filter {
-    /// The coefficient of a cubic filter, or `None` for a linear one.
-    pub cubic: Option<f32>,
-    pub antialias: bool,
-    pub exclude_outside: bool,
-}
 
 /// One resized axis.
 struct Axis {
@@ -57,233 +13,236 @@ struct Axis {
     sources: Vec<f32>,
 }
 
-impl Resize {
-    /// The arithmetic is in float32, as ONNX Runtime's is, so that ties fall the same way.
-    fn source(
-        &self,
-        at: f32,
-        [input, output]: [f32; 2],
-        scale: f32,
-        [start, end]: [f32; 2],
-    ) -> f32 {
-        match self.coordinates {
-            Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if output == 1.0 => 0.0,
-            Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (at + 0.5) / scale - 0.5,
-            Coordinates::HalfPixelSymmetric => {
-                input / 2.0 * (1.0 - output / (scale * input)) + (at + 0.5) / scale - 0.5
-            }
-            Coordinates::AlignCorners => at * (input - 1.0) / (output - 1.0),
-            Coordinates::Asymmetric => at / scale,
-            Coordinates::TfHalfPixelForNn => (at + 0.5) / scale,
-            Coordinates::TfCropAndResize if output == 1.0 => 0.5 * (start + end) * (input - 1.0),
-            Coordinates::TfCropAndResize => {
-                start * (input - 1.0) + at * (end - start) * (input - 1.0) / (output - 1.0)
-            }
+/// The arithmetic is in float32, as ONNX Runtime's is, so that ties fall the same way.
+fn source_of(
+    how: &Resizing,
+    at: f32,
+    [input, output]: [f32; 2],
+    scale: f32,
+    [start, end]: [f32; 2],
+) -> f32 {
+    match how.coordinates {
+        Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if output == 1.0 => 0.0,
+        Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (at + 0.5) / scale - 0.5,
+        Coordinates::HalfPixelSymmetric => {
+            input / 2.0 * (1.0 - output / (scale * input)) + (at + 0.5) / scale - 0.5
+        }
+        Coordinates::AlignCorners => at * (input - 1.0) / (output - 1.0),
+        Coordinates::Asymmetric => at / scale,
+        Coordinates::TfHalfPixelForNn => (at + 0.5) / scale,
+        Coordinates::TfCropAndResize if output == 1.0 => 0.5 * (start + end) * (input - 1.0),
+        Coordinates::TfCropAndResize => {
+            start * (input - 1.0) + at * (end - start) * (input - 1.0) / (output - 1.0)
         }
     }
+}
 
-    /// The axes that change.
-    fn plan(&self, x: &Value, [roi, scales, sizes]: [&Value; 3]) -> Result<Vec<Axis>> {
-        let axes = if self.axes.is_empty() {
-            (0..x.rank()).collect()
-        } else {
-            resolve_axes(self.axes, x.rank())?
-        };
-        let given: Vec<f32> = (if sizes.is_empty() { scales } else { sizes })
-            .floats()
-            .map(|x| x as f32)
-            .collect();
-        let roi: Vec<f32> = roi.floats().map(|bound| bound as f32).collect();
-        let crops = self.coordinates == Coordinates::TfCropAndResize;
-        let valid = given.len() == axes.len()
-            && given.iter().all(|&x| x >= 0.0)
-            && (!crops || roi.len() == 2 * axes.len());
+fn changed_axes(how: &Resizing, x: &Value, [roi, scales, sizes]: [&Value; 3]) -> Result<Vec<Axis>> {
+    let axes = if how.axes.is_empty() {
+        (0..x.rank()).collect()
+    } else {
+        resolve_axes(&how.axes, x.rank())?
+    };
+    let given: Vec<f32> = (if sizes.is_empty() { scales } else { sizes })
+        .floats()
+        .map(|x| x as f32)
+        .collect();
+    let roi: Vec<f32> = roi.floats().map(|bound| bound as f32).collect();
+    let crops = how.coordinates == Coordinates::TfCropAndResize;
+    let valid = given.len() == axes.len()
+        && given.iter().all(|&x| x >= 0.0)
+        && (!crops || roi.len() == 2 * axes.len());
+    ensure!(
+        valid,
+        InvalidValue,
+        "the scales, sizes or region do not resize {} axes.",
+        axes.len()
+    );
+
+    let ratios = axes
+        .iter()
+        .zip(&given)
+        .map(|(&axis, size)| size / x.dims()[axis] as f32);
+    let common = match how.aspect {
+        Aspect::NotLarger if !sizes.is_empty() => ratios.reduce(f32::min),
+        Aspect::NotSmaller if !sizes.is_empty() => ratios.reduce(f32::max),
+        _ => None,
+    };
+    let scale_and_output = |at: usize| {
+        let input = x.dims()[axes[at]] as f32;
+        match common {
+            Some(scale) => (scale, (scale * input).round()),
+            None if sizes.is_empty() => (given[at], (given[at] * input).floor()),
+            None => (given[at] / input, given[at]),
+        }
+    };
+    let mut dims = x.dims().to_vec();
+    axes.iter()
+        .enumerate()
+        .for_each(|(at, &axis)| dims[axis] = scale_and_output(at).1 as usize);
+    byte_count(x.dtype(), &dims)?;
+    let mut resized_axes = Vec::new();
+    // As in ONNX Runtime and PyTorch, scales that are too near one to change any size change nothing.
+    if !crops && dims == x.dims() {
+        return Ok(resized_axes);
+    }
+    for (at, &axis) in axes.iter().enumerate() {
+        let (input, (scale, output)) = (x.dims()[axis] as f32, scale_and_output(at));
         ensure!(
-            valid,
-            InvalidValue,
-            "the scales, sizes or region do not resize {} axes.",
-            axes.len()
+            input > 0.0 || output == 0.0,
+            ShapeMismatch,
+            "an empty axis cannot be resized to {output}."
         );
-
-        let ratios = axes
-            .iter()
-            .zip(&given)
-            .map(|(&axis, size)| size / x.dims()[axis] as f32);
-        let common = match self.aspect {
-            Aspect::NotLarger if !sizes.is_empty() => ratios.reduce(f32::min),
-            Aspect::NotSmaller if !sizes.is_empty() => ratios.reduce(f32::max),
-            _ => None,
+        let crop = if crops {
+            [roi[at], roi[at + axes.len()]]
+        } else {
+            [0.0, 1.0]
         };
-        let scale_and_output = |at: usize| {
-            let input = x.dims()[axes[at]] as f32;
-            match common {
-                Some(scale) => (scale, (scale * input).round()),
-                None if sizes.is_empty() => (given[at], (given[at] * input).floor()),
-                None => (given[at] / input, given[at]),
-            }
-        };
-        let mut dims = x.dims().to_vec();
-        axes.iter()
-            .enumerate()
-            .for_each(|(at, &axis)| dims[axis] = scale_and_output(at).1 as usize);
-        byte_count(x.dtype(), &dims)?;
-        let mut plan = Vec::new();
-        // As in ONNX Runtime and PyTorch, scales that are too near one to change any size change nothing.
-        if !crops && dims == x.dims() {
-            return Ok(plan);
+        if scale != 1.0 || crop != [0.0, 1.0] {
+            let source = |at: usize| source_of(how, at as f32, [input, output], scale, crop);
+            resized_axes.push(Axis {
+                axis,
+                scale,
+                sources: (0..dims[axis]).map(source).collect(),
+            });
         }
-        for (at, &axis) in axes.iter().enumerate() {
-            let (input, (scale, output)) = (x.dims()[axis] as f32, scale_and_output(at));
-            ensure!(
-                input > 0.0 || output == 0.0,
-                ShapeMismatch,
-                "an empty axis cannot be resized to {output}."
-            );
-            let crop = if crops {
-                [roi[at], roi[at + axes.len()]]
-            } else {
-                [0.0, 1.0]
-            };
-            if scale != 1.0 || crop != [0.0, 1.0] {
-                let source = |at: usize| self.source(at as f32, [input, output], scale, crop);
-                plan.push(Axis {
-                    axis,
-                    scale,
-                    sources: (0..dims[axis]).map(source).collect(),
-                });
-            }
-        }
-        Ok(plan)
     }
+    Ok(resized_axes)
+}
 
-    /// Takes the element that `index` gives for each axis and output position, or the extrapolation value.
-    fn pick(
-        &self,
-        cx: &Context<'_>,
-        x: &Value,
-        input: &[usize],
-        plan: &[Axis],
-        index: &dyn Fn(&Axis, usize) -> f32,
-    ) -> Result<Value> {
-        let mut maps = vec![Remap(None); x.rank()];
-        for resized @ Axis { axis, sources, .. } in plan {
-            let is_outside = |source: f32| !(0.0..=input[*axis] as f32 - 1.0).contains(&source);
-            let index = |(at, &source): (usize, &f32)| match self.coordinates {
-                Coordinates::TfCropAndResize if is_outside(source) => Remap::FILL,
-                _ => (index(resized, at) as u32).min(x.dims()[*axis] as u32 - 1),
-            };
-            maps[*axis] = Remap(Some(sources.iter().enumerate().map(index).collect()));
-        }
-        remap(
-            cx,
+/// Takes the element that `index` gives for each axis and output position, or the extrapolation value.
+fn pick(
+    how: &Resizing,
+    cx: &Context<'_>,
+    x: &Value,
+    input: &[usize],
+    resized_axes: &[Axis],
+    index: &dyn Fn(&Axis, usize) -> f32,
+) -> Result<Value> {
+    let mut maps = vec![Remap(None); x.rank()];
+    for resized @ Axis { axis, sources, .. } in resized_axes {
+        let is_outside = |source: f32| !(0.0..=input[*axis] as f32 - 1.0).contains(&source);
+        let index = |(at, &source): (usize, &f32)| match how.coordinates {
+            Coordinates::TfCropAndResize if is_outside(source) => Remap::FILL,
+            _ => (index(resized, at) as u32).min(x.dims()[*axis] as u32 - 1),
+        };
+        maps[*axis] = Remap(Some(sources.iter().enumerate().map(index).collect()));
+    }
+    remap(
+        cx,
+        x,
+        &maps,
+        &filled(Dtype::F32, &[], how.extrapolation.into())?,
+    )
+}
+
+impl Run for call::ResizeNearest {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::ResizeNearest {
             x,
-            &maps,
-            &filled(Dtype::F32, &[], self.extrapolation.into())?,
+            roi,
+            scales,
+            sizes,
+        } = inputs;
+        let Self { ref how, rounding } = *self;
+        let nearest = |axis: &Axis, at: usize| {
+            let source = axis.sources[at];
+            match rounding {
+                Rounding::RoundPreferFloor => (source - 0.5).ceil(),
+                Rounding::RoundPreferCeil => (source + 0.5).floor(),
+                Rounding::ByScale if axis.scale < 1.0 => source.ceil(),
+                Rounding::Floor | Rounding::ByScale => source.floor(),
+                Rounding::Ceil => source.ceil(),
+            }
+        };
+        pick(
+            how,
+            cx,
+            &x,
+            x.dims(),
+            &changed_axes(how, &x, [&roi, &scales, &sizes])?,
+            &nearest,
         )
     }
 }
 
-/// All inputs but the first are on the host.
-pub fn resize_nearest(
-    cx: &Context<'_>,
-    x: Value,
-    roi: Value,
-    scales: Value,
-    sizes: Value,
-    how: &Resize,
-    rounding: Rounding,
-) -> Result<Value> {
-    let nearest = |axis: &Axis, at: usize| {
-        let source = axis.sources[at];
-        match rounding {
-            Rounding::RoundPreferFloor => (source - 0.5).ceil(),
-            Rounding::RoundPreferCeil => (source + 0.5).floor(),
-            Rounding::ByScale if axis.scale < 1.0 => source.ceil(),
-            Rounding::Floor | Rounding::ByScale => source.floor(),
-            Rounding::Ceil => source.ceil(),
+fn weight(filter: &Filter, distance: f32) -> f32 {
+    match filter.cubic {
+        None => (1.0 - distance).max(0.0),
+        Some(a) if distance <= 1.0 => {
+            ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
         }
-    };
-    how.pick(
-        cx,
-        &x,
-        x.dims(),
-        &how.plan(&x, [&roi, &scales, &sizes])?,
-        &nearest,
-    )
-}
-
-impl Filter {
-    fn weight(&self, distance: f32) -> f32 {
-        match self.cubic {
-            None => (1.0 - distance).max(0.0),
-            Some(a) if distance <= 1.0 => {
-                ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
-            }
-            Some(a) if distance < 2.0 => a * (((distance - 5.0) * distance + 8.0) * distance - 4.0),
-            Some(_) => 0.0,
-        }
-    }
-
-    fn taps(&self, Axis { scale, sources, .. }: &Axis, size: usize) -> Taps {
-        let stretch = if self.antialias { scale.min(1.0) } else { 1.0 };
-        let radius = (if self.cubic.is_some() { 2.0 } else { 1.0 } / stretch).ceil() as i64;
-        let mut taps = Taps {
-            per_output: 2 * radius as usize,
-            indices: Vec::new(),
-            weights: Vec::new(),
-        };
-        for &source in sources {
-            let (first, below) = (taps.weights.len(), source.floor() as i32);
-            for index in (1 - radius..=radius).map(|step| i64::from(below) + step) {
-                let inside = index.clamp(0, size as i64 - 1);
-                let counts = inside == index || !self.exclude_outside;
-                taps.indices.push(inside as u32);
-                taps.weights.push(if counts {
-                    self.weight((index as f32 - source).abs() * stretch)
-                } else {
-                    0.0
-                });
-            }
-            let total: f32 = taps.weights[first..].iter().sum();
-            taps.weights[first..]
-                .iter_mut()
-                .filter(|_| total != 0.0)
-                .for_each(|weight| *weight /= total);
-        }
-        taps
+        Some(a) if distance < 2.0 => a * (((distance - 5.0) * distance + 8.0) * distance - 4.0),
+        Some(_) => 0.0,
     }
 }
 
-/// All inputs but the first are on the host.
-pub fn resize_smooth(
-    cx: &Context<'_>,
-    x: Value,
-    roi: Value,
-    scales: Value,
-    sizes: Value,
-    how: &Resize,
-    filter: &Filter,
-) -> Result<Value> {
-    let plan = how.plan(&x, [&roi, &scales, &sizes])?;
-    let mut y = x.clone();
-    // The last axis goes first: it is the slowest to resample, and the tensor usually grows.
-    for step in plan.iter().rev() {
-        let dims = with_size(y.dims(), step.axis, step.sources.len());
-        y = match element_count(&dims)? {
-            0 => Value::empty(x.dtype(), &dims),
-            _ => float(call!(
-                cx.engine,
-                resample(
-                    &cx.view(&y)?,
-                    step.axis,
-                    &filter.taps(step, x.dims()[step.axis])
-                )
-            )?),
-        };
-    }
-    if how.coordinates == Coordinates::TfCropAndResize {
-        how.pick(cx, &y, x.dims(), &plan, &|_, at| at as f32)
+fn taps(filter: &Filter, Axis { scale, sources, .. }: &Axis, size: usize) -> Taps {
+    let stretch = if filter.antialias {
+        scale.min(1.0)
     } else {
-        Ok(y)
+        1.0
+    };
+    let radius = (if filter.cubic.is_some() { 2.0 } else { 1.0 } / stretch).ceil() as i64;
+    let mut taps = Taps {
+        per_output: 2 * radius as usize,
+        indices: Vec::new(),
+        weights: Vec::new(),
+    };
+    for &source in sources {
+        let (first, below) = (taps.weights.len(), source.floor() as i32);
+        for index in (1 - radius..=radius).map(|step| i64::from(below) + step) {
+            let inside = index.clamp(0, size as i64 - 1);
+            let counts = inside == index || !filter.exclude_outside;
+            taps.indices.push(inside as u32);
+            taps.weights.push(if counts {
+                weight(filter, (index as f32 - source).abs() * stretch)
+            } else {
+                0.0
+            });
+        }
+        let total: f32 = taps.weights[first..].iter().sum();
+        taps.weights[first..]
+            .iter_mut()
+            .filter(|_| total != 0.0)
+            .for_each(|weight| *weight /= total);
+    }
+    taps
+}
+
+impl Run for call::ResizeSmooth {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::ResizeSmooth {
+            x,
+            roi,
+            scales,
+            sizes,
+        } = inputs;
+        let Self {
+            ref how,
+            ref filter,
+        } = *self;
+        let resized_axes = changed_axes(how, &x, [&roi, &scales, &sizes])?;
+        let mut y = x.clone();
+        // The last axis goes first: it is the slowest to resample, and the tensor usually grows.
+        for step in resized_axes.iter().rev() {
+            let dims = with_size(y.dims(), step.axis, step.sources.len());
+            y = match element_count(&dims)? {
+                0 => Value::empty(x.dtype(), &dims),
+                _ => float(call!(
+                    cx.engine,
+                    resample(
+                        &cx.view(&y)?,
+                        step.axis,
+                        &taps(filter, step, x.dims()[step.axis])
+                    )
+                )?),
+            };
+        }
+        if how.coordinates == Coordinates::TfCropAndResize {
+            pick(how, cx, &y, x.dims(), &resized_axes, &|_, at| at as f32)
+        } else {
+            Ok(y)
+        }
     }
 }

@@ -1,48 +1,53 @@
 //! ONNX's rules for padding and output sizes.
 
+use onnx_kiln_plan::Pads;
+
 use super::*;
 use crate::backend::{FilterSpec, Window};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pads {
-    /// Ahead of height and width, then behind them.
-    Explicit([usize; 4]),
-    SameUpper,
-    SameLower,
+pub(super) trait Sliding {
+    fn spec(&self) -> FilterSpec;
+    /// An input's or a filter's dimensions, with a height.
+    fn lift(&self, dims: &[usize]) -> Result<[usize; 4]>;
+    fn output_dims(&self, batch: usize, channels: usize, window: &Window) -> Vec<usize>;
+    fn window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window>;
+    fn transposed_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window>;
 }
 
-/// A window's attributes. Pairs are `[height, width]`, and a 1-D operator has a height of 1.
-#[derive(Clone, Copy)]
-pub struct Geometry {
-    /// 1 or 2.
-    pub spatial_rank: usize,
-    pub groups: usize,
-    pub strides: [usize; 2],
-    pub dilations: [usize; 2],
-    pub pads: Pads,
-    /// For pools: whether a last, partial window counts.
-    pub ceil: bool,
-    /// For transposed convolutions.
-    pub output_padding: [usize; 2],
-    pub output_shape: Option<[usize; 2]>,
-}
-
-impl Geometry {
-    /// Of a 1×1 convolution.
-    pub fn pointwise(groups: usize) -> Self {
-        Self {
-            spatial_rank: 2,
-            groups,
-            strides: [1; 2],
-            dilations: [1; 2],
-            pads: Pads::Explicit([0; 4]),
-            ceil: false,
-            output_padding: [0; 2],
-            output_shape: None,
-        }
+/// With the explicit padding alone, and no output yet.
+fn start(geometry: &Geometry, kernel: [usize; 2]) -> Window {
+    let Geometry {
+        strides,
+        dilations,
+        pads,
+        ..
+    } = *geometry;
+    let [before, after] = match pads {
+        Pads::Explicit([top, left, bottom, right]) => [[top, left], [bottom, right]],
+        _ => [[0; 2]; 2],
+    };
+    Window {
+        kernel,
+        strides,
+        dilations,
+        before,
+        after,
+        output: [0; 2],
     }
+}
 
-    pub(super) fn spec(&self) -> FilterSpec {
+/// Shares out padding that is not explicit.
+fn share(pads: Pads, window: &mut Window, axis: usize, total: usize) {
+    window.before[axis] = if pads == Pads::SameUpper {
+        total / 2
+    } else {
+        total.div_ceil(2)
+    };
+    window.after[axis] = total - window.before[axis];
+}
+
+impl Sliding for Geometry {
+    fn spec(&self) -> FilterSpec {
         FilterSpec {
             groups: self.groups,
             strides: self.strides,
@@ -50,8 +55,7 @@ impl Geometry {
         }
     }
 
-    /// An input's or a filter's dimensions, with a height.
-    pub(super) fn lift(&self, dims: &[usize]) -> Result<[usize; 4]> {
+    fn lift(&self, dims: &[usize]) -> Result<[usize; 4]> {
         match (dims, self.spatial_rank) {
             (&[first, second, width], 1) => Ok([first, second, 1, width]),
             (&[first, second, height, width], 2) => Ok([first, second, height, width]),
@@ -63,43 +67,18 @@ impl Geometry {
         }
     }
 
-    pub(super) fn output_dims(&self, batch: usize, channels: usize, window: &Window) -> Vec<usize> {
+    fn output_dims(&self, batch: usize, channels: usize, window: &Window) -> Vec<usize> {
         [&[batch, channels], &window.output[2 - self.spatial_rank..]].concat()
     }
 
-    fn start(&self, kernel: [usize; 2]) -> Window {
-        let [before, after] = match self.pads {
-            Pads::Explicit([top, left, bottom, right]) => [[top, left], [bottom, right]],
-            _ => [[0; 2]; 2],
-        };
-        Window {
-            kernel,
-            strides: self.strides,
-            dilations: self.dilations,
-            before,
-            after,
-            output: [0; 2],
-        }
-    }
-
-    /// Shares out padding that is not explicit.
-    fn share(&self, window: &mut Window, axis: usize, total: usize) {
-        window.before[axis] = if self.pads == Pads::SameUpper {
-            total / 2
-        } else {
-            total.div_ceil(2)
-        };
-        window.after[axis] = total - window.before[axis];
-    }
-
-    pub(super) fn window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
-        let mut window = self.start(kernel);
+    fn window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
+        let mut window = start(self, kernel);
         for axis in 0..2 {
             let (size, stride) = (input[axis], self.strides[axis]);
             let reach = (kernel[axis] - 1) * self.dilations[axis] + 1;
             if !matches!(self.pads, Pads::Explicit(_)) {
                 let covered = size.div_ceil(stride).saturating_sub(1) * stride + reach;
-                self.share(&mut window, axis, covered.saturating_sub(size));
+                share(self.pads, &mut window, axis, covered.saturating_sub(size));
             }
             let padded = size
                 + window.before[axis]
@@ -117,12 +96,8 @@ impl Geometry {
         Ok(window)
     }
 
-    pub(super) fn transposed_window(
-        &self,
-        input: [usize; 2],
-        kernel: [usize; 2],
-    ) -> Result<Window> {
-        let mut window = self.start(kernel);
+    fn transposed_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
+        let mut window = start(self, kernel);
         for axis in 0..2 {
             let reach = (kernel[axis] - 1) * self.dilations[axis] + 1;
             let spread = element_count(&[input[axis].max(1) - 1, self.strides[axis]])?;
@@ -131,7 +106,7 @@ impl Geometry {
                 .then(|| whole.min(spread + self.strides[axis]));
             window.output[axis] = match self.output_shape.map(|shape| shape[axis]).or(same) {
                 Some(size) => {
-                    self.share(&mut window, axis, whole.saturating_sub(size));
+                    share(self.pads, &mut window, axis, whole.saturating_sub(size));
                     size
                 }
                 None => whole.saturating_sub(window.before[axis] + window.after[axis]),

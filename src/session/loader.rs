@@ -4,16 +4,17 @@ use std::hash::Hasher as _;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use onnx_kiln_onnx::{Dim, Dtype, ExternalReader, Graph, Port, Reader};
+use onnx_kiln_onnx::{ExternalReader, Graph, Reader};
 use sha2::{Digest, Sha256};
 use twox_hash::XxHash64;
 
+use super::candidates::Candidates;
 use super::store::DeviceStore;
 use super::{Lease, Session, Signature};
 use crate::backend::{Engine, RunOptions, call};
 use crate::context::NodeName;
 use crate::error::{bail, ensure};
-use crate::{Context, Error, ErrorKind, Model, Pause, Result};
+use crate::{Catalog, Context, Error, ErrorKind, Pause, Result};
 
 #[derive(Default)]
 pub struct LoadOptions {
@@ -28,9 +29,7 @@ enum File {
 }
 
 pub struct Loader {
-    /// The compiled models that the file may still be.
-    candidates: Vec<&'static Model>,
-    graph_url: String,
+    candidates: Candidates,
     /// The file being read, with its URL.
     file: Option<(File, String)>,
     /// The expected hash of the .onnx file, and the hash so far.
@@ -51,16 +50,10 @@ fn about(url: &str) -> impl Fn(Error) -> Error {
 }
 
 impl Loader {
-    pub fn new(
-        engine: &Engine,
-        models: &[&'static Model],
-        url: &str,
-        sha256: Option<&str>,
-    ) -> Self {
+    pub fn new(engine: &Engine, catalog: Catalog, url: &str, sha256: Option<&str>) -> Self {
         static SESSIONS: AtomicU32 = AtomicU32::new(0);
         Self {
-            candidates: models.to_vec(),
-            graph_url: url.into(),
+            candidates: Candidates::new(catalog, url),
             file: Some((File::Graph(Reader::default()), url.into())),
             checksum: sha256.map(|expected| (expected.to_ascii_lowercase(), Sha256::new())),
             content: XxHash64::default(),
@@ -71,6 +64,19 @@ impl Loader {
                 number: SESSIONS.fetch_add(1, Ordering::Relaxed),
             },
         }
+    }
+
+    /// Makes this a loader that drops large weights, and so cannot finish. It only tells whether the files are
+    /// compiled: `end_file` fails, or `is_sure_to_be_compiled` holds after it.
+    pub fn without_weights(mut self) -> Self {
+        self.store.drops_weights = true;
+        self
+    }
+
+    pub fn is_sure_to_be_compiled(&self) -> bool {
+        self.graph
+            .as_ref()
+            .is_some_and(|graph| self.candidates.is_sure_to_be_compiled(graph))
     }
 
     /// Takes the next bytes of the current file.
@@ -107,12 +113,7 @@ impl Loader {
                         "{url} has the sha256 {found}, not {expected}."
                     );
                 }
-                let fingerprint = graph.fingerprint();
-                self.candidates
-                    .retain(|model| model.fingerprint == fingerprint);
-                if self.candidates.is_empty() {
-                    return Err(self.not_compiled("This package was built for other graphs"));
-                }
+                self.candidates.match_graph(&graph)?;
                 self.graph = Some(graph);
             }
             Some((File::External(reader), url)) => {
@@ -120,7 +121,11 @@ impl Loader {
             }
             None => bail!(InvalidArgument, "No file is open."),
         }
-        Ok(self.graph.as_ref().and_then(Graph::missing_file))
+        let Some(graph) = &self.graph else {
+            return Ok(None);
+        };
+        self.candidates.match_constants(graph)?;
+        Ok(graph.missing_file())
     }
 
     /// A hash of all files so far, which tells whether a later load has read the same ones. Unlike SHA-256, it costs
@@ -139,38 +144,6 @@ impl Loader {
         Ok(())
     }
 
-    fn not_compiled(&self, reason: &str) -> Error {
-        let url = &self.graph_url;
-        let name = url
-            .split(['?', '#'])
-            .next()
-            .and_then(|path| path.rsplit('/').next());
-        let file = name
-            .filter(|name| name.ends_with(".onnx"))
-            .unwrap_or("model.onnx");
-        let remedy = format!(
-            "Run `onnx-kiln build {file} --out DIR`, with any other models that it should hold"
-        );
-        Error::new(
-            ErrorKind::ModelNotCompiled,
-            format!("{url} is not compiled into this package. {reason}. {remedy}."),
-        )
-    }
-
-    fn choose_model(&self, graph: &Graph) -> Result<&'static Model> {
-        self.candidates
-            .iter()
-            .copied()
-            .find(|model| model.changed_constant(graph).is_none())
-            .ok_or_else(|| {
-                let slot = &graph.slots[self.candidates[0].changed_constant(graph).unwrap_or(0)];
-                self.not_compiled(&format!(
-                    "Its constant '{}' has another value",
-                    graph.names[slot.value]
-                ))
-            })
-    }
-
     pub async fn finish(mut self, options: LoadOptions, pause: Pause<'_>) -> Result<Session> {
         let complete = self
             .graph
@@ -182,7 +155,8 @@ impl Loader {
                 "Not all of the model's files have been read."
             )
         };
-        let model = self.choose_model(&graph)?;
+        let code = self.candidates.code(&graph, pause).await?;
+        let header = code.header();
 
         let Graph {
             inputs,
@@ -192,24 +166,7 @@ impl Loader {
             names,
             ..
         } = graph;
-        let mut signature = Signature { inputs, outputs };
-        let exposed = model.exposed.iter().map(|&name| Port {
-            name: name.into(),
-            dtype: Dtype::UNDEFINED,
-            shape: None,
-        });
-        signature.outputs.extend(exposed);
-        signature
-            .outputs
-            .iter_mut()
-            .zip(model.output_types)
-            .for_each(|(port, dtype)| port.dtype = *dtype);
-        for &(input, axis, size) in model.fixed_dims {
-            signature.inputs[input]
-                .shape
-                .iter_mut()
-                .for_each(|shape| shape[axis] = Dim::Fixed(size));
-        }
+        let mut signature = Signature::planned(inputs, outputs, header);
         options
             .dims
             .iter()
@@ -222,8 +179,7 @@ impl Loader {
             })
             .collect();
 
-        let first_input = slots.len();
-        let mut frame = vec![None; model.frame_len];
+        let mut frame = vec![None; header.frame_len];
         for (place, slot) in frame.iter_mut().zip(slots) {
             let name = &names[slot.value];
             *place = Some(self.store.value(slot)?.named(name));
@@ -231,23 +187,21 @@ impl Loader {
         drop(self.store);
 
         let engine = &self.lease.engine;
-        let cx = Context::new(engine, &nodes, frame);
+        let cx = Context::new(engine, &*code, &nodes, frame);
         call!(engine, begin(RunOptions::default()))?;
-        let prepared = cx.drive((model.prepare)(&cx), pause).await;
+        let prepared = cx.drive(code.prepare(&cx), pause).await;
         call!(engine, end().await).and(prepared)?;
-        let mut frame = vec![None; model.frame_len];
-        model
-            .kept
-            .iter()
-            .for_each(|&position| frame[position as usize] = Some(cx.take(position as usize)));
+        let mut frame = vec![None; header.frame_len];
+        for &place in &*header.kept {
+            frame[place] = Some(cx.take(place));
+        }
         drop(cx);
 
         let session = Session {
-            model,
+            code,
             signature,
             nodes,
             frame,
-            first_input,
             capture: options.capture,
             generators: Rc::default(),
             lease: self.lease,

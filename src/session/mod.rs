@@ -1,5 +1,6 @@
 //! A loaded model, and its runs.
 
+mod candidates;
 pub mod input;
 mod loader;
 mod signature;
@@ -8,13 +9,15 @@ mod store;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use onnx_kiln_plan::{Dtype, MAIN_BODY};
 use web_time::Instant;
 
 pub use self::loader::{LoadOptions, Loader};
 pub use self::signature::Signature;
 use crate::backend::{Engine, RunOptions, call};
 use crate::context::{Generators, NodeName};
-use crate::{Context, ErrorKind, Layout, Model, Pause, Result, Value, ops};
+use crate::model::Code;
+use crate::{Context, ErrorKind, Layout, Pause, Result, Value, ops};
 
 /// Tells the backend when a session, or a load that failed, is gone.
 struct Lease {
@@ -29,12 +32,11 @@ impl Drop for Lease {
 }
 
 pub struct Session {
-    model: &'static Model,
+    code: Rc<dyn Code>,
     signature: Signature,
     nodes: Rc<[NodeName]>,
     /// Holds the prepared weights.
     frame: Vec<Option<Value>>,
-    first_input: usize,
     capture: bool,
     generators: Generators,
     // Last, so that it drops after the weights.
@@ -88,6 +90,11 @@ impl Session {
         &self.lease.engine
     }
 
+    /// Whether its code was compiled ahead of time, or the general engine runs it.
+    pub fn is_compiled(&self) -> bool {
+        self.code.is_compiled()
+    }
+
     /// Its number, if it asked for graph capture.
     #[cfg(all(target_family = "wasm", feature = "webgpu"))]
     pub(crate) fn capture(&self) -> Option<u32> {
@@ -112,13 +119,13 @@ impl Session {
             pause,
         } = run;
         let engine = self.engine();
-        let mut cx = Context::new(engine, &self.nodes, self.frame.clone());
+        let mut cx = Context::new(engine, &*self.code, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
         cx.is_trial = is_trial;
         if !is_trial {
             cx.generators = self.generators.clone();
         }
-        let first_output = self.first_input + inputs.len();
+        let places = &self.code.header().bodies[MAIN_BODY];
         for (at, (mut value, port)) in inputs.into_iter().zip(&self.signature.inputs).enumerate() {
             if port.shape.as_ref().is_some_and(Vec::is_empty) {
                 value = value.with_layout(Layout {
@@ -126,7 +133,7 @@ impl Session {
                     ..Layout::contiguous(&[])
                 });
             }
-            cx.put(self.first_input + at, value.widened()?.named(&port.name));
+            cx.put(places.inputs[at], value.widened()?.named(&port.name));
         }
 
         call!(
@@ -137,12 +144,12 @@ impl Session {
                 capture: self.capture
             })
         )?;
-        let computed = cx.drive((self.model.forward)(&cx), pause).await;
+        let computed = cx.drive(self.code.body(MAIN_BODY, &cx), pause).await;
         let finished = Instant::now();
         let computed = computed.and_then(|()| {
             let views: Vec<_> = reads
                 .iter()
-                .filter_map(|at| cx.get(first_output + at).device_view())
+                .filter_map(|&at| cx.get(places.outputs[at]).device_view())
                 .collect();
             call!(engine, prefetch(&views))
         });
@@ -150,9 +157,7 @@ impl Session {
         computed?;
 
         Ok(Computed {
-            outputs: (0..self.signature.outputs.len())
-                .map(|at| cx.take(first_output + at))
-                .collect(),
+            outputs: places.outputs.iter().map(|&place| cx.take(place)).collect(),
             profile: cx
                 .marks
                 .take()
@@ -195,7 +200,7 @@ impl Session {
         let dtype = self.signature.outputs[position].dtype;
         let on_host = match output.device_view() {
             Some(view) => match call!(self.engine(), download(&view).await)? {
-                floats if dtype == ops::Dtype::F32 => return Ok(Elements::Floats(floats)),
+                floats if dtype == Dtype::F32 => return Ok(Elements::Floats(floats)),
                 floats => Value::from_device(dtype, output.dims(), &floats)?,
             },
             None => output.clone(),

@@ -1,6 +1,7 @@
 //! A model's inputs and outputs, and the checks that come before any compute.
 
-use onnx_kiln_onnx::{Dim, Port};
+use onnx_kiln_onnx::{Dim, Dtype, Port};
+use onnx_kiln_plan::{FixedDim, Header};
 
 use crate::error::{bail, ensure};
 use crate::{Result, Value};
@@ -37,6 +38,26 @@ fn fits(declared: &[Dim], dims: &[usize]) -> bool {
 }
 
 impl Signature {
+    /// The file's inputs and outputs, with what the plan adds to them.
+    pub(super) fn planned(mut inputs: Vec<Port>, mut outputs: Vec<Port>, header: &Header) -> Self {
+        for &FixedDim { input, axis, size } in &*header.fixed_dims {
+            if let Some(shape) = &mut inputs[input].shape {
+                shape[axis] = Dim::Fixed(size);
+            }
+        }
+        for name in &*header.exposed {
+            outputs.push(Port {
+                name: name.to_string(),
+                dtype: Dtype::UNDEFINED,
+                shape: None,
+            });
+        }
+        for (port, &dtype) in outputs.iter_mut().zip(&*header.output_types) {
+            port.dtype = dtype;
+        }
+        Self { inputs, outputs }
+    }
+
     /// Fixes every dimension with this name.
     pub fn fix(&mut self, name: &str, size: u64) {
         let shapes = self

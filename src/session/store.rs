@@ -1,7 +1,8 @@
 //! Sends large float weights to the device while their file streams in.
 
 use half::f16;
-use onnx_kiln_onnx::{Data, Dtype, SMALL_BYTES, Slot, Store};
+use onnx_kiln_onnx::{Data, DropWeights, Dtype, Slot, Store};
+use onnx_kiln_plan::placement;
 
 use crate::backend::{Engine, Sink, View, call};
 use crate::{Error, Result, Value};
@@ -15,6 +16,8 @@ struct Open {
 pub(super) struct DeviceStore {
     engine: Engine,
     tensors: Vec<Option<Open>>,
+    /// Whether large tensors of every type are forgotten instead.
+    pub drops_weights: bool,
 }
 
 impl DeviceStore {
@@ -22,6 +25,7 @@ impl DeviceStore {
         Self {
             engine,
             tensors: Vec::new(),
+            drops_weights: false,
         }
     }
 
@@ -64,7 +68,10 @@ impl Store for DeviceStore {
     type Error = Error;
 
     fn open(&mut self, dtype: Dtype, byte_len: usize) -> Result<Option<usize>> {
-        if !matches!(dtype, Dtype::F32 | Dtype::F16) || byte_len <= SMALL_BYTES {
+        if self.drops_weights {
+            return Ok(DropWeights.open(dtype, byte_len)?);
+        }
+        if !placement::weight_goes_to_device(dtype, byte_len) {
             return Ok(None);
         }
         let sink = call!(self.engine, sink(byte_len / (dtype.bits() / 8)))?;
@@ -76,6 +83,9 @@ impl Store for DeviceStore {
     }
 
     fn write(&mut self, number: usize, bytes: &[u8]) -> Result<()> {
+        if self.drops_weights {
+            return Ok(());
+        }
         let Open { sink, half } = self.tensors[number]
             .as_mut()
             .expect("a tensor is written before it is taken");

@@ -6,7 +6,9 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use burn_onnx::ext::{ArgType, CodegenContext, CustomNode, CustomOp, DType, ProcessError, TensorType, arg_to_ident};
+use burn_onnx::ext::{
+    ArgType, CodegenContext, CustomNode, CustomOp, DType, ProcessError, TensorType, arg_to_ident,
+};
 use burn_onnx::{LoadStrategy, ModelGen};
 use onnx_kiln_onnx::write::{self, Proto};
 use onnx_kiln_onnx::{Attribute, Dim, Dtype, Port};
@@ -35,18 +37,30 @@ impl CustomOp for Hook {
 
     fn infer_output_types(&self, node: &CustomNode) -> Result<Vec<ArgType>, ProcessError> {
         // burn-onnx only moves and clones the runtime's values, so any tensor type will do for them.
-        let any = TensorType { dtype: DType::F32, rank: 1, static_shape: Some(vec![None]) };
+        let any = TensorType {
+            dtype: DType::F32,
+            rank: 1,
+            static_shape: Some(vec![None]),
+        };
         Ok(vec![ArgType::Tensor(any); node.outputs.len()])
     }
 
-    fn forward(&self, node: &CustomNode, context: &mut CodegenContext<'_, '_>) -> Result<TokenStream, ProcessError> {
+    fn forward(
+        &self,
+        node: &CustomNode,
+        context: &mut CodegenContext<'_, '_>,
+    ) -> Result<TokenStream, ProcessError> {
         // The node that ends the graph has no line.
         let Some(position) = node.attrs.get_i64(LINE) else {
             return Ok(TokenStream::new());
         };
         let variables = node.inputs.iter().map(|input| context.arg(input)).collect();
         let results: Vec<_> = node.outputs.iter().map(arg_to_ident).collect();
-        Ok(statement(&self.lines[position as usize], variables, &results))
+        Ok(statement(
+            &self.lines[position as usize],
+            variables,
+            &results,
+        ))
     }
 }
 
@@ -60,14 +74,26 @@ fn node_of_line((position, line): (usize, &Line)) -> Proto {
         Operand::Planned(_) => None,
     };
     let inputs: Vec<String> = line.operands.iter().filter_map(variable_name).collect();
-    let outputs: Vec<String> = line.bindings.iter().map(|binding| binding.variable.name()).collect();
-    node(&inputs, &outputs, vec![write::attribute(LINE, &Attribute::Int(position as i64))])
+    let outputs: Vec<String> = line
+        .bindings
+        .iter()
+        .map(|binding| binding.variable.name())
+        .collect();
+    node(
+        &inputs,
+        &outputs,
+        vec![write::attribute(LINE, &Attribute::Int(position as i64))],
+    )
 }
 
 fn onnx_file(lines: &[Line]) -> Vec<u8> {
     let mut nodes: Vec<Proto> = lines.iter().enumerate().map(node_of_line).collect();
     // A graph needs an output, and burn-onnx would clone any real value that served as one.
-    let end = Port { name: "end".into(), dtype: Dtype::F32, shape: Some(vec![Dim::Free("n".into())]) };
+    let end = Port {
+        name: "end".into(),
+        dtype: Dtype::F32,
+        shape: Some(vec![Dim::Free("n".into())]),
+    };
     nodes.push(node(&[], std::slice::from_ref(&end.name), Vec::new()));
     let graph = write::graph(&nodes, &[], &[], &[end]);
     write::model(graph, &[("", 17), (DOMAIN, 1)])

@@ -10,7 +10,9 @@ use serde::ser::{self, Error as _, Impossible, Serialize};
 type Written = Result<TokenStream, Error>;
 
 pub fn constant(value: &(impl Serialize + ?Sized)) -> TokenStream {
-    value.serialize(Writer).expect("a plan holds only what this can write")
+    value
+        .serialize(Writer)
+        .expect("a plan holds only what this can write")
 }
 
 struct Writer;
@@ -24,7 +26,10 @@ struct Compound {
 
 impl Compound {
     fn start(path: TokenStream) -> Result<Self, Error> {
-        Ok(Self { path, parts: Vec::new() })
+        Ok(Self {
+            path,
+            parts: Vec::new(),
+        })
     }
 }
 
@@ -70,7 +75,11 @@ impl ser::Serializer for Writer {
 
     fn serialize_f32(self, value: f32) -> Written {
         let bits = value.to_bits();
-        Ok(if value.is_finite() { quote!(#value) } else { quote!(f32::from_bits(#bits)) })
+        Ok(if value.is_finite() {
+            quote!(#value)
+        } else {
+            quote!(f32::from_bits(#bits))
+        })
     }
 
     fn serialize_str(self, text: &str) -> Written {
@@ -94,7 +103,13 @@ impl ser::Serializer for Writer {
         Ok(variant_path(name, variant))
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, name: &str, _: u32, variant: &str, value: &T) -> Written {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        value: &T,
+    ) -> Written {
         let (path, value) = (variant_path(name, variant), constant(value));
         Ok(quote!(#path(#value)))
     }
@@ -107,7 +122,13 @@ impl ser::Serializer for Writer {
         Compound::start(TokenStream::new())
     }
 
-    fn serialize_tuple_variant(self, name: &str, _: u32, variant: &str, _: usize) -> Result<Compound, Error> {
+    fn serialize_tuple_variant(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        _: usize,
+    ) -> Result<Compound, Error> {
         Compound::start(variant_path(name, variant))
     }
 
@@ -115,7 +136,13 @@ impl ser::Serializer for Writer {
         Compound::start(type_path(name))
     }
 
-    fn serialize_struct_variant(self, name: &str, _: u32, variant: &str, _: usize) -> Result<Compound, Error> {
+    fn serialize_struct_variant(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        _: usize,
+    ) -> Result<Compound, Error> {
         Compound::start(variant_path(name, variant))
     }
 
@@ -139,7 +166,11 @@ impl ser::Serializer for Writer {
         unsupported(name)
     }
 
-    fn serialize_tuple_struct(self, name: &str, _: usize) -> Result<Self::SerializeTupleStruct, Error> {
+    fn serialize_tuple_struct(
+        self,
+        name: &str,
+        _: usize,
+    ) -> Result<Self::SerializeTupleStruct, Error> {
         unsupported(name)
     }
 
@@ -189,8 +220,15 @@ mod tests {
 
     #[test]
     fn a_call_is_written_as_the_expression_that_makes_it() {
-        let steps = vec![Step::Load(0), Step::Const(f32::NEG_INFINITY), Step::Binary(Binary::Max, 0, 1)];
-        let map = Call::from(call::Map { program: steps.into(), dtype: Dtype::F32 });
+        let steps = vec![
+            Step::Load(0),
+            Step::Const(f32::NEG_INFINITY),
+            Step::Binary(Binary::Max, 0, 1),
+        ];
+        let map = Call::from(call::Map {
+            program: steps.into(),
+            dtype: Dtype::F32,
+        });
         let expected = "Map{program:Cow::Borrowed(&[Step::Load(0),Step::Const(f32::from_bits(4286578688u32)),\
                         Step::Binary(Binary::Max,0,1)]),dtype:Dtype(1)}";
         assert_eq!(constant(&map).to_string().replace(' ', ""), expected);

@@ -44,7 +44,9 @@ fn function(name: &Ident, instructions: &[Instruction]) -> Result<TokenStream> {
 
 /// `fingerprint` is that of the graph which the plan was made from.
 pub fn module(plan: &Plan, fingerprint: [u8; 32]) -> Result<String> {
-    let body_names: Vec<Ident> = (0..plan.bodies.len()).map(|number| format_ident!("body_{number}")).collect();
+    let body_names: Vec<Ident> = (0..plan.bodies.len())
+        .map(|number| format_ident!("body_{number}"))
+        .collect();
     let mut functions = function(&format_ident!("prepare"), &plan.prepare)?;
     for (name, body) in body_names.iter().zip(&plan.bodies) {
         functions.extend(function(name, body)?);

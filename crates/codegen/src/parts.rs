@@ -53,16 +53,32 @@ fn lines(part: &[Instruction]) -> Vec<Line> {
         let operands = instruction.arguments.iter().map(operand).collect();
 
         let later = &part[position + 1..];
-        let dies_here = |place: Place| later.iter().any(|user| user.arguments.contains(&Argument::Move(place)));
+        let dies_here = |place: Place| {
+            later
+                .iter()
+                .any(|user| user.arguments.contains(&Argument::Move(place)))
+        };
         let binding = |(result, variable): (&Option<Place>, Variable)| match *result {
             Some(place) if dies_here(place) => {
                 in_variables.insert(place, variable);
-                Binding { variable, place: None }
+                Binding {
+                    variable,
+                    place: None,
+                }
             }
             place => Binding { variable, place },
         };
-        let bindings = instruction.results.iter().zip(&mut variables).map(binding).collect();
-        lines.push(Line { instruction: instruction.clone(), operands, bindings });
+        let bindings = instruction
+            .results
+            .iter()
+            .zip(&mut variables)
+            .map(binding)
+            .collect();
+        lines.push(Line {
+            instruction: instruction.clone(),
+            operands,
+            bindings,
+        });
     }
     lines
 }
@@ -87,7 +103,11 @@ mod tests {
             ends_in_checkpoint: false,
         };
         let lines: Vec<Line> = cut(&vec![pass_on; PART_LINES + 2]).flatten().collect();
-        let positions = |holds: fn(&Line) -> bool| (0..lines.len()).filter(|&at| holds(&lines[at])).collect::<Vec<_>>();
+        let positions = |holds: fn(&Line) -> bool| {
+            (0..lines.len())
+                .filter(|&at| holds(&lines[at]))
+                .collect::<Vec<_>>()
+        };
         let loads = positions(|line| line.operands == [Operand::Planned(Argument::Move(7))]);
         let stores = positions(|line| line.bindings[0].place == Some(7));
         assert_eq!(loads, [0, PART_LINES]);

@@ -30,7 +30,10 @@ fn argument(argument: &Argument) -> TokenStream {
 /// The fields of the call's type in `inputs`.
 fn named_inputs(declaration: &Declaration, values: &[TokenStream]) -> TokenStream {
     let (fixed, rest) = values.split_at(declaration.inputs.len());
-    let names = declaration.inputs.iter().map(|input| format_ident!("{}", input.name));
+    let names = declaration
+        .inputs
+        .iter()
+        .map(|input| format_ident!("{}", input.name));
     let rest_field = declaration.rest.map(|input| {
         let name = format_ident!("{}", input.name);
         quote!(#name: vec![#(#rest),*])

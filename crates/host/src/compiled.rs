@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use onnx_kiln::{Error, ErrorKind, LoadOptions, Loader, Model, Pending, Run, Signature, input};
+use onnx_kiln::{Catalog, Error, ErrorKind, LoadOptions, Loader, Pending, Run, Signature, input};
 use onnx_kiln_wire::Load;
 use pollster::block_on;
 
@@ -20,13 +20,8 @@ fn pause(is_cancelled: bool) -> Pending<'static> {
     }))
 }
 
-pub fn load(
-    models: &[&'static Model],
-    device: Opened,
-    load: &Load,
-    mut files: Files,
-) -> Result<Session> {
-    let mut loader = Loader::new(&device.engine, models, &load.name, load.sha256.as_deref());
+pub fn load(catalog: Catalog, device: Opened, load: &Load, mut files: Files) -> Result<Session> {
+    let mut loader = Loader::new(&device.engine, catalog, &load.name, load.sha256.as_deref());
     stream(&load.name, files.model()?, |chunk| Ok(loader.push(chunk)?))?;
     while let Some(location) = loader.end_file()?.map(String::from) {
         let file = files.external(&location)?;

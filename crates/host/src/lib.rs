@@ -18,16 +18,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::Parser;
-use onnx_kiln::Model;
+use onnx_kiln::Catalog;
 use onnx_kiln_wire::{Pipe, Serve, ServeOptions, ServedModel};
 
-/// Defines the `main` of a host with these models.
+/// Defines the `main` of a host with this `Catalog`.
 #[macro_export]
 macro_rules! export_host {
-    ($($model:path),+ $(,)?) => {
+    ($catalog:expr) => {
         fn main() -> ::std::process::ExitCode {
-            static MODELS: &[&::onnx_kiln::Model] = &[$(&$model),+];
-            $crate::main(MODELS)
+            $crate::main($catalog)
         }
     };
 }
@@ -54,9 +53,9 @@ enum Command {
     ServeJson { serve: String },
 }
 
-fn run(command: Command, models: &'static [&'static Model]) -> Result<()> {
+fn run(command: Command, catalog: Catalog) -> Result<()> {
     let serve = match command {
-        Command::Pipe(flags) => return pipe::run(&flags, models),
+        Command::Pipe(flags) => return pipe::run(&flags, catalog),
         Command::ServeJson { serve } => serde_json::from_str(&serve)?,
         Command::Serve {
             models,
@@ -74,8 +73,8 @@ fn run(command: Command, models: &'static [&'static Model]) -> Result<()> {
     onnx_kiln_server::run(serve, &env::current_exe()?)
 }
 
-pub fn main(models: &'static [&'static Model]) -> ExitCode {
-    match run(Command::parse(), models) {
+pub fn main(catalog: Catalog) -> ExitCode {
+    match run(Command::parse(), catalog) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use anyhow::{Context, bail};
-use onnx_kiln::{Elements, Model, memory};
+use onnx_kiln::{Catalog, Elements, memory};
 use onnx_kiln_wire::{
     Device, Hello, Load, Pipe, Provider, Reply, Request, Run, Stats, VERSION, frame,
 };
@@ -26,7 +26,7 @@ use crate::{compiled, heap, panics, reference};
 const STACK_BYTES: usize = 64 << 20;
 const MOST_THREADS: usize = 256;
 
-pub fn run(flags: &Pipe, models: &'static [&'static Model]) -> anyhow::Result<()> {
+pub fn run(flags: &Pipe, catalog: Catalog) -> anyhow::Result<()> {
     let (provider, threads) = (
         flags.provider,
         flags
@@ -42,7 +42,7 @@ pub fn run(flags: &Pipe, models: &'static [&'static Model]) -> anyhow::Result<()
     }
     panics::watch();
     let answer =
-        move || Host::new(provider, threads, models).answer_all(io::stdin(), io::stdout().lock());
+        move || Host::new(provider, threads, catalog).answer_all(io::stdin(), io::stdout().lock());
     let thread = thread::Builder::new()
         .stack_size(STACK_BYTES)
         .spawn(answer)?;
@@ -66,7 +66,7 @@ fn skip(mut body: impl Read) -> io::Result<u64> {
 struct Host {
     provider: Provider,
     threads: usize,
-    models: &'static [&'static Model],
+    catalog: Catalog,
     // Ahead of the devices and of ONNX Runtime, so that they drop first.
     sessions: HashMap<String, Session>,
     devices: Devices,
@@ -74,11 +74,11 @@ struct Host {
 }
 
 impl Host {
-    fn new(provider: Provider, threads: usize, models: &'static [&'static Model]) -> Self {
+    fn new(provider: Provider, threads: usize, catalog: Catalog) -> Self {
         Self {
             provider,
             threads,
-            models,
+            catalog,
             sessions: HashMap::new(),
             devices: Devices::new(threads),
             ort: None,
@@ -139,7 +139,7 @@ impl Host {
                 // A lost device may never finish what dropping a session waits for.
                 std::mem::forget(std::mem::replace(
                     self,
-                    Self::new(self.provider, self.threads, self.models),
+                    Self::new(self.provider, self.threads, self.catalog),
                 ));
                 bail!("The GPU failed, so this host stops.");
             }
@@ -218,7 +218,7 @@ impl Host {
         let files = Files::new(load, body);
         match self.ort()? {
             Some(environment) => reference::load(&environment, self.threads, load, files),
-            None => compiled::load(self.models, self.devices.open(load)?, load, files),
+            None => compiled::load(self.catalog, self.devices.open(load)?, load, files),
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct Plan {
 }
 
 /// All of a plan but its instructions.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Header {
     /// The slots whose values are part of the plan.
     pub pinned: List<Pinned>,

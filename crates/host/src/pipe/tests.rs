@@ -1,6 +1,7 @@
 use std::time::Instant;
 
-use onnx_kiln::{Context, Pending, SLICE};
+use onnx_kiln::plan::{Header, Interface};
+use onnx_kiln::{Context, Model, Pending, SLICE};
 use onnx_kiln_onnx::{Dim, Dtype, Port, Reader, write};
 
 use super::*;
@@ -37,22 +38,36 @@ fn forward<'a>(cx: &'a Context<'a>) -> Pending<'a> {
     })
 }
 
+fn host_of(models: Vec<&'static Model>) -> Host {
+    Host::new(
+        Provider::Burn,
+        1,
+        Catalog {
+            compiled: models.leak(),
+            general: None,
+        },
+    )
+}
+
 fn loaded_host() -> Host {
     let fingerprint = Reader::read(&file()).unwrap().fingerprint();
-    let (pinned, fixed_dims, exposed, output_types, kept) = (&[], &[], &[], &[Dtype::U8], &[]);
-    let prepare: for<'a> fn(&'a Context<'a>) -> Pending<'a> = |_| Box::pin(async { Ok(()) });
+    let main = Interface {
+        inputs: vec![0].into(),
+        outputs: vec![1].into(),
+    };
+    let header = Header {
+        output_types: vec![Dtype::U8].into(),
+        frame_len: 2,
+        bodies: vec![main].into(),
+        ..Header::default()
+    };
     let model = Model {
         fingerprint,
-        pinned,
-        fixed_dims,
-        exposed,
-        output_types,
-        frame_len: 2,
-        kept,
-        prepare,
-        forward,
+        header,
+        prepare: |_| Box::pin(async { Ok(()) }),
+        bodies: &[forward],
     };
-    let mut host = Host::new(Provider::Burn, 1, vec![&*Box::leak(Box::new(model))].leak());
+    let mut host = host_of(vec![Box::leak(Box::new(model))]);
     let loaded = replies(
         &mut host,
         &[(load(json!({ "bytes": file().len() })), &file())],
@@ -107,7 +122,7 @@ fn a_refused_request_leaves_the_stream_in_step() {
         (json!({ "op": "release", "key": "k" }), b""),
         (json!({ "op": "hello" }), b""),
     ];
-    let replies = replies(&mut Host::new(Provider::Burn, 1, &[]), &requests);
+    let replies = replies(&mut host_of(Vec::new()), &requests);
     assert_eq!(
         codes(&replies[..4]),
         [
