@@ -1,27 +1,20 @@
-// Compiles crates/cli and keeps a copy of the program for each checkout.
+// Compiles the two Rust programs behind the command.
 import { createHash } from 'node:crypto';
-import * as fs from 'node:fs';
 import path from 'node:path';
-import { CACHE, ROOT, SetupError, TARGET, exclusively, run, say } from './system.js';
+import { allCrates, packageOf } from './sources.js';
+import { ROOT, SetupError, TARGET, run, say } from './system.js';
 
-const CRATES = ['cli', 'compiler', 'onnx', 'perf', 'plan', 'wire'];
-const EXE = process.platform === 'win32' ? '.exe' : '';
-const CHECKOUT = createHash('sha256').update(ROOT).digest('hex').slice(0, 16);
+/**
+ * A folder under crates/. The generator is a program of its own because it links burn-onnx, and so Burn.
+ * @typedef {'cli' | 'generator'} Program
+ */
 
-/** @returns {string} a hash of all that the program is compiled from */
-function sourceHash() {
-  const files = CRATES.flatMap((crate) => {
-    const src = path.join('crates', crate, 'src');
-    const names = fs.readdirSync(path.join(ROOT, src), { recursive: true, encoding: 'utf8' });
-    return [path.join('crates', crate, 'Cargo.toml'), ...names.map((name) => path.join(src, name))];
-  });
-  const hash = createHash('sha256');
-  for (const file of ['Cargo.toml', 'Cargo.lock', ...files.sort()]) {
-    const full = path.join(ROOT, file);
-    if (fs.statSync(full).isFile()) hash.update(`${file}\0`).update(fs.readFileSync(full));
-  }
-  return hash.digest('hex').slice(0, 16);
-}
+/** @type {Record<Program, string>} */
+const TITLES = { cli: 'the onnx-kiln command', generator: 'the code generator, which links Burn' };
+
+export const PROGRAMS = /** @type {Program[]} */ (Object.keys(TITLES));
+export const EXE = process.platform === 'win32' ? '.exe' : '';
+export const CHECKOUT = createHash('sha256').update(ROOT).digest('hex').slice(0, 16);
 
 /**
  * Cargo names a workspace's artifacts by relative path and judges them by mtime, so in a shared target folder it takes
@@ -32,43 +25,47 @@ function sourceHash() {
  */
 export function ownArtifacts(profile) {
   const units = 1024 + parseInt(CHECKOUT.slice(0, 6), 16);
-  const packages = ['onnx-kiln', ...['host', 'kernels', 'server', ...CRATES].map((crate) => `onnx-kiln-${crate}`)];
+  const packages = ['onnx-kiln', ...allCrates().map(packageOf)];
   return packages.map((name) => `--config=profile.${profile}.package.${name}.codegen-units=${units}`);
 }
 
-/** @returns {Promise<string>} where cargo left the program */
-async function compile() {
-  const first = !fs.existsSync(path.join(TARGET, 'debug'));
-  say(`Compiling the onnx-kiln command${first ? '. The first time takes several minutes' : ''}.`);
-  // With --workspace, dependencies get the features that `cargo test --workspace` gives them, and are compiled once.
-  const what = ['--manifest-path', path.join(ROOT, 'Cargo.toml'), '--workspace', '--bin', 'onnx-kiln-cli'];
-  const args = ['build', ...what, '--target-dir', TARGET, ...ownArtifacts('dev')];
-  if ((await run('cargo', first || process.stderr.isTTY ? args : [...args, '--quiet'])) !== 0) {
-    throw new SetupError('The command could not be compiled; cargo says why above. It needs a C compiler and linker.');
+/**
+ * @param {Program} program
+ * @param {string[]} flags
+ */
+async function cargoBuild(program, flags) {
+  const args = ['build', '--manifest-path', path.join(ROOT, 'Cargo.toml'), '--bin', packageOf(program), ...flags];
+  const quiet = process.stderr.isTTY ? [] : ['--quiet'];
+  if ((await run('cargo', [...args, ...quiet])) !== 0) {
+    throw new SetupError(`Cargo could not compile ${TITLES[program]}, and says why above. It needs a C compiler and linker.`);
   }
-  return path.join(TARGET, 'debug', `onnx-kiln-cli${EXE}`);
+}
+
+/** The packages that are named decide the features of dependencies, so naming both lets the programs share them. */
+const BOTH = PROGRAMS.map((program) => `--package=${packageOf(program)}`);
+
+/**
+ * Compiles a program for this machine, as quickly as it can be.
+ * @param {Program} program
+ * @returns {Promise<string>} where cargo left it
+ */
+export async function compileDraft(program) {
+  say(`Compiling ${TITLES[program]}. The first time takes a few minutes.`);
+  // The whole workspace adds Burn's ndarray backend, which pays only where its tests have compiled all that already.
+  const packages = process.env.ONNX_KILN_WHOLE_WORKSPACE === '1' ? ['--workspace'] : BOTH;
+  await cargoBuild(program, [...packages, '--target-dir', TARGET, ...ownArtifacts('dev')]);
+  return path.join(TARGET, 'debug', packageOf(program) + EXE);
 }
 
 /**
- * The program for this checkout's sources. Whichever Rust compiled it, it is not compiled again.
- * @param {() => Promise<void>} useRust
- * @returns {Promise<string>}
+ * Compiles a small program for a package. Cargo's variable CARGO_BUILD_TARGET applies.
+ * @param {Program} program
+ * @returns {Promise<string>} where cargo left it
  */
-export async function cliBinary(useRust) {
-  const folder = path.join(CACHE, 'cli', CHECKOUT);
-  const binary = path.join(folder, `onnx-kiln-${sourceHash()}${EXE}`);
-  if (!fs.existsSync(binary)) {
-    await useRust();
-    await exclusively('cli', async () => {
-      if (fs.existsSync(binary)) return;
-      const compiled = await compile();
-      fs.rmSync(folder, { recursive: true, force: true });
-      fs.mkdirSync(folder, { recursive: true });
-      fs.copyFileSync(compiled, `${binary}.part`);
-      fs.renameSync(`${binary}.part`, binary);
-    });
-  }
-  // The cache is trimmed by last use.
-  fs.writeFileSync(path.join(folder, 'used'), '');
-  return binary;
+export async function compileForRelease(program) {
+  say(`Compiling ${TITLES[program]}, optimised.`);
+  const target = path.join(TARGET, 'ready-built');
+  const strip = `--config=profile.release.package.${packageOf(program)}.strip=true`;
+  await cargoBuild(program, ['--release', ...BOTH, '--target-dir', target, strip, ...ownArtifacts('release')]);
+  return path.join(target, process.env.CARGO_BUILD_TARGET ?? '', 'release', packageOf(program) + EXE);
 }

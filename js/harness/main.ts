@@ -4,8 +4,9 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { type Browser, chromium } from 'playwright-core';
+import type { Browser } from 'playwright-core';
 import { messageOf } from '../errors.js';
+import { requirePackages } from './packages.js';
 import * as remote from './remote.js';
 import { FileServer } from './server.js';
 
@@ -19,6 +20,8 @@ const FLAGS = [
 ];
 
 async function launch(): Promise<Browser> {
+  requirePackages({ withPeer: false });
+  const { chromium } = await import('playwright-core');
   const folders = (process.env.PATH ?? '').split(path.delimiter);
   const candidates = ['chromium', 'chromium-browser'].flatMap((name) => folders.map((folder) => path.join(folder, name)));
   const executablePath = process.env.CHROME_PATH || candidates.find((file) => existsSync(file));
@@ -36,11 +39,14 @@ async function start(): Promise<(operation: string, payload: never) => Promise<u
   const server = await FileServer.start();
   cleanUps.push(() => server.close());
   const harness = server.publish(fileURLToPath(new URL('.', import.meta.url)));
-  const ort = server.publish(path.dirname(fileURLToPath(import.meta.resolve('onnxruntime-web/wasm'))));
   const page = await browser.newPage();
   await page.goto(server.origin);
   const local: Record<string, (payload: never) => unknown> = {
-    peer: () => `${harness}/peer-worker.js?ort=${encodeURIComponent(ort)}`,
+    peer() {
+      requirePackages({ withPeer: true });
+      const ort = server.publish(path.dirname(fileURLToPath(import.meta.resolve('onnxruntime-web/wasm'))));
+      return `${harness}/peer-worker.js?ort=${encodeURIComponent(ort)}`;
+    },
     publish: ({ path, writable }: { path: string; writable: boolean }) => server.publish(path, writable),
     takeCodeBytes: () => server.takeCodeBytes(harness),
   };
@@ -55,6 +61,7 @@ async function start(): Promise<(operation: string, payload: never) => Promise<u
       : page.evaluate(inPage, [`${harness}/page.js`, operation, payload] as const);
 }
 
+const withoutBrowser = { ...remote, requirePackages };
 const cleanUps: (() => unknown)[] = [];
 let started: ReturnType<typeof start> | undefined;
 const requests = createInterface({ input: process.stdin });
@@ -63,8 +70,8 @@ requests.on('close', () => void Promise.allSettled(cleanUps.map((cleanUp) => cle
 for await (const line of requests) {
   const { operation, payload } = JSON.parse(line) as { operation: string; payload: never };
   const answer = async (): Promise<unknown> =>
-    operation in remote
-      ? { result: await remote[operation as keyof typeof remote](payload) }
+    operation in withoutBrowser
+      ? { result: await withoutBrowser[operation as keyof typeof withoutBrowser](payload) }
       : (await (started ??= start()))(operation, payload);
   const reply = await answer().catch((error: unknown) => ({ error: messageOf(error) }));
   console.log(JSON.stringify(reply));

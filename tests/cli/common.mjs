@@ -6,13 +6,14 @@ import { ROOT } from '../support/build.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { tensor } from '../support/tensors.mjs';
 
-export function start(args, env = {}) {
+/** `root` is the checkout or installed package whose command runs. */
+export function start(args, env = {}, root = ROOT) {
   const options = { stdio: ['ignore', 'pipe', 'pipe'], env: { ...process.env, GITHUB_STEP_SUMMARY: '', ...env } };
-  return spawn(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), ...args], options);
+  return spawn(process.execPath, [path.join(root, 'bin/onnx-kiln.js'), ...args], options);
 }
 
-export async function kiln(args, env) {
-  const child = start(args, env);
+export async function kiln(args, env, root) {
+  const child = start(args, env, root);
   const streams = [child.stdout, child.stderr].map((stream) => stream.setEncoding('utf8').toArray());
   const [code] = await once(child, 'close');
   const [stdout, stderr] = (await Promise.all(streams)).map((parts) => parts.join(''));
@@ -20,8 +21,8 @@ export async function kiln(args, env) {
 }
 
 /** Runs a command that must succeed. */
-export async function succeed(args, env) {
-  const result = await kiln(args, env);
+export async function succeed(args, env, root) {
+  const result = await kiln(args, env, root);
   if (result.code !== 0) throw new Error(`${args[0]} exited with ${result.code}:\n${result.stdout}${result.stderr}`);
   return result;
 }

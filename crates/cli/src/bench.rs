@@ -12,11 +12,13 @@ use onnx_kiln_perf::{record, table};
 use onnx_kiln_wire::{Provider, percentile};
 use serde_json::{Map, Value, json};
 
+use crate::harness::choice::PackageFlags;
 use crate::harness::compare::{Tolerance, compare};
+use crate::harness::engine::Engine;
 use crate::harness::inputs::{InputFlags, describe};
-use crate::harness::lab::{Lab, Metrics, Peer, Subject};
+use crate::harness::lab::{Lab, Peer};
+use crate::harness::subject::{Metrics, Subject};
 use crate::harness::tensor::{Tensors, named};
-use crate::harness::{Engine, PackageFlags};
 use crate::model::Model;
 use crate::progress::Step;
 
@@ -100,7 +102,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let sets = args
             .inputs
             .sets(&graph.inputs, &args.package.compile.options().dims)?;
-        let lab = Lab::new(&args.package, model, &graph)?;
+        let lab = Lab::new(&args.package, model, &graph, args.peer)?;
         let bench = Bench {
             args,
             lab: &lab,

@@ -35,6 +35,10 @@ impl Cache {
         Ok(Self(dir.into()))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     pub fn target(&self) -> PathBuf {
         self.0.join("target")
     }

@@ -1,4 +1,4 @@
-//! The `onnx-kiln` command. `bin/onnx-kiln.js` readies the toolchain and then starts this program.
+//! The `onnx-kiln` command. `bin/onnx-kiln.js` finds or compiles this program, and starts it.
 
 mod bench;
 mod build;
@@ -11,16 +11,17 @@ mod model;
 mod package;
 mod progress;
 mod serve;
+mod tools;
 mod verify;
 
 use std::io::{stderr, stdout};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Parser;
 use onnx_kiln_perf::{gate, report};
 
-/// Graph passes and the Rust parser recurse on a model's nesting, and Windows gives the main thread only 1 MiB.
+/// Graph passes recurse on a model's nesting, and Windows gives the main thread only 1 MiB.
 const STACK_BYTES: usize = 256 << 20;
 
 /// Compiles ONNX models ahead of time into small npm packages that run on WebGPU and the CPU.
@@ -41,7 +42,7 @@ enum Command {
     Gate(gate::Args),
     /// Chart a benchmark history as one HTML file
     Report(report::Args),
-    /// Install the wasm toolchain now, instead of during the first build
+    /// Install what compiling needs now, instead of during the first build
     Setup,
 }
 
@@ -58,7 +59,7 @@ fn run(command: Command) -> Result<ExitCode> {
             &mut stderr(),
         )?))),
         Command::Report(args) => report::run(&args, &mut stderr()).map(|()| ExitCode::SUCCESS),
-        Command::Setup => bail!("Set-up is the launcher's job. Run `npx onnx-kiln setup`."),
+        Command::Setup => tools::set_up(),
     }
 }
 
@@ -75,6 +76,7 @@ fn main() -> ExitCode {
         .spawn(|| run(command));
     match thread.expect("a thread can be started").join() {
         Ok(Ok(code)) => code,
+        Ok(Err(error)) if error.is::<tools::Missing>() => ExitCode::from(2),
         Ok(Err(error)) => {
             eprintln!("error: {error:#}");
             ExitCode::from(failure)

@@ -15,6 +15,7 @@ use super::settings::{Build, Settings};
 use crate::cache::{self, Cache};
 use crate::package::{BuiltEngine, EngineFiles};
 use crate::progress::Step;
+use crate::tools::{self, Tool};
 
 /// What the engines are compiled from, beside the models.
 const RUNTIME: [&str; 6] = [
@@ -38,6 +39,12 @@ pub struct Built {
 }
 
 pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) -> Result<Built> {
+    let is_all_native = settings.builds.iter().all(Build::is_native);
+    tools::require(if is_all_native {
+        Tool::Rust
+    } else {
+        Tool::WasmToolchain
+    })?;
     let root = cache::root();
     let graphs: BTreeMap<_, _> = models
         .iter()

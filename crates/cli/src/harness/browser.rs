@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Engine;
 use super::driver::Driver;
-use super::lab::{Files, Metrics, Subject};
+use super::engine::Engine;
+use super::subject::{Files, Metrics, Subject};
 use super::tensor::Tensors;
 
 pub struct Browser {
@@ -41,6 +41,11 @@ struct GpuCounts {
 struct Memory {
     wasm_bytes: f64,
     gpu_bytes: f64,
+}
+
+/// Fails, saying how to install them, unless the npm packages for a browser and perhaps for its peer are there.
+pub fn require_packages(with_peer: bool) -> Result<()> {
+    Driver::start()?.call("requirePackages", json!({ "withPeer": with_peer }))
 }
 
 impl Browser {

@@ -1,10 +1,10 @@
 //! The Node process behind the browser and the remote client: js/harness, one request and one reply per line.
 
 use std::cell::RefCell;
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::{env, fs};
+use std::process::{Child, ChildStdout, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::tensor::{Tensor, Tensors};
-use crate::cache;
+use crate::{cache, tools};
 
 pub struct Driver {
     node: RefCell<(Child, BufReader<ChildStdout>)>,
@@ -37,8 +37,7 @@ impl Driver {
             "{} is missing. Run `npm run build:js`.",
             script.display()
         );
-        let mut node = Command::new(env::var_os("ONNX_KILN_NODE").unwrap_or("node".into()));
-        let mut child = node
+        let mut child = tools::node()
             .arg(script)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -1,43 +1,21 @@
 //! Opens one model on any engine: in a browser, in a native host or on a server.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use onnx_kiln_onnx::Graph;
 use onnx_kiln_wire::Provider;
 
-use super::browser::Browser;
+use super::browser::{self, Browser};
+use super::choice::{Package, PackageFlags};
+use super::engine::{Engine, Place};
 use super::native::{Host, Refusal};
 use super::remote::Remote;
-use super::tensor::Tensors;
-use super::{Engine, Package, PackageFlags, Place};
+use super::subject::{Files, Subject};
 use crate::config;
 use crate::model::Model;
 
-pub type Metrics = BTreeMap<String, f64>;
-
-/// A model that is loaded somewhere.
-pub trait Subject {
-    /// From the start of its worker or process until the model was loaded.
-    fn load_ms(&self) -> f64;
-
-    /// The hardware, where it is known.
-    fn device(&self) -> Option<String>;
-
-    /// The outputs, and the round trip's milliseconds.
-    fn run(&mut self, inputs: &Tensors) -> Result<(Tensors, f64)>;
-
-    /// Repeats the last run, at least once and for `ms`, and returns the milliseconds of each.
-    fn time(&mut self, ms: f64) -> Result<Vec<f64>>;
-
-    /// Asked once, after the first run.
-    fn code_bytes(&mut self) -> Result<Option<u64>>;
-
-    /// What else it can measure, after the timings. `other_inputs` are those of the other cases.
-    fn metrics(&mut self, other_inputs: &[&Tensors]) -> Result<Metrics>;
-}
+pub const WEB_PEER: &str = "onnxruntime-web";
 
 /// What a package is compared with.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -46,15 +24,6 @@ pub enum Peer {
     Web,
     /// Native ONNX Runtime, beside a native or remote engine
     Ort,
-}
-
-/// A model's files.
-#[derive(Clone)]
-pub struct Files {
-    pub graph: PathBuf,
-    /// Where the external data lies.
-    pub folder: PathBuf,
-    pub external: Vec<String>,
 }
 
 pub struct Lab {
@@ -66,7 +35,19 @@ pub struct Lab {
 }
 
 impl Lab {
-    pub fn new(flags: &PackageFlags, model: &Model, graph: &Graph) -> Result<Self> {
+    /// `needed_peer` is the one without which the command cannot succeed.
+    pub fn new(
+        flags: &PackageFlags,
+        model: &Model,
+        graph: &Graph,
+        needed_peer: Option<Peer>,
+    ) -> Result<Self> {
+        let engines = flags.local_engines()?;
+        // Ahead of the build, which may take minutes.
+        let needs_web_peer = needed_peer == Some(Peer::Web);
+        if needs_web_peer || engines.iter().any(|engine| engine.place == Place::Browser) {
+            browser::require_packages(needs_web_peer)?;
+        }
         let files = Files {
             graph: model.path.clone(),
             folder: model.folder().into(),
@@ -81,7 +62,7 @@ impl Lab {
         };
         let remote = flags.remote.then(connect).transpose()?;
         Ok(Self {
-            package: flags.package(model)?,
+            package: flags.package(model, engines)?,
             files,
             remote,
             browser: OnceCell::new(),

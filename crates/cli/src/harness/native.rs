@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use onnx_kiln_wire::{self as wire, Device, Provider, Reply, Request, frame, host_path};
 use serde::de::DeserializeOwned;
 
-use super::lab::{Files, Metrics, Subject};
+use super::subject::{Files, Metrics, Subject};
 use super::tensor::{Tensor, Tensors};
 
 const KEY: &str = "model";

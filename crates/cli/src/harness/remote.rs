@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::driver::Driver;
-use super::lab::{Files, Metrics, Subject};
+use super::subject::{Files, Metrics, Subject};
 use super::tensor::Tensors;
 use crate::config;
 

@@ -11,11 +11,12 @@ use onnx_kiln_onnx::Graph;
 use onnx_kiln_onnx::write::Proto;
 use serde::Serialize;
 
-use super::PEER;
+use crate::harness::choice::Package;
 use crate::harness::compare::{Tolerance, compare};
-use crate::harness::lab::{Files, Lab};
+use crate::harness::engine::Engine;
+use crate::harness::lab::{Lab, WEB_PEER};
+use crate::harness::subject::Files;
 use crate::harness::tensor::Tensors;
-use crate::harness::{Engine, Package};
 use crate::model::Model;
 
 pub struct Search<'a> {
@@ -129,8 +130,8 @@ impl fmt::Display for Finding {
             ),
             None => write!(
                 f,
-                "All {matched} values on {engine} match {PEER} once each is an output, which rules out fusions. \
-                 If the mismatch was with {PEER}, a fusion is the cause: build with --no-fuse, and report it."
+                "All {matched} values on {engine} match {WEB_PEER} once each is an output, which rules out fusions. \
+                 If the mismatch was with {WEB_PEER}, a fusion is the cause: build with --no-fuse, and report it."
             ),
         }
     }

@@ -12,16 +12,15 @@ use onnx_kiln_wire::Provider;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::harness::choice::PackageFlags;
 use crate::harness::compare::{Difference, Tolerance, compare};
+use crate::harness::engine::Place;
 use crate::harness::inputs::InputFlags;
-use crate::harness::lab::Lab;
+use crate::harness::lab::{Lab, Peer, WEB_PEER};
 use crate::harness::tensor::named;
-use crate::harness::{PackageFlags, Place};
 use crate::model::Model;
 use crate::progress::Step;
 use samples::Sample;
-
-const PEER: &str = "onnxruntime-web";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,7 +81,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             .map(Sample::new)
             .collect(),
     };
-    let lab = Lab::new(&args.package, &model, &graph)?;
+    let needed_peer = (!all_have_references(&samples)).then_some(Peer::Web);
+    let lab = Lab::new(&args.package, &model, &graph, needed_peer)?;
     add_peer_outputs(&lab, &mut samples)?;
 
     let engines = lab.engines(&[Provider::Burn, Provider::Ort]);
@@ -165,8 +165,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     })
 }
 
+fn all_have_references(samples: &[Sample]) -> bool {
+    samples.iter().all(|sample| !sample.references.is_empty())
+}
+
 fn add_peer_outputs(lab: &Lab, samples: &mut [Sample]) -> Result<()> {
-    let _step = Step::start(format!("Running {PEER}"));
+    let _step = Step::start(format!("Running {WEB_PEER}"));
     let outputs = lab.open_reference(&lab.files).and_then(|mut peer| {
         samples
             .iter()
@@ -177,17 +181,17 @@ fn add_peer_outputs(lab: &Lab, samples: &mut [Sample]) -> Result<()> {
         Ok(outputs) => samples
             .iter_mut()
             .zip(outputs)
-            .for_each(|(sample, outputs)| sample.references.insert(0, (PEER, outputs))),
-        Err(error) if samples.iter().all(|sample| !sample.references.is_empty()) => {
+            .for_each(|(sample, outputs)| sample.references.insert(0, (WEB_PEER, outputs))),
+        Err(error) if all_have_references(samples) => {
             eprintln!(
-                "warning: {PEER} cannot run the model, so only the stored outputs are compared: {error:#}"
+                "warning: {WEB_PEER} cannot run the model, so only the stored outputs are compared: {error:#}"
             );
         }
         Err(error) => {
             let advice =
                 "If made-up inputs do not suit the model, pass --shape, --range, --input or --data";
             return Err(error.context(format!(
-                "{PEER} failed, so there is nothing to compare with. {advice}. It says"
+                "{WEB_PEER} failed, so there is nothing to compare with. {advice}. It says"
             )));
         }
     }
