@@ -7,10 +7,13 @@ import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
+const scratches = [];
+process.on('exit', () => scratches.forEach((folder) => rmSync(folder, { recursive: true, force: true })));
+
 /** A folder that goes when the process ends. */
 export function scratch() {
   const folder = mkdtempSync(path.join(tmpdir(), 'onnx-kiln-test-'));
-  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+  scratches.push(folder);
   return folder;
 }
 
