@@ -1,5 +1,5 @@
 //! Holds the tuned CPU kernels to the plain Burn forms, on seeded shapes and strides.
-#![cfg(feature = "cpu")]
+#![cfg(all(feature = "cpu", feature = "ndarray"))]
 
 #[path = "support/native_or_worker.rs"]
 mod native_or_worker;
@@ -183,14 +183,6 @@ impl<B: Backend> Draw<'_, B> {
     }
 }
 
-/// The browser's build has Flex alone, so that it shares the compiled Burn of the cpu engine.
-fn plain() -> Plain {
-    #[cfg(feature = "ndarray")]
-    return Plain::ndarray();
-    #[cfg(not(feature = "ndarray"))]
-    return Plain(Cpu::new().device().clone());
-}
-
 fn assert_close(seed: u64, tuned: (Vec<usize>, Vec<f32>), plain: (Vec<usize>, Vec<f32>)) {
     assert_eq!(tuned.0, plain.0, "the dimensions for seed {seed}");
     let slack = 1e-4
@@ -220,7 +212,7 @@ macro_rules! agree {
                 (view.dims().to_vec(), pollster::block_on($backend.download(&view)).unwrap())
             }
             for seed in 0..25 {
-                assert_close(seed, result(&Cpu::new(), seed), result(&plain(), seed));
+                assert_close(seed, result(&Cpu::new(), seed), result(&Plain::ndarray(), seed));
             }
         }
     )+};

@@ -8,7 +8,7 @@ fn main() {
     let features = var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
     let has = |wanted: &str| features.split(',').any(|feature| feature == wanted);
     let vectors = match var("CARGO_CFG_TARGET_ARCH").unwrap_or_default().as_str() {
-        "wasm32" if has("simd128") => "simd128",
+        "wasm32" if has("simd128") || var("CARGO_FEATURE_SIMD128").is_ok() => "simd128",
         "x86_64" if has("avx2") && has("fma") => "avx2",
         "aarch64" if has("neon") => "neon",
         _ => "portable",

@@ -3,23 +3,23 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use burn::tensor::Tensor;
 pub use onnx_kiln_kernels::Window;
 pub use onnx_kiln_kernels::gemm::BlockWeights;
 use onnx_kiln_plan::program::{IDENTITY, Program};
 pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Precision, Reduction};
 
+use super::Buffer;
 use crate::Layout;
 
-/// Some float32 elements of a flat Burn tensor. Never empty.
+/// Some float32 elements of a buffer. Never empty.
 #[derive(Clone, Debug)]
 pub struct View {
-    pub buffer: Tensor<1>,
+    pub buffer: Buffer,
     pub layout: Layout,
 }
 
 impl View {
-    pub fn contiguous(buffer: Tensor<1>, dims: &[usize]) -> Self {
+    pub fn contiguous(buffer: Buffer, dims: &[usize]) -> Self {
         Self {
             buffer,
             layout: Layout::contiguous(dims),

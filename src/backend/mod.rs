@@ -1,27 +1,29 @@
-//! The kernels that operators call. Each has a plain Burn form, which is the trait's default; the tuned backends
-//! override it. Operators have checked every shape and index by the time they get here, and pass nothing empty.
+//! The kernels that operators call. Each has a plain Burn form, in `plain`, and a tuned one for the CPU and for the
+//! GPU. Operators have checked every shape and index by the time they get here, and pass nothing empty.
 //!
 //! Dimensions are always in ONNX's order, while a result may lie in memory in any order. A backend that convolves
 //! channels-last returns such a view, and keeps that order through `map`, `concat`, `remap` and `pool`.
 
 mod args;
+mod buffer;
 #[cfg(feature = "cpu")]
 pub mod cpu;
 #[cfg(feature = "webgpu")]
 pub mod gpu;
+#[cfg(feature = "ndarray")]
 pub mod plain;
 
-use burn::tensor::{Device, Tensor};
 use onnx_kiln_plan::program::Program;
 
 pub use args::*;
+pub use buffer::Buffer;
 
 use crate::{Pause, Result};
 
 /// Receives one float32 tensor as little-endian bytes, in pieces of any length, while its file streams in.
 pub trait Sink {
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
-    fn finish(self: Box<Self>) -> Result<Tensor<1>>;
+    fn finish(self: Box<Self>) -> Result<Buffer>;
 }
 
 #[expect(
@@ -29,8 +31,6 @@ pub trait Sink {
     reason = "a run stays on the thread that started it"
 )]
 pub trait Backend: Sized {
-    fn device(&self) -> &Device;
-
     /// Whether kernels are compiled at first use, so that a load should end with a trial run.
     fn needs_warm_up(&self) -> bool {
         false
@@ -73,97 +73,56 @@ pub trait Backend: Sized {
     /// The session or failed load with this number is gone, and so are its weights.
     fn release(&self, _session: u32) {}
 
-    fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {
-        Ok(plain::upload(self, values))
-    }
+    fn upload(&self, values: Vec<f32>) -> Result<Buffer>;
 
     /// A place for `len` floats.
-    fn sink(&self, len: usize) -> Result<Box<dyn Sink>> {
-        plain::sink(self, len)
-    }
+    fn sink(&self, len: usize) -> Result<Box<dyn Sink>>;
 
     /// The elements in row-major order. Never stale: a fault of the device is an error.
-    async fn download(&self, x: &View) -> Result<Vec<f32>> {
-        plain::download(self, x).await
-    }
+    async fn download(&self, x: &View) -> Result<Vec<f32>>;
 
     /// A row-major copy that fills its own buffer.
-    fn copy(&self, x: &View) -> Result<View> {
-        Ok(plain::copy(self, x))
-    }
+    fn copy(&self, x: &View) -> Result<View>;
 
-    fn concat(&self, parts: &[View], axis: usize) -> Result<View> {
-        plain::concat(self, parts, axis)
-    }
+    fn concat(&self, parts: &[View], axis: usize) -> Result<View>;
 
     /// Picks elements along each axis at once: a gather, a nearest-neighbour resize, or padding with `fill`.
-    fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
-        plain::remap(self, x, axes, fill)
-    }
+    fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View>;
 
-    fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {
-        plain::resample(self, x, axis, taps)
-    }
+    fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View>;
 
     /// Interpolates `[batch, channels, height, width]` linearly, at points whose coordinates are `[batch, points]` and
     /// count pixels. Zeros surround the image, and a pixel without weight is not read. Gives `[batch, channels, points]`.
-    fn sample(&self, x: &View, rows: &View, columns: &View) -> Result<View> {
-        plain::sample(self, x, rows, columns)
-    }
+    fn sample(&self, x: &View, rows: &View, columns: &View) -> Result<View>;
 
     /// Runs a program for each element of `dims`. At most six operands are tensors.
-    fn map(&self, program: Program<'_>, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
-        plain::map(self, program, &operands, dims)
-    }
+    fn map(&self, program: Program<'_>, operands: Vec<Operand>, dims: &[usize]) -> Result<View>;
 
     /// The result keeps the reduced axes, with one element. `axes` is ascending.
-    fn reduce(&self, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View> {
-        plain::reduce(self, x, reduction, axes)
-    }
+    fn reduce(&self, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View>;
 
     /// Over the last axis.
-    fn softmax(&self, x: &View) -> Result<View> {
-        plain::softmax(self, x)
-    }
+    fn softmax(&self, x: &View) -> Result<View>;
 
-    fn normalize(&self, x: &View, norm: &Norm) -> Result<View> {
-        plain::normalize(self, x, norm)
-    }
+    fn normalize(&self, x: &View, norm: &Norm) -> Result<View>;
 
     /// `[batch…, rows, depth] · [batch…, depth, columns]`, with the batch axes already broadcast.
-    fn matmul(&self, a: &View, b: &View) -> Result<View> {
-        plain::matmul(self, a, b)
-    }
+    fn matmul(&self, a: &View, b: &View) -> Result<View>;
 
     /// Gives `[batch, heads, queries, value_depth]`. Models next want it in the memory order `[0, 2, 1, 3]`.
-    fn attention(&self, attention: &Attention) -> Result<View> {
-        plain::attention(self, attention)
-    }
+    fn attention(&self, attention: &Attention) -> Result<View>;
 
     /// Runs through the steps in order, and gives the states after each.
-    fn recur(&self, recurrence: &Recurrence) -> Result<View> {
-        plain::recur(self, recurrence)
-    }
+    fn recur(&self, recurrence: &Recurrence) -> Result<View>;
 
     /// Takes `[depth, columns]`.
-    fn pack_matrix(&self, weights: View, _precision: Precision) -> Result<Packed> {
-        plain::pack(self, &weights)
-    }
+    fn pack_matrix(&self, weights: View, precision: Precision) -> Result<Packed>;
 
     /// `[rows…, depth]` times a packed matrix.
-    fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
-        plain::linear(self, x, weights, epilogue)
-    }
+    fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View>;
 
     /// Takes `[outputs, inputs / groups, height, width]`.
-    fn pack_filter(
-        &self,
-        weights: View,
-        _spec: FilterSpec,
-        _precision: Precision,
-    ) -> Result<Packed> {
-        plain::pack(self, &weights)
-    }
+    fn pack_filter(&self, weights: View, spec: FilterSpec, precision: Precision) -> Result<Packed>;
 
     /// Takes `[batch, channels, height, width]`.
     fn conv(
@@ -172,19 +131,15 @@ pub trait Backend: Sized {
         weights: &Packed,
         window: &Window,
         epilogue: &Epilogue,
-    ) -> Result<View> {
-        plain::conv(self, x, weights, window, epilogue)
-    }
+    ) -> Result<View>;
 
     /// Takes `[inputs, outputs / groups, height, width]`.
     fn pack_transposed_filter(
         &self,
         weights: View,
         spec: FilterSpec,
-        _precision: Precision,
-    ) -> Result<Packed> {
-        plain::pack_transposed_filter(self, &weights, spec)
-    }
+        precision: Precision,
+    ) -> Result<Packed>;
 
     /// Output positions that no input reaches hold the bias alone.
     fn conv_transpose(
@@ -193,17 +148,11 @@ pub trait Backend: Sized {
         weights: &Packed,
         window: &Window,
         epilogue: &Epilogue,
-    ) -> Result<View> {
-        plain::conv_transpose(self, x, weights, window, epilogue)
-    }
+    ) -> Result<View>;
 
-    fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
-        plain::pool(self, x, pooling, window)
-    }
+    fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View>;
 
-    fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed> {
-        Ok(plain::pack_quantized(weights))
-    }
+    fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed>;
 
     /// Quantises `x`, sums the integer products exactly, and multiplies by both scales ahead of the epilogue.
     fn quantized_linear(
@@ -212,17 +161,13 @@ pub trait Backend: Sized {
         how: Quantization,
         weights: &Packed,
         epilogue: &Epilogue,
-    ) -> Result<View> {
-        plain::quantized_linear(self, x, how, weights, epilogue)
-    }
+    ) -> Result<View>;
 
     fn pack_quantized_filter(
         &self,
         weights: QuantizedWeights<'_>,
-        _spec: FilterSpec,
-    ) -> Result<Packed> {
-        Ok(plain::pack_quantized(weights))
-    }
+        spec: FilterSpec,
+    ) -> Result<Packed>;
 
     /// As `quantized_linear`. Padding holds the zero point.
     fn quantized_conv(
@@ -232,17 +177,11 @@ pub trait Backend: Sized {
         weights: &Packed,
         window: &Window,
         epilogue: &Epilogue,
-    ) -> Result<View> {
-        plain::quantized_conv(self, x, how, weights, window, epilogue)
-    }
+    ) -> Result<View>;
 
-    fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed> {
-        Ok(plain::pack_blocks(weights))
-    }
+    fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed>;
 
-    fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
-        plain::block_linear(self, x, weights, epilogue)
-    }
+    fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View>;
 }
 
 /// The backends of this build. Calls go through a `match` rather than a vtable, so that the linker drops the kernels

@@ -8,10 +8,9 @@ mod host;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use burn::tensor::Tensor;
 use onnx_kiln_onnx::Dtype;
 
-use crate::backend::{Packed, View};
+use crate::backend::{Buffer, Packed, View};
 use crate::error::bail;
 use crate::{Layout, Result};
 
@@ -35,7 +34,7 @@ struct Inner {
 )]
 pub(crate) enum Storage {
     Host(Rc<HostBuffer>),
-    Device(Tensor<1>),
+    Device(Buffer),
     Packed(Packed),
 }
 
@@ -43,7 +42,7 @@ pub(crate) struct HostBuffer {
     /// Little-endian.
     pub bytes: Vec<u8>,
     /// The same elements on the device, once a kernel has needed them.
-    pub uploaded: OnceCell<Tensor<1>>,
+    pub uploaded: OnceCell<Buffer>,
 }
 
 impl Value {

@@ -1,6 +1,6 @@
 //! Memory for results: aligned for vectors, and never zeroed only to be overwritten.
 
-use core::mem::{ManuallyDrop, MaybeUninit};
+use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 
 use crate::simd::F32s;
@@ -25,7 +25,7 @@ pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
     Ok(values)
 }
 
-/// Vectors that are wider than Burn's alignment of 16 bytes would straddle cache lines, so they start on one.
+/// Vectors that are wider than the allocator's alignment of 16 bytes would straddle cache lines, so they start on one.
 const ALIGNMENT: usize = if size_of::<F32s>() > size_of::<u128>() {
     64
 } else {
@@ -92,23 +92,10 @@ impl Floats {
         }
     }
 
-    /// How many floats into `into_vectors` the first one lies.
+    /// How many floats into the vectors the first one lies.
     #[inline]
-    pub fn offset(&self) -> usize {
+    fn offset(&self) -> usize {
         skipped(self.vectors.as_ptr()) * 4
-    }
-
-    /// The same memory, with zeros ahead of the floats and up to the end of the last vector.
-    pub fn into_vectors(self) -> Vec<u128> {
-        let mut vectors = ManuallyDrop::new(self.vectors);
-        // SAFETY: `uninit` wrote the padding and its caller the rest, and both element types have the same layout.
-        unsafe {
-            Vec::from_raw_parts(
-                vectors.as_mut_ptr().cast(),
-                vectors.len(),
-                vectors.capacity(),
-            )
-        }
     }
 }
 

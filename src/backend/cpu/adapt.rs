@@ -1,29 +1,18 @@
-//! Between Burn's tensors and the kernels' slices, with no copy either way.
+//! Between views and the kernels' slices, with no copy either way.
 
-use burn::tensor::{Bytes, DType, Shape, Tensor};
-use burn_flex::{Flex, FlexTensor};
+use std::sync::Arc;
+
 use onnx_kiln_kernels::{self as kernels, Filling, Floats, Image, OutOfMemory, Strided};
 
 use crate::backend::{
-    Epilogue, Operand, Packed, Quantization, QuantizedWeights, Sink, View, Window,
+    Buffer, Epilogue, Operand, Packed, Quantization, QuantizedWeights, Sink, View, Window,
 };
 use crate::{Error, ErrorKind, Layout, Result};
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
-fn tensor(bytes: Bytes, offset: usize, len: usize) -> Tensor<1> {
-    let layout = burn_flex::Layout::new(Shape::new([len]), vec![1], offset);
-    Tensor::from_primitive::<Flex>(FlexTensor::new(bytes, layout, DType::F32))
-}
-
-fn adopt(floats: Floats) -> Tensor<1> {
-    let (offset, len) = (floats.offset(), floats.len());
-    tensor(Bytes::from_elems(floats.into_vectors()), offset, len)
-}
-
-pub fn upload(values: Vec<f32>) -> Tensor<1> {
-    let len = values.len();
-    tensor(Bytes::from_elems(values), 0, len)
+fn adopt(floats: Floats) -> Buffer {
+    Buffer::Memory(Arc::new(floats))
 }
 
 pub fn view(floats: Floats, dims: &[usize]) -> View {
@@ -51,71 +40,51 @@ pub fn unpack<T: 'static>(weights: &Packed) -> &T {
         .expect("weights go to the kernel that they were packed for")
 }
 
-/// Keeps a view's storage at hand, so that slices can borrow from it.
-pub struct Held<'a> {
-    storage: FlexTensor,
-    layout: &'a Layout,
-    copy: Option<Floats>,
+pub fn strided(x: &View) -> Strided<'_> {
+    let Layout {
+        dims,
+        strides,
+        offset,
+    } = &x.layout;
+    Strided::new(x.buffer.floats(), *offset, dims, strides)
 }
 
-fn strided<'a>(storage: &'a FlexTensor, layout: &Layout) -> Strided<'a> {
-    let values = storage.as_slice().expect("a buffer is dense float32");
-    Strided::new(values, layout.offset, &layout.dims, &layout.strides)
+/// A view with room for a copy of it, so that slices can borrow from either.
+pub struct Held<'a> {
+    view: &'a View,
+    copy: Option<Floats>,
 }
 
 impl<'a> Held<'a> {
     pub fn new(view: &'a View) -> Self {
-        let Ok(storage) = view.buffer.clone().try_into_primitive::<Flex>() else {
-            panic!("not a Flex tensor")
-        };
-        Self {
-            storage,
-            layout: &view.layout,
-            copy: None,
-        }
-    }
-
-    pub fn strided(&self) -> Strided<'_> {
-        strided(&self.storage, self.layout)
+        Self { view, copy: None }
     }
 
     /// The elements with their axes in this order, copied only if they do not lie so.
     pub fn in_order(&mut self, order: &[usize]) -> Result<&[f32]> {
-        Ok(strided(&self.storage, self.layout)
+        Ok(strided(self.view)
             .permute(order)
             .slice_or_copy(&mut self.copy)?)
     }
 
     /// The elements of `[batch, channels, height, width]`, channels-last.
     pub fn image(&mut self) -> Result<Image<'_>> {
-        let dims = CHANNELS_LAST.map(|axis| self.layout.dims[axis]);
+        let dims = CHANNELS_LAST.map(|axis| self.view.dims()[axis]);
         Ok(Image::new(self.in_order(&CHANNELS_LAST)?, dims))
     }
 
     pub fn row_major(&mut self) -> Result<&[f32]> {
-        Ok(strided(&self.storage, self.layout).slice_or_copy(&mut self.copy)?)
+        Ok(strided(self.view).slice_or_copy(&mut self.copy)?)
     }
 }
 
-pub struct HeldOperands<'a>(Vec<std::result::Result<Held<'a>, f32>>);
-
-impl<'a> HeldOperands<'a> {
-    pub fn new(operands: &'a [Operand]) -> Self {
-        let hold = |operand: &'a Operand| match operand {
-            Operand::Tensor(view) => Ok(Held::new(view)),
-            Operand::Scalar(value) => Err(*value),
-        };
-        Self(operands.iter().map(hold).collect())
-    }
-
-    /// For a result that lies in this order.
-    pub fn in_order(&self, order: &[usize]) -> Vec<kernels::Operand<'_>> {
-        let operands = self.0.iter().map(|operand| match operand {
-            Ok(tensor) => kernels::Operand::Tensor(tensor.strided().permute(order)),
-            Err(scalar) => kernels::Operand::Scalar(*scalar),
-        });
-        operands.collect()
-    }
+/// For a result that lies in this order.
+pub fn operands<'a>(operands: &'a [Operand], order: &[usize]) -> Vec<kernels::Operand<'a>> {
+    let operands = operands.iter().map(|operand| match operand {
+        Operand::Tensor(view) => kernels::Operand::Tensor(strided(view).permute(order)),
+        Operand::Scalar(value) => kernels::Operand::Scalar(*value),
+    });
+    operands.collect()
 }
 
 type Outcome = kernels::Result<Floats>;
@@ -127,15 +96,12 @@ fn finish(
     order: &[usize],
     kernel: &dyn Fn(&kernels::Epilogue) -> Outcome,
 ) -> Result<View> {
-    let (mut bias, operands) = (
-        epilogue.bias.as_ref().map(Held::new),
-        HeldOperands::new(&epilogue.operands),
-    );
+    let mut bias = epilogue.bias.as_ref().map(Held::new);
     let bias = bias.as_mut().map(Held::row_major).transpose()?;
     let result = kernel(&kernels::Epilogue {
         bias,
         program: epilogue.program,
-        operands: &operands.in_order(order),
+        operands: &operands(&epilogue.operands, order),
     })?;
     Ok(view_in_order(result, dims, order))
 }
@@ -174,7 +140,7 @@ impl Sink for Filling {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<Tensor<1>> {
+    fn finish(self: Box<Self>) -> Result<Buffer> {
         Ok(adopt(Filling::finish(*self)))
     }
 }

@@ -1,52 +1,35 @@
-//! The tuned CPU backend: Burn's Flex device holds the tensors, and our kernels work on their slices.
-//!
-//! No method falls back on a plain form, since that would link Flex's own kernels into every engine.
+//! The tuned CPU backend: our own kernels, on slices of plain memory. It needs no Burn.
 
 mod adapt;
 mod order;
 
 use std::sync::Arc;
 
-use burn::tensor::{Device, Tensor};
 use kernels::conv::{Filter, QuantizedFilter, TransposedFilter};
 use kernels::gemm::{self, BlockMatrix, Matrix, QuantizedMatrix};
 use onnx_kiln_kernels as kernels;
 use onnx_kiln_plan::program::Program;
 
 use super::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
+    Attention, Backend, BlockWeights, Buffer, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
     Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, Sink, Taps, View,
     Window,
 };
 use crate::Result;
-use adapt::{Held, HeldOperands, convolve, multiply, unpack, view, view_in_order};
+use adapt::{Held, convolve, multiply, strided, unpack, view, view_in_order};
 
-#[derive(Clone)]
-pub struct Cpu {
-    device: Device,
-}
+#[derive(Clone, Default)]
+pub struct Cpu;
 
 impl Cpu {
     pub fn new() -> Self {
-        Self {
-            device: Device::flex(),
-        }
-    }
-}
-
-impl Default for Cpu {
-    fn default() -> Self {
-        Self::new()
+        Self
     }
 }
 
 impl Backend for Cpu {
-    fn device(&self) -> &Device {
-        &self.device
-    }
-
-    fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {
-        Ok(adapt::upload(values))
+    fn upload(&self, values: Vec<f32>) -> Result<Buffer> {
+        Ok(Buffer::Memory(Arc::new(values)))
     }
 
     fn sink(&self, len: usize) -> Result<Box<dyn Sink>> {
@@ -54,21 +37,20 @@ impl Backend for Cpu {
     }
 
     async fn download(&self, x: &View) -> Result<Vec<f32>> {
-        Ok(Held::new(x).strided().to_vec()?)
+        Ok(strided(x).to_vec()?)
     }
 
     fn copy(&self, x: &View) -> Result<View> {
-        Ok(view(Held::new(x).strided().copy()?, x.dims()))
+        Ok(view(strided(x).copy()?, x.dims()))
     }
 
     fn concat(&self, parts: &[View], axis: usize) -> Result<View> {
         let mut dims = parts[0].dims().to_vec();
         dims[axis] = parts.iter().map(|part| part.dims()[axis]).sum();
         let order = order::leading(parts.iter(), dims.len());
-        let held: Vec<_> = parts.iter().map(Held::new).collect();
-        let parts: Vec<_> = held
+        let parts: Vec<_> = parts
             .iter()
-            .map(|part| part.strided().permute(&order))
+            .map(|part| strided(part).permute(&order))
             .collect();
         let [rows, ..] = order::around(&dims, &order, axis);
         Ok(view_in_order(kernels::concat(&parts, rows)?, &dims, &order))
@@ -83,7 +65,7 @@ impl Backend for Cpu {
             .map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len))
             .collect();
         Ok(view_in_order(
-            kernels::remap(&Held::new(x).strided().permute(&order), &picks, fill)?,
+            kernels::remap(&strided(x).permute(&order), &picks, fill)?,
             &dims,
             &order,
         ))
@@ -122,7 +104,7 @@ impl Backend for Cpu {
         let order = order::leading(tensors, dims.len());
         let result = kernels::map(
             program,
-            &HeldOperands::new(&operands).in_order(&order),
+            &adapt::operands(&operands, &order),
             dims.iter().product(),
         )?;
         Ok(view_in_order(result, dims, &order))
@@ -165,26 +147,20 @@ impl Backend for Cpu {
     }
 
     fn matmul(&self, a: &View, b: &View) -> Result<View> {
-        let result = gemm::matmul(&Held::new(a).strided(), &Held::new(b).strided())?;
+        let result = gemm::matmul(&strided(a), &strided(b))?;
         Ok(view(result, &adapt::with_columns(a, adapt::columns(b))))
     }
 
     fn attention(&self, attention: &Attention) -> Result<View> {
-        let [query, key, value] =
-            [&attention.query, &attention.key, &attention.value].map(Held::new);
-        let held: Vec<_> = attention
+        let adjustments: Vec<_> = attention
             .adjustments
             .iter()
-            .map(|(kind, operand)| (*kind, Held::new(operand)))
-            .collect();
-        let adjustments: Vec<_> = held
-            .iter()
-            .map(|(kind, operand)| (*kind, operand.strided()))
+            .map(|(kind, operand)| (*kind, strided(operand)))
             .collect();
         let inputs = kernels::Attention {
-            query: query.strided(),
-            key: key.strided(),
-            value: value.strided(),
+            query: strided(&attention.query),
+            key: strided(&attention.key),
+            value: strided(&attention.value),
             query_scale: attention.query_scale,
             scale: attention.scale,
             adjustments: &adjustments,
@@ -222,7 +198,7 @@ impl Backend for Cpu {
     }
 
     fn pack_matrix(&self, weights: View, _: Precision) -> Result<Packed> {
-        Ok(Arc::new(Matrix::pack(&Held::new(&weights).strided())?))
+        Ok(Arc::new(Matrix::pack(&strided(&weights))?))
     }
 
     fn linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
@@ -235,7 +211,7 @@ impl Backend for Cpu {
     fn pack_filter(&self, weights: View, spec: FilterSpec, _: Precision) -> Result<Packed> {
         let unit_steps = spec.strides == [1, 1] && spec.dilations == [1, 1];
         Ok(Arc::new(Filter::pack(
-            &Held::new(&weights).strided(),
+            &strided(&weights),
             spec.groups,
             unit_steps,
         )?))
@@ -265,7 +241,7 @@ impl Backend for Cpu {
         _: Precision,
     ) -> Result<Packed> {
         Ok(Arc::new(TransposedFilter::pack(
-            &Held::new(&weights).strided(),
+            &strided(&weights),
             spec.groups,
         )?))
     }

@@ -1,11 +1,9 @@
 //! Convolutions and pooling. They read any layout in place, and give channels-last results.
 
-use burn::tensor::Tensor;
-
 use super::kernel::{Kernel, wgsl};
 use super::weights::{Matrix, Shape};
 use super::{Gpu, four, product};
-use crate::backend::{Epilogue, FilterSpec, Pooling, Precision, View, Window};
+use crate::backend::{Buffer, Epilogue, FilterSpec, Pooling, Precision, View, Window};
 use crate::{Layout, Result};
 
 pub const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -14,7 +12,7 @@ pub enum Filter {
     Tiled(Matrix),
     /// `[height, width, inputs, outputs]`, where `inputs` is one group's. `arithmetic` is the WGSL that reads it.
     Direct {
-        buffer: Tensor<1>,
+        buffer: Buffer,
         arithmetic: &'static str,
         groups: usize,
         inputs: usize,

@@ -2,12 +2,11 @@
 
 use std::fmt::Write as _;
 
-use burn::tensor::Tensor;
 use onnx_kiln_plan::program::{MAX_STEPS, Program};
 
 use super::program;
 use crate::Layout;
-use crate::backend::{Epilogue, Operand, View};
+use crate::backend::{Buffer, Epilogue, Operand, View};
 
 /// The most axes that a kernel walks, after neighbours that are adjacent in memory have been merged.
 pub const MAX_AXES: usize = 10;
@@ -47,7 +46,7 @@ enum Part<'a> {
 pub struct Kernel<'a> {
     parts: Vec<Part<'a>>,
     pub uniforms: Vec<u32>,
-    pub inputs: Vec<&'a Tensor<1>>,
+    pub inputs: Vec<&'a Buffer>,
     /// False if a layout had more axes or elements than a shader can walk.
     pub fits: bool,
 }
@@ -125,7 +124,7 @@ impl<'a> Kernel<'a> {
         self.words(Part::Array(name, MAX_AXES), 4, words.as_flattened())
     }
 
-    pub fn input(mut self, name: Name, element: Name, buffer: &'a Tensor<1>) -> Self {
+    pub fn input(mut self, name: Name, element: Name, buffer: &'a Buffer) -> Self {
         self.inputs.push(buffer);
         self.with(Part::Input(name, element))
     }
@@ -157,7 +156,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// The input `NAME`, and `NAME_at(index)`.
-    pub fn view(self, name: Name, buffer: &'a Tensor<1>, layout: &Layout) -> Self {
+    pub fn view(self, name: Name, buffer: &'a Buffer, layout: &Layout) -> Self {
         self.input(name, "f32", buffer).table(name, layout)
     }
 

@@ -2,12 +2,13 @@
 //! gets the same buffers each time, which lets its bind groups be kept, and a buffer is destroyed when it is given up
 //! instead of waiting for JavaScript's collector.
 
-use burn::tensor::{DType, Tensor};
 use burn_cubecl::Cube;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::{DType, Tensor};
 use cubecl::server::Handle;
 
 use super::device::{ALIGNMENT, Connection, Server};
+use crate::backend::Buffer;
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
@@ -38,7 +39,7 @@ pub struct Pool(Vec<Slot>);
 impl Pool {
     /// A free buffer of about the right size, with any contents. Sizes are rounded up by at most an eighth, so that a
     /// tensor which grows from run to run mostly finds one.
-    pub fn reuse(&mut self, connection: &Connection, len: usize) -> Result<Tensor<1>> {
+    pub fn reuse(&mut self, connection: &Connection, len: usize) -> Result<Buffer> {
         let bytes = connection.bytes(len)?;
         let fits =
             |slot: &&mut Slot| (bytes..=2 * bytes).contains(&slot.handle.size()) && slot.is_free();
@@ -56,11 +57,11 @@ impl Pool {
     }
 
     /// A new buffer, full of zeros.
-    pub fn fresh(&mut self, connection: &Connection, len: usize) -> Result<Tensor<1>> {
+    pub fn fresh(&mut self, connection: &Connection, len: usize) -> Result<Buffer> {
         self.add(connection, connection.bytes(len)?, len)
     }
 
-    fn add(&mut self, connection: &Connection, bytes: u64, len: usize) -> Result<Tensor<1>> {
+    fn add(&mut self, connection: &Connection, bytes: u64, len: usize) -> Result<Buffer> {
         let client = &connection.client;
         let handle = client.memory_dedicated_allocation((), |()| client.empty(bytes as usize));
         let buffer = connection.locate(handle.clone())?.buffer;
@@ -114,7 +115,7 @@ impl Connection {
         Ok(bytes)
     }
 
-    fn tensor(&self, handle: Handle, len: usize) -> Tensor<1> {
+    fn tensor(&self, handle: Handle, len: usize) -> Buffer {
         let spare = handle.size() - len as u64 * 4;
         let (client, cube) = (self.client.clone(), self.cube.clone());
         let tensor = CubeTensor::new_contiguous(
@@ -124,7 +125,7 @@ impl Connection {
             handle.offset_end(spare),
             DType::F32,
         );
-        Tensor::from_primitive::<Cube>(tensor)
+        Buffer::Burn(Tensor::from_primitive::<Cube>(tensor))
     }
 
     fn locate(&self, handle: Handle) -> Result<Binding> {
@@ -138,10 +139,10 @@ impl Connection {
         })
     }
 
-    pub fn binding(&self, tensor: &Tensor<1>) -> Result<Binding> {
+    pub fn binding(&self, buffer: &Buffer) -> Result<Binding> {
         let dense = |tensor: &CubeTensor| tensor.dtype == DType::F32 && tensor.is_contiguous();
-        match tensor
-            .clone()
+        match buffer
+            .tensor()
             .try_into_primitive::<Cube>()
             .ok()
             .filter(dense)

@@ -29,7 +29,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use burn::tensor::{Device, Tensor};
 use cubecl::MemoryScope;
 use onnx_kiln_plan::program::Program;
 
@@ -41,7 +40,7 @@ use self::stream::{Current, Stream};
 use self::timer::Timer;
 use self::weights::unpack;
 use super::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
+    Attention, Backend, BlockWeights, Buffer, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
     Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, RunOptions, Sink,
     Taps, View, Window,
 };
@@ -53,7 +52,6 @@ pub struct Gpu(Rc<Shared>);
 
 struct Shared {
     connection: Connection,
-    burn: Device,
     faults: Faults,
     stream: RefCell<Stream>,
     readback: RefCell<Readback>,
@@ -79,7 +77,6 @@ impl Gpu {
     pub async fn new() -> Result<Self> {
         let connection = Connection::open().await?;
         let gpu = Self(Rc::new(Shared {
-            burn: connection.cube.clone().into(),
             faults: Faults::watch(&connection.device),
             stream: RefCell::new(Stream::new(connection.clone())),
             readback: RefCell::default(),
@@ -112,10 +109,6 @@ impl Gpu {
 }
 
 impl Backend for Gpu {
-    fn device(&self) -> &Device {
-        &self.0.burn
-    }
-
     fn needs_warm_up(&self) -> bool {
         true
     }
@@ -193,7 +186,7 @@ impl Backend for Gpu {
         let _ = self.0.stream.borrow_mut().release(session);
     }
 
-    fn upload(&self, values: Vec<f32>) -> Result<Tensor<1>> {
+    fn upload(&self, values: Vec<f32>) -> Result<Buffer> {
         self.send(bytemuck::cast_slice(&values))
     }
 

@@ -1,18 +1,17 @@
 //! Kernels with one thread for each element of the result.
 
-use burn::tensor::Tensor;
 use onnx_kiln_plan::program::Program;
 
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
-use crate::backend::{Operand, Remap, Taps, View};
+use crate::backend::{Buffer, Operand, Remap, Taps, View};
 use crate::{Layout, Result};
 
 const THREADS: usize = 256;
 
 impl Gpu {
     /// Runs a kernel's `element(index)` for each index below `count`.
-    pub(super) fn each(&self, kernel: Kernel, output: &Tensor<1>, count: usize) -> Result<()> {
+    pub(super) fn each(&self, kernel: Kernel, output: &Buffer, count: usize) -> Result<()> {
         let kernel = kernel
             .source(wgsl!("each"))
             .constant("THREADS", THREADS)
@@ -35,7 +34,7 @@ impl Gpu {
         Ok(result)
     }
 
-    pub(super) fn copy_into(&self, x: &View, buffer: &Tensor<1>, layout: &Layout) -> Result<()> {
+    pub(super) fn copy_into(&self, x: &View, buffer: &Buffer, layout: &Layout) -> Result<()> {
         let order = layout.order();
         let kernel =
             Kernel::new(wgsl!("copy"), "f32").view("x", &x.buffer, &x.layout.permute(&order));

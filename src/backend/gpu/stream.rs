@@ -1,7 +1,5 @@
 //! Records dispatches, and submits them.
 
-use burn::tensor::Tensor;
-
 use super::device::Connection;
 use super::kernel::{Kernel, MAX_AXES};
 use super::memory::Pool;
@@ -9,7 +7,7 @@ use super::pace::{MULTIPLICATIONS_PER_WORK, Pace, WORK_PER_DISPATCH};
 use super::pipelines::Pipelines;
 use super::timer::Timer;
 use super::workspace::Workspace;
-use crate::backend::RunOptions;
+use crate::backend::{Buffer, RunOptions};
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
@@ -139,7 +137,7 @@ impl Stream {
     }
 
     /// For a value that lives about as long as a run.
-    pub fn scratch(&mut self, len: usize) -> Result<Tensor<1>> {
+    pub fn scratch(&mut self, len: usize) -> Result<Buffer> {
         self.workspaces[self.current]
             .1
             .pool
@@ -147,7 +145,7 @@ impl Stream {
     }
 
     /// For weights.
-    pub fn zeros(&mut self, len: usize) -> Result<Tensor<1>> {
+    pub fn zeros(&mut self, len: usize) -> Result<Buffer> {
         if self.weights.free_bytes() > REPLACED_BYTES {
             self.submit()?;
             self.weights.sweep(&self.connection, 0);
@@ -168,12 +166,7 @@ impl Stream {
         self.run.pace.work += multiplications / MULTIPLICATIONS_PER_WORK;
     }
 
-    pub fn dispatch(
-        &mut self,
-        mut kernel: Kernel,
-        output: &Tensor<1>,
-        groups: usize,
-    ) -> Result<()> {
+    pub fn dispatch(&mut self, mut kernel: Kernel, output: &Buffer, groups: usize) -> Result<()> {
         ensure!(
             kernel.fits,
             LimitExceeded,
@@ -217,7 +210,7 @@ impl Stream {
         );
         let rows = groups.div_ceil(GRID_SIDE);
         pass.dispatch_workgroups(groups.div_ceil(rows) as u32, rows as u32, 1);
-        self.run.pace.work += WORK_PER_DISPATCH + output.dims()[0] as u64;
+        self.run.pace.work += WORK_PER_DISPATCH + output.tensor().dims()[0] as u64;
         self.recorded += 1;
         if self.recorded >= DISPATCHES_PER_SUBMISSION {
             self.submit()

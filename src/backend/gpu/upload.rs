@@ -1,15 +1,13 @@
 //! Moves data to the GPU.
 
-use burn::tensor::Tensor;
-
 use super::Gpu;
 use crate::Result;
-use crate::backend::Sink;
+use crate::backend::{Buffer, Sink};
 use crate::error::ensure;
 
 struct Streamed {
     queue: wgpu::Queue,
-    tensor: Tensor<1>,
+    tensor: Buffer,
     buffer: wgpu::Buffer,
     size: u64,
     written: u64,
@@ -49,7 +47,7 @@ impl Sink for Streamed {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<Tensor<1>> {
+    fn finish(self: Box<Self>) -> Result<Buffer> {
         ensure!(
             self.written == self.size,
             ModelMalformed,
@@ -81,7 +79,7 @@ impl Gpu {
 
     /// A buffer for the caller to fill through the queue. Such a write overtakes recorded work, which may still read
     /// the buffer's last contents, so that is submitted first.
-    pub(crate) fn inbox(&self, len: usize) -> Result<(Tensor<1>, wgpu::Buffer)> {
+    pub(crate) fn inbox(&self, len: usize) -> Result<(Buffer, wgpu::Buffer)> {
         let mut stream = self.stream();
         stream.submit()?;
         let tensor = stream.scratch(len)?;
@@ -89,7 +87,7 @@ impl Gpu {
         Ok((tensor, buffer))
     }
 
-    pub(super) fn send(&self, words: &[u32]) -> Result<Tensor<1>> {
+    pub(super) fn send(&self, words: &[u32]) -> Result<Buffer> {
         let (tensor, buffer) = self.inbox(words.len())?;
         self.0
             .connection
@@ -98,7 +96,7 @@ impl Gpu {
         Ok(tensor)
     }
 
-    pub(super) fn send_weights(&self, words: &[u32]) -> Result<Tensor<1>> {
+    pub(super) fn send_weights(&self, words: &[u32]) -> Result<Buffer> {
         let mut sink = self.stream_in(words.len())?;
         sink.write(bytemuck::cast_slice(words))?;
         sink.finish()

@@ -1,12 +1,10 @@
 //! Packed weights. A matrix is rows of 32-bit words, with its columns padded to fours, so that neighbouring threads read
 //! neighbouring vectors. A word holds one float of a column, or two halves, four bytes or eight nibbles of it.
 
-use burn::tensor::Tensor;
-
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
 use super::product::Extent;
-use crate::backend::{BlockWeights, Packed, Precision, View};
+use crate::backend::{BlockWeights, Buffer, Packed, Precision, View};
 use crate::{Layout, Result};
 
 pub enum Format {
@@ -24,7 +22,7 @@ pub enum Format {
 
 /// One matrix for each group of a convolution, or just one.
 pub struct Matrix {
-    pub buffer: Tensor<1>,
+    pub buffer: Buffer,
     pub format: Format,
     pub shape: Shape,
     pub columns: usize,
@@ -117,7 +115,7 @@ impl Matrix {
     /// Takes padded floats.
     pub fn of_floats(
         gpu: &Gpu,
-        floats: Tensor<1>,
+        floats: Buffer,
         shape: Shape,
         columns: usize,
         precision: Precision,

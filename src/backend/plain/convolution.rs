@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
-use burn::tensor::{Tensor, module};
+use burn_tensor::ops::{ConvOptions, ConvTransposeOptions};
+use burn_tensor::{Tensor, module};
 use onnx_kiln_plan::program::Binary;
 
-use super::{binary, copy, dense, dims_of, finish, into_view, remap, unpack, upload};
+use super::{Plain, binary, copy, dense, dims_of, finish, into_view, remap, unpack, upload};
 use crate::Result;
-use crate::backend::{Backend, Epilogue, FilterSpec, Packed, Pooling, Remap, View, Window};
+use crate::backend::{Epilogue, FilterSpec, Packed, Pooling, Remap, View, Window};
 
-pub(super) fn image(backend: &impl Backend, x: &View) -> Tensor<4> {
+pub(super) fn image(backend: &Plain, x: &View) -> Tensor<4> {
     dense(backend, x, dims_of(x))
 }
 
@@ -21,7 +21,7 @@ fn image_view(tensor: Tensor<4>) -> View {
 
 /// Picks `count[axis]` positions of both spatial axes, with `fill` wherever `position` lies outside the image.
 fn pick(
-    backend: &impl Backend,
+    backend: &Plain,
     x: &View,
     count: [usize; 2],
     fill: f32,
@@ -55,16 +55,12 @@ pub(super) fn convolve(x: Tensor<4>, weights: Tensor<4>, window: &Window) -> Ten
 }
 
 /// Applies an epilogue to the sums of a convolution.
-pub(super) fn finish_image(
-    backend: &impl Backend,
-    sums: Tensor<4>,
-    epilogue: &Epilogue,
-) -> Result<View> {
+pub(super) fn finish_image(backend: &Plain, sums: Tensor<4>, epilogue: &Epilogue) -> Result<View> {
     finish(backend, image_view(sums), 1, epilogue)
 }
 
 pub fn conv(
-    backend: &impl Backend,
+    backend: &Plain,
     x: &View,
     weights: &Packed,
     window: &Window,
@@ -77,16 +73,12 @@ pub fn conv(
     )
 }
 
-pub fn pack_transposed_filter(
-    backend: &impl Backend,
-    weights: &View,
-    spec: FilterSpec,
-) -> Result<Packed> {
+pub fn pack_transposed_filter(backend: &Plain, weights: &View, spec: FilterSpec) -> Result<Packed> {
     Ok(Arc::new((copy(backend, weights), spec.groups)))
 }
 
 pub fn conv_transpose(
-    backend: &impl Backend,
+    backend: &Plain,
     x: &View,
     weights: &Packed,
     window: &Window,
@@ -107,7 +99,7 @@ pub fn conv_transpose(
     finish(backend, cut, 1, epilogue)
 }
 
-pub fn pool(backend: &impl Backend, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
+pub fn pool(backend: &Plain, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
     let reach = |axis: usize, at: usize, tap: usize| {
         at * window.strides[axis] + tap * window.dilations[axis]
     };

@@ -1,11 +1,12 @@
 //! Element-wise programs, one Burn operator at a time.
 
-use burn::tensor::{DType, Tensor, activation};
+use burn_tensor::{DType, Tensor, activation};
 use onnx_kiln_plan::program::{Binary, Program, Step, Unary};
 
+use super::Plain;
 use super::flat;
 use crate::Result;
-use crate::backend::{Backend, Epilogue, Operand, View};
+use crate::backend::{Buffer, Epilogue, Operand, View};
 
 fn unary(op: Unary, x: Tensor<1>) -> Tensor<1> {
     match op {
@@ -74,7 +75,7 @@ pub(super) fn binary<const D: usize>(op: Binary, a: Tensor<D>, b: Tensor<D>) -> 
 }
 
 pub fn map(
-    backend: &impl Backend,
+    backend: &Plain,
     program: Program<'_>,
     operands: &[Operand],
     dims: &[usize],
@@ -97,14 +98,14 @@ pub fn map(
         });
     }
     Ok(View::contiguous(
-        values.swap_remove(program.len() - 1),
+        Buffer::Burn(values.swap_remove(program.len() - 1)),
         dims,
     ))
 }
 
 /// Applies an epilogue to sums whose columns or channels lie along `axis`.
 pub(super) fn finish(
-    backend: &impl Backend,
+    backend: &Plain,
     sums: View,
     axis: usize,
     epilogue: &Epilogue,

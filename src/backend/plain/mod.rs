@@ -1,5 +1,6 @@
 //! Every kernel in Burn's own tensor operators. The ndarray engine runs these, and tests hold the tuned ones to them.
 
+mod backend;
 mod convolution;
 mod elementwise;
 mod movement;
@@ -8,20 +9,18 @@ mod quantized;
 mod recurrent;
 mod rows;
 
-use burn::tensor::{Device, Tensor, TensorData};
+use burn_tensor::{Device, Tensor, TensorData};
 
-pub use self::{
+use self::{
     convolution::*, elementwise::*, movement::*, products::*, quantized::*, recurrent::*, rows::*,
 };
-use super::{Backend, Sink, View};
+use super::{Buffer, Sink, View};
 use crate::{Error, ErrorKind, Result};
 
-/// The backend that overrides nothing.
 #[derive(Clone)]
-pub struct Plain(pub Device);
+pub struct Plain(Device);
 
 impl Plain {
-    #[cfg(feature = "ndarray")]
     #[expect(
         deprecated,
         reason = "Burn prefers Flex, while ndarray stays our independent fallback"
@@ -29,9 +28,7 @@ impl Plain {
     pub fn ndarray() -> Self {
         Self(Device::ndarray())
     }
-}
 
-impl Backend for Plain {
     fn device(&self) -> &Device {
         &self.0
     }
@@ -42,7 +39,7 @@ fn from_vec(values: Vec<f32>, device: &Device) -> Tensor<1> {
     Tensor::from_data(TensorData::new(values, [len]), device)
 }
 
-pub fn upload(backend: &impl Backend, values: Vec<f32>) -> Tensor<1> {
+fn upload(backend: &Plain, values: Vec<f32>) -> Tensor<1> {
     from_vec(values, backend.device())
 }
 
@@ -60,12 +57,12 @@ impl Sink for VecSink {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<Tensor<1>> {
-        Ok(from_vec(self.values, &self.device))
+    fn finish(self: Box<Self>) -> Result<Buffer> {
+        Ok(Buffer::Burn(from_vec(self.values, &self.device)))
     }
 }
 
-pub fn sink(backend: &impl Backend, len: usize) -> Result<Box<dyn Sink>> {
+fn sink(backend: &Plain, len: usize) -> Result<Box<dyn Sink>> {
     Ok(Box::new(VecSink {
         values: crate::memory::zeroed(len)?,
         written: 0,
@@ -73,7 +70,7 @@ pub fn sink(backend: &impl Backend, len: usize) -> Result<Box<dyn Sink>> {
     }))
 }
 
-pub async fn download(backend: &impl Backend, x: &View) -> Result<Vec<f32>> {
+async fn download(backend: &Plain, x: &View) -> Result<Vec<f32>> {
     let failed = |cause: String| {
         Error::new(
             ErrorKind::GpuError,
@@ -89,7 +86,7 @@ pub async fn download(backend: &impl Backend, x: &View) -> Result<Vec<f32>> {
 }
 
 /// A view's elements as a Burn tensor of these dimensions.
-fn dense<const D: usize>(backend: &impl Backend, x: &View, dims: [usize; D]) -> Tensor<D> {
+fn dense<const D: usize>(backend: &Plain, x: &View, dims: [usize; D]) -> Tensor<D> {
     flat(backend, x).reshape(dims)
 }
 
@@ -98,5 +95,6 @@ fn dims_of<const D: usize>(x: &View) -> [usize; D] {
 }
 
 fn into_view<const D: usize>(tensor: Tensor<D>, dims: &[usize]) -> View {
-    View::contiguous(tensor.reshape([dims.iter().product::<usize>()]), dims)
+    let flat = tensor.reshape([dims.iter().product::<usize>()]);
+    View::contiguous(Buffer::Burn(flat), dims)
 }

@@ -1,20 +1,20 @@
 //! Kernels that move elements without changing them, and resampling, which weighs what it moves.
 
-use burn::tensor::{Int, Tensor, TensorData};
+use burn_tensor::{Int, Tensor, TensorData};
 
-use super::{dense, dims_of, into_view, upload};
+use super::{Plain, dense, dims_of, into_view, upload};
 use crate::Result;
-use crate::backend::{Backend, Remap, Taps, View};
+use crate::backend::{Buffer, Remap, Taps, View};
 
-fn index_tensor(backend: &impl Backend, indices: impl Iterator<Item = usize>) -> Tensor<1, Int> {
+fn index_tensor(backend: &Plain, indices: impl Iterator<Item = usize>) -> Tensor<1, Int> {
     let indices: Vec<i32> = indices.map(|index| index as i32).collect();
     let len = indices.len();
     Tensor::from_data(TensorData::new(indices, [len]), backend.device())
 }
 
 /// A view's elements in row-major order.
-pub(super) fn flat(backend: &impl Backend, x: &View) -> Tensor<1> {
-    let (buffer, len) = (x.buffer.clone(), x.layout.len());
+pub(super) fn flat(backend: &Plain, x: &View) -> Tensor<1> {
+    let (buffer, len) = (x.buffer.tensor(), x.layout.len());
     match x.layout.is_contiguous() {
         true if buffer.dims() == [len] => buffer,
         true => buffer.narrow(0, x.layout.offset, len),
@@ -22,12 +22,12 @@ pub(super) fn flat(backend: &impl Backend, x: &View) -> Tensor<1> {
     }
 }
 
-pub fn copy(backend: &impl Backend, x: &View) -> View {
-    View::contiguous(flat(backend, x), x.dims())
+pub fn copy(backend: &Plain, x: &View) -> View {
+    View::contiguous(Buffer::Burn(flat(backend, x)), x.dims())
 }
 
 /// `[before, axis, after]`
-pub(super) fn around(backend: &impl Backend, x: &View, axis: usize) -> Tensor<3> {
+pub(super) fn around(backend: &Plain, x: &View, axis: usize) -> Tensor<3> {
     let dims = x.dims();
     dense(
         backend,
@@ -47,7 +47,7 @@ pub(super) fn restore(tensor: Tensor<3>, like: &View, axis: usize) -> View {
     into_view(tensor, &dims)
 }
 
-pub fn concat(backend: &impl Backend, parts: &[View], axis: usize) -> Result<View> {
+pub fn concat(backend: &Plain, parts: &[View], axis: usize) -> Result<View> {
     let joined = Tensor::cat(
         parts
             .iter()
@@ -58,7 +58,7 @@ pub fn concat(backend: &impl Backend, parts: &[View], axis: usize) -> Result<Vie
     Ok(restore(joined, &parts[0], axis))
 }
 
-pub fn remap(backend: &impl Backend, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
+pub fn remap(backend: &Plain, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
     let mut x = x.clone();
     for (axis, Remap(indices)) in axes.iter().enumerate() {
         let Some(indices) = indices else { continue };
@@ -82,7 +82,7 @@ pub fn remap(backend: &impl Backend, x: &View, axes: &[Remap], fill: f32) -> Res
     Ok(x)
 }
 
-pub fn resample(backend: &impl Backend, x: &View, axis: usize, taps: &Taps) -> Result<View> {
+pub fn resample(backend: &Plain, x: &View, axis: usize, taps: &Taps) -> Result<View> {
     let source = around(backend, x, axis);
     let [before, _, after] = source.dims();
     let outputs = taps.indices.len() / taps.per_output;
@@ -129,7 +129,7 @@ fn neighbours(coordinates: &Tensor<3>, size: usize) -> [Neighbour; 2] {
     })
 }
 
-pub fn sample(backend: &impl Backend, x: &View, rows: &View, columns: &View) -> Result<View> {
+pub fn sample(backend: &Plain, x: &View, rows: &View, columns: &View) -> Result<View> {
     let [batch, channels, height, width] = dims_of(x);
     let dims = [batch, channels, rows.dims()[1]];
     let pixels = dense(backend, x, [batch, channels, height * width]);

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use burn::tensor::{Tensor, activation};
+use burn_tensor::{Tensor, activation};
 
-use super::{copy, dense, dims_of, finish, into_view, matrix};
+use super::{Plain, copy, dense, dims_of, finish, into_view, matrix};
 use crate::Result;
-use crate::backend::{Adjustment, Attention, Backend, Epilogue, Packed, View};
+use crate::backend::{Adjustment, Attention, Epilogue, Packed, View};
 use crate::memory::element_count;
 
-pub fn pack(backend: &impl Backend, weights: &View) -> Result<Packed> {
+pub fn pack(backend: &Plain, weights: &View) -> Result<Packed> {
     Ok(Arc::new(copy(backend, weights)))
 }
 
@@ -19,7 +19,7 @@ pub(super) fn unpack<T: 'static>(weights: &Packed) -> &T {
         .expect("weights are used by the backend and the kernel that they were packed for")
 }
 
-fn batched(backend: &impl Backend, x: &View) -> Tensor<3> {
+fn batched(backend: &Plain, x: &View) -> Tensor<3> {
     let (batch, matrix) = x.dims().split_at(x.layout.rank() - 2);
     dense(backend, x, [batch.iter().product(), matrix[0], matrix[1]])
 }
@@ -29,18 +29,13 @@ fn with_columns(x: &View, columns: usize) -> Vec<usize> {
     [&x.dims()[..x.layout.rank() - 1], &[columns]].concat()
 }
 
-pub fn matmul(backend: &impl Backend, a: &View, b: &View) -> Result<View> {
+pub fn matmul(backend: &Plain, a: &View, b: &View) -> Result<View> {
     let product = batched(backend, a).matmul(batched(backend, b));
     let dims = with_columns(a, product.dims()[2]);
     Ok(into_view(product, &dims))
 }
 
-pub fn linear(
-    backend: &impl Backend,
-    x: &View,
-    weights: &Packed,
-    epilogue: &Epilogue,
-) -> Result<View> {
+pub fn linear(backend: &Plain, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
     finish_rows(
         backend,
         matrix(backend, x).matmul(matrix(backend, unpack(weights))),
@@ -51,7 +46,7 @@ pub fn linear(
 
 /// Applies an epilogue to the sums for each row of `x`.
 pub(super) fn finish_rows(
-    backend: &impl Backend,
+    backend: &Plain,
     sums: Tensor<2>,
     x: &View,
     epilogue: &Epilogue,
@@ -60,7 +55,7 @@ pub(super) fn finish_rows(
     finish(backend, into_view(sums, &dims), dims.len() - 1, epilogue)
 }
 
-pub fn attention(backend: &impl Backend, attention: &Attention) -> Result<View> {
+pub fn attention(backend: &Plain, attention: &Attention) -> Result<View> {
     let Attention {
         query,
         key,

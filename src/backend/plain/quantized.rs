@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use burn::tensor::{DType, FloatDType, Tensor, TensorData};
+use burn_tensor::{DType, FloatDType, Tensor, TensorData};
 
-use super::{convolve, finish_image, finish_rows, image, matrix, unpack, upload};
+use super::{Plain, convolve, finish_image, finish_rows, image, matrix, unpack, upload};
 use crate::Result;
 use crate::backend::{
-    Backend, BlockWeights, Epilogue, Packed, Quantization, QuantizedWeights, View, Window,
+    BlockWeights, Epilogue, Packed, Quantization, QuantizedWeights, View, Window,
 };
 
 struct Bytes {
@@ -20,7 +20,7 @@ struct Bytes {
 
 impl Bytes {
     /// The values less their zero points, which lie along `axis`.
-    fn centered<const D: usize>(&self, backend: &impl Backend, axis: usize) -> Tensor<D> {
+    fn centered<const D: usize>(&self, backend: &Plain, axis: usize) -> Tensor<D> {
         let inner: usize = self.dims[axis + 1..].iter().product();
         let zero_point = |at: usize| f64::from(self.zero_points[at / inner % self.dims[axis]]);
         let values = self
@@ -35,7 +35,7 @@ impl Bytes {
         )
     }
 
-    fn scales(&self, backend: &impl Backend, activation_scale: f32) -> Tensor<1> {
+    fn scales(&self, backend: &Plain, activation_scale: f32) -> Tensor<1> {
         upload(
             backend,
             self.scales
@@ -92,7 +92,7 @@ fn quantize<const D: usize>(x: Tensor<D>, how: Quantization) -> (Tensor<D>, f32)
 }
 
 pub fn quantized_linear(
-    backend: &impl Backend,
+    backend: &Plain,
     x: &View,
     how: Quantization,
     weights: &Packed,
@@ -112,7 +112,7 @@ pub fn quantized_linear(
 }
 
 pub fn quantized_conv(
-    backend: &impl Backend,
+    backend: &Plain,
     x: &View,
     how: Quantization,
     weights: &Packed,
@@ -162,7 +162,7 @@ pub fn pack_blocks(weights: BlockWeights<'_>) -> Packed {
 }
 
 pub fn block_linear(
-    backend: &impl Backend,
+    backend: &Plain,
     x: &View,
     weights: &Packed,
     epilogue: &Epilogue,

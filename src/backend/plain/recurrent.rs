@@ -1,11 +1,11 @@
 //! Recurrent layers, a step at a time. The names are those of ONNX's formulas.
 
-use burn::tensor::Tensor;
+use burn_tensor::Tensor;
 use onnx_kiln_plan::program::Program;
 
-use super::{dense, dims_of, into_view, map, matrix, unpack};
+use super::{Plain, dense, dims_of, into_view, map, matrix, unpack};
 use crate::Result;
-use crate::backend::{Backend, Cell, Operand, Packed, Recurrence, View};
+use crate::backend::{Cell, Operand, Packed, Recurrence, View};
 
 /// Both `[batch, size]`.
 struct State {
@@ -13,13 +13,13 @@ struct State {
     cell: Tensor<2>,
 }
 
-struct Layer<'a, B> {
-    backend: &'a B,
+struct Layer<'a> {
+    backend: &'a Plain,
     recurrence: &'a Recurrence<'a>,
     size: usize,
 }
 
-impl<B: Backend> Layer<'_, B> {
+impl Layer<'_> {
     fn activate(&self, activation: Program<'_>, x: Tensor<2>) -> Result<Tensor<2>> {
         let dims = x.dims();
         let activated = map(
@@ -117,7 +117,7 @@ impl<B: Backend> Layer<'_, B> {
     }
 }
 
-pub fn recur(backend: &impl Backend, recurrence: &Recurrence) -> Result<View> {
+pub fn recur(backend: &Plain, recurrence: &Recurrence) -> Result<View> {
     let [steps, batch, width] = dims_of(&recurrence.projected);
     let layer = Layer {
         backend,

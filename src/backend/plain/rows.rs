@@ -1,24 +1,19 @@
 //! Kernels that combine the elements of a row.
 
-use burn::tensor::{Tensor, activation};
+use burn_tensor::{Tensor, activation};
 use onnx_kiln_kernels::encode_position;
 
-use super::{dense, into_view, upload};
+use super::{Plain, dense, into_view, upload};
 use crate::Result;
-use crate::backend::{Backend, Norm, Reduction, View};
+use crate::backend::{Norm, Reduction, View};
 
 /// `[rows, last axis]`
-pub(super) fn matrix(backend: &impl Backend, x: &View) -> Tensor<2> {
+pub(super) fn matrix(backend: &Plain, x: &View) -> Tensor<2> {
     let width = x.dims().last().copied().unwrap_or(1);
     dense(backend, x, [x.layout.len() / width, width])
 }
 
-pub fn reduce(
-    backend: &impl Backend,
-    x: &View,
-    reduction: Reduction,
-    axes: &[usize],
-) -> Result<View> {
+pub fn reduce(backend: &Plain, x: &View, reduction: Reduction, axes: &[usize]) -> Result<View> {
     let kept = (0..x.layout.rank()).filter(|axis| !axes.contains(axis));
     let order: Vec<usize> = kept.chain(axes.iter().copied()).collect();
     let width: usize = axes.iter().map(|&axis| x.dims()[axis]).product();
@@ -48,14 +43,14 @@ pub fn reduce(
     Ok(into_view(reduced, &dims))
 }
 
-pub fn softmax(backend: &impl Backend, x: &View) -> Result<View> {
+pub fn softmax(backend: &Plain, x: &View) -> Result<View> {
     Ok(into_view(
         activation::softmax(matrix(backend, x), 1),
         x.dims(),
     ))
 }
 
-pub fn normalize(backend: &impl Backend, x: &View, norm: &Norm) -> Result<View> {
+pub fn normalize(backend: &Plain, x: &View, norm: &Norm) -> Result<View> {
     let mut rows = matrix(backend, x);
     if norm.centered {
         rows = rows.clone() - rows.mean_dim(1);

@@ -1,0 +1,47 @@
+//! Where a backend keeps a tensor's elements.
+
+use std::fmt;
+#[cfg(feature = "cpu")]
+use std::{ops::Deref, sync::Arc};
+
+#[cfg(feature = "burn")]
+use burn_tensor::Tensor;
+
+/// Float32 elements, which clones share. Only the backend that made a buffer can read it.
+#[derive(Clone)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "only the native host has both variants"
+)]
+pub enum Buffer {
+    #[cfg(feature = "cpu")]
+    Memory(Arc<dyn Deref<Target = [f32]> + Send + Sync>),
+    #[cfg(feature = "burn")]
+    Burn(Tensor<1>),
+}
+
+impl Buffer {
+    #[cfg(feature = "cpu")]
+    pub(super) fn floats(&self) -> &[f32] {
+        match self {
+            Self::Memory(floats) => floats,
+            #[cfg(feature = "burn")]
+            Self::Burn(_) => panic!("a buffer goes to the backend that made it"),
+        }
+    }
+
+    #[cfg(feature = "burn")]
+    pub(super) fn tensor(&self) -> Tensor<1> {
+        match self {
+            Self::Burn(tensor) => tensor.clone(),
+            #[cfg(feature = "cpu")]
+            Self::Memory(_) => panic!("a buffer goes to the backend that made it"),
+        }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Buffer")
+    }
+}
