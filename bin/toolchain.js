@@ -67,14 +67,15 @@ const installWithMicromamba = () =>
 
 /**
  * Tries each installer in turn until `isReady` holds.
+ * @param {string} lock each thing has its own, so that nobody waits for one that they do not need
  * @param {() => boolean} isReady
  * @param {(() => Promise<unknown>)[]} installers
  * @param {string} advice
  */
-async function ensure(isReady, installers, advice) {
+async function ensure(lock, isReady, installers, advice) {
   // An installation that is under way may look complete.
-  if (!existsSync(path.join(CACHE, 'toolchain.lock')) && isReady()) return;
-  await exclusively('toolchain', async () => {
+  if (!existsSync(path.join(CACHE, `${lock}.lock`)) && isReady()) return;
+  await exclusively(lock, async () => {
     for (const install of installers) if (!isReady()) await install();
     if (!isReady()) throw new SetupError(advice);
   });
@@ -90,7 +91,9 @@ async function ensure(isReady, installers, advice) {
 async function ensureTool(program, crate, version, suits, quicker = []) {
   const install = () => {
     say(`Compiling ${crate} ${version} into ${TOOLS}. This takes a few minutes, once.`);
-    return run('cargo', ['install', '--quiet', '--debug', '--force', '--root', TOOLS, crate, '--version', version]);
+    // The default features add TLS to wasm-bindgen's test runner, which here talks only to this machine.
+    const quickly = ['--debug', '--config=profile.dev.debug=false', '--no-default-features'];
+    return run('cargo', ['install', '--quiet', '--force', ...quickly, '--root', TOOLS, crate, '--version', version]);
   };
   const isReady = () => {
     const found = output(program, ['--version'])?.split(' ')[1];
@@ -98,7 +101,7 @@ async function ensureTool(program, crate, version, suits, quicker = []) {
   };
   const advice = `${crate} could not be installed. Put it on PATH, for example with:\n` +
     `  cargo install ${crate} --version ${version}`;
-  await ensure(isReady, [...quicker, install], advice);
+  await ensure(program, isReady, [...quicker, install], advice);
 }
 
 const INSTALL_RUST = `Install Rust ${OLDEST_RUST} or newer from https://rustup.rs (or run \`rustup update\`)`;
@@ -106,16 +109,25 @@ const OR_MICROMAMBA = 'Or put micromamba on PATH, and onnx-kiln installs its own
 
 /** Any Rust that can compile the command itself. */
 export async function useRust() {
-  await ensure(hasRust, [installWithMicromamba], `No suitable Rust was found. ${INSTALL_RUST}.\n${OR_MICROMAMBA}`);
+  await ensure('toolchain', hasRust, [installWithMicromamba], `No suitable Rust was found. ${INSTALL_RUST}.\n${OR_MICROMAMBA}`);
+}
+
+/** A Rust that can compile engines. */
+export async function useWasmRust() {
+  const advice = `No Rust with the ${WASM_TARGET} target was found. ${INSTALL_RUST}, then run:\n` +
+    `  rustup target add ${WASM_TARGET}\n  rustup component add rust-src\n${OR_MICROMAMBA}`;
+  await ensure('toolchain', hasWasmRust, [installWithRustup, installWithMicromamba], advice);
+}
+
+export async function useWasmBindgen() {
+  // The tool and the crate share a private format, so their versions must be equal.
+  await ensureTool('wasm-bindgen', 'wasm-bindgen-cli', WASM_BINDGEN, (found) => found === WASM_BINDGEN);
 }
 
 /** All that compiling engines needs. */
 export async function useWasmToolchain() {
-  const advice = `No Rust with the ${WASM_TARGET} target was found. ${INSTALL_RUST}, then run:\n` +
-    `  rustup target add ${WASM_TARGET}\n  rustup component add rust-src\n${OR_MICROMAMBA}`;
-  await ensure(hasWasmRust, [installWithRustup, installWithMicromamba], advice);
-  // The tool and the crate share a private format, so their versions must be equal.
-  await ensureTool('wasm-bindgen', 'wasm-bindgen-cli', WASM_BINDGEN, (found) => found === WASM_BINDGEN);
+  await useWasmRust();
+  await useWasmBindgen();
 }
 
 /** Only the runtime's browser tests need wasm-pack. */

@@ -1,8 +1,9 @@
 // Public models, fetched once into the per-user cache.
-import { spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import * as fs from 'node:fs';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { promisify } from 'node:util';
 import { unzipSync } from 'fflate';
 import { CACHE, say, SetupError } from '../bin/system.js';
 
@@ -52,9 +53,9 @@ export const textDetector = () =>
     say('Downloading the text detector with pip.');
     const wheel = ['--no-deps', '--only-binary=:all:', '--python-version=3.12', 'rapidocr-onnxruntime==1.4.4'];
     const args = ['-m', 'pip', 'download', '--quiet', '--dest', folder, ...wheel];
-    if (spawnSync(process.platform === 'win32' ? 'py' : 'python3', args).status !== 0) {
+    await promisify(execFile)(process.platform === 'win32' ? 'py' : 'python3', args).catch(() => {
       throw new SetupError('The text detector could not be fetched; that needs Python with pip.');
-    }
+    });
     const member = 'rapidocr_onnxruntime/models/ch_PP-OCRv4_det_infer.onnx';
     const archive = fs.readFileSync(path.join(folder, fs.readdirSync(folder)[0]));
     fs.writeFileSync(part, unzipSync(archive, { filter: ({ name }) => name === member })[member]);

@@ -1,4 +1,4 @@
-// Fetches the demo's models, builds the site into www/public, and serves it on this machine.
+// Fetches the demo's models, builds the site into www/public, and serves it on this machine as soon as it has an engine.
 import { once } from 'node:events';
 import { cpSync, mkdirSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -6,7 +6,9 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import sirv from 'sirv';
-import { ROOT, run, runMain, say, SetupError } from '../bin/system.js';
+import { ROOT, runMain, say, SetupError } from '../bin/system.js';
+import { useWasmBindgen, useWasmRust } from '../bin/toolchain.js';
+import { buildEngines, kiln } from './engines.mjs';
 import { hubFile, textDetector } from './models.mjs';
 
 const MINILM = 'Xenova/all-MiniLM-L6-v2';
@@ -79,12 +81,23 @@ async function serve() {
   console.log(`The demo is at http://127.0.0.1:${server.address().port}/`);
 }
 
+/**
+ * @param {Promise<void>} rust
+ * @returns {Promise<string[]>} the .onnx files in the site, once the command is there to build them
+ */
+async function prepare(rust) {
+  const compileCommand = () => kiln('--version');
+  const [models, code] = await Promise.all([placeModels(), rust.then(compileCommand), buildPages()]);
+  if (code !== 0) throw new SetupError('The command did not start.');
+  return models;
+}
+
 await runMain(async () => {
-  const models = await placeModels();
-  const flags = ['--out', path.join(site, 'pkg'), '--name', 'demo-models', '--engines', options.engines];
-  const code = await run(process.execPath, [path.join(ROOT, 'bin', 'onnx-kiln.js'), 'build', ...models, ...flags]);
-  if (code !== 0) return code;
-  await buildPages();
-  await serve();
-  return 0;
+  const rust = useWasmRust();
+  const engines = options.engines.split(',').map((name) => name.trim());
+  const built = prepare(rust).then((models) => buildEngines({ site, models, engines }, serve));
+  // Only the end of the first build waits for wasm-bindgen.
+  const [code] = await Promise.all([built, rust.then(useWasmBindgen)]);
+  if (code === 0) console.log('All engines are ready.');
+  return code;
 });

@@ -1,5 +1,6 @@
 // The engine switch, download bar and timing table that both pages have.
-import { type Intent, loadSession, onBackendEvent, type Session, type SessionOptions } from 'demo-models';
+import type { Intent, Session, SessionOptions } from 'demo-models';
+import { currentPackage, followEngines, hasEngine } from './engines.js';
 
 const CHOICES: Record<string, [Intent, SessionOptions]> = {
   auto: ['gpu', {}],
@@ -35,8 +36,14 @@ export function record(session: Session, column: number, ms: number): void {
   rows.get(name)!.cells[column]!.textContent = `${ms.toFixed(ms < 100 ? 1 : 0)} ms`;
 }
 
+function showReason({ reason }: { reason?: string }): void {
+  if (reason) element('reason').textContent += `${reason} `;
+}
+
 async function load(model: string, choice: string, extra: SessionOptions): Promise<Session> {
-  const [intent, options] = CHOICES[choice]!;
+  const [intent, options] = CHOICES[choice === 'auto' && !hasEngine('webgpu') ? 'cpu' : choice]!;
+  const { loadSession, onBackendEvent } = await currentPackage();
+  onBackendEvent(showReason);
   const bar = element<HTMLProgressElement>('progress');
   const start = performance.now();
   element('reason').textContent = '';
@@ -62,10 +69,12 @@ async function load(model: string, choice: string, extra: SessionOptions): Promi
  */
 export function drive(model: string, options: SessionOptions, work: (session: Session) => Promise<string>): () => void {
   const select = element<HTMLSelectElement>('engine');
+  const enginesKnown = followEngines(select, element('building'));
   let current: { choice: string; session: Session } | undefined;
   let [busy, wanted] = [false, false];
 
   async function step(): Promise<void> {
+    await enginesKnown;
     const choice = select.value;
     if (current?.choice !== choice) {
       await current?.session.release();
@@ -87,7 +96,6 @@ export function drive(model: string, options: SessionOptions, work: (session: Se
     document.body.ariaBusy = String((busy = false));
   }
 
-  onBackendEvent(({ reason }) => reason && (element('reason').textContent += `${reason} `));
   select.addEventListener('change', refresh);
   void refresh();
   return refresh;
