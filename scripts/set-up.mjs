@@ -1,7 +1,7 @@
-// Installs what the tests need beyond the npm packages.
+// Installs what the tests need beyond the npm packages and Rust.
 import { existsSync } from 'node:fs';
 import { SetupError, output, run, say } from '../bin/system.js';
-import { useWasmPack, useWasmToolchain } from '../bin/toolchain.js';
+import { useWasmBindgen, useWasmPack } from '../bin/toolchain.js';
 
 const BROWSER_PACKAGES = ['chromium', 'chromium-driver'];
 /** The native host's GPU engine is tested on Mesa's software driver. */
@@ -34,7 +34,7 @@ const useBrowser = () => useSystemPackages('Chromium or Chrome, and its chromedr
 const hasGpuDriver = () => process.platform !== 'linux' || existsSync('/usr/share/vulkan/icd.d');
 const useGpuDriver = () => useSystemPackages('a Vulkan driver', VULKAN_PACKAGES, hasGpuDriver);
 
+/** Rust must be there already. */
 export async function setUp() {
-  await useWasmToolchain();
-  await Promise.all([useWasmPack(), useBrowser().then(useGpuDriver)]);
+  await Promise.all([useWasmBindgen(), useWasmPack(), useBrowser().then(useGpuDriver)]);
 }

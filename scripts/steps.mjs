@@ -1,5 +1,5 @@
-// What `npm test` runs, in order. Compiling Burn takes most of the time, so the steps share those compilations:
-// one native, and one for each set of engine flags in wasm-pack.toml.
+// What `npm test` runs. Compiling Burn takes most of the time, so the steps share three compilations of it: for the
+// webgpu engine, for the ndarray engine, and a native one.
 import { readFileSync, readdirSync } from 'node:fs';
 import path from 'node:path';
 import { parse } from 'smol-toml';
@@ -12,8 +12,17 @@ import { WASM_TARGET } from '../bin/toolchain.js';
 
 const BUILDS = /** @type {Build[]} */ (parse(readFileSync(path.join(ROOT, 'wasm-pack.toml'), 'utf8')).build);
 
+/** Test files that race against a clock, and so must have the machine to themselves. */
+const TIMED = /^(native|remote|server|e2e.(files|interleaving|stopping|threads))\b/;
+
 /** Lints a workspace's crates while cargo builds them. `cargo clippy` would go through all dependencies again. */
 const CLIPPY = { RUSTC_WORKSPACE_WRAPPER: 'clippy-driver', CLIPPY_ARGS: '-Dwarnings' };
+
+/**
+ * @param {string} name
+ * @returns {Build}
+ */
+const buildNamed = (name) => /** @type {Build} */ (BUILDS.find((build) => build.name === name));
 
 /**
  * @param {string} name
@@ -44,73 +53,85 @@ function engineEnv(build) {
  * @returns {Step}
  */
 function clippyEngine(build) {
-  const crates = ['onnx-kiln', 'onnx-kiln-kernels', 'onnx-kiln-host', 'onnx-kiln-server'];
-  const unoptimised = crates.map((name) => `--config=profile.release.package.${name}.opt-level=0`);
-  const wasm = ['--target', WASM_TARGET, ...(build['build-std'] ? ['-Zbuild-std=std,panic_abort'] : ['--tests'])];
-  const isHost = build.name === 'native';
-  const targets = isHost ? ['--target', 'host-tuple', '--package', 'onnx-kiln-host'] : wasm;
+  const unoptimised = ['onnx-kiln', 'onnx-kiln-kernels'].map((name) => `--config=profile.release.package.${name}.opt-level=0`);
+  const targets = ['--target', WASM_TARGET, '--lib', build['build-std'] ? '-Zbuild-std=std,panic_abort' : '--tests'];
   const features = ['--no-default-features', '--features', build.features.join(',')];
-  const command = ['cargo', 'build', '--release', '--lib', ...targets, ...features];
-  const env = { ...engineEnv(build), ...CLIPPY, ...(isHost && { CARGO_PROFILE_RELEASE_OPT_LEVEL: '0' }) };
-  return step(`clippy-${isHost ? 'host' : build.name}`, [...command, ...unoptimised, ...ownArtifacts('release')], env);
+  const command = ['cargo', 'build', '--release', ...targets, ...features, ...unoptimised, ...ownArtifacts('release')];
+  return step(`clippy-${build.name}`, command, { ...engineEnv(build), ...CLIPPY });
 }
 
 /**
  * @param {string} name
- * @param {string} crate
- * @param {string[]} features
+ * @param {{crate: string, features: string[], like: string}} tests `like` names the build whose dependencies they take
  * @returns {Step}
  */
-function browserTests(name, crate, features) {
-  const cpu = /** @type {Build} */ (BUILDS.find((build) => build.name === 'cpu-fixed'));
+function browserTests(name, { crate, features, like }) {
   const command = ['wasm-pack', 'test', '--headless', '--chrome', '--mode', 'no-install', '--release', crate];
   const env = {
-    ...engineEnv(cpu),
+    ...engineEnv(buildNamed(like)),
     WASM_BINDGEN_TEST_TIMEOUT: '300',
     WASM_BINDGEN_TEST_WEBDRIVER_JSON: path.join(ROOT, 'tests', 'webdriver.json'),
   };
-  return step(name, [...command, '--no-default-features', ...features.flatMap((feature) => ['--features', feature]), ...ownArtifacts('release')], env);
+  const chosen = features.flatMap((feature) => ['--features', feature]);
+  return step(name, [...command, '--no-default-features', ...chosen, ...ownArtifacts('release')], env);
+}
+
+/**
+ * @param {string} suffix
+ * @returns {string[]} paths from the tests' folder
+ */
+function testFiles(suffix) {
+  const names = readdirSync(path.join(ROOT, 'tests'), { recursive: true, encoding: 'utf8' });
+  return names.filter((file) => file.endsWith(suffix) && !file.includes('node_modules')).sort();
 }
 
 /**
  * @param {string} name
- * @param {string} suffix
- * @param {Record<string, string>} [env]
+ * @param {{files: string[], atOnce?: number, env?: Record<string, string>}} tests
  * @returns {Step}
  */
-function nodeTests(name, suffix, env) {
-  const names = readdirSync(path.join(ROOT, 'tests'), { recursive: true, encoding: 'utf8' });
-  const files = names.filter((file) => file.endsWith(suffix) && !file.includes('node_modules')).sort();
-  // Each file runs a browser or a compiler, which fills a small machine.
-  const flags = ['--test', '--test-concurrency=1', '--test-reporter=spec'];
+function nodeTests(name, { files, atOnce = 1, env }) {
+  const flags = ['--test', `--test-concurrency=${atOnce}`, '--test-reporter=spec'];
   return step(name, [process.execPath, ...flags, ...files.map((file) => path.join('tests', file))], env);
 }
 
 /**
+ * The first two lists run side by side, since rustc spends much of a wasm build on one core, and cargo locks each
+ * profile's folder by itself. The last list follows them, and only it needs the tools of set-up.mjs.
  * @param {{full: boolean}} options
- * @returns {Step[]}
+ * @returns {Record<'native' | 'wasm' | 'rest', Step[]>}
  */
 export function steps({ full }) {
-  // As the native host has them. The workspace's steps cover the portable form on x86-64, and NEON needs no flag.
-  const threadedKernels = ['--package', 'onnx-kiln-kernels', '--features', 'threads', '--target', 'host-tuple', ...ownArtifacts('dev')];
-  const vectors = engineEnv(/** @type {Build} */ (BUILDS.find((build) => build.name === 'native')));
-  return [
-    step('rustfmt', ['cargo', 'fmt', '--all', '--check']),
-    step('eslint', [process.execPath, 'node_modules/eslint/bin/eslint.js', '.']),
-    step('tsc', [process.execPath, 'node_modules/typescript/bin/tsc']),
-    step('bundle', [process.execPath, 'js/bundle.mjs']),
-    step('clippy-native', ['cargo', 'build', '--workspace', '--all-targets', '--locked', ...ownArtifacts('dev')], CLIPPY),
-    // With the same wrapper, it finds the tests compiled.
-    step('cargo-test', ['cargo', 'test', '--workspace', '--locked', '--no-fail-fast', ...ownArtifacts('dev')], CLIPPY),
-    step('clippy-native-threads', ['cargo', 'clippy', ...threadedKernels, '--all-targets', '--', '-Dwarnings'], vectors),
-    step('cargo-test-threads', ['cargo', 'test', ...threadedKernels], vectors),
-    ...BUILDS.map(clippyEngine),
-    browserTests('wasm-runtime', '.', ['cpu']),
-    browserTests('wasm-kernels-fixed', 'crates/kernels', []),
-    browserTests('wasm-kernels-relaxed', 'crates/kernels', ['relaxed-simd']),
-    // Optimising the host's dependencies takes a new machine a further six minutes, so only the full suite does.
-    nodeTests('node', '.test.mjs', { ONNX_KILN_UNOPTIMISED_HOST: '1' }),
-    step('budget', [process.execPath, 'scripts/budget.mjs']),
-    ...(full ? [nodeTests('full', '.full.mjs')] : []),
-  ];
+  // The command, the workspace's tests and the tests' host all take these flags and features.
+  const vectors = engineEnv(buildNamed('native'));
+  const workspace = ['--workspace', '--features', 'onnx-kiln-host/gpu', '--locked', ...ownArtifacts('dev')];
+  // Without those flags, x86-64 gets the kernels' portable form.
+  const portable = ['--package', 'onnx-kiln-kernels', '--features', 'threads', ...ownArtifacts('dev')];
+  // Optimising the host's dependencies would compile Burn once more, so only the full suite does.
+  const env = { ...vectors, ONNX_KILN_UNOPTIMISED_HOST: '1' };
+  const files = testFiles('.test.mjs');
+
+  return {
+    native: [
+      step('rustfmt', ['cargo', 'fmt', '--all', '--check']),
+      step('eslint', [process.execPath, 'node_modules/eslint/bin/eslint.js', '.']),
+      step('tsc', [process.execPath, 'node_modules/typescript/bin/tsc']),
+      step('bundle', [process.execPath, 'js/bundle.mjs']),
+      step('clippy-native', ['cargo', 'build', '--all-targets', ...workspace], { ...vectors, ...CLIPPY }),
+      // With the same wrapper, it finds the tests compiled.
+      step('cargo-test', ['cargo', 'test', '--no-fail-fast', ...workspace], { ...vectors, ...CLIPPY }),
+      step('cargo-test-portable', ['cargo', 'test', ...portable], CLIPPY),
+    ],
+    wasm: BUILDS.filter((build) => build.name !== 'native').map(clippyEngine),
+    rest: [
+      browserTests('wasm-runtime', { crate: '.', features: ['cpu', 'ndarray', 'onnx-kiln-kernels/simd128'], like: 'ndarray' }),
+      browserTests('wasm-kernels-fixed', { crate: 'crates/kernels', features: [], like: 'cpu-fixed' }),
+      browserTests('wasm-kernels-relaxed', { crate: 'crates/kernels', features: ['relaxed-simd'], like: 'cpu-relaxed' }),
+      // A file often waits for a server, or for a compiler on one core.
+      nodeTests('node', { files: files.filter((file) => !TIMED.test(file)), atOnce: 2, env }),
+      nodeTests('node-timed', { files: files.filter((file) => TIMED.test(file)), env }),
+      step('budget', [process.execPath, 'scripts/budget.mjs'], vectors),
+      ...(full ? [nodeTests('full', { files: testFiles('.full.mjs') })] : []),
+    ],
+  };
 }
