@@ -25,6 +25,9 @@ export function codeOf(error: unknown): ErrorCode {
 
 export const isBadContent = (error: unknown): boolean => /^model-|^checksum-/.test(codeOf(error));
 
+/** The file is sound, but this package cannot run its graph. */
+export const isForAnotherRuntime = (error: unknown): boolean => /^model-(not-compiled|unsupported)$/.test(codeOf(error));
+
 /** Another engine would fail in the same way. */
 export const isFileFault = (error: unknown): boolean =>
   isBadContent(error) ||

@@ -21,9 +21,6 @@ use anyhow::Result;
 use clap::Parser;
 use onnx_kiln_perf::{gate, report};
 
-/// Graph passes recurse on a model's nesting, and Windows gives the main thread only 1 MiB.
-const STACK_BYTES: usize = 256 << 20;
-
 /// Compiles ONNX models ahead of time into small npm packages that run on WebGPU and the CPU.
 #[derive(Parser)]
 #[command(name = "onnx-kiln", bin_name = "onnx-kiln", version)]
@@ -71,16 +68,12 @@ fn main() -> ExitCode {
     } else {
         1
     };
-    let thread = std::thread::Builder::new()
-        .stack_size(STACK_BYTES)
-        .spawn(|| run(command));
-    match thread.expect("a thread can be started").join() {
-        Ok(Ok(code)) => code,
-        Ok(Err(error)) if error.is::<tools::Missing>() => ExitCode::from(2),
-        Ok(Err(error)) => {
+    match run(command) {
+        Ok(code) => code,
+        Err(error) if error.is::<tools::Missing>() => ExitCode::from(2),
+        Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(failure)
         }
-        Err(panic) => std::panic::resume_unwind(panic),
     }
 }

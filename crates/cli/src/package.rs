@@ -7,11 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use onnx_kiln_compiler::{Compiled, Outline};
+use onnx_kiln_compiler::Outline;
 use onnx_kiln_wire::host_path;
 use serde::{Deserialize, Serialize};
 
-use crate::build::NATIVE;
+use crate::build::{GENERAL_PREFIX, NATIVE};
+use crate::model::Translation;
 
 /// What `check --package` compares with. The worker never fetches it.
 const OUTLINES: &str = "outlines.json";
@@ -25,8 +26,9 @@ pub struct Contents<'a> {
     pub name: &'a str,
     pub version: &'a str,
     pub build_id: &'a str,
-    /// Each model under its file's stem.
-    pub models: &'a [(String, Compiled)],
+    pub models: &'a [Translation],
+    /// Whether it also runs any other graph.
+    pub is_general: bool,
     pub engines: &'a [BuiltEngine],
     /// The `dist` folder that `npm run build:js` writes.
     pub shell: &'a Path,
@@ -93,7 +95,7 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
     let models: Vec<_> = contents
         .models
         .iter()
-        .map(|(stem, model)| (stem, &model.outline))
+        .map(|model| (&model.name, &model.compiled.outline))
         .collect();
     let generated = [
         ("package.json", text::manifest(contents)),
@@ -115,12 +117,26 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
 
 /// Whether a built package has an engine build that runs here.
 pub fn has(dir: &Path, build: &str) -> bool {
-    dir.join(if build == NATIVE {
-        host_path()
-    } else {
-        format!("{build}.wasm")
-    })
-    .is_file()
+    if build == NATIVE {
+        return dir.join(host_path()).is_file();
+    }
+    let has_file = |prefix: &str| dir.join(format!("{prefix}{build}.wasm")).is_file();
+    has_file("") || has_file(GENERAL_PREFIX)
+}
+
+/// Whether a built package was made with `--any`.
+pub fn is_general(dir: &Path) -> Result<bool> {
+    let path = dir.join("package.json");
+    let unreadable = || {
+        format!(
+            "{} is not an onnx-kiln package: cannot read its package.json",
+            dir.display()
+        )
+    };
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&fs::read(path).with_context(unreadable)?)
+            .with_context(unreadable)?;
+    Ok(manifest["onnxKiln"]["any"] == true)
 }
 
 /// The outline of each model in a built package, under its file's stem.

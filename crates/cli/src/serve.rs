@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, anyhow, ensure};
 use onnx_kiln_wire::{Serve, ServeOptions, ServedModel, host_path};
 
-use crate::build::{self, NATIVE};
+use crate::build::{self, General, NATIVE};
 use crate::model::{CompileFlags, Model};
 use crate::package;
 
@@ -45,10 +45,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Command::new(path::absolute(dir.join(host_path()))?)
         }
         None => {
-            let compile =
-                |model: &Model| Ok((model.stem(), model.compile(&args.compile.options())?));
-            let (program, claim) =
-                build::host(&models.iter().map(compile).collect::<Result<Vec<_>>>()?)?;
+            let options = args.compile.options();
+            let translations = models
+                .iter()
+                .map(|model| model.translate(&options))
+                .collect::<Result<Vec<_>>>()?;
+            let (program, claim) = build::host(&translations, General { fuse: options.fuse })?;
             let mut host = Command::new(program);
             // The server starts its program again for as long as it lives. As its input, the claim lasts that long.
             host.stdin(claim);

@@ -1,8 +1,9 @@
 //! What only some commands need. The launcher's `provide.js` finds or installs each when it is first asked for.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
@@ -50,8 +51,13 @@ pub fn require(tool: Tool) -> Result<()> {
 }
 
 /// The program of crates/generator.
-pub fn generator() -> Result<PathBuf> {
-    provide("generator")?.context("The launcher named no code generator")
+pub fn generator() -> Result<&'static Path> {
+    static GENERATOR: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(program) = GENERATOR.get() {
+        return Ok(program);
+    }
+    let program = provide("generator")?.context("The launcher named no code generator")?;
+    Ok(GENERATOR.get_or_init(|| program))
 }
 
 /// `onnx-kiln setup`

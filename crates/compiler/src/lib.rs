@@ -21,6 +21,7 @@ use std::path::Path;
 
 use onnx_kiln_onnx as onnx;
 use onnx_kiln_plan::{Header, Plan};
+use serde::{Deserialize, Serialize};
 
 pub use self::error::{Error, Problem};
 pub use self::file::read_graph;
@@ -30,7 +31,7 @@ pub use self::outline::Outline;
 use self::passes::Findings;
 pub use self::report::{Dim, Port, Report, Signature};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     /// Sizes for symbolic dimensions of the inputs, by name.
     pub dims: BTreeMap<String, usize>,

@@ -1,27 +1,25 @@
-//! Prints the model that its argument names as a Rust module. Its input holds the compiler's options, as JSON.
+//! `onnx-kiln-generator MODEL FINGERPRINT` prints the model as a Rust module. Its input holds the compiler's options, as
+//! JSON.
 //!
 //! It is apart from the command because burn-onnx links Burn, which only compiling ahead of time needs.
 
+use std::env;
 use std::io::{Write, stdin, stdout};
-use std::path::PathBuf;
-use std::{env, panic, thread};
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use onnx_kiln_compiler::Options;
-
-/// Graph passes and the Rust parser recurse on a model's nesting.
-const STACK_BYTES: usize = 256 << 20;
-
-fn generate() -> Result<()> {
-    let model = PathBuf::from(env::args_os().nth(1).context("No model is named.")?);
-    let (dims, fuse, expose) = serde_json::from_reader(stdin().lock())?;
-    let options = Options { dims, fuse, expose };
-    let source = onnx_kiln_compiler::compile(&model, &options)?.source;
-    Ok(stdout().write_all(source.as_bytes())?)
-}
+use anyhow::{Result, bail, ensure};
 
 fn main() -> Result<()> {
-    let worker = thread::Builder::new().stack_size(STACK_BYTES);
-    let outcome = worker.spawn(generate)?.join();
-    outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
+    let arguments: Vec<_> = env::args_os().skip(1).collect();
+    let [model, fingerprint] = &arguments[..] else {
+        bail!("It takes a model and its fingerprint.");
+    };
+    let options = serde_json::from_reader(stdin().lock())?;
+    let compiled = onnx_kiln_compiler::compile(Path::new(model), &options)?;
+    ensure!(
+        *fingerprint == *compiled.fingerprint,
+        "The file changed during the build. Run the command again."
+    );
+    let source = onnx_kiln_codegen::module(&compiled.plan, compiled.graph_fingerprint)?;
+    Ok(stdout().write_all(source.as_bytes())?)
 }

@@ -210,7 +210,7 @@ impl Stream {
         );
         let rows = groups.div_ceil(GRID_SIDE);
         pass.dispatch_workgroups(groups.div_ceil(rows) as u32, rows as u32, 1);
-        self.run.pace.work += WORK_PER_DISPATCH + output.dims()[0] as u64;
+        self.run.pace.work += WORK_PER_DISPATCH + output.tensor().dims()[0] as u64;
         self.recorded += 1;
         if self.recorded >= DISPATCHES_PER_SUBMISSION {
             self.submit()

@@ -1,6 +1,7 @@
 //! `onnx-kiln build`: models to Rust, Rust to engines, engines to a package.
 
 mod cargo;
+mod catalog;
 mod engines;
 mod output;
 mod settings;
@@ -11,13 +12,14 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use onnx_kiln_compiler::Compiled;
 use onnx_kiln_wire::host_path;
 
 use crate::cache::{self, Cache};
-use crate::model::{CompileFlags, Model};
+use crate::model::{CompileFlags, Model, Translation};
 use crate::package::{self, Contents, EngineFiles};
 use crate::progress::megabytes;
+use catalog::Catalog;
+pub use catalog::{GENERAL_PREFIX, General};
 use output::Output;
 pub use settings::{NATIVE, Settings};
 
@@ -27,8 +29,11 @@ const LARGE_FILE: usize = 20 << 20;
 #[derive(clap::Args)]
 pub struct Args {
     /// .onnx files, URLs, or hf:owner/repo/path.onnx
-    #[arg(required = true, value_name = "MODEL")]
+    #[arg(required_unless_present = "any", value_name = "MODEL")]
     models: Vec<String>,
+    /// Add the general engines, which run any other graph
+    #[arg(long)]
+    any: bool,
     /// The package's folder. Files that onnx-kiln did not write are never changed
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -47,13 +52,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let started = Instant::now();
-    let plan = Plan::new(&args.engines, &args.out)?;
+    let job = Job::new(&args.engines, &args.out)?;
     let models = compile_all(args)?;
-    let name = args
-        .name
-        .clone()
-        .unwrap_or_else(|| default_name(&models[0].0));
-    let files = plan.build(&models, &name, &args.version)?;
+    let stem = models.first().map_or("any", |model| &model.name);
+    let name = args.name.clone().unwrap_or_else(|| default_name(stem));
+    let general = args.any.then(|| General {
+        fuse: args.flags.options().fuse,
+    });
+    let files = job.build(&models, general, &name, &args.version)?;
     for (file, bytes) in files
         .iter()
         .filter(|(file, _)| file.ends_with(".wasm") || *file == host_path())
@@ -74,13 +80,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// A build whose settings and destination have been checked, so that a mistake in them costs no compile time.
-pub struct Plan {
+pub struct Job {
     settings: Settings,
     output: Output,
     shell: PathBuf,
 }
 
-impl Plan {
+impl Job {
     pub fn new(engines: &[String], out: &Path) -> Result<Self> {
         let root = cache::root();
         let shell = root.join("dist");
@@ -100,17 +106,19 @@ impl Plan {
     /// Writes the package, and returns the names and sizes of its files.
     pub fn build(
         &self,
-        models: &[(String, Compiled)],
+        models: &[Translation],
+        general: Option<General>,
         name: &str,
         version: &str,
     ) -> Result<Vec<(String, usize)>> {
         let cache = Cache::open()?;
-        let built = engines::build(&cache, &self.settings, models)?;
+        let built = engines::build(&cache, &self.settings, &Catalog::new(models, general))?;
         let contents = Contents {
             name,
             version,
             build_id: &built.id,
             models,
+            is_general: general.is_some(),
             engines: &built.engines,
             shell: &self.shell,
         };
@@ -125,14 +133,12 @@ impl Plan {
     }
 }
 
-/// The native host for these models, in the cache, and a claim that keeps it there for as long as it is open.
-pub fn host(models: &[(String, Compiled)]) -> Result<(PathBuf, File)> {
+/// The native host for these models and any others, in the cache, and a claim that keeps it there for as long as it is
+/// open.
+pub fn host(models: &[Translation], general: General) -> Result<(PathBuf, File)> {
     let cache = Cache::open()?;
-    let built = engines::build(
-        &cache,
-        &Settings::read(&cache::root())?.select(&[NATIVE.into()])?,
-        models,
-    )?;
+    let settings = Settings::read(&cache::root())?.select(&[NATIVE.into()])?;
+    let built = engines::build(&cache, &settings, &Catalog::new(models, Some(general)))?;
     let claim = cache.claim("engines", &built.id)?;
     cache.trim();
     match built.engines.first().map(|engine| &engine.files) {
@@ -144,39 +150,46 @@ pub fn host(models: &[(String, Compiled)]) -> Result<(PathBuf, File)> {
 }
 
 /// Compiles every model, so that one run reports all that cannot be built. Each gets a name of its own.
-fn compile_all(args: &Args) -> Result<Vec<(String, Compiled)>> {
+fn compile_all(args: &Args) -> Result<Vec<Translation>> {
     let options = args.flags.options();
-    let (mut models, mut failures) = (Vec::<(String, Compiled)>::new(), Vec::new());
+    let mut models: Vec<Translation> = Vec::new();
+    let mut failures = Vec::new();
     for given in &args.models {
-        let (stem, compiled) = match Model::locate(given)
-            .and_then(|model| Ok((model.stem(), model.compile(&options)?)))
-        {
+        let model = match Model::locate(given).and_then(|model| model.translate(&options)) {
             Ok(model) => model,
             Err(error) => {
                 failures.push(format!("{error:#}"));
                 continue;
             }
         };
-        let same_graph = |other: &Compiled| other.fingerprint == compiled.fingerprint;
-        if let Some((twin, _)) = models.iter().find(|(_, other)| same_graph(other)) {
-            eprintln!("{given} has the same graph as '{twin}', so they share their code.");
+        let has_same_graph =
+            |other: &&Translation| other.compiled.fingerprint == model.compiled.fingerprint;
+        if let Some(twin) = models.iter().find(has_same_graph) {
+            eprintln!(
+                "{given} has the same graph as '{}', so they share their code.",
+                twin.name
+            );
         }
-        if !models
+        let is_repeated = models
             .iter()
-            .any(|(name, other)| *name == stem && same_graph(other))
-        {
-            let mut names =
-                std::iter::once(stem.clone()).chain((2..).map(|n| format!("{stem}-{n}")));
-            let name = names
-                .find(|name| models.iter().all(|(taken, _)| taken != name))
-                .expect("endless names");
-            models.push((name, compiled));
+            .filter(has_same_graph)
+            .any(|twin| twin.name == model.name);
+        if !is_repeated {
+            let name = free_name(&model.name, &models);
+            models.push(Translation { name, ..model });
         }
     }
     if !failures.is_empty() {
         bail!(failures.join("\nerror: "));
     }
     Ok(models)
+}
+
+fn free_name(stem: &str, models: &[Translation]) -> String {
+    let numbered = (2..).map(|number| format!("{stem}-{number}"));
+    let mut names = std::iter::once(stem.to_owned()).chain(numbered);
+    let is_free = |name: &String| models.iter().all(|model| model.name != *name);
+    names.find(is_free).expect("the names do not end")
 }
 
 fn default_name(stem: &str) -> String {

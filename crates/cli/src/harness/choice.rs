@@ -8,7 +8,7 @@ use onnx_kiln_wire::Device;
 use tempfile::TempDir;
 
 use super::engine::{Engine, Place};
-use crate::build::{NATIVE, Plan, Settings};
+use crate::build::{Job, NATIVE, Settings};
 use crate::model::{CompileFlags, Model};
 use crate::{cache, package};
 
@@ -116,12 +116,15 @@ impl PackageFlags {
             return Package::build(model, &options, engines).map(Some);
         };
 
-        let (outlines, outline) = (package::outlines(dir)?, model.compile(&options)?.outline);
+        let (outlines, outline) = (
+            package::outlines(dir)?,
+            model.translate(&options)?.compiled.outline,
+        );
         let fits = outlines
             .iter()
             .any(|(_, built)| built.difference(&outline).is_none());
         ensure!(
-            fits,
+            fits || package::is_general(dir)?,
             "{} does not fit {}. `onnx-kiln check --package` says why.",
             model.given,
             dir.display()
@@ -143,8 +146,9 @@ impl Package {
             .iter()
             .map(|engine| engine.build().to_owned())
             .collect();
-        Plan::new(&names, scratch.path())?.build(
-            &[(model.stem(), model.compile(options)?)],
+        Job::new(&names, scratch.path())?.build(
+            &[model.translate(options)?],
+            None,
             "model",
             "0.0.0",
         )?;

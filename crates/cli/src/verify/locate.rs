@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use onnx_kiln_compiler::Options;
+use onnx_kiln_compiler::{InnerValue, Options};
 use onnx_kiln_onnx::Graph;
 use onnx_kiln_onnx::write::Proto;
 use serde::Serialize;
@@ -47,10 +47,10 @@ impl Search<'_> {
         let Self {
             lab, model, graph, ..
         } = self;
-        let values = model.compile(&options)?.values;
+        let values = model.translate(&options)?.compiled.values;
         let inner = values
             .iter()
-            .map(|(name, ..)| name)
+            .map(|value| &value.name)
             .filter(|name| graph.outputs.iter().all(|port| port.name != **name));
         options.expose = inner.cloned().collect();
 
@@ -90,7 +90,12 @@ impl Search<'_> {
             matched: 0,
             culprit: None,
         };
-        for (value, node, op) in values {
+        for InnerValue {
+            name: value,
+            node,
+            op,
+        } in values
+        {
             let (Some(actual), Some(expected)) = (actual.get(&value), expected.get(&value)) else {
                 continue;
             };
