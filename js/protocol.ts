@@ -115,6 +115,8 @@ export interface EngineInfo {
   simd: 'relaxed' | 'fixed' | false;
   /** 0 where a native or remote host does not say. */
   threads: number;
+  /** True for code that was compiled for this graph, false for the general engine. A remote server does not say. */
+  compiled?: boolean;
   adapter?: AdapterInfo;
   /** A native host's hardware, in words. */
   device?: string;
@@ -240,6 +242,7 @@ export type ErrorCode =
   | 'model-lfs-pointer'
   | 'model-malformed'
   | 'model-not-compiled'
+  | 'model-unsupported'
   | 'model-truncated'
   | 'model-unknown'
   | 'network'

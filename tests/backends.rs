@@ -1,5 +1,5 @@
 //! Holds the tuned CPU kernels to the plain Burn forms, on seeded shapes and strides.
-#![cfg(feature = "cpu")]
+#![cfg(all(feature = "cpu", feature = "ndarray"))]
 
 #[path = "support/native_or_worker.rs"]
 mod native_or_worker;
@@ -9,7 +9,7 @@ use onnx_kiln::Layout;
 use onnx_kiln::backend::cpu::Cpu;
 use onnx_kiln::backend::plain::Plain;
 use onnx_kiln::backend::*;
-use onnx_kiln_kernels::program::{Binary, Step, Unary};
+use onnx_kiln_plan::program::{Binary, Step, Unary};
 
 /// Draws the same random arguments for whichever backend it is given.
 struct Draw<'a, B> {
@@ -64,7 +64,7 @@ impl<B: Backend> Draw<'_, B> {
         view.with_layout(view.layout.broadcast(dims).unwrap())
     }
 
-    fn epilogue(&mut self, dims: &[usize], axis: usize) -> Epilogue {
+    fn epilogue(&mut self, dims: &[usize], axis: usize) -> Epilogue<'static> {
         let bias = self.rng.bool().then(|| self.vector(dims[axis]));
         let operands = vec![Operand::Tensor(self.broadcast(dims))];
         const ADD: Step = Step::Binary(Binary::Add, 0, 1);
@@ -183,14 +183,6 @@ impl<B: Backend> Draw<'_, B> {
     }
 }
 
-/// The browser's build has Flex alone, so that it shares the compiled Burn of the cpu engine.
-fn plain() -> Plain {
-    #[cfg(feature = "ndarray")]
-    return Plain::ndarray();
-    #[cfg(not(feature = "ndarray"))]
-    return Plain(Cpu::new().device().clone());
-}
-
 fn assert_close(seed: u64, tuned: (Vec<usize>, Vec<f32>), plain: (Vec<usize>, Vec<f32>)) {
     assert_eq!(tuned.0, plain.0, "the dimensions for seed {seed}");
     let slack = 1e-4
@@ -220,7 +212,7 @@ macro_rules! agree {
                 (view.dims().to_vec(), pollster::block_on($backend.download(&view)).unwrap())
             }
             for seed in 0..25 {
-                assert_close(seed, result(&Cpu::new(), seed), result(&plain(), seed));
+                assert_close(seed, result(&Cpu::new(), seed), result(&Plain::ndarray(), seed));
             }
         }
     )+};
@@ -319,9 +311,9 @@ agree! {
         const TANH: &[Step] = &[Step::Load(0), Step::Unary(Unary::Tanh, 0)];
         let ([steps, batch, size], flag) = ([3, 7, 20].map(|most| draw.size(most)), draw.rng.bool());
         let cell = match draw.rng.u8(..3) {
-            0 => Cell::Rnn { f: TANH },
-            1 => Cell::Gru { f: SIGMOID, g: TANH, linear_before_reset: flag },
-            _ => Cell::Lstm { f: SIGMOID, g: TANH, h: SIGMOID, input_forget: flag },
+            0 => Cell::Rnn { f: TANH.into() },
+            1 => Cell::Gru { f: SIGMOID.into(), g: TANH.into(), linear_before_reset: flag },
+            _ => Cell::Lstm { f: SIGMOID.into(), g: TANH.into(), h: SIGMOID.into(), input_forget: flag },
         };
         let [gate_weights, candidate_weights] =
             [cell.gates().max(1), 1].map(|parts| backend.pack_matrix(draw.view(&[size, parts * size]), Precision::Single).unwrap());
@@ -329,7 +321,7 @@ agree! {
             draw.rng.bool().then(|| draw.vector(dims.iter().product()).with_layout(Layout::contiguous(dims)))
         };
         backend.recur(&Recurrence {
-            cell,
+            cell: &cell,
             gate_weights: (cell.gates() > 0).then_some(&gate_weights),
             candidate_weights: &candidate_weights,
             reset_bias: optional(&[size]),

@@ -1,4 +1,4 @@
-import { codeOf, typeError } from '../errors.js';
+import { isForAnotherRuntime, typeError } from '../errors.js';
 import { MODEL_CACHE } from '../worker/model-cache.js';
 import { notify, subscribe } from './listeners.js';
 import type { Backend, BackendEvent, Intent, ModelSource, SessionOptions } from './load-options.js';
@@ -58,7 +58,7 @@ export async function loadSession(
     emit({ kind: 'success', backend: runner.backend });
     return { session, realizedBackend: runner.backend };
   } catch (error) {
-    if (!otherwise || codeOf(error) !== 'model-not-compiled') throw error;
+    if (!otherwise || !isForAnotherRuntime(error)) throw error;
     const other = (await otherwise(model, intent)) as { session?: unknown; realizedBackend?: string } | undefined;
     const { session, realizedBackend } = other ?? {};
     return session && realizedBackend ? { session, realizedBackend } : { session: other, realizedBackend: 'other' };

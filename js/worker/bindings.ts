@@ -18,6 +18,8 @@ export interface Glue {
 
 export interface Engine {
   load(url: string, sha256: string | undefined): Loader;
+  /** A loader that keeps no weights. It only tells whether this engine has the model. */
+  identify(url: string): Loader;
   gpuBytes(): number;
   /** Only in the webgpu engine. */
   gpuDevice?(): GPUDevice;
@@ -32,6 +34,8 @@ export interface Loader {
   /** Returns the path of the next external-data file that the model needs. */
   endFile(): string | undefined;
   beginFile(url: string): void;
+  /** Whether the model is compiled into the engine, whatever the files that are still to come may hold. */
+  isSureToBeCompiled(): boolean;
   /** Of all files so far. */
   contentHash(): bigint;
   /** Consumes the loader. */

@@ -83,7 +83,7 @@ export class EngineFiles {
     const { mjs, wasm } = this.paths;
     const file = new URL((wasm ?? mjs)!).pathname.split('/').at(-1)!;
     if (file.startsWith('ort-')) return void this.#warn(`${file} belongs to onnxruntime-web.`);
-    const named = /webgpu|ndarray|cpu-(relaxed|fixed)(-threads)?/.exec(file)?.[0] ?? engine;
+    const named = /(\bany-)?(webgpu|ndarray|cpu-(relaxed|fixed)(-threads)?)/.exec(file)?.[0] ?? engine;
     return named === engine ? { glue: mjs ?? home.glue, wasm: wasm ?? home.wasm } : undefined;
   }
 

@@ -11,6 +11,13 @@ export interface Build extends EngineInfo {
   name: string;
 }
 
+/** A package has each of its builds with the code of its own models, or as the general engine, or both. */
+export type Code = 'compiled' | 'general';
+
+const GENERAL_PREFIX = 'any-';
+
+const engineName = (build: string, code: Code): string => (code === 'general' ? GENERAL_PREFIX + build : build);
+
 /** An instance that the holder must `release`. */
 export interface Lease {
   instance: Instance;
@@ -45,8 +52,12 @@ export class Engines {
     return [...this.#instances.values()].filter((instance) => !instance.death);
   }
 
-  has({ name }: Build): boolean {
-    return name in this.files.defaults;
+  has({ name }: Pick<Build, 'name'>): boolean {
+    return [name, engineName(name, 'general')].some((engine) => engine in this.files.defaults);
+  }
+
+  offers(code: Code): boolean {
+    return Object.keys(this.files.defaults).some((engine) => engine.startsWith(GENERAL_PREFIX) === (code === 'general'));
   }
 
   /** The CPU builds to try, best first, and why the first falls short of the settings, if it does. */
@@ -63,7 +74,7 @@ export class Engines {
     const builds = [...tuned, NDARRAY].filter((build) => this.has(build));
 
     const [best] = builds;
-    const hasRelaxed = ['cpu-relaxed', 'cpu-relaxed-threads'].some((name) => name in this.files.defaults);
+    const hasRelaxed = ['cpu-relaxed', 'cpu-relaxed-threads'].some((name) => this.has({ name }));
     if (!best && hasRelaxed && !kinds.includes('relaxed')) throw needsRelaxedSimd(wasmSimd);
     if (!best) throw missingEngine([...single, NDARRAY].map(({ name }) => name).join(' or '));
     if (wanted.length && !kinds.length) return { builds, shortfall: 'This browser has no WebAssembly SIMD.' };
@@ -78,9 +89,10 @@ export class Engines {
   }
 
   /** Leases the first of `builds` that starts. The first one's download has begun when this returns. */
-  async lease(builds: Build[], signal: AbortSignal, onFallback: (reason: string) => void): Promise<Lease> {
+  async lease(builds: Build[], code: Code, signal: AbortSignal, onFallback: (reason: string) => void): Promise<Lease> {
     const errors: unknown[] = [];
-    for (const { name, ...info } of builds) {
+    for (const { name: build, ...info } of builds) {
+      const name = engineName(build, code);
       let instance = this.#instances.get(name);
       if (!instance || instance.death) {
         instance = new Instance(this.files.get(name), name.endsWith('-threads') ? info.threads : undefined);
@@ -89,7 +101,7 @@ export class Engines {
       instance.retain();
       try {
         await unlessAborted(instance.started, signal);
-        return { instance, info };
+        return { instance, info: { ...info, compiled: code === 'compiled' } };
       } catch (error) {
         instance.release();
         signal.throwIfAborted();

@@ -1,17 +1,14 @@
 // One load of a model: choose an engine, stream the files into it, and fall back where that is allowed.
 import { codeOf, failure, isFileFault, messageOf, unlessAborted } from '../errors.js';
-import { nextTask } from '../platform.js';
 import type { EngineInfo, ExecutionProvider, LoadOptions, Manifest, Status } from '../protocol.js';
-import type { Loader, Model } from './bindings.js';
+import type { Model } from './bindings.js';
 import { findAdapter } from './capabilities.js';
-import { type Build, type Engines, missingEngine, WEBGPU } from './engines.js';
+import { type Build, type Code, type Engines, type Lease, missingEngine, WEBGPU } from './engines.js';
 import type { Caller, Instance } from './instance.js';
-import type { ModelFile } from './model-file.js';
 import { ModelFiles, type Preference } from './model-files.js';
+import { type Call, Reading } from './reading.js';
 
 const HEARTBEAT_MS = 200;
-/** How long the reading of files keeps the thread before it lets messages and the heartbeat in. */
-const SLICE_MS = 50;
 /** What a sound file of another model causes. */
 const OTHER_MODEL = ['model-not-compiled', 'external-data-missing'];
 
@@ -36,13 +33,16 @@ export interface LoadRequest {
   expectedHash?: bigint;
 }
 
-const plainPath = (path: string): string => path.replaceAll('\\', '/').replace(/^(\.\/)+/, '');
+const changed = ({ files }: Reading): Error =>
+  failure(
+    'model-changed',
+    `${files.graph.name} or its external data has changed since the session first loaded, so the session cannot come back. Load a new one.`,
+  );
 
 export class Load {
   readonly #reasons: string[] = [];
   #files: ModelFiles | undefined;
   #provider: ExecutionProvider;
-  #lastPause = performance.now();
   readonly #caller: Caller;
 
   constructor(
@@ -114,16 +114,23 @@ export class Load {
     for (let retries = 2; ; retries--) {
       this.signal.throwIfAborted();
       // The engine is asked for first, and the model downloads while it compiles.
-      const leasing = this.engines.lease(builds, this.signal, (reason) => this.#fallBack(reason, false));
+      const leasing = this.#lease(builds, this.engines.offers('compiled') ? 'compiled' : 'general');
       const files: ModelFiles = new ModelFiles(manifest, { cache: !!options.cache, preference, signal: this.signal });
       this.#files = files;
       this.#beat();
       let instance: Instance | undefined;
       try {
-        const lease = await leasing;
+        const reading = new Reading(files, manifest, this.signal);
+        let lease = await leasing;
         instance = lease.instance;
-        const { model, contentHash } = await this.#build(instance, files);
-        const signature = this.#call(instance, () => model.describe());
+        if (lease.info.compiled && this.engines.offers('general') && !(await this.#isCompiled(instance, reading))) {
+          instance.release();
+          instance = undefined;
+          lease = await this.#lease(builds, 'general');
+          instance = lease.instance;
+        }
+        const { model, contentHash } = await this.#build(instance, reading);
+        const signature = this.#callsInto(instance)(() => model.describe());
         await files.keep();
         return { instance, model, contentHash, signature, provider: this.#provider, engine: lease.info };
       } catch (error) {
@@ -140,74 +147,56 @@ export class Load {
     }
   }
 
-  #call<T>(instance: Instance, work: () => T): T {
-    this.#caller.isInside = !instance.death;
-    return instance.call(work);
+  #lease(builds: Build[], code: Code): Promise<Lease> {
+    return this.engines.lease(builds, code, this.signal, (reason) => this.#fallBack(reason, false));
   }
 
-  #openExternal(path: string, files: ModelFiles): ModelFile {
-    const entry = this.request.manifest.externalData?.find((listed) => plainPath(listed.path) === plainPath(path));
-    if (entry) return files.openData(entry);
-    throw failure(
-      'external-data-missing',
-      `${files.graph.name} keeps weights in '${path}', which externalData does not list. Add {path: ${JSON.stringify(path)}, url}.`,
-    );
+  #callsInto(instance: Instance): Call {
+    return (work) => {
+      this.#caller.isInside = !instance.death;
+      return instance.call(work);
+    };
   }
 
-  /** Streams all files into the loader, and returns their hash. */
-  async #read(instance: Instance, loader: Loader, files: ModelFiles): Promise<bigint> {
-    const { expectedHash } = this.request;
-    const changed = (): Error =>
-      failure(
-        'model-changed',
-        `${files.graph.name} or its external data has changed since the session first loaded, so the session cannot come back. Load a new one.`,
-      );
+  /** To a session that comes back, another model is its own that has changed. */
+  #explain(error: unknown, reading: Reading): unknown {
+    const isOtherModel = this.request.expectedHash !== undefined && OTHER_MODEL.includes(codeOf(error));
+    return isOtherModel ? changed(reading) : error;
+  }
+
+  async #isCompiled(instance: Instance, reading: Reading): Promise<boolean> {
+    const call = this.#callsInto(instance);
+    const loader = call(() => instance.engine!.identify(reading.files.graph.name));
     try {
-      for (let path = await this.#feed(instance, loader, files.graph); path !== undefined;) {
-        const file = this.#openExternal(path, files);
-        this.#call(instance, () => loader.beginFile(file.name));
-        path = await this.#feed(instance, loader, file);
-      }
+      return await reading.isCompiled(loader, call);
     } catch (error) {
-      throw expectedHash !== undefined && OTHER_MODEL.includes(codeOf(error)) ? changed() : error;
+      throw this.#explain(error, reading);
+    } finally {
+      instance.free(loader);
     }
-    const contentHash = this.#call(instance, () => loader.contentHash());
-    if (expectedHash !== undefined && contentHash !== expectedHash) throw changed();
-    return contentHash;
   }
 
-  async #build(instance: Instance, files: ModelFiles): Promise<Pick<Loaded, 'model' | 'contentHash'>> {
-    const loader = this.#call(instance, () => instance.engine!.load(files.graph.name, this.request.manifest.sha256));
+  async #build(instance: Instance, reading: Reading): Promise<Pick<Loaded, 'model' | 'contentHash'>> {
+    const { manifest, options, expectedHash } = this.request;
+    const call = this.#callsInto(instance);
+    const loader = call(() => instance.engine!.load(reading.files.graph.name, manifest.sha256));
     let consumed = false;
     try {
-      const contentHash = await this.#read(instance, loader, files);
+      await reading.readAll(loader, call);
+      const contentHash = call(() => loader.contentHash());
+      if (expectedHash !== undefined && contentHash !== expectedHash) throw changed(reading);
       this.#beat();
-      const { freeDimensionOverrides, enableGraphCapture } = this.request.options;
+      const { freeDimensionOverrides, enableGraphCapture } = options;
       const model = await instance.enter(this.#caller, (pause) => {
         consumed = true;
         return loader.finish({ freeDimensionOverrides, enableGraphCapture }, pause);
       });
       return { model, contentHash };
+    } catch (error) {
+      throw this.#explain(error, reading);
     } finally {
       if (!consumed) instance.free(loader);
     }
-  }
-
-  async #feed(instance: Instance, loader: Loader, file: ModelFile): Promise<string | undefined> {
-    for (let chunk; (chunk = await file.read());) {
-      this.#call(instance, () => loader.push(chunk!));
-      await this.#pause();
-    }
-    return this.#call(instance, () => loader.endFile());
-  }
-
-  /** Lets timers and messages in, if this load has kept the thread for a while. Rejects once cancelled. */
-  #pause(): Promise<void> | undefined {
-    if (!this.signal.aborted && performance.now() - this.#lastPause < SLICE_MS) return undefined;
-    return nextTask().then(() => {
-      this.#lastPause = performance.now();
-      this.signal.throwIfAborted();
-    });
   }
 
   #beat(): void {

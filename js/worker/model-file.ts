@@ -19,7 +19,9 @@ export class ModelFile {
   /** The file's size, where it is known. */
   totalBytes: number | undefined;
   loadedBytes = 0;
-  readonly #chunks: Uint8Array[] = [];
+  #chunks: Uint8Array[] = [];
+  /** The chunks that `peek` has given. */
+  #peeked: Uint8Array[] = [];
   readonly #stop = new AbortController();
   #bufferedBytes = 0;
   /** For how long the host has been awaited. Undefined while it is not. */
@@ -54,6 +56,19 @@ export class ModelFile {
     return chunk;
   }
 
+  /** Like `read`, but `rewind` brings the chunk back. */
+  async peek(): Promise<Uint8Array | undefined> {
+    const chunk = await this.read();
+    if (chunk) this.#peeked.push(chunk);
+    return chunk;
+  }
+
+  rewind(): void {
+    for (const chunk of this.#peeked) this.#bufferedBytes += chunk.length;
+    this.#chunks = this.#peeked.concat(this.#chunks);
+    this.#peeked = [];
+  }
+
   /** Fails the file if its host has been silent for too long. Call it several times a second. */
   checkStall(): void {
     const now = performance.now();
@@ -66,7 +81,8 @@ export class ModelFile {
 
   close(reason?: unknown): void {
     this.#stop.abort(reason);
-    this.#chunks.length = 0;
+    this.#chunks = [];
+    this.#peeked = [];
     this.#settle({});
     this.#wakeSource();
   }

@@ -44,6 +44,15 @@ pub fn non_negative(text: &str) -> Result<f64, String> {
     number.ok_or_else(|| "expected a number, 0 or more".into())
 }
 
+/// A model's plan, and what that was made from.
+pub struct Translation {
+    /// What a package calls it.
+    pub name: String,
+    pub path: PathBuf,
+    pub options: Options,
+    pub compiled: Compiled,
+}
+
 pub struct Model {
     /// As the user wrote it.
     pub given: String,
@@ -108,10 +117,15 @@ impl Model {
             .into_owned()
     }
 
-    pub fn compile(&self, options: &Options) -> Result<Compiled> {
+    pub fn translate(&self, options: &Options) -> Result<Translation> {
         let _step = Step::start(format!("Translating {}", self.given));
-        onnx_kiln_compiler::compile(&self.path, options)
-            .map_err(|error| anyhow!(self.describe(&error)))
+        let compiled = onnx_kiln_compiler::compile(&self.path, options);
+        Ok(Translation {
+            name: self.stem(),
+            path: self.path.clone(),
+            options: options.clone(),
+            compiled: compiled.map_err(|error| anyhow!(self.describe(&error)))?,
+        })
     }
 
     /// The error's message, naming the model as the user did and not by its place in the cache.

@@ -1,6 +1,5 @@
 //! The generated crate, and running cargo on it.
 
-use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -12,17 +11,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::catalog::{Catalog, module_name};
 use super::settings::Build;
 use crate::cache::Cache;
 use crate::progress::Step;
 
 pub struct Crate<'a> {
+    /// Of the engine.
+    pub name: &'a str,
     pub dir: &'a Path,
     /// The runtime's folder.
     pub root: &'a Path,
-
-    /// One module for each graph.
-    pub sources: &'a [&'a str],
+    pub catalog: &'a Catalog<'a>,
+    /// One for each of its compiled graphs.
+    pub modules: &'a [String],
 }
 
 pub fn rustc_version(cache: &Cache) -> Result<String> {
@@ -46,7 +48,11 @@ impl Crate<'_> {
             .root
             .to_str()
             .context("onnx-kiln is installed under a path that is not Unicode")?;
-        let (features, profile) = (build.features.clone(), profile.clone());
+        let profile = profile.clone();
+        let mut features = build.features.clone();
+        if self.catalog.general.is_some() {
+            features.push("any".into());
+        }
         let mut manifest = if build.is_native() {
             let host = format!("{root}/crates/host");
             toml::toml! {
@@ -74,28 +80,21 @@ impl Crate<'_> {
             fs::read(self.root.join("Cargo.lock"))?,
         )?;
 
-        let (mut modules, mut models) = (String::new(), String::new());
-        for (index, source) in self.sources.iter().enumerate() {
-            fs::write(self.dir.join(format!("model_{index}.rs")), source)?;
-            writeln!(modules, "mod model_{index};")?;
-            write!(models, "model_{index}::MODEL,")?;
+        for (position, module) in self.modules.iter().enumerate() {
+            let file = self.dir.join(module_name(position)).with_extension("rs");
+            fs::write(file, module)?;
         }
-        let export = if build.is_native() {
-            "onnx_kiln_host::export_host"
-        } else {
-            "onnx_kiln::export_engine"
-        };
         Ok(fs::write(
             self.dir.join("root.rs"),
-            format!("{modules}{export}!({models});\n"),
+            self.catalog.root(build)?,
         )?)
     }
 
     /// Returns rustc's output, which the next build overwrites. The caller holds the cache's build lock.
     pub fn compile(&self, cache: &Cache, profile: &toml::Table, build: &Build) -> Result<PathBuf> {
         self.write(profile, build)?;
-        let mut step = Step::start(format!("Compiling {}", build.name));
-        let log_path = self.dir.join(format!("{}.log", build.name));
+        let mut step = Step::start(format!("Compiling {}", self.name));
+        let log_path = self.dir.join(format!("{}.log", self.name));
         let mut command = Command::new("cargo");
         // With a target named, the flags stay off build scripts and macros, so all engines share those.
         let triple = if build.is_native() {
@@ -181,7 +180,7 @@ impl Crate<'_> {
         fs::write(&log_path, format!("{rendered}{log}"))?;
         bail!(
             "{} did not compile. {}\nThe full log is {}",
-            build.name,
+            self.name,
             summary(&errors, &log),
             log_path.display()
         )

@@ -1,22 +1,23 @@
 //! Compiles the engines that the cache lacks.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use onnx_kiln_compiler::Compiled;
 use onnx_kiln_wire::host_name;
 use tempfile::TempDir;
 
 use super::cargo::{self, Crate};
+use super::catalog::Catalog;
 use super::settings::{Build, Settings};
 use crate::cache::{self, Cache};
 use crate::package::{BuiltEngine, EngineFiles};
 use crate::progress::Step;
+use crate::tools::{self, Tool};
 
-/// What the engines are compiled from, beside the models.
+/// What every engine is compiled from.
 const RUNTIME: [&str; 6] = [
     "Cargo.toml",
     "Cargo.lock",
@@ -25,121 +26,194 @@ const RUNTIME: [&str; 6] = [
     "crates/onnx",
     "crates/plan",
 ];
-/// What the native host is compiled from, beside that.
+/// What adds to that for compiled models, for the general engine, and for the native host.
+const CODEGEN: [&str; 1] = ["crates/codegen"];
+const GENERAL: [&str; 1] = ["crates/compiler"];
 const HOST: [&str; 3] = ["crates/host", "crates/server", "crates/wire"];
 const NOT_LINKED: [&str; 3] = ["tests", "examples", "benches"];
 
 pub struct Built {
-    /// Equal for all engines of one runtime, compiler and set of graphs.
+    /// Equal for all engines of one runtime, compiler and catalog. The native host lies in the cache entry of this name.
     pub id: String,
     pub engines: Vec<BuiltEngine>,
     /// Holds the engines that did not go into the cache.
     pub scratch: TempDir,
 }
 
-pub fn build(cache: &Cache, settings: &Settings, models: &[(String, Compiled)]) -> Result<Built> {
-    let root = cache::root();
-    let graphs: BTreeMap<_, _> = models
-        .iter()
-        .map(|(_, model)| (&model.fingerprint, &*model.source))
-        .collect();
-    let sources: Vec<&str> = graphs.into_values().collect();
-    let hashes = || anyhow::Ok([source_hash(&root, &RUNTIME)?, source_hash(&root, &HOST)?]);
-    let [runtime, host] = hashes()?;
-    let inputs = [
-        env!("CARGO_PKG_VERSION"),
-        &runtime,
-        &cargo::rustc_version(cache)?,
-        &settings.profile.to_string(),
-    ];
-    let id = cache::key(inputs.iter().chain(&sources));
+/// What decides an engine's bytes, beside its catalog and its build.
+struct Toolchain {
+    root: PathBuf,
+    rustc: String,
+    profile: String,
+}
 
-    let entry = cache.entry("engines", &id)?;
-    let scratch = TempDir::new_in(&entry)?;
-    let cached = |build: &Build| {
-        let host = if build.is_native() { &*host } else { "" };
-        entry.join(format!(
-            "{}-{}",
-            build.name,
-            cache::key([&format!("{build:?}"), host])
-        ))
-    };
-    let _lock = settings
-        .builds
-        .iter()
-        .any(|build| !cached(build).exists())
-        .then(|| cache.lock("build"))
-        .transpose()?;
+impl Toolchain {
+    /// Names the cache entry that holds all builds of a catalog. It follows the sources as they are now.
+    fn id(&self, catalog: &Catalog<'_>) -> Result<String> {
+        let mut sources = RUNTIME.to_vec();
+        if catalog.has_compiled() {
+            sources.extend(CODEGEN);
+        }
+        if catalog.general.is_some() {
+            sources.extend(GENERAL);
+        }
+        let sources = source_hash(&self.root, &sources)?;
+        Ok(cache::key([
+            env!("CARGO_PKG_VERSION"),
+            &sources,
+            &self.rustc,
+            &self.profile,
+            &catalog.key(),
+        ]))
+    }
 
-    let finish = |build: &Build| -> Result<PathBuf> {
-        let dir = scratch.path().join(&build.name);
-        if !build.is_native() {
-            bind(&dir)?;
-        }
-        // If the runtime was edited meanwhile, this engine may not be what its key describes.
-        if hashes()? != [&*runtime, &*host] {
-            return Ok(dir);
-        }
-        fs::rename(&dir, cached(build))?;
-        Ok(cached(build))
-    };
-    // rustc spends most of an engine on one core, so wasm-bindgen works on the previous engine meanwhile.
-    let engines = thread::scope(|scope| -> Result<Vec<BuiltEngine>> {
-        let mut pending = Vec::new();
-        for build in &settings.builds {
-            if build.is_unoptimised {
-                eprintln!(
-                    "warning: The host is not optimised, as the environment asks. Do not ship it or time it."
-                );
+    /// Where the cache holds an engine.
+    fn folder(&self, cache: &Cache, catalog: &Catalog<'_>, build: &Build) -> Result<PathBuf> {
+        let host = source_hash(&self.root, if build.is_native() { &HOST } else { &[] })?;
+        let key = cache::key([format!("{build:?}"), host]);
+        let entry = cache.entry("engines", &self.id(catalog)?)?;
+        Ok(entry.join(format!("{}-{key}", build.name)))
+    }
+}
+
+struct Engine<'a> {
+    name: String,
+    build: &'a Build,
+    catalog: Catalog<'a>,
+    /// In the cache, where it may still be missing.
+    folder: PathBuf,
+}
+
+impl Engine<'_> {
+    fn in_folder(&self, folder: &Path) -> BuiltEngine {
+        let files = if self.build.is_native() {
+            EngineFiles::Host(folder.join(host_name()))
+        } else {
+            EngineFiles::Web {
+                glue: folder.join("engine.js"),
+                wasm: folder.join("engine_bg.wasm"),
             }
-            if cached(build).exists() {
-                eprintln!("{} is up to date.", build.name);
-                pending.push((build, None));
-                continue;
-            }
-            let generated = Crate {
-                dir: &entry.join("crate"),
-                root: &root,
-                sources: &sources,
-            };
-            let output = generated.compile(cache, &settings.profile, build)?;
-            fs::create_dir(scratch.path().join(&build.name))?;
-            fs::copy(
-                output,
-                scratch.path().join(&build.name).join(if build.is_native() {
-                    host_name()
-                } else {
-                    RAW.into()
-                }),
-            )?;
-            pending.push((build, Some(scope.spawn(|| finish(build)))));
-        }
-        let _step = pending
-            .iter()
-            .any(|(build, job)| job.is_some() && !build.is_native())
-            .then(|| Step::start("Generating bindings".into()));
-        let join = |(build, job): (
-            &Build,
-            Option<thread::ScopedJoinHandle<'_, Result<PathBuf>>>,
-        )| {
-            let dir = job.map_or_else(
-                || Ok(cached(build)),
-                |job| job.join().expect("binding does not panic"),
-            )?;
-            let files = match build.is_native() {
-                true => EngineFiles::Host(dir.join(host_name())),
-                false => EngineFiles::Web {
-                    glue: dir.join("engine.js"),
-                    wasm: dir.join("engine_bg.wasm"),
-                },
-            };
-            Ok(BuiltEngine {
-                name: build.name.clone(),
-                files,
-            })
         };
-        pending.into_iter().map(join).collect()
+        BuiltEngine {
+            name: self.name.clone(),
+            files,
+        }
+    }
+
+    /// Puts rustc's output into `draft`.
+    fn compile(
+        &self,
+        cache: &Cache,
+        settings: &Settings,
+        modules: &[String],
+        draft: &Path,
+    ) -> Result<()> {
+        let generated = Crate {
+            name: &self.name,
+            dir: &self.folder.with_file_name("crate"),
+            root: &cache::root(),
+            catalog: &self.catalog,
+            modules,
+        };
+        let output = generated.compile(cache, &settings.profile, self.build)?;
+        let file = if self.build.is_native() {
+            host_name()
+        } else {
+            RAW.into()
+        };
+        fs::create_dir(draft)?;
+        fs::copy(output, draft.join(file))?;
+        Ok(())
+    }
+
+    /// Adds the bindings to the draft, and moves it into the cache.
+    fn finish(&self, cache: &Cache, toolchain: &Toolchain, draft: &Path) -> Result<BuiltEngine> {
+        if !self.build.is_native() {
+            bind(draft)?;
+        }
+        // If the sources were edited meanwhile, this engine may not be what its key describes.
+        if toolchain.folder(cache, &self.catalog, self.build)? != self.folder {
+            return Ok(self.in_folder(draft));
+        }
+        fs::rename(draft, &self.folder)?;
+        Ok(self.in_folder(&self.folder))
+    }
+}
+
+pub fn build(cache: &Cache, settings: &Settings, catalog: &Catalog<'_>) -> Result<Built> {
+    let is_all_native = settings.builds.iter().all(Build::is_native);
+    tools::require(if is_all_native {
+        Tool::Rust
+    } else {
+        Tool::WasmToolchain
     })?;
+    if settings.builds.iter().any(|build| build.is_unoptimised) {
+        eprintln!(
+            "warning: The host is not optimised, as the environment asks. Do not ship it or time it."
+        );
+    }
+    let toolchain = Toolchain {
+        root: cache::root(),
+        rustc: cargo::rustc_version(cache)?,
+        profile: settings.profile.to_string(),
+    };
+    let mut wanted = Vec::new();
+    for build in &settings.builds {
+        for (name, catalog) in catalog.engines(build) {
+            let folder = toolchain.folder(cache, &catalog, build)?;
+            wanted.push(Engine {
+                name,
+                build,
+                catalog,
+                folder,
+            });
+        }
+    }
+
+    let id = toolchain.id(catalog)?;
+    let scratch = TempDir::new_in(cache.entry("engines", &id)?)?;
+    let missing = || wanted.iter().filter(|engine| !engine.folder.exists());
+    let needs_modules = missing().any(|engine| engine.catalog.has_compiled());
+    let modules = if needs_modules {
+        catalog.modules()?
+    } else {
+        Vec::new()
+    };
+    let _lock = missing().next().map(|_| cache.lock("build")).transpose()?;
+
+    // rustc spends most of an engine on one core, so wasm-bindgen works on the previous engine meanwhile.
+    let mut compiled = thread::scope(|scope| -> Result<HashMap<&str, BuiltEngine>> {
+        let mut jobs = Vec::new();
+        for engine in missing() {
+            let draft = scratch.path().join(&engine.name);
+            let modules = if engine.catalog.has_compiled() {
+                &modules[..]
+            } else {
+                &[]
+            };
+            engine.compile(cache, settings, modules, &draft)?;
+            let toolchain = &toolchain;
+            jobs.push((
+                engine,
+                scope.spawn(move || engine.finish(cache, toolchain, &draft)),
+            ));
+        }
+        let binds = jobs.iter().any(|(engine, _)| !engine.build.is_native());
+        let _step = binds.then(|| Step::start("Generating bindings".into()));
+        let mut compiled = HashMap::new();
+        for (engine, job) in jobs {
+            compiled.insert(&*engine.name, job.join().expect("binding does not panic")?);
+        }
+        Ok(compiled)
+    })?;
+
+    let built = |engine: &Engine<'_>| {
+        compiled.remove(&*engine.name).unwrap_or_else(|| {
+            eprintln!("{} is up to date.", engine.name);
+            engine.in_folder(&engine.folder)
+        })
+    };
+    let engines = wanted.iter().map(built).collect();
     Ok(Built {
         id,
         engines,

@@ -40,12 +40,16 @@ pub fn header(contents: &Contents) -> String {
 
 /// Written by hand, since the order of export conditions matters and `json!` sorts keys.
 pub fn manifest(contents: &Contents) -> String {
-    let stems: Vec<_> = contents
+    let names: Vec<_> = contents
         .models
         .iter()
-        .map(|(stem, _)| stem.as_str())
+        .map(|model| model.name.as_str())
         .collect();
-    let description = quote(&format!("{} compiled by onnx-kiln", stems.join(", ")));
+    let description = match names[..] {
+        [] => quote("The general engines of onnx-kiln, which run any ONNX model"),
+        _ => quote(&format!("{} compiled by onnx-kiln", names.join(", "))),
+    };
+    let is_general = contents.is_general;
     let engines = json!(
         contents
             .engines
@@ -76,7 +80,7 @@ pub fn manifest(contents: &Contents) -> String {
   }},
   "sideEffects": ["./worker.js"],
   "engines": {{ "node": ">=20" }},
-  "onnxKiln": {{ "version": 1, "build": {build}, "engines": {engines} }}
+  "onnxKiln": {{ "version": 1, "build": {build}, "engines": {engines}, "any": {is_general} }}
 }}
 "#
     )
@@ -94,12 +98,14 @@ pub fn model_types(contents: &Contents) -> String {
         "/** The element type of each input and output, by the model's file stem. */\n",
     );
     text += "export interface Models {\n";
-    for (stem, model) in contents.models {
-        let key = quote(stem);
-        let (inputs, outputs) = (
-            ports(&model.signature.inputs),
-            ports(&model.signature.outputs),
-        );
+    if contents.is_general {
+        let any_ports = "Record<string, import('./protocol.js').TensorType>";
+        text += &format!("  [stem: string]: {{ inputs: {any_ports}; outputs: {any_ports} }};\n");
+    }
+    for model in contents.models {
+        let key = quote(&model.name);
+        let inputs = ports(&model.compiled.signature.inputs);
+        let outputs = ports(&model.compiled.signature.outputs);
         text += &format!(
             "  {key}: {{\n    inputs: {{{inputs} }};\n    outputs: {{{outputs} }};\n  }};\n"
         );
@@ -109,21 +115,29 @@ pub fn model_types(contents: &Contents) -> String {
 
 pub fn readme(contents: &Contents) -> String {
     let name = quote(contents.name);
+    let graphs = if contents.is_general {
+        "It may have any graph that onnx-kiln supports"
+    } else {
+        "It must have one of the graphs below"
+    };
     let mut text = format!(
         "# {}\n\n\
          ONNX models compiled by onnx-kiln, for browsers, Node and Bun. The package holds code only: the weights \
-         stream from the .onnx file that you load, which must have one of the graphs below.\n\n\
+         stream from the .onnx file that you load. {graphs}.\n\n\
          ```js\nimport {{ loadSession }} from {name};\n\n\
          const {{ session }} = await loadSession('/model.onnx', 'gpu');\n\
-         const outputs = await session.run(feeds); // {{ name: {{ type, data, dims }} }}\n```\n\n\
-         ## Models\n",
+         const outputs = await session.run(feeds); // {{ name: {{ type, data, dims }} }}\n```\n",
         contents.name,
     );
-    for (stem, model) in contents.models {
-        text += &format!("\n    {}\n", quote(stem));
+    if !contents.models.is_empty() {
+        text += "\n## Compiled models\n";
+    }
+    for model in contents.models {
+        let signature = &model.compiled.signature;
+        text += &format!("\n    {}\n", quote(&model.name));
         for (side, ports) in [
-            ("input ", &model.signature.inputs),
-            ("output", &model.signature.outputs),
+            ("input ", &signature.inputs),
+            ("output", &signature.outputs),
         ] {
             for port in ports {
                 text += &format!(

@@ -6,16 +6,17 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use onnx_kiln_compiler::Options;
+use onnx_kiln_compiler::{InnerValue, Options};
 use onnx_kiln_onnx::Graph;
 use onnx_kiln_onnx::write::Proto;
 use serde::Serialize;
 
-use super::PEER;
+use crate::harness::choice::Package;
 use crate::harness::compare::{Tolerance, compare};
-use crate::harness::lab::{Files, Lab};
+use crate::harness::engine::Engine;
+use crate::harness::lab::{Lab, WEB_PEER};
+use crate::harness::subject::Files;
 use crate::harness::tensor::Tensors;
-use crate::harness::{Engine, Package};
 use crate::model::Model;
 
 pub struct Search<'a> {
@@ -46,10 +47,10 @@ impl Search<'_> {
         let Self {
             lab, model, graph, ..
         } = self;
-        let values = model.compile(&options)?.values;
+        let values = model.translate(&options)?.compiled.values;
         let inner = values
             .iter()
-            .map(|(name, ..)| name)
+            .map(|value| &value.name)
             .filter(|name| graph.outputs.iter().all(|port| port.name != **name));
         options.expose = inner.cloned().collect();
 
@@ -89,7 +90,12 @@ impl Search<'_> {
             matched: 0,
             culprit: None,
         };
-        for (value, node, op) in values {
+        for InnerValue {
+            name: value,
+            node,
+            op,
+        } in values
+        {
             let (Some(actual), Some(expected)) = (actual.get(&value), expected.get(&value)) else {
                 continue;
             };
@@ -129,8 +135,8 @@ impl fmt::Display for Finding {
             ),
             None => write!(
                 f,
-                "All {matched} values on {engine} match {PEER} once each is an output, which rules out fusions. \
-                 If the mismatch was with {PEER}, a fusion is the cause: build with --no-fuse, and report it."
+                "All {matched} values on {engine} match {WEB_PEER} once each is an output, which rules out fusions. \
+                 If the mismatch was with {WEB_PEER}, a fusion is the cause: build with --no-fuse, and report it."
             ),
         }
     }
