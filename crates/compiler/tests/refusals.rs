@@ -7,7 +7,8 @@ use std::fs;
 
 use onnx_kiln_compiler::{Dim, Options, compile, compile_graph};
 use onnx_kiln_onnx::write::{self, Proto};
-use onnx_kiln_onnx::{Dtype, Port, Reader};
+use onnx_kiln_onnx::{Attribute, Dtype, Port, Reader};
+use onnx_kiln_plan::Call;
 use sketch::sketch;
 
 fn refusal(text: &str) -> String {
@@ -38,7 +39,15 @@ fn what_a_lowering_does_not_understand_is_refused() {
             "input x f32 2; y = Relu x x",
             "its input number 1 is not supported",
         ),
-        ("input x f32 2; y = Add x", "its input number 1 is missing"),
+        ("input x f32 2; y = Add x", "its input 'B' is missing"),
+        (
+            "input x f32 2 16; weight w u8 1 1 8; y = com.microsoft.MatMulNBits x w x w w K=16 N=1 block_size=16",
+            "its input 'g_idx' is not supported",
+        ),
+        (
+            "input x i64 1 1 1 1 1 1 1 1 1; a = Gather x x; y = Gather a a",
+            "Gather at 'y': its result has more than 32 dimensions",
+        ),
         (
             "input x f32 1 1 4; a y = MaxPool x kernel_shape=2,",
             "its output number 1 is not supported",
@@ -101,13 +110,67 @@ fn what_a_lowering_does_not_understand_is_refused() {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
+fn undeclared(names: &[&str]) -> Vec<Port> {
+    let port = |name: &&str| Port {
+        name: name.to_string(),
+        dtype: Dtype::UNDEFINED,
+        shape: None,
+    };
+    names.iter().map(port).collect()
+}
+
+/// A Loop that gives `y`. Its state begins as the scalar `zero`, and its body makes a vector of it.
+fn nested_loop(depth: usize) -> Proto {
+    let mut nodes = vec![write::node(
+        "Reshape",
+        &["y", "flat"],
+        &["next"],
+        Vec::new(),
+    )];
+    nodes.push(match depth {
+        1 => write::node("Neg", &["state"], &["y"], Vec::new()),
+        _ => nested_loop(depth - 1),
+    });
+    let body = write::graph(
+        &nodes,
+        &[],
+        &undeclared(&["i", "go", "state"]),
+        &undeclared(&["go", "next"]),
+    );
+    let body = write::attribute("body", &Attribute::Body(0)).bytes(6, body);
+    write::node("Loop", &["zero", "", "zero"], &["y"], vec![body])
+}
+
 #[test]
-fn names_never_reach_the_code() {
+fn loops_whose_states_change_rank_take_bounded_work() {
+    let compile_nested = |depth| {
+        let constants = [
+            write::tensor("zero", Dtype::I64, &[], &0_i64.to_le_bytes()),
+            write::tensor("flat", Dtype::I64, &[1], &(-1_i64).to_le_bytes()),
+        ];
+        let graph = write::graph(&[nested_loop(depth)], &constants, &[], &undeclared(&["y"]));
+        let model = Reader::read(&write::model(graph, &[("", 17)]).0).unwrap();
+        compile_graph(&model, &Options::default())
+    };
+    compile_nested(5).unwrap();
+    let message = compile_nested(30).unwrap_err().to_string();
+    assert!(
+        message.contains("too many nested loops change the rank of their state"),
+        "{message}"
+    );
+}
+
+#[test]
+fn names_never_reach_the_plan() {
     let text = "input match f32 2; \"}//</script> = Neg match; output \"}//</script>";
     let compiled =
         compile_graph(&Reader::read(&sketch(text)).unwrap(), &Options::default()).unwrap();
     assert_eq!(compiled.signature.outputs[0].name, "\"}//</script>");
-    assert!(!compiled.source.contains("match") && !compiled.source.contains("script"));
+    let plan = format!("{:?}", compiled.plan);
+    assert!(
+        !plan.contains("match") && !plan.contains("script"),
+        "{plan}"
+    );
 }
 
 #[test]
@@ -125,7 +188,9 @@ fn an_option_fixes_a_dimension() {
         compiled.signature.inputs[0].shape,
         Some(vec![Dim::Fixed(3), Dim::Symbol("m".into())])
     );
-    assert!(!compiled.source.contains("ops::shape"));
+    let plan = compiled.plan;
+    let mut instructions = plan.bodies.iter().flatten().chain(&plan.prepare);
+    assert!(!instructions.any(|instruction| matches!(instruction.call, Call::Shape(_))));
 }
 
 #[test]
