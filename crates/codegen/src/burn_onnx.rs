@@ -96,7 +96,7 @@ fn onnx_file(lines: &[Line]) -> Vec<u8> {
     };
     nodes.push(node(&[], std::slice::from_ref(&end.name), Vec::new()));
     let graph = write::graph(&nodes, &[], &[], &[end]);
-    write::model(graph, &[("", 17), (DOMAIN, 1)])
+    write::model(graph, &[("", 17), (DOMAIN, 1)]).0
 }
 
 /// The module that burn-onnx writes for these lines.
