@@ -1,7 +1,7 @@
 // `npm start` in a new clone, used as a visitor would. $DEMO_SCREENSHOTS names a folder for pictures of the pages.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { cpSync, existsSync } from 'node:fs';
+import { appendFileSync, cpSync, existsSync } from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { after, before, test } from 'node:test';
@@ -16,6 +16,8 @@ async function clone() {
   const listed = await exec('git', ['ls-files', '--cached', '--others', '--exclude-standard'], { cwd: ROOT });
   const files = listed.trim().split('\n').filter((file) => existsSync(path.join(ROOT, file)));
   for (const file of files) cpSync(path.join(ROOT, file), path.join(folder, file));
+  // A runtime that the cache has no engines for, so that the later ones take a while.
+  appendFileSync(path.join(folder, 'src/lib.rs'), `// ${folder}\n`);
   return folder;
 }
 
@@ -24,6 +26,7 @@ before(async () => {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   for await (const line of createInterface(demo.stdout)) if ((origin = /http:\S+/.exec(line)?.[0])) break;
+  demo.stdout.resume();
   assert(origin, 'the demo did not start');
   browser = await launch({ args: GPU_CANVAS });
 });
@@ -49,13 +52,19 @@ async function open(t, name) {
   return { page, settle };
 }
 
-test('the search page finds sentences by meaning, on each engine', async (t) => {
+test('the search page works with the first engine, and gains the others without a reload', async (t) => {
   const { page, settle } = await open(t, 'index');
   const best = () => page.locator('#results li span').first().textContent();
   assert.match(await best(), /dough/);
+  assert.match(await page.textContent('#engine-in-use'), /CPU/);
+  assert.match(await page.textContent('#building'), /Still being built: .*WebGPU, ndarray/);
+  assert.equal(await page.locator('#engine option:disabled').count(), 2);
+
+  await page.locator('#building:empty').waitFor({ state: 'attached', timeout: 3_600_000 });
   await page.fill('#sentences', 'It will rain.\n\n<b>Cats</b> purr.\nStocks fell.');
   await page.fill('#query', 'pets');
   await settle();
+  assert.equal(await best(), '<b>Cats</b> purr.');
   for (const [engine, label] of [
     ['webgpu', /WebGPU/],
     ['ndarray', /ndarray/],
