@@ -30,4 +30,10 @@ for (const engine of ['cpu', 'webgpu']) {
   });
 }
 
+for (const engine of ['webgpu', 'ndarray']) {
+  test(`every accepted test passes on the general ${engine} engine`, async () => {
+    assert.deepEqual(await failures(folder, accepted, engine, { general: true }), {});
+  });
+}
+
 test('docs/operators.md gives these results', () => assertCurrent('docs/operators.md', operatorsPage({ version, cases, refused, failed })));

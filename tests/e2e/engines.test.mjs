@@ -58,8 +58,8 @@ for (const [engine, { backend, options }] of Object.entries(ENGINES)) {
         outputMetadata: [port('y', 8), port('positive', 8)],
       });
       assert.deepEqual(
-        [info.backend, info.threads, 'adapter' in info, loadMs > 0],
-        [backend, 1, engine === 'webgpu', true],
+        [info.backend, info.compiled, info.threads, 'adapter' in info, loadMs > 0],
+        [backend, true, 1, engine === 'webgpu', true],
       );
       const file = engine === 'cpu' ? 'cpu-relaxed' : engine;
       assert.deepEqual(h.server.requests.slice(earlier).sort(), [

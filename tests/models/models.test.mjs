@@ -19,7 +19,8 @@ const seeds = Array.from({ length: RANDOM }, (_, seed) => [`random graph ${seed}
 const { folder, models } = writeModels([...seeds, ...Object.entries(CASES)]);
 const files = models.map(({ file }) => file);
 const fused = await runner(folder, files, Object.keys(BUILDS));
-const unfused = await runner(folder, files, ['cpu'], ['--no-fuse']);
+const general = await runner(folder, [], Object.keys(BUILDS), ['--any']);
+const unfused = await runner(folder, [], ['cpu'], ['--any', '--no-fuse']);
 const native = await nativeRunner(files);
 after(native.close);
 
@@ -31,11 +32,14 @@ for (const [at, { name, file, runs, reference: twin }] of models.entries()) {
         for (const [number, inputs] of runs.entries()) assertClose(await run(engine, file, inputs), expected[number], 2e-4);
       });
     await agrees('cpu', fused, 'cpu');
-    await agrees('cpu, not fused', unfused, 'cpu');
+    await agrees('cpu, general', general, 'cpu');
+    await agrees('cpu, general, not fused', unfused, 'cpu');
     await agrees('ndarray', fused, 'ndarray');
+    await agrees('ndarray, general', general, 'ndarray');
     await agrees('native-cpu', native.run, 'native-cpu');
     if (at >= RANDOM_ON_GPU && at < RANDOM) return;
     await agrees('webgpu', fused, 'webgpu');
+    if (at < RANDOM) await agrees('webgpu, general', general, 'webgpu');
     await agrees('native-gpu', native.run, 'native-gpu');
   });
 }

@@ -10,7 +10,7 @@ const SUBNORMAL = 1.2e-38;
 const { folder, models } = writeModels(Object.entries(EXTREME_CASES));
 const [files, engines] = [models.map(({ file }) => file), Object.keys(BUILDS)];
 const fused = await runner(folder, files, engines);
-const unfused = await runner(folder, files, engines, ['--no-fuse']);
+const unfused = await runner(folder, [], engines, ['--any', '--no-fuse']);
 
 /** Each row is held to its own largest number, so that a huge one excuses nothing elsewhere. */
 function differences(name, actual, expected) {

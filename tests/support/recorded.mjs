@@ -12,8 +12,8 @@ const PER_COMMAND = process.platform === 'win32' ? 150 : 700;
 export const batches = (names) =>
   Array.from({ length: Math.ceil(names.length / PER_COMMAND) }, (_, at) => names.slice(at * PER_COMMAND, (at + 1) * PER_COMMAND));
 
-async function inBrowser(folder, names, files, engine) {
-  const { page, close } = await openPackage(folder, files, [engine]);
+async function inBrowser(folder, names, files, engine, flags) {
+  const { page, close } = await openPackage(folder, files, [engine], flags);
   const run = async (args) => (await import('/support/recorded-page.mjs')).runCases(...args);
   return page.evaluate(run, [names, ENGINES[engine]]).finally(close);
 }
@@ -29,8 +29,9 @@ async function natively(folder, names, files, engine) {
   return found;
 }
 
-/** Builds these models of `folder`, many to a package, and runs them. Returns what went wrong, by name. */
-export async function failures(folder, names, engine) {
+/** Runs these models of `folder`: compiled, many to a package, or on a `general` web engine. Returns what went wrong, by name. */
+export async function failures(folder, names, engine, { general = false } = {}) {
+  if (general) return inBrowser(folder, names, [], engine, ['--any']);
   const found = {};
   for (const batch of batches(names)) {
     const files = batch.map((name) => path.join(folder, `${name}.onnx`));
