@@ -44,6 +44,9 @@ async function cargoBuild(program, flags) {
 /** The packages that are named decide the features of dependencies, so naming both lets the programs share them. */
 const BOTH = PROGRAMS.map((program) => `--package=${packageOf(program)}`);
 
+/** As the project's tests select them. This adds Burn's backends, so it pays only once they have compiled those. */
+const WHOLE_WORKSPACE = ['--workspace', '--features=onnx-kiln-host/gpu'];
+
 /**
  * Compiles a program for this machine, as quickly as it can be.
  * @param {Program} program
@@ -51,8 +54,7 @@ const BOTH = PROGRAMS.map((program) => `--package=${packageOf(program)}`);
  */
 export async function compileDraft(program) {
   say(`Compiling ${TITLES[program]}. The first time takes a few minutes.`);
-  // The whole workspace adds Burn's ndarray backend, which pays only where its tests have compiled all that already.
-  const packages = process.env.ONNX_KILN_WHOLE_WORKSPACE === '1' ? ['--workspace'] : BOTH;
+  const packages = process.env.ONNX_KILN_WHOLE_WORKSPACE === '1' ? WHOLE_WORKSPACE : BOTH;
   await cargoBuild(program, [...packages, '--target-dir', TARGET, ...ownArtifacts('dev')]);
   return path.join(TARGET, 'debug', packageOf(program) + EXE);
 }

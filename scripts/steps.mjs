@@ -103,7 +103,7 @@ function nodeTests(name, { files, atOnce = 1, env }) {
  */
 export function steps({ full }) {
   // The command, the workspace's tests and the tests' host all take these flags and features.
-  const vectors = engineEnv(buildNamed('native'));
+  const vectors = { ...engineEnv(buildNamed('native')), ONNX_KILN_WHOLE_WORKSPACE: '1' };
   const workspace = ['--workspace', '--features', 'onnx-kiln-host/gpu', '--locked', ...ownArtifacts('dev')];
   // Without those flags, x86-64 gets the kernels' portable form.
   const portable = ['--package', 'onnx-kiln-kernels', '--features', 'threads', ...ownArtifacts('dev')];

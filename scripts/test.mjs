@@ -2,8 +2,6 @@
 import { installPackages } from './packages.mjs';
 
 installPackages();
-// The launcher then finds its programs' dependencies compiled by the workspace's steps.
-process.env.ONNX_KILN_WHOLE_WORKSPACE = '1';
 
 // These need the packages installed above.
 const { SetupError, runMain, say } = await import('../bin/system.js');

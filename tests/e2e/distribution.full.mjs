@@ -97,6 +97,8 @@ test('with Node alone, it writes a package of the general engines, and says what
   assert.deepEqual(engines, ['any-cpu-fixed.wasm', 'any-webgpu.wasm']);
   const { session } = await assertRuns(t, await import(pathToFileURL(path.join(out, 'index.js'))));
   assert.equal(session.engine.compiled, false);
+  const check = await succeed(['check', model, '--package', out], nodeAlone(), rootIn(plain));
+  assert.match(check.stdout, /runs on the general engines/);
 
   const { code, stderr } = await kiln(['build', model, '--out', scratch()], nodeAlone(), rootIn(plain));
   assert.equal(code, 2);
@@ -115,7 +117,9 @@ test('verify and bench say how to get the optional peers, and then run the gener
   assert.match(await complaint(verify), /npm install --save-dev playwright-core onnxruntime-web\n/);
   assert.match(await complaint(bench), /npm install --save-dev playwright-core\n/);
   await add('playwright-core');
-  await succeed(bench, env, rootIn(cwd));
+  const results = path.join(cwd, 'results.jsonl');
+  await succeed([...bench, '--out', results], env, rootIn(cwd));
+  assert.equal(JSON.parse(readFileSync(results)).case.any, true);
   assert.match(await complaint([...bench, '--peer']), /npm install --save-dev onnxruntime-web\n/);
   await add('onnxruntime-web');
   assert.match((await succeed(verify, env, rootIn(cwd))).stdout, /Every output matches/);

@@ -85,6 +85,7 @@ fn pair(text: &str) -> Result<(String, String), String> {
 struct Measurement {
     model: String,
     engine: Engine,
+    is_general: bool,
     shape: String,
     adapter: Option<String>,
     metrics: Metrics,
@@ -133,6 +134,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 measurements.push(Measurement {
                     model: name.clone(),
                     engine: engine.clone(),
+                    is_general: lab.is_general(&engine),
                     shape,
                     adapter,
                     metrics,
@@ -343,6 +345,7 @@ fn records(args: &Args, measurements: &[Measurement]) -> String {
     let line = |Measurement {
                     model,
                     engine,
+                    is_general,
                     shape,
                     adapter,
                     metrics,
@@ -353,6 +356,7 @@ fn records(args: &Args, measurements: &[Measurement]) -> String {
             .map(|(key, value)| (key.into(), json!(value)))
             .collect();
         case.extend((engine.threads > 1).then(|| ("threads".into(), engine.threads.into())));
+        case.extend(is_general.then(|| ("any".into(), true.into())));
         // A ratio to another peer is another benchmark.
         case.extend((args.peer == Some(Peer::Ort)).then(|| ("peer".into(), "ort".into())));
         let mut fields = facts.clone();

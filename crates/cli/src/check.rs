@@ -1,7 +1,7 @@
 //! `onnx-kiln check`: all of a build but rustc.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -30,6 +30,23 @@ pub struct Args {
     operators: bool,
 }
 
+/// The built package that `--package` names.
+struct Package<'a> {
+    dir: &'a Path,
+    outlines: Vec<(String, Outline)>,
+    is_general: bool,
+}
+
+impl<'a> Package<'a> {
+    fn read(dir: &'a Path) -> Result<Self> {
+        Ok(Self {
+            dir,
+            outlines: package::outlines(dir)?,
+            is_general: package::is_general(dir)?,
+        })
+    }
+}
+
 /// How a file compares with one of a package's models.
 #[derive(Serialize)]
 struct Comparison<'a> {
@@ -45,14 +62,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             .for_each(|operator| println!("{operator}"));
         return Ok(ExitCode::SUCCESS);
     }
-    let outlines = args.package.as_deref().map(package::outlines).transpose()?;
+    let package = args.package.as_deref().map(Package::read).transpose()?;
     let mut all_ok = true;
     for given in &args.models {
         if args.models.len() > 1 && !args.json {
             println!("== {given}");
         }
         all_ok &= match compile(given, &args.flags.options()) {
-            Ok(compiled) => print(args, given, &compiled, outlines.as_deref()),
+            Ok(compiled) => print(args, given, &compiled, package.as_ref()),
             Err((message, error)) if args.json => {
                 println!(
                     "{}",
@@ -80,13 +97,8 @@ fn compile(given: &str, options: &Options) -> Result<Compiled, (String, Value)> 
         .map_err(|error| (model.describe(&error), json!(error)))
 }
 
-/// Returns whether the model fits the package, if there is one.
-fn print(
-    args: &Args,
-    given: &str,
-    compiled: &Compiled,
-    outlines: Option<&[(String, Outline)]>,
-) -> bool {
+/// Returns whether the package, if there is one, runs the model.
+fn print(args: &Args, given: &str, compiled: &Compiled, package: Option<&Package<'_>>) -> bool {
     let Compiled {
         fingerprint,
         signature,
@@ -94,8 +106,9 @@ fn print(
         outline,
         ..
     } = compiled;
-    let comparisons: Option<Vec<_>> = outlines.map(|outlines| {
-        outlines
+    let comparisons: Option<Vec<_>> = package.map(|package| {
+        package
+            .outlines
             .iter()
             .map(|(model, built)| Comparison {
                 model,
@@ -107,7 +120,7 @@ fn print(
         .iter()
         .flatten()
         .find(|comparison| comparison.difference.is_none());
-    let ok = comparisons.is_none() || fitting.is_some();
+    let ok = package.is_none_or(|package| package.is_general) || fitting.is_some();
     if args.json {
         let result = json!({
             "version": 1, "file": given, "ok": ok, "fingerprint": fingerprint, "signature": signature,
@@ -117,21 +130,24 @@ fn print(
         return ok;
     }
     println!("{}", report.to_string().trim_end());
-    match (&args.package, fitting) {
-        (None, _) => {}
-        (Some(dir), Some(fit)) => println!("\n{given} fits {}, as '{}'.", dir.display(), fit.model),
-        (Some(dir), None) => {
-            println!(
-                "\n{given} does not fit {}, so it needs a new build.",
-                dir.display()
-            );
-            for Comparison { model, difference } in comparisons.iter().flatten() {
-                println!(
-                    "  Against '{model}': {}",
-                    difference.as_deref().unwrap_or_default()
-                );
-            }
-        }
+    let Some(package) = package else {
+        return ok;
+    };
+    let dir = package.dir.display();
+    if let Some(fit) = fitting {
+        println!("\n{given} fits {dir}, as '{}'.", fit.model);
+        return ok;
+    }
+    if package.is_general {
+        println!("\n{given} is not compiled into {dir}, so it runs on the general engines.");
+    } else {
+        println!("\n{given} does not fit {dir}, so it needs a new build.");
+    }
+    for Comparison { model, difference } in comparisons.iter().flatten() {
+        println!(
+            "  Against '{model}': {}",
+            difference.as_deref().unwrap_or_default()
+        );
     }
     ok
 }

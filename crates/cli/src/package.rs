@@ -45,6 +45,8 @@ pub enum EngineFiles {
         glue: PathBuf,
         wasm: PathBuf,
     },
+    /// In the package in this folder, and so stamped already.
+    InPackage(PathBuf),
     Host(PathBuf),
 }
 
@@ -84,6 +86,13 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
                     stamp::glue(&glue, &stamp).into_bytes(),
                 ));
                 files.push((format!("{}.wasm", engine.name), stamp::wasm(wasm, &stamp)));
+            }
+            EngineFiles::InPackage(folder) => {
+                for extension in ["js", "wasm"] {
+                    let name = format!("{}.{extension}", engine.name);
+                    let path = folder.join(&name);
+                    files.push((name, fs::read(&path).with_context(|| unreadable(&path))?));
+                }
             }
             EngineFiles::Host(host) => files.push((
                 host_path(),
@@ -126,6 +135,17 @@ pub fn has(dir: &Path, build: &str) -> bool {
 
 /// Whether a built package was made with `--any`.
 pub fn is_general(dir: &Path) -> Result<bool> {
+    Ok(facts(dir)?["any"] == true)
+}
+
+/// What a built package's engines are stamped with.
+pub fn build_id(dir: &Path) -> Result<String> {
+    let id = facts(dir)?["build"].as_str().map(String::from);
+    id.with_context(|| format!("The package in {} names no build", dir.display()))
+}
+
+/// The field `onnxKiln` of its package.json.
+fn facts(dir: &Path) -> Result<serde_json::Value> {
     let path = dir.join("package.json");
     let unreadable = || {
         format!(
@@ -136,7 +156,7 @@ pub fn is_general(dir: &Path) -> Result<bool> {
     let manifest: serde_json::Value =
         serde_json::from_slice(&fs::read(path).with_context(unreadable)?)
             .with_context(unreadable)?;
-    Ok(manifest["onnxKiln"]["any"] == true)
+    Ok(manifest["onnxKiln"].clone())
 }
 
 /// The outline of each model in a built package, under its file's stem.

@@ -60,6 +60,11 @@ pub fn generator() -> Result<&'static Path> {
     Ok(GENERATOR.get_or_init(|| program))
 }
 
+/// A package of the general engines, if this installation has one that was built from its sources.
+pub fn general_engines() -> Result<Option<PathBuf>> {
+    provide("general-engines")
+}
+
 /// `onnx-kiln setup`
 pub fn set_up() -> Result<ExitCode> {
     require(Tool::WasmToolchain)?;

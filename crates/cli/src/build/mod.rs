@@ -4,6 +4,7 @@ mod cargo;
 mod catalog;
 mod engines;
 mod output;
+mod ready;
 mod settings;
 
 use std::fs::File;
@@ -112,7 +113,11 @@ impl Job {
         version: &str,
     ) -> Result<Vec<(String, usize)>> {
         let cache = Cache::open()?;
-        let built = engines::build(&cache, &self.settings, &Catalog::new(models, general))?;
+        let catalog = Catalog::new(models, general);
+        let built = match ready::engines(&self.settings, &catalog)? {
+            Some(ready) => ready,
+            None => engines::build(&cache, &self.settings, &catalog)?,
+        };
         let contents = Contents {
             name,
             version,

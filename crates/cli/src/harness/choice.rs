@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use onnx_kiln_compiler::Options;
 use onnx_kiln_wire::Device;
 use tempfile::TempDir;
 
 use super::engine::{Engine, Place};
-use crate::build::{Job, NATIVE, Settings};
-use crate::model::{CompileFlags, Model};
+use crate::build::{General, Job, NATIVE, Settings};
+use crate::model::{CompileFlags, Model, Translation};
 use crate::{cache, package};
 
 /// One build holds both.
@@ -21,13 +20,16 @@ pub struct PackageFlags {
     /// A built package that holds the model [default: build one]
     #[arg(long, value_name = "DIR")]
     package: Option<PathBuf>,
+    /// Run the general engines, instead of compiling the model
+    #[arg(long, conflicts_with_all = ["package", "dims"])]
+    any: bool,
     /// Engines, or single builds such as cpu-relaxed and native-cpu [default: all that the package has]
     #[arg(long, value_delimiter = ',')]
     engines: Vec<String>,
     /// How many threads the threaded builds and native-cpu use
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=64))]
     threads: u32,
-    /// Run on the servers that kiln.yaml names, and locally only with --package or --engines
+    /// Run on the servers that kiln.yaml names, and locally only with --package, --any or --engines
     #[arg(long)]
     pub remote: bool,
     /// The file that names the servers [default: kiln.yaml, here or in a folder above]
@@ -40,6 +42,8 @@ pub struct PackageFlags {
 pub struct Package {
     pub dir: PathBuf,
     pub engines: Vec<Engine>,
+    /// Whether the model runs on its general engines.
+    pub is_general: bool,
     _scratch: Option<TempDir>,
 }
 
@@ -87,7 +91,7 @@ impl PackageFlags {
     /// The engines to run on this machine.
     pub fn local_engines(&self) -> Result<Vec<Engine>> {
         let names = match (&self.engines[..], &self.package) {
-            ([], None) if self.remote => return Ok(Vec::new()),
+            ([], None) if self.remote && !self.any => return Ok(Vec::new()),
             ([], None) => vec!["webgpu", "cpu", "ndarray"],
             ([], Some(_)) => vec!["webgpu", "cpu", "ndarray", NATIVE],
             (given, _) => given.iter().map(|name| name.trim()).collect(),
@@ -113,7 +117,13 @@ impl PackageFlags {
             if engines.is_empty() {
                 return Ok(None);
             }
-            return Package::build(model, &options, engines).map(Some);
+            let translation = model.translate(&options)?;
+            let package = if self.any {
+                Package::build(&[], Some(General { fuse: options.fuse }), engines)
+            } else {
+                Package::build(&[translation], None, engines)
+            };
+            return package.map(Some);
         };
 
         let (outlines, outline) = (
@@ -133,6 +143,7 @@ impl PackageFlags {
         Ok(Some(Package {
             dir: dir.clone(),
             engines,
+            is_general: !fits,
             _scratch: None,
         }))
     }
@@ -140,21 +151,21 @@ impl PackageFlags {
 
 impl Package {
     /// Builds into a folder that goes with the result. The engines stay in the cache.
-    pub fn build(model: &Model, options: &Options, engines: Vec<Engine>) -> Result<Self> {
+    pub fn build(
+        models: &[Translation],
+        general: Option<General>,
+        engines: Vec<Engine>,
+    ) -> Result<Self> {
         let scratch = TempDir::new()?;
         let names: Vec<_> = engines
             .iter()
             .map(|engine| engine.build().to_owned())
             .collect();
-        Job::new(&names, scratch.path())?.build(
-            &[model.translate(options)?],
-            None,
-            "model",
-            "0.0.0",
-        )?;
+        Job::new(&names, scratch.path())?.build(models, general, "model", "0.0.0")?;
         Ok(Self {
             dir: scratch.path().to_owned(),
             engines,
+            is_general: general.is_some(),
             _scratch: Some(scratch),
         })
     }

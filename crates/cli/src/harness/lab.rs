@@ -92,6 +92,16 @@ impl Lab {
         engines
     }
 
+    /// Whether this is a general engine. A server does not say.
+    pub fn is_general(&self, engine: &Engine) -> bool {
+        let is_local = !matches!(engine.place, Place::Remote(_));
+        is_local
+            && self
+                .package
+                .as_ref()
+                .is_some_and(|package| package.is_general)
+    }
+
     fn browser(&self) -> Result<&Browser> {
         match self.browser.get() {
             Some(browser) => Ok(browser),

@@ -20,7 +20,7 @@ pub fn header(contents: &Contents) -> String {
     let engines: Vec<_> = contents
         .engines
         .iter()
-        .filter(|engine| matches!(engine.files, EngineFiles::Web { .. }))
+        .filter(|engine| !matches!(engine.files, EngineFiles::Host(_)))
         .map(|engine| engine.name.as_str())
         .map(|name| {
             format!(

@@ -77,7 +77,7 @@ impl Search<'_> {
             .into_iter()
             .collect();
 
-        let package = Package::build(model, &options, vec![engine.clone()])?;
+        let package = Package::build(&[model.translate(&options)?], None, vec![engine.clone()])?;
         let actual: HashMap<_, _> = lab
             .open_in(Some(&package), engine)?
             .run(inputs)?
