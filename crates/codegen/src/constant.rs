@@ -1,6 +1,7 @@
 //! Writes a plan's data as constant Rust expressions, by way of its `Serialize`.
 //!
-//! Types go by their bare names. A sequence is a `List`, text is a `Cow<str>`, and a tuple is an array.
+//! They call no function, so rustc promotes a reference to one into the program's data. Types go by their bare names.
+//! A sequence is a `List`, text is a `Cow<str>`, and a tuple is an array.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -74,11 +75,11 @@ impl ser::Serializer for Writer {
     }
 
     fn serialize_f32(self, value: f32) -> Written {
-        let bits = value.to_bits();
-        Ok(if value.is_finite() {
-            quote!(#value)
-        } else {
-            quote!(f32::from_bits(#bits))
+        Ok(match value {
+            f32::INFINITY => quote!(f32::INFINITY),
+            f32::NEG_INFINITY => quote!(f32::NEG_INFINITY),
+            _ if value.is_nan() => quote!(f32::NAN),
+            _ => quote!(#value),
         })
     }
 
@@ -229,7 +230,7 @@ mod tests {
             program: steps.into(),
             dtype: Dtype::F32,
         });
-        let expected = "Map{program:Cow::Borrowed(&[Step::Load(0),Step::Const(f32::from_bits(4286578688u32)),\
+        let expected = "Map{program:Cow::Borrowed(&[Step::Load(0),Step::Const(f32::NEG_INFINITY),\
                         Step::Binary(Binary::Max,0,1)]),dtype:Dtype(1)}";
         assert_eq!(constant(&map).to_string().replace(' ', ""), expected);
     }

@@ -20,7 +20,7 @@ fn argument(argument: &Argument) -> TokenStream {
         Argument::Absent => quote!(Value::absent()),
         Argument::Literal(literal) => {
             let literal = constant(literal);
-            quote!(ops::literal(const { &#literal }))
+            quote!(ops::literal(&#literal))
         }
         Argument::Clone(place) => quote!(cx.get(#place)),
         Argument::Move(place) => quote!(cx.take(#place)),
@@ -59,7 +59,7 @@ pub fn statement(line: &Line, variables: Vec<TokenStream>, results: &[Ident]) ->
         Some(node) => quote!(cx.at(#node)),
         None => quote!(cx),
     };
-    let call = quote!(const { &call::#settings }.run(#context, inputs::#name { #fields }));
+    let call = quote!(call::#settings.run(#context, inputs::#name { #fields }));
     let mut code = match results {
         _ if call_is_awaited(line) => quote!(let [#(#results),*] = ops::unpack(#call.await?);),
         [only] => quote!(let #only = #call?;),
