@@ -57,7 +57,7 @@ fn report_panic(panic: &std::panic::PanicHookInfo<'_>) {
 pub fn create_engine(catalog: Catalog, on_panic: OnPanic) -> Promise {
     ON_PANIC.with(|slot| _ = slot.set(on_panic));
     std::panic::set_hook(Box::new(report_panic));
-    wasm_bindgen_futures::future_to_promise(async {
+    wasm_bindgen_futures::future_to_promise(async move {
         Ok(JsEngine {
             engine: best_engine().await?,
             catalog,
