@@ -51,91 +51,79 @@ impl Run for call::PackTransposedFilter {
     }
 }
 
-/// The rules that all products with a packed filter share.
-pub(super) fn by_filter(
-    cx: &Context<'_>,
-    (x, weights): (&Value, &Value),
-    tail: Tail<'_>,
-    (geometry, transposed): (&Geometry, bool),
-    kernel: &dyn Fn(&View, &Window, &Epilogue) -> Result<View>,
-) -> Result<Value> {
-    let [batch, channels, height, width] = geometry.lift(x.dims())?;
-    let [all, per_group, rows, columns] = *weights.dims() else {
-        unreachable!("a packed filter has a height")
-    };
-    let (inputs, outputs, window) = match transposed {
-        true => (
-            all,
-            per_group * geometry.groups,
-            geometry.transposed_window([height, width], [rows, columns])?,
-        ),
-        false => (
-            per_group * geometry.groups,
-            all,
-            geometry.window([height, width], [rows, columns])?,
-        ),
-    };
-    ensure!(
-        channels == inputs,
-        ShapeMismatch,
-        "the filter takes {inputs} channels, but its input is {:?}.",
-        x.dims()
-    );
-    let dims = geometry.output_dims(batch, outputs, &window);
-    element_count(&dims)?;
-    tail.after(cx, (&dims, 1, dims.len() == 3), &|epilogue| {
-        kernel(&lifted(cx, x, geometry)?, &window, epilogue)
-    })
+/// A product with a packed filter.
+pub(super) struct Filtering<'a> {
+    pub x: &'a Value,
+    pub weights: &'a Value,
+    pub geometry: &'a Geometry,
+    pub transposed: bool,
+}
+
+type Kernel<'a> = &'a dyn Fn(&View, &Window, &Epilogue) -> Result<View>;
+
+impl Filtering<'_> {
+    /// Applies the rules that all such products share.
+    pub fn run(&self, cx: &Context<'_>, tail: Tail<'_>, kernel: Kernel<'_>) -> Result<Value> {
+        let Self { x, geometry, .. } = *self;
+        let [batch, channels, height, width] = geometry.lift(x.dims())?;
+        let [all, per_group, rows, columns] = *self.weights.dims() else {
+            unreachable!("a packed filter has a height")
+        };
+        let of_all_groups = per_group * geometry.groups;
+        let (inputs, outputs, window) = if self.transposed {
+            let window = geometry.transposed_window([height, width], [rows, columns])?;
+            (all, of_all_groups, window)
+        } else {
+            let window = geometry.window([height, width], [rows, columns])?;
+            (of_all_groups, all, window)
+        };
+        ensure!(
+            channels == inputs,
+            ShapeMismatch,
+            "the filter takes {inputs} channels, but its input is {:?}.",
+            x.dims()
+        );
+        let dims = geometry.output_dims(batch, outputs, &window);
+        element_count(&dims)?;
+        tail.after(cx, (&dims, 1, dims.len() == 3), &|epilogue| {
+            kernel(&lifted(cx, x, geometry)?, &window, epilogue)
+        })
+    }
 }
 
 impl Run for call::Conv {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Conv {
-            x,
-            weights,
-            bias,
-            operands,
-        } = inputs;
-        let tail = Tail {
-            bias,
-            operands,
-            program: &self.program,
+        let tail = Tail::new(inputs.bias, inputs.operands, &self.program);
+        let filtering = Filtering {
+            x: &inputs.x,
+            weights: &inputs.weights,
+            geometry: &self.geometry,
+            transposed: false,
         };
-        by_filter(
-            cx,
-            (&x, &weights),
-            tail,
-            (&self.geometry, false),
-            &|x, window, epilogue| call!(cx.engine, conv(x, weights.packed()?, window, epilogue)),
-        )
+        filtering.run(cx, tail, &|x, window, epilogue| {
+            call!(
+                cx.engine,
+                conv(x, inputs.weights.packed()?, window, epilogue)
+            )
+        })
     }
 }
 
 impl Run for call::ConvTranspose {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::ConvTranspose {
-            x,
-            weights,
-            bias,
-            operands,
-        } = inputs;
-        let tail = Tail {
-            bias,
-            operands,
-            program: &self.program,
+        let tail = Tail::new(inputs.bias, inputs.operands, &self.program);
+        let filtering = Filtering {
+            x: &inputs.x,
+            weights: &inputs.weights,
+            geometry: &self.geometry,
+            transposed: true,
         };
-        by_filter(
-            cx,
-            (&x, &weights),
-            tail,
-            (&self.geometry, true),
-            &|x, window, epilogue| {
-                call!(
-                    cx.engine,
-                    conv_transpose(x, weights.packed()?, window, epilogue)
-                )
-            },
-        )
+        filtering.run(cx, tail, &|x, window, epilogue| {
+            call!(
+                cx.engine,
+                conv_transpose(x, inputs.weights.packed()?, window, epilogue)
+            )
+        })
     }
 }
 

@@ -73,12 +73,20 @@ pub(super) fn map(
 
 /// What follows a product: a bias, which may be absent, and a program on the sum and further operands.
 pub(super) struct Tail<'a> {
-    pub bias: Value,
-    pub operands: Vec<Value>,
-    pub program: Program<'a>,
+    bias: Value,
+    operands: Vec<Value>,
+    program: Program<'a>,
 }
 
-impl Tail<'_> {
+impl<'a> Tail<'a> {
+    pub fn new(bias: Value, operands: Vec<Value>, program: Program<'a>) -> Self {
+        Self {
+            bias,
+            operands,
+            program,
+        }
+    }
+
     /// Runs `product`, whose result has these dimensions and its columns or channels on `axis`, and then the tail.
     /// `product` gets the dimensions with a unit height added if `lifted`.
     pub(super) fn after(

@@ -8,6 +8,7 @@ mod elementwise;
 mod exact;
 mod indexing;
 mod movement;
+mod number;
 mod products;
 mod quantized;
 mod random;

@@ -126,19 +126,9 @@ pub(super) fn by_matrix(
 
 impl Run for call::Linear {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Linear {
-            x,
-            weights,
-            bias,
-            operands,
-        } = inputs;
-        let tail = Tail {
-            bias,
-            operands,
-            program: &self.program,
-        };
-        by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
-            call!(cx.engine, linear(x, weights.packed()?, epilogue))
+        let tail = Tail::new(inputs.bias, inputs.operands, &self.program);
+        by_matrix(cx, &inputs.x, &inputs.weights, tail, &|x, epilogue| {
+            call!(cx.engine, linear(x, inputs.weights.packed()?, epilogue))
         })
     }
 }

@@ -69,7 +69,7 @@ impl Run for call::PackQuantizedFilter {
             scales,
             zero_points,
         } = inputs;
-        let Self { ref geometry } = *self;
+        let geometry = &self.geometry;
         pack_bytes(
             cx,
             [&weights, &scales, &zero_points],
@@ -98,24 +98,12 @@ fn quantization(scale: &Value, zero_point: &Value) -> Result<Quantization> {
 
 impl Run for call::QuantizedLinear {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::QuantizedLinear {
-            x,
-            weights,
-            scale,
-            zero_point,
-            bias,
-            operands,
-        } = inputs;
-        let tail = Tail {
-            bias,
-            operands,
-            program: &self.program,
-        };
-        let how = quantization(&scale, &zero_point)?;
-        by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
+        let tail = Tail::new(inputs.bias, inputs.operands, &self.program);
+        let how = quantization(&inputs.scale, &inputs.zero_point)?;
+        by_matrix(cx, &inputs.x, &inputs.weights, tail, &|x, epilogue| {
             call!(
                 cx.engine,
-                quantized_linear(x, how, weights.packed()?, epilogue)
+                quantized_linear(x, how, inputs.weights.packed()?, epilogue)
             )
         })
     }
@@ -123,32 +111,20 @@ impl Run for call::QuantizedLinear {
 
 impl Run for call::QuantizedConv {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::QuantizedConv {
-            x,
-            weights,
-            scale,
-            zero_point,
-            bias,
-            operands,
-        } = inputs;
-        let tail = Tail {
-            bias,
-            operands,
-            program: &self.program,
+        let tail = Tail::new(inputs.bias, inputs.operands, &self.program);
+        let how = quantization(&inputs.scale, &inputs.zero_point)?;
+        let filtering = Filtering {
+            x: &inputs.x,
+            weights: &inputs.weights,
+            geometry: &self.geometry,
+            transposed: false,
         };
-        let how = quantization(&scale, &zero_point)?;
-        by_filter(
-            cx,
-            (&x, &weights),
-            tail,
-            (&self.geometry, false),
-            &|x, window, epilogue| {
-                call!(
-                    cx.engine,
-                    quantized_conv(x, how, weights.packed()?, window, epilogue)
-                )
-            },
-        )
+        filtering.run(cx, tail, &|x, window, epilogue| {
+            call!(
+                cx.engine,
+                quantized_conv(x, how, inputs.weights.packed()?, window, epilogue)
+            )
+        })
     }
 }
 
@@ -273,19 +249,12 @@ impl Run for call::PackDequantized {
 
 impl Run for call::BlockLinear {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::BlockLinear {
-            x,
-            weights,
-            bias,
-            operands,
-        } = inputs;
-        let tail = Tail {
-            bias,
-            operands,
-            program: &self.program,
-        };
-        by_matrix(cx, &x, &weights, tail, &|x, epilogue| {
-            call!(cx.engine, block_linear(x, weights.packed()?, epilogue))
+        let tail = Tail::new(inputs.bias, inputs.operands, &self.program);
+        by_matrix(cx, &inputs.x, &inputs.weights, tail, &|x, epilogue| {
+            call!(
+                cx.engine,
+                block_linear(x, inputs.weights.packed()?, epilogue)
+            )
         })
     }
 }

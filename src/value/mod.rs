@@ -1,4 +1,4 @@
-//! The tensors that generated code passes around.
+//! The tensors that a plan's calls pass around.
 //!
 //! A device holds float32 alone, which also carries float16, bool and the 8-bit integers exactly. Every other type
 //! stays on the host, where 64-bit integers are exact and indices can be checked.
