@@ -69,6 +69,7 @@ function browserTests(name, { crate, features, like }) {
   const command = ['wasm-pack', 'test', '--headless', '--chrome', '--mode', 'no-install', '--release', crate];
   const env = {
     ...engineEnv(buildNamed(like)),
+    ...CLIPPY,
     WASM_BINDGEN_TEST_TIMEOUT: '300',
     WASM_BINDGEN_TEST_WEBDRIVER_JSON: path.join(ROOT, 'tests', 'webdriver.json'),
   };
@@ -110,6 +111,8 @@ export function steps({ full }) {
   // Optimising the host's dependencies would compile Burn once more, so only the full suite does.
   const env = { ...vectors, ONNX_KILN_UNOPTIMISED_HOST: '1' };
   const files = testFiles('.test.mjs');
+  // The general engine adds the same code to every build, so one of them stands for all.
+  const general = { ...buildNamed('cpu-fixed'), name: 'any', features: ['cpu', 'any'] };
 
   return {
     native: [
@@ -122,7 +125,7 @@ export function steps({ full }) {
       step('cargo-test', ['cargo', 'test', '--no-fail-fast', ...workspace], { ...vectors, ...CLIPPY }),
       step('cargo-test-portable', ['cargo', 'test', ...portable], CLIPPY),
     ],
-    wasm: BUILDS.filter((build) => build.name !== 'native').map(clippyEngine),
+    wasm: [...BUILDS.filter((build) => build.name !== 'native'), general].map(clippyEngine),
     rest: [
       browserTests('wasm-runtime', { crate: '.', features: ['cpu', 'ndarray', 'onnx-kiln-kernels/simd128'], like: 'ndarray' }),
       browserTests('wasm-kernels-fixed', { crate: 'crates/kernels', features: [], like: 'cpu-fixed' }),

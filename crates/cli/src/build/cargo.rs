@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::catalog::{Catalog, module_name};
 use super::settings::Build;
+use super::unoptimised;
 use crate::cache::Cache;
 use crate::progress::Step;
 
@@ -73,6 +74,9 @@ impl Crate<'_> {
         };
         manifest.insert("profile".into(), toml::toml! { release = profile }.into());
         manifest.insert("workspace".into(), toml::Table::new().into());
+        if build.is_unoptimised {
+            unoptimised::follow_workspace(&mut manifest, self.dir, self.root)?;
+        }
         fs::create_dir_all(self.dir)?;
         fs::write(self.dir.join("Cargo.toml"), manifest.to_string())?;
         fs::write(
@@ -102,22 +106,18 @@ impl Crate<'_> {
         } else {
             "wasm32-unknown-unknown"
         };
-        command.args([
-            "rustc",
-            "--release",
-            "--target",
-            triple,
-            "--message-format",
-            "json",
-            "--color",
-            "never",
-        ]);
+        if build.is_unoptimised {
+            command.args(unoptimised::CARGO_ARGS);
+        } else {
+            command.args(["rustc", "--release", "--target", triple]);
+        }
+        command.args(["--message-format", "json", "--color", "never"]);
         command
             .env("CARGO_ENCODED_RUSTFLAGS", build.rustflags().join("\x1f"))
             .env_remove("RUSTC_BOOTSTRAP");
         let mut target = cache.target();
         if build.build_std {
-            // Build scripts watch RUSTC_BOOTSTRAP: in one folder, each change of it would recompile all of Burn.
+            // Build scripts watch RUSTC_BOOTSTRAP: in one folder, each change of it would recompile most dependencies.
             target.push("build-std");
             command
                 .args(["-Z", "build-std=std,panic_abort"])
@@ -127,10 +127,7 @@ impl Crate<'_> {
             .arg("--target-dir")
             .arg(&target)
             .current_dir(self.dir);
-        if build.is_unoptimised {
-            command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
-        }
-        if build.is_native() {
+        if build.is_native() && !build.is_unoptimised {
             command.args(["--", "-Cstrip=symbols"]);
         }
         command

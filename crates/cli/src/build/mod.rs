@@ -6,6 +6,7 @@ mod engines;
 mod output;
 mod ready;
 mod settings;
+mod unoptimised;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 /// The one build that is a program for this machine. All others are wasm.
 pub const NATIVE: &str = "native";
-/// For tests: the host's first build then takes half as long.
+/// For tests: the host then needs no compilation of Burn of its own.
 const UNOPTIMISED_HOST: &str = "ONNX_KILN_UNOPTIMISED_HOST";
 
 #[derive(Deserialize)]
