@@ -68,6 +68,6 @@ export async function compileForRelease(program) {
   say(`Compiling ${TITLES[program]}, optimised.`);
   const target = path.join(TARGET, 'ready-built');
   const strip = `--config=profile.release.package.${packageOf(program)}.strip=true`;
-  await cargoBuild(program, ['--release', ...BOTH, '--target-dir', target, strip, ...ownArtifacts('release')]);
+  await cargoBuild(program, ['--release', '--locked', ...BOTH, '--target-dir', target, strip, ...ownArtifacts('release')]);
   return path.join(target, process.env.CARGO_BUILD_TARGET ?? '', 'release', packageOf(program) + EXE);
 }

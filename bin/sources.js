@@ -6,6 +6,8 @@ import { parse } from 'smol-toml';
 import { ROOT } from './system.js';
 
 const PREFIX = 'onnx-kiln-';
+/** npm leaves such litter out of a tarball, whose hashes must equal those of the checkout that packed it. */
+const NOT_PACKED = /^\.|\.orig$/;
 
 /** @returns {string[]} the folders under crates/ */
 export function allCrates() {
@@ -39,7 +41,9 @@ function linkedCrates(crate) {
  */
 function filesAt(place) {
   const full = path.join(ROOT, place);
-  return statSync(full).isFile() ? [place] : readdirSync(full).flatMap((name) => filesAt(`${place}/${name}`));
+  if (statSync(full).isFile()) return [place];
+  const names = readdirSync(full).filter((name) => !NOT_PACKED.test(name));
+  return names.flatMap((name) => filesAt(`${place}/${name}`));
 }
 
 /**
