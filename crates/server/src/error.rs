@@ -8,6 +8,8 @@ use axum::response::{IntoResponse, Response};
 use onnx_kiln_wire::Failure;
 use serde_json::json;
 
+use crate::log::log;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Messages quote names from the request, which may be of any length.
@@ -81,7 +83,7 @@ impl From<Failure> for Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         if self.status.is_server_error() {
-            crate::log(format_args!(
+            log(format_args!(
                 "{} {}: {:?}",
                 self.status.as_u16(),
                 self.code,

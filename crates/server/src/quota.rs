@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 
-use crate::Tenant;
 use crate::error::{Error, Result};
+use crate::tenant::Tenant;
 
 struct Pool {
     free: u64,

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, oneshot};
 
-use crate::Tenant;
 use crate::error::{Error, Result};
+use crate::tenant::Tenant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Device;
+use crate::messages::Device;
 
 pub const TOKEN_VARIABLE: &str = "ONNX_KILN_TOKEN";
 

@@ -9,6 +9,7 @@ use onnx_kiln_wire::{ExternalData, Provider, Source};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
+use crate::log::log;
 
 pub struct Files {
     graph: Part,
@@ -61,7 +62,7 @@ impl Part {
         let copy = tempfile::tempfile()
             .and_then(|mut copy| io::copy(&mut original, &mut copy).map(|_| copy));
         let warn = |cause: &io::Error| {
-            crate::log(format_args!(
+            log(format_args!(
                 "{} must stay as it is, since no copy could be kept: {cause}.",
                 path.display()
             ));

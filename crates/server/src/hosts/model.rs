@@ -8,9 +8,9 @@ use onnx_kiln_wire::{Device, Load, Loaded, Provider, Ran, Request, Run};
 use tempfile::TempDir;
 use tokio::sync::MappedMutexGuard;
 
-use super::files::Sources;
+use super::files::{Files, Sources};
+use super::host::Host;
 use super::pipe::{Body, Pipe};
-use super::{Files, Host};
 use crate::error::{Error, Result};
 use crate::quota::Account;
 use crate::scheduler::{Scheduler, Work};

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::error::{Error, Result};
 use crate::quota::Account;
+use crate::units::{mebibytes, seconds};
 
 /// The average that a client must keep up, once `--client-timeout` has passed.
 const MIN_BYTES_PER_SECOND: u64 = 4 << 10;
@@ -30,7 +31,7 @@ impl Limit {
     /// For a request that is followed by an upload of `extra` bytes.
     pub fn request(options: &ServeOptions, extra: u64) -> Self {
         Self {
-            bytes: crate::mebibytes(options.max_body_mb) + extra,
+            bytes: mebibytes(options.max_body_mb) + extra,
             flag: "--max-body-mb",
             mebibytes: options.max_body_mb,
         }
@@ -38,7 +39,7 @@ impl Limit {
 
     pub fn upload(options: &ServeOptions) -> Self {
         Self {
-            bytes: crate::mebibytes(options.max_upload_mb),
+            bytes: mebibytes(options.max_upload_mb),
             flag: "--max-upload-mb",
             mebibytes: options.max_upload_mb,
         }
@@ -67,7 +68,7 @@ pub async fn receive(
 ) -> Result<Bytes> {
     limit.check(body.size_hint().lower())?;
     account.could_hold(body.size_hint().lower())?;
-    let (started, patience) = (Instant::now(), crate::seconds(options.client_timeout));
+    let (started, patience) = (Instant::now(), seconds(options.client_timeout));
     let mut bytes = Vec::new();
     loop {
         let earned = started + Duration::from_secs(bytes.len() as u64 / MIN_BYTES_PER_SECOND);

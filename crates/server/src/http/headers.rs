@@ -3,9 +3,9 @@
 use axum::http::{HeaderMap, HeaderName};
 use onnx_kiln_wire::Provider;
 
-use crate::Tenant;
 use crate::error::{Error, Result};
 use crate::protocol::response::Mode;
+use crate::tenant::Tenant;
 
 pub const JSON_LENGTH: HeaderName = HeaderName::from_static("inference-header-content-length");
 

@@ -3,44 +3,25 @@
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{Path, State};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use onnx_kiln_wire::{Measure, Provider, Run};
+use onnx_kiln_wire::{Measure, Run};
 use tokio::sync::oneshot;
 
-use super::routes::{ModelPath, Shared};
 use super::{body, headers};
-use crate::Server;
 use crate::error::{Error, Result};
 use crate::hosts::Model;
 use crate::protocol::request::{self, Inference};
 use crate::protocol::response::{self, Encoded, Mode};
 use crate::quota::{Account, Place};
 use crate::scheduler::Work;
+use crate::server::Server;
 
 /// Others wait meanwhile, so it is short.
 const MEASURE: Measure = Measure {
     runs: 50,
     ms: 500.0,
 };
-
-pub async fn served(
-    State(server): Shared,
-    Path(path): Path<ModelPath>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response> {
-    let provider = headers::provider(&headers, &server.providers)?;
-    let served = server.served(&path)?;
-    let model = if provider == Provider::Ort {
-        &served.ort
-    } else {
-        &served.burn
-    };
-    let (call, _) = Call::receive(&server, &headers, body, 0).await?;
-    call.answer(&server, path.name.clone(), model.clone()).await
-}
 
 pub struct Call {
     mode: Mode,

@@ -12,10 +12,9 @@ use serde_json::Value;
 use super::body::{self, Limit};
 use super::headers;
 use super::infer::Call;
-use super::routes::Shared;
-use crate::Server;
 use crate::error::{Error, Result};
 use crate::protocol::metadata;
+use crate::server::Server;
 use crate::uploads::{Key, Uploads};
 
 fn find<'a>(
@@ -51,7 +50,7 @@ fn find<'a>(
 }
 
 pub async fn describe(
-    State(server): Shared,
+    State(server): State<Arc<Server>>,
     Path(sha256): Path<String>,
     headers: HeaderMap,
 ) -> Result<Json<Value>> {
@@ -65,7 +64,7 @@ pub async fn describe(
 
 /// The body is the file.
 pub async fn upload(
-    State(server): Shared,
+    State(server): State<Arc<Server>>,
     Path(sha256): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -89,7 +88,7 @@ pub async fn upload(
 
 /// The file may follow the request in the same body, so that no balancer can send the two to different replicas.
 pub async fn infer(
-    State(server): Shared,
+    State(server): State<Arc<Server>>,
     Path(sha256): Path<String>,
     headers: HeaderMap,
     body: Body,

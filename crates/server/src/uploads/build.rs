@@ -8,17 +8,31 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use onnx_kiln_onnx::Reader;
-use onnx_kiln_wire::{Provider, ServeOptions};
+use onnx_kiln_wire::{Loaded, Provider, ServeOptions};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::{Key, Upload};
 use crate::error::{Error, Result};
 use crate::hosts::{Files, Group, Host, Model};
 use crate::scheduler::{Scheduler, Work};
+use crate::tenant::Tenant;
+use crate::units::seconds;
 
 const FILE: &str = "upload.onnx";
 const PACKAGE: &str = "package";
+
+#[derive(Clone, PartialEq)]
+pub struct Key {
+    pub tenant: Tenant,
+    pub provider: Provider,
+    /// In lower case.
+    pub sha256: String,
+}
+
+pub struct Upload {
+    pub model: Arc<Model>,
+    pub signature: Loaded,
+}
 
 pub struct Builder {
     /// The program that holds the served models.
@@ -99,8 +113,7 @@ impl Builder {
         let mut compiler = Group::spawn(&mut command).map_err(cannot_start)?;
 
         let limit = self.options.upload_timeout;
-        let Ok(status) = tokio::time::timeout(crate::seconds(limit), compiler.0.wait()).await
-        else {
+        let Ok(status) = tokio::time::timeout(seconds(limit), compiler.0.wait()).await else {
             compiler.kill();
             compiler.0.wait().await.map_err(Error::internal)?;
             let message = format!(

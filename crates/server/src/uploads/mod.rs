@@ -8,29 +8,16 @@ use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use onnx_kiln_wire::{Loaded, Provider, ServeOptions};
+use onnx_kiln_wire::ServeOptions;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-use crate::Tenant;
 use crate::error::{Error, Result};
-use crate::hosts::Model;
 use crate::quota::Place;
 use crate::scheduler::Scheduler;
+use crate::tenant::Tenant;
 use build::Builder;
-
-#[derive(Clone, PartialEq)]
-pub struct Key {
-    pub tenant: Tenant,
-    pub provider: Provider,
-    /// In lower case.
-    pub sha256: String,
-}
-
-pub struct Upload {
-    pub model: Arc<Model>,
-    pub signature: Loaded,
-}
+pub use build::{Key, Upload};
 
 /// `None` until the build ends.
 type Progress = watch::Receiver<Option<Result<Arc<Upload>>>>;
