@@ -1,7 +1,7 @@
 //! A model's files as they were when it was first loaded, for each time that its host starts again.
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use onnx_kiln_onnx::{DropWeights, ReadError, Reader, external_path, read_chunks};
@@ -40,7 +40,8 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     }
 }
 
-fn hash(file: &File, path: &Path) -> Result<String> {
+fn sha256_of(path: &Path) -> Result<String> {
+    let file = File::open(path).map_err(unreadable(path))?;
     let mut hash = Sha256::new();
     read_chunks(file, unreadable(path), |chunk| {
         hash.update(chunk);
@@ -57,24 +58,30 @@ fn rewound(file: &File) -> io::Result<File> {
 }
 
 impl Part {
-    fn keep(path: &Path) -> Result<Self> {
-        let mut original = File::open(path).map_err(unreadable(path))?;
-        let copy = tempfile::tempfile()
-            .and_then(|mut copy| io::copy(&mut original, &mut copy).map(|_| copy));
-        let warn = |cause: &io::Error| {
+    /// Copies and hashes the file in one pass, and shows `inspect` each chunk.
+    fn keep(path: &Path, mut inspect: impl FnMut(&[u8]) -> Result<()>) -> Result<Self> {
+        let original = File::open(path).map_err(unreadable(path))?;
+        let mut copy = tempfile::tempfile();
+        let mut hash = Sha256::new();
+        read_chunks(original, unreadable(path), |chunk| {
+            if let Ok(file) = &mut copy
+                && let Err(cause) = file.write_all(chunk)
+            {
+                copy = Err(cause);
+            }
+            hash.update(chunk);
+            inspect(chunk)
+        })?;
+        if let Err(cause) = &copy {
             log(format_args!(
                 "{} must stay as it is, since no copy could be kept: {cause}.",
                 path.display()
             ));
-        };
-        let part = Self {
-            path: path.into(),
-            sha256: String::new(),
-            copy: copy.inspect_err(warn).ok(),
-        };
+        }
         Ok(Self {
-            sha256: hash(&part.open()?, path)?,
-            ..part
+            path: path.into(),
+            sha256: format!("{:x}", hash.finalize()),
+            copy: copy.ok(),
         })
     }
 
@@ -86,8 +93,7 @@ impl Part {
     }
 
     fn check_original(&self) -> Result<()> {
-        let original = File::open(&self.path).map_err(unreadable(&self.path))?;
-        if hash(&original, &self.path)? == self.sha256 {
+        if sha256_of(&self.path)? == self.sha256 {
             return Ok(());
         }
         let name = self.path.file_name().unwrap_or_default().display();
@@ -101,24 +107,18 @@ impl Part {
 /// All of these block.
 impl Files {
     pub fn served(path: &Path) -> Result<Self> {
-        let graph = Part::keep(path)?;
         let malformed =
             |cause: ReadError| Error::bad("model-malformed", format!("{} {cause}", path.display()));
         let mut reader = Reader::default();
-        read_chunks(graph.open()?, unreadable(path), |chunk| {
+        let graph = Part::keep(path, |chunk| {
             reader.push(chunk, &mut DropWeights).map_err(malformed)
         })?;
-        let keep = |location: &str| {
+        let mut data = Vec::new();
+        for location in reader.finish().map_err(malformed)?.missing_files() {
             let beside = external_path(path, location)
                 .map_err(|reason| Error::bad("external-data-missing", reason))?;
-            Ok((location.to_owned(), Part::keep(&beside)?))
-        };
-        let data = reader
-            .finish()
-            .map_err(malformed)?
-            .missing_files()
-            .map(keep)
-            .collect::<Result<_>>()?;
+            data.push((location.to_owned(), Part::keep(&beside, |_| Ok(()))?));
+        }
         Ok(Self { graph, data })
     }
 
