@@ -95,6 +95,7 @@ export function createNativeBridge(settings: NativeBridgeOptions = {}): NativeBr
         outputMetadata: loaded.outputs.map(metadata),
         device: loaded.device,
         threads: (await host.hello()).threads,
+        compiled: loaded.compiled,
         events,
         heeded: EXTRAS.filter((name) => name in options),
       };

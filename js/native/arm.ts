@@ -69,7 +69,7 @@ export async function loadOnBridge(
   }
   await keep();
 
-  const { inputNames, outputNames, rung, device, threads = 0, heeded } = loaded;
+  const { inputNames, outputNames, rung, device, threads = 0, compiled, heeded } = loaded;
   const backend = `native-${rung}` as const;
   for (const event of loaded.events ?? [{ kind: 'attempt', backend }]) if (event.kind !== 'success') emit(event);
   const unheeded = Object.keys(extras).filter((option) => !heeded?.includes(option));
@@ -92,7 +92,7 @@ export async function loadOnBridge(
     outputNames,
     inputMetadata: loaded.inputMetadata ?? [],
     outputMetadata: loaded.outputMetadata ?? [],
-    engine: { backend: 'native', simd: false, threads, ...(device && { device }) },
+    engine: { backend: 'native', simd: false, threads, ...(device && { device }), ...(compiled !== undefined && { compiled }) },
     run: (feeds, run) => runs.run(feeds, run),
     release() {
       // Where the host cannot be stopped, its results are worth waiting for.

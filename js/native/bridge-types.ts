@@ -19,6 +19,8 @@ export interface BridgeLoaded {
   /** The hardware, in words. */
   device?: string;
   threads?: number;
+  /** False where the general engine runs the model. */
+  compiled?: boolean;
   /** What was tried on the way to `rung`. They are data, since a callback cannot cross between processes. */
   events?: BackendEvent[];
   /** The names of the options, other than `intent`, that the host has acted on. */

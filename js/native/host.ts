@@ -36,6 +36,7 @@ export interface Port {
 export interface Loaded {
   rung: string;
   device: string;
+  compiled: boolean;
   inputs: Port[];
   outputs: Port[];
 }

@@ -8,6 +8,8 @@ const TIMEOUT_MS = 60_000;
 const UPLOAD_TIMEOUT_MS = 15 * 60_000;
 const MAX_REPLY_BYTES = 2 ** 31;
 const MAX_QUOTED_CHARS = 2000;
+/** The server's own limit for its list of an upload's unsupported nodes. */
+const MAX_NODE_LIST_CHARS = 100_000;
 
 export interface RemoteError extends CodedError {
   /** Where a server answered. */
@@ -58,10 +60,11 @@ function refusal({ status, headers }: Response, body: Uint8Array): RemoteError {
   const { error, code } = parseObject(body) ?? {};
   const text = typeof error === 'string' ? error : new TextDecoder().decode(body.subarray(0, 200)).replace(/\s+/g, ' ');
   const known = code === 'internal' || codeOf({ code }) !== 'internal';
+  const quoted = text.slice(0, code === 'compile-failed' ? MAX_NODE_LIST_CHARS : MAX_QUOTED_CHARS);
   const otherwise = status === 429 ? 'queue-full' : 'http-status';
   const seconds = Number(headers.get('retry-after') ?? NaN);
   return Object.assign(
-    failure(known ? codeOf({ code }) : otherwise, `${text.slice(0, MAX_QUOTED_CHARS)} (HTTP ${status})`.trim()),
+    failure(known ? codeOf({ code }) : otherwise, `${quoted} (HTTP ${status})`.trim()),
     { status },
     seconds >= 0 && { retryAfterMs: seconds * 1000 },
   );

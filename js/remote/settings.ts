@@ -10,7 +10,7 @@ export interface RemoteSettings {
   /** Base URLs, in the order to try them. */
   endpoints?: readonly (string | URL)[];
   token?: string;
-  /** For each request. The default is a minute, and 15 minutes for an upload, which the server must compile. */
+  /** For each request. The default is a minute, and 15 minutes for an upload, which the server must receive and load. */
   timeoutMs?: number;
   /** Further rounds over the endpoints that were unreachable or busy. The default is 1. */
   retries?: number;

@@ -63,7 +63,7 @@ test('a session has metadata, fetches, external data and every type, and large t
   });
   assert.deepEqual([realizedBackend, steps()], ['native-cpu', ['attempt native-cpu', 'success native-cpu']]);
   assert.deepEqual(session.inputMetadata, [{ name: 'x', isTensor: true, type: 'float32', shape: [2, 40] }]);
-  assert.deepEqual([session.engine.backend, session.engine.threads], ['native', 2]);
+  assert.deepEqual([session.engine.backend, session.engine.threads, session.engine.compiled], ['native', 2, true]);
   const { positive } = await reference(model('dense-external'), inputs, { external: ['dense.data'] });
   const fetched = await session.run(inputs, ['positive']);
   assert.deepEqual(Object.keys(fetched), ['positive']);

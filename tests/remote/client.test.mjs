@@ -98,6 +98,13 @@ test('a refusal of the request goes to no other endpoint', async (t) => {
   assert.deepEqual([refusing.requests.length, spare.requests.length], [1, 0]);
 });
 
+test("a long refusal is cut short, but not an upload's unsupported nodes", async (t) => {
+  const error = `${'Strange at a node. '.repeat(500)}The last.`;
+  const messageFor = async (code) => dispatch([await mock(t, json({ error, code }, 422))]).catch(({ message }) => message);
+  assert.match(await messageFor('compile-failed'), /The last/);
+  assert.doesNotMatch(await messageFor('input-shape'), /The last/);
+});
+
 test('a busy endpoint is asked again, unless it wants a long wait, and the last error lists every endpoint', async (t) => {
   const busy = (seconds) => json({ error: 'Full.' }, 429, { 'retry-after': seconds });
   const once = await mock(t, (...args) => (once.requests.length > 1 ? echo : busy(0))(...args));

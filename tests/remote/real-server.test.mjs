@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import path from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { file, models, pkg, serve, TOKEN as token } from '../server/common.mjs';
+import { file, models, pkg, serve, serveUploads, TOKEN as token } from '../server/common.mjs';
 import { launch } from '../support/browser.mjs';
 import { everyType } from '../support/fixtures.mjs';
 import { reference } from '../support/reference.mjs';
@@ -37,7 +37,7 @@ test('results, timings and refusals come through', async (t) => {
 });
 
 test('a session is remote only when asked, and outlives the replica that it was uploaded to', async () => {
-  const replicas = await Promise.all([1, 2].map(() => serve(['dense'], ['--allow-uploads'], { token })));
+  const replicas = await Promise.all([1, 2].map(() => serveUploads(['dense'])));
   configureRemote({ endpoints: replicas.map(({ url }) => url), token });
   const local = await kiln.loadSession(file('dense-tuned'), 'cpu');
   const { session, realizedBackend } = await kiln.loadSession(file('dense-tuned'), 'cpu', { remote: remoteSession() });
@@ -67,7 +67,7 @@ test('a page fails over a server that refuses its origin, and its worker shares 
   const [site, browser] = await Promise.all([serveFiles({ pkg, models }), launch()]);
   t.after(() => browser.close().finally(site.close));
   const closed = await serve(['dense'], [], { token });
-  const open = await serve(['dense'], ['--allow-uploads', '--cors-origin', site.origin], { token });
+  const open = await serveUploads(['dense'], ['--cors-origin', site.origin]);
   site.routes.set('/tenant.js', (_, response) =>
     response
       .setHeader('content-type', 'text/javascript')

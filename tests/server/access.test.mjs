@@ -41,6 +41,7 @@ test('it listens on loopback, and without a token refuses to start in any way th
 
 test('a model that cannot be loaded stops the start', async () => {
   await assert.rejects(serve(['dense', 'not-compiled']), /with 1: .*not-compiled is not compiled/s);
+  await assert.rejects(serve([]), /with 2: .*<MODEL>/s);
 });
 
 test('with a token, all but the health probes need it', async () => {

@@ -8,7 +8,7 @@ import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { after } from 'node:test';
 import { ROOT } from '../support/build.mjs';
-import { nativePackage } from '../support/native.mjs';
+import { generalNativePackage, nativePackage } from '../support/native.mjs';
 import { childrenOf, isRunning, until } from '../support/processes.mjs';
 import { ARRAYS, assertClose } from '../support/tensors.mjs';
 
@@ -64,7 +64,17 @@ export async function serve(stems, flags = [], { command: [program, ...words] = 
       call(`/v2/models/${model}/infer`, { body: request(inputs), headers, ...options }),
     /** The process that holds the served models. */
     hostPid: () => childrenOf(child.pid).find(({ command }) => command.includes('--provider burn')).pid,
+    uploadPids: () => childrenOf(child.pid).filter(({ command }) => command.includes('--max-memory-mb')).map(({ pid }) => pid),
   };
+}
+
+let general;
+export const generalPackage = () => (general ??= generalNativePackage());
+
+/** As `serve`, with uploads, the token, and by default a host that has the general engine. */
+export async function serveUploads(stems, flags = [], options = {}) {
+  const command = options.command ?? [(await generalPackage()).host];
+  return serve(stems, ['--allow-uploads', ...flags], { token: TOKEN, ...options, command });
 }
 
 export const datatype = (type) => type.replace('float', 'fp').toUpperCase();

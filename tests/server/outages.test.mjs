@@ -10,7 +10,7 @@ import { ENDLESS, spin } from '../support/fixtures.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
 import {
-  TOKEN, assertOutputs, assertRefused, binaryRequest, file, isRunning, models, request, runSpec, serve, until,
+  assertOutputs, assertRefused, binaryRequest, file, isRunning, models, request, runSpec, serve, serveUploads, until,
 } from './common.mjs';
 
 const test = (name, body) => unbounded(name, { timeout: 100_000 }, body);
@@ -112,7 +112,7 @@ test('with no room for a copy, a changed file makes its model unready until it i
 });
 
 test("an upload's host has a memory limit, which a served model's lacks", async () => {
-  const server = await serve(['outer'], ['--allow-uploads', '--upload-memory-mb', '32'], { token: TOKEN });
+  const server = await serveUploads(['outer'], ['--upload-memory-mb', '32']);
   const [onnx, small, large] = [readFileSync(file('outer')), ...[10, 1500].map((rows) => ({ column: noise([rows, 1]) }))];
   assertRefused(await runSpec(server, onnx, large, { attach: true }), 500, 'out-of-memory', /memory/);
   assertOutputs(await runSpec(server, onnx, small), await reference(onnx, small));

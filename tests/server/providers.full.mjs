@@ -5,11 +5,10 @@ import { ENDLESS, spin } from '../support/fixtures.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
-import { TOKEN, assertOutputs, assertRefused, binaryRequest, file, runSpec, serve, tenant } from './common.mjs';
+import { assertOutputs, assertRefused, binaryRequest, file, runSpec, serve, serveUploads, tenant } from './common.mjs';
 import { ORT_DYLIB_PATH } from './python.mjs';
 
-const flags = ['--allow-uploads', '--compiler', file('no-such-program')];
-const server = await serve(['dense', 'dense-external'], flags, { token: TOKEN, env: { ORT_DYLIB_PATH } });
+const server = await serveUploads(['dense', 'dense-external'], [], { env: { ORT_DYLIB_PATH } });
 const ort = { 'x-provider': 'ort' };
 const inputs = { x: noise([2, 40]) };
 
@@ -26,7 +25,7 @@ test('ort is listed, and runs served models', async () => {
   assertRefused(await server.infer('dense', { x: noise([2, 41]) }, ort), 400, 'input-shape', /41/);
 });
 
-test('an upload for ort needs no compiler, and is private', async () => {
+test('an upload for ort is private, and is none for burn', async () => {
   const onnx = readFileSync(file('not-compiled'));
   assertOutputs(await runSpec(server, onnx, inputs, { attach: true, headers: ort }), await reference(onnx, inputs));
   assertRefused(
@@ -35,12 +34,7 @@ test('an upload for ort needs no compiler, and is private', async () => {
     'spec-missing',
     /lacks/,
   );
-  assertRefused(
-    await runSpec(server, onnx, inputs, { attach: true }),
-    500,
-    'internal',
-    /cannot start .*no-such-program/,
-  );
+  assertRefused(await runSpec(server, onnx, inputs), 404, 'spec-missing', /lacks/);
 });
 
 test('an upload for ort reads no file of the server', async () => {
@@ -52,7 +46,7 @@ test('an upload for ort reads no file of the server', async () => {
 });
 
 test('a run on ort stops when its client leaves, and its uploads have the memory limit', { timeout: 100_000 }, async () => {
-  const limited = await serve(['spinner'], [...flags, '--upload-memory-mb', '256'], { token: TOKEN, env: { ORT_DYLIB_PATH } });
+  const limited = await serveUploads(['spinner'], ['--upload-memory-mb', '256'], { env: { ORT_DYLIB_PATH } });
   await assert.rejects(limited.call('/v2/models/spinner/infer', { ...binaryRequest(ENDLESS, ort), signal: AbortSignal.timeout(2000) }));
   assertOutputs(await limited.call('/v2/models/spinner/infer', binaryRequest(spin(3), ort)), await reference(file('spinner'), spin(3)));
 
@@ -65,5 +59,13 @@ test('--device gpu runs on a GPU adapter', async () => {
   const onGpu = await serve(['dense'], ['--device', 'gpu']);
   const responses = await Promise.all([onGpu, server].map((it) => it.infer('dense', inputs, { 'x-mode': 3 })));
   assertOutputs(responses[0], await reference(file('dense'), inputs));
+  assert.notEqual(...responses.map(({ json }) => json.parameters.perf_device));
+});
+
+test('--device gpu runs an upload on the GPU too', async () => {
+  const [onGpu, onnx] = [await serveUploads([], ['--device', 'gpu']), readFileSync(file('not-compiled'))];
+  const ask = (it) => runSpec(it, onnx, inputs, { attach: true, headers: { 'x-mode': 3, ...tenant('c') } });
+  const responses = await Promise.all([onGpu, server].map(ask));
+  assertOutputs(responses[0], await reference(onnx, inputs));
   assert.notEqual(...responses.map(({ json }) => json.parameters.perf_device));
 });

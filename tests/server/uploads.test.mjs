@@ -1,20 +1,22 @@
-// A fine-tune of a served model needs no compiler, and other uploads here meet a stand-in. uploads.full.mjs has the real one.
 import assert from 'node:assert/strict';
-import { existsSync, mkdtempSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { Graph } from '../support/onnx.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
 import {
-  TOKEN,
+  CLI,
   assertOutputs,
   assertRefused,
   file,
+  generalPackage,
+  host as compiledHost,
   isRunning,
   models,
+  pkg as compiledPackage,
   runSpec,
-  serve,
+  serveUploads,
   sha256,
   tenant,
   until,
@@ -22,30 +24,90 @@ import {
 
 const inputs = { x: noise([2, 40]) };
 const [tuned, novel] = ['dense-tuned', 'not-compiled'].map((stem) => readFileSync(file(stem)));
+const general = await generalPackage();
 
-/** The stand-in notes each start and its own child, waits for `finish()`, and fails. */
-async function serveUploads(...flags) {
-  const [notes, temporary] = ['notes', 'temporary'].map((name) => mkdtempSync(path.join(models, name)));
+/** No program is on its PATH, so nothing could compile an upload. */
+async function serveDense(flags, options) {
+  const temporary = mkdtempSync(path.join(models, 'temporary'));
+  const server = await serveUploads(['dense'], flags, { env: { TMPDIR: temporary, PATH: '' }, ...options });
+  return { ...server, leftovers: () => readdirSync(temporary) };
+}
+
+/** Once the server is up, a script takes its program's place. That notes each start, and waits for `finish()`. */
+async function serveSlowly(...flags) {
+  const folder = mkdtempSync(path.join(models, 'slow'));
+  const [program, starts, finish] = ['host', 'starts', 'finish'].map((name) => path.join(folder, name));
+  linkSync(general.host, program);
+  const server = await serveUploads(['dense'], flags, { command: [program] });
+  rmSync(program);
   const script = `#!/bin/sh
-    cd "$(dirname "$0")"
-    (until [ -e finish ]; do sleep 0.02; done) &
-    echo "$! token=$ONNX_KILN_TOKEN" >> starts
-    wait
-    echo "error: $2 has a strange node" >&2
-    exit 1`;
-  const [compiler, starts] = ['compiler', 'starts'].map((name) => path.join(notes, name));
-  writeFileSync(compiler, script, { mode: 0o755 });
-  const options = { token: TOKEN, env: { TMPDIR: temporary } };
+    echo "$$ token=$ONNX_KILN_TOKEN" >> '${starts}'
+    until [ -e '${finish}' ]; do sleep 0.02; done
+    exec '${general.host}' "$@"`;
+  writeFileSync(program, script, { mode: 0o755 });
   return {
-    ...(await serve(['dense'], ['--allow-uploads', '--compiler', compiler, ...flags], options)),
+    ...server,
     starts: () => (existsSync(starts) ? readFileSync(starts, 'utf8').split('\n').slice(0, -1) : []),
-    finish: () => writeFileSync(path.join(notes, 'finish'), ''),
-    folders: () => readdirSync(temporary),
+    finish: () => writeFileSync(finish, ''),
   };
 }
 
+test('any graph runs, and comes back after its host is killed', async () => {
+  const server = await serveDense();
+  const expected = await reference(novel, inputs);
+  const racing = [0, 1, 2].map(() => runSpec(server, novel, inputs, { attach: true }));
+  assertOutputs(await server.infer('dense', inputs), await reference(file('dense'), inputs));
+  for (const response of await Promise.all(racing)) assertOutputs(response, expected);
+  assertRefused(await runSpec(server, novel, { x: noise([2, 41]) }), 400, 'input-shape', /41/);
+
+  const [pid, ...others] = server.uploadPids();
+  assert.deepEqual(others, []);
+  process.kill(pid, 'SIGKILL');
+  await until(() => !isRunning(pid));
+  assertOutputs(await runSpec(server, novel, inputs, { headers: { 'x-mode': 3 } }), expected);
+
+  process.kill(server.pid, 'SIGKILL');
+  await server.exited;
+  assert.deepEqual(server.leftovers(), []);
+});
+
+test('an unsupported graph is refused with all of its unsupported nodes, and is not kept', async () => {
+  const server = await serveDense();
+  const g = new Graph();
+  const operators = Array.from({ length: 200 }, (_, number) => `Strange${number}`);
+  const last = operators.reduce((x, op) => g.op(op, [x], { domain: 'org.example' }), g.input('x', 'float32', [2, 40]));
+  g.output(last, 'float32', [2, 40]);
+  const onnx = Buffer.from(g.encode());
+  const response = await runSpec(server, onnx, inputs, { attach: true });
+  assertRefused(response, 422, 'compile-failed', /^The upload/);
+  assert.deepEqual(operators.filter((op) => !response.json.error.includes(`org.example.${op} `)), []);
+  assertRefused(await runSpec(server, onnx, inputs), 404, 'spec-missing', /X-Spec-Length/);
+  await until(() => server.uploadPids().length === 0);
+});
+
+test('`onnx-kiln serve` builds a host that takes uploads', async () => {
+  const server = await serveUploads(['dense'], [], { command: CLI });
+  assertOutputs(await runSpec(server, novel, inputs, { attach: true }), await reference(novel, inputs));
+  assertOutputs(await server.infer('dense', inputs), await reference(file('dense'), inputs));
+});
+
+test('a server for uploads needs no model, and the command passes its flags on', async () => {
+  const flags = ['--package', general.pkg, '--max-upload-mb', '1', '--cors-origin', 'https://a.example,https://b.example'];
+  const server = await serveUploads([], flags, { command: CLI });
+  assert.deepEqual((await server.call('/v2/models')).json, { models: [] });
+  assert.equal((await server.call('/v2/health/ready')).status, 200);
+  const options = { attach: true, headers: { origin: 'https://b.example' } };
+  assertOutputs(await runSpec(server, novel, inputs, options), await reference(novel, inputs));
+  assertRefused(await runSpec(server, Buffer.alloc(2 << 20), inputs, options), 413, 'limit-exceeded', /1 MiB/);
+});
+
+test('a host without the general engine refuses to start with uploads', async () => {
+  await assert.rejects(serveUploads(['dense'], [], { command: [compiledHost] }), /with 1: .*--any/s);
+  await assert.rejects(serveUploads(['dense'], ['--package', compiledPackage], { command: CLI }), /with 1: .*--any/s);
+});
+
 test('an upload runs for its tenant, and to others is as if it did not exist', async () => {
-  const server = await serveUploads();
+  const server = await serveDense();
   const [route, expected] = [`/v2/specs/${sha256(tuned)}`, await reference(tuned, inputs)];
   const view = async (headers) => {
     const asked = [
@@ -69,11 +131,11 @@ test('an upload runs for its tenant, and to others is as if it did not exist', a
   assert.equal((await server.call(route, { body: tuned, headers: tenant('b') })).json.outputs[0].name, 'y');
   assertOutputs(await runSpec(server, tuned, inputs, { headers: tenant('b') }), expected);
   process.kill(server.pid);
-  assert.deepEqual([await server.exited, server.folders(), server.starts()], [0, [], []]);
+  assert.deepEqual([await server.exited, server.leftovers()], [0, []]);
 });
 
-test('bad uploads never reach the compiler, and leave no files', async () => {
-  const server = await serveUploads('--max-upload-mb', '1');
+test('bad uploads leave neither a file nor a host', async () => {
+  const server = await serveDense(['--max-upload-mb', '1']);
   const g = new Graph();
   g.output(g.op('Add', [g.input('x', 'float32', [512]), g.random([512])]), 'float32', [512]);
   const outside = readFileSync(g.save(file('outside'), { external: 'outside.data' }));
@@ -89,11 +151,12 @@ test('bad uploads never reach the compiler, and leave no files', async () => {
     [outside, {}, 400, 'external-data-missing', /no file of the server/],
   ])
     assertRefused(await runSpec(server, onnx, inputs, { attach: true, ...options }), ...refusal);
-  assert.deepEqual([server.starts(), server.folders()], [[], []]);
+  assert.deepEqual(server.leftovers(), []);
+  await until(() => server.uploadPids().length === 0);
 });
 
-test("a tenant's least recently used upload goes, with its files", async () => {
-  const server = await serveUploads('--max-uploads', '8');
+test("a tenant's least recently used upload goes, with its host", async () => {
+  const server = await serveDense(['--max-uploads', '8']);
   // Each ends with another doc string.
   const [first, second, third] = [1, 2, 3].map((last) => Buffer.concat([tuned, Buffer.from([0x32, 1, last])]));
   const status = async (onnx, digit, attach) =>
@@ -107,11 +170,11 @@ test("a tenant's least recently used upload goes, with its files", async () => {
   ])
     assert.equal(await status(...step), 200);
   assert.deepEqual([await status(first, 'a'), await status(second, 'a'), await status(first, 'b')], [200, 404, 200]);
-  assert.equal(server.folders().length, 3);
+  await until(() => server.uploadPids().length === 3);
 });
 
-test('racing uploads compile once, beside ordinary runs but not beside a PERF run', async () => {
-  const server = await serveUploads('--max-queue', '8');
+test('racing uploads load once, beside ordinary runs but not beside a PERF run', async () => {
+  const server = await serveSlowly('--max-queue', '8');
   const racing = Array.from({ length: 5 }, () =>
     runSpec(server, novel, inputs, { attach: true, headers: tenant('a') }),
   );
@@ -124,28 +187,38 @@ test('racing uploads compile once, beside ordinary runs but not beside a PERF ru
 
   server.finish();
   assert.equal((await measuring).status, 200);
-  const built = (await Promise.all(racing)).filter(({ status }) => status !== 429);
-  assert.equal(built.length, 4);
-  built.forEach((response) => assertRefused(response, 422, 'compile-failed', /\. upload\.onnx has a strange node$/));
+  const loaded = (await Promise.all(racing)).filter(({ status }) => status !== 429);
+  assert.equal(loaded.length, 4);
+  for (const response of loaded) assertOutputs(response, await reference(novel, inputs));
   assert.match(server.starts().join(), /^\d+ token=$/);
-  assertRefused(await runSpec(server, novel, inputs, { headers: tenant('a') }), 404, 'spec-missing', /X-Spec-Length/);
 });
 
-test("the time limit kills the compiler's whole tree", async () => {
-  const server = await serveUploads('--upload-timeout', '1');
+test('the time limit kills the host of an upload that does not load', async () => {
+  const server = await serveSlowly('--upload-timeout', '1');
   assertRefused(await runSpec(server, novel, inputs, { attach: true }), 504, 'time-limit', /--upload-timeout/);
   await until(() => !isRunning(parseInt(server.starts()[0])));
-  assert.deepEqual(server.folders(), []);
 });
 
-test('SIGTERM does not wait for a compilation whose client has left', async () => {
-  const server = await serveUploads();
+/** Sends an upload, and leaves while it loads. */
+async function leaveUpload(server) {
   const leave = new AbortController();
   const upload = runSpec(server, novel, inputs, { attach: true, signal: leave.signal });
   await until(() => server.starts().length);
   leave.abort();
   await assert.rejects(upload);
+}
+
+test('a load goes on after its client has left', async () => {
+  const server = await serveSlowly();
+  await leaveUpload(server);
+  server.finish();
+  assertOutputs(await runSpec(server, novel, inputs), await reference(novel, inputs));
+});
+
+test('SIGTERM does not wait for a load whose client has left', async () => {
+  const server = await serveSlowly();
+  await leaveUpload(server);
   process.kill(server.pid);
-  assert.deepEqual([await server.exited, server.folders()], [0, []]);
+  assert.equal(await server.exited, 0);
   await until(() => !isRunning(parseInt(server.starts()[0])));
 });

@@ -6,7 +6,7 @@ use std::thread;
 use onnx_kiln::backend::Engine;
 use onnx_kiln::backend::cpu::Cpu;
 use onnx_kiln_kernels::parallel;
-use onnx_kiln_wire::{Device, Load};
+use onnx_kiln_wire::{Device, ErrorKind, Load};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 use crate::fault::{Fault, Result};
@@ -71,7 +71,7 @@ impl Devices {
                 "The only adapter, {}, runs on the CPU, and is slower than the CPU's own engine.",
                 opened.name
             );
-            return Err(Fault::new("gpu-unavailable", reason));
+            return Err(Fault::new(ErrorKind::GpuUnavailable, reason));
         }
         Ok(opened.clone())
     }
@@ -115,7 +115,7 @@ fn open_gpu() -> Result<Opened> {
 #[cfg(not(feature = "gpu"))]
 fn open_gpu() -> Result<Opened> {
     Err(Fault::new(
-        "gpu-unavailable",
+        ErrorKind::GpuUnavailable,
         "This host was built without the GPU engine.",
     ))
 }

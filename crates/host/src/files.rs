@@ -6,14 +6,14 @@ use std::io::{Cursor, Read};
 use std::path::Path;
 
 use onnx_kiln_onnx::{external_path, read_chunks};
-use onnx_kiln_wire::{ExternalData, Load, Source};
+use onnx_kiln_wire::{Code, ExternalData, Load, Source};
 
 use crate::fault::{Fault, Result};
 
 fn unreadable(name: impl std::fmt::Display) -> impl Fn(std::io::Error) -> Fault {
     move |cause| {
         Fault::new(
-            "file-unreadable",
+            Code::FileUnreadable,
             format!("{name} cannot be read: {cause}."),
         )
     }
@@ -94,7 +94,7 @@ impl<'a> Files<'a> {
             }
             None => {}
         }
-        let missing = |message| Fault::new("external-data-missing", message);
+        let missing = |message| Fault::new(Code::ExternalDataMissing, message);
         match &self.load.model {
             Source::File(model) => open(&external_path(model, location).map_err(missing)?),
             Source::Bytes(_) => Err(missing(format!(
@@ -113,7 +113,7 @@ mod tests {
 
     fn text(file: Result<Box<dyn Read + '_>>) -> String {
         file.map_or_else(
-            |fault| fault.code.into(),
+            |fault| fault.code.to_string(),
             |file| std::io::read_to_string(file).unwrap(),
         )
     }

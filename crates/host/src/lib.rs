@@ -1,6 +1,5 @@
-//! The program that runs compiled models natively. A generated crate supplies the models.
+//! The program that runs models natively. A generated crate supplies its catalog.
 
-mod compiled;
 mod devices;
 mod fault;
 mod files;
@@ -9,17 +8,17 @@ mod inbox;
 mod panics;
 mod pipe;
 mod reference;
+mod runtime;
 mod session;
 
 use std::env;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, ensure};
 use clap::Parser;
 use onnx_kiln::Catalog;
-use onnx_kiln_wire::{Pipe, Serve, ServeOptions, ServedModel};
+use onnx_kiln_wire::{Pipe, ServeOptions, ServedModel};
 
 /// Defines the `main` of a host with this `Catalog`.
 #[macro_export]
@@ -31,7 +30,7 @@ macro_rules! export_host {
     };
 }
 
-/// Runs the ONNX models that onnx-kiln compiled into it.
+/// Runs the ONNX models that onnx-kiln compiled into it, and any other if it was built with --any.
 #[derive(Parser)]
 #[command(name = "onnx-kiln-host", version)]
 enum Command {
@@ -39,42 +38,30 @@ enum Command {
     Pipe(Pipe),
     /// Serve models over HTTP with the Open Inference Protocol, each under its file's stem
     Serve {
-        /// .onnx files whose graphs were compiled into this program
-        #[arg(required = true, value_name = "MODEL")]
+        /// .onnx files whose graphs this program can run
+        #[arg(required_unless_present = "allow_uploads", value_name = "MODEL")]
         models: Vec<PathBuf>,
         #[command(flatten)]
         options: ServeOptions,
-        /// The program that builds uploads
-        #[arg(long, value_name = "PROGRAM", default_value = "onnx-kiln")]
-        compiler: OsString,
     },
-    /// What `onnx-kiln serve` starts
-    #[command(hide = true)]
-    ServeJson { serve: String },
 }
 
-fn run(command: Command, catalog: Catalog) -> Result<()> {
-    let serve = match command {
-        Command::Pipe(flags) => return pipe::run(&flags, catalog),
-        Command::ServeJson { serve } => serde_json::from_str(&serve)?,
-        Command::Serve {
-            models,
-            options,
-            compiler,
-        } => {
-            options.check().map_err(|reason| anyhow!(reason))?;
-            Serve {
-                options,
-                models: ServedModel::by_stem(models).map_err(|reason| anyhow!(reason))?,
-                compiler,
-            }
-        }
-    };
-    onnx_kiln_server::run(serve, &env::current_exe()?)
+fn serve(paths: Vec<PathBuf>, options: ServeOptions, catalog: Catalog) -> Result<()> {
+    options.check().map_err(Error::msg)?;
+    ensure!(
+        !options.allow_uploads || catalog.general.is_some(),
+        "--allow-uploads needs the general engine, which this host lacks. Build its package again with --any."
+    );
+    let models = ServedModel::by_stem(paths).map_err(Error::msg)?;
+    onnx_kiln_server::run(options, models, &env::current_exe()?)
 }
 
 pub fn main(catalog: Catalog) -> ExitCode {
-    match run(Command::parse(), catalog) {
+    let outcome = match Command::parse() {
+        Command::Pipe(flags) => pipe::run(&flags, catalog),
+        Command::Serve { models, options } => serve(models, options, catalog),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

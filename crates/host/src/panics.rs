@@ -3,6 +3,8 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use onnx_kiln_wire::Code;
+
 use crate::fault::{Fault, Result};
 
 /// The first message since the request began, and the node. A panic in the pool is followed by one on the thread
@@ -31,7 +33,7 @@ pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (message, node) = std::mem::take(&mut *seen());
         let place = node.map(|node| format!("{node}: ")).unwrap_or_default();
         Err(Fault::new(
-            "panic",
+            Code::Panic,
             format!(
                 "{place}The engine panicked: {}",
                 message.unwrap_or_default()

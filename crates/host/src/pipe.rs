@@ -2,14 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::num::NonZeroUsize;
 use std::thread;
 
 use anyhow::{Context, bail};
 use onnx_kiln::{Catalog, Elements, memory};
 use onnx_kiln_wire::{
-    Device, Hello, Load, Pipe, Provider, Reply, Request, Run, Stats, VERSION, frame,
+    Code, Device, ErrorKind, Hello, Load, Pipe, Provider, Reply, Request, Run, Stats, VERSION,
+    frame,
 };
 use ort::environment::Environment;
 
@@ -20,7 +21,7 @@ use crate::fault::{Fault, Result};
 use crate::files::Files;
 use crate::inbox::Inbox;
 use crate::session::{IsCancelled, Session};
-use crate::{compiled, heap, panics, reference};
+use crate::{heap, panics, reference, runtime};
 
 /// Shader compilers recurse deeply, and Windows gives the main thread only 1 MiB.
 const STACK_BYTES: usize = 64 << 20;
@@ -54,7 +55,7 @@ pub fn run(flags: &Pipe, catalog: Catalog) -> anyhow::Result<()> {
 fn read_whole(body: &mut io::Take<impl Read>) -> Result<Vec<u8>> {
     let mut bytes = memory::zeroed(usize::try_from(body.limit()).unwrap_or(usize::MAX))?;
     body.read_exact(&mut bytes)
-        .map_err(|_| Fault::new("input-length", "The request ends early."))?;
+        .map_err(|_| Fault::new(ErrorKind::InputLength, "The request ends early."))?;
     Ok(bytes)
 }
 
@@ -93,7 +94,7 @@ impl Host {
         let (mut inbox, mut output) = (Inbox::new(input), BufWriter::new(output));
         loop {
             let (request, body_bytes) = match inbox.next() {
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
                 head => head.context("The input is not a stream of frames")?,
             };
             let is_on_gpu = request.as_ref().is_ok_and(|request| self.uses_gpu(request));
@@ -112,8 +113,9 @@ impl Host {
                     })
                 }
                 request => {
-                    let bad =
-                        |cause| Fault::new("invalid-argument", format!("Bad request: {cause}."));
+                    let bad = |cause| {
+                        Fault::new(ErrorKind::InvalidArgument, format!("Bad request: {cause}."))
+                    };
                     let result = panics::catch(|| self.answer(request.map_err(bad)?, &mut body));
                     skip(body)?;
                     result.map(|result| (result, Vec::new()))
@@ -132,7 +134,7 @@ impl Host {
                 &reply,
                 &parts.iter().map(Elements::as_bytes).collect::<Vec<_>>(),
             ) {
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
                 written => written?,
             }
             if fatal {
@@ -164,7 +166,7 @@ impl Host {
     ) -> Result<(Value, Vec<Elements>)> {
         let Some(session) = self.sessions.get_mut(&run.key) else {
             return Err(Fault::new(
-                "session-unknown",
+                Code::SessionUnknown,
                 format!("No session has the key '{}'.", run.key),
             ));
         };
@@ -218,7 +220,7 @@ impl Host {
         let files = Files::new(load, body);
         match self.ort()? {
             Some(environment) => reference::load(&environment, self.threads, load, files),
-            None => compiled::load(self.catalog, self.devices.open(load)?, load, files),
+            None => runtime::load(self.catalog, self.devices.open(load)?, load, files),
         }
     }
 }

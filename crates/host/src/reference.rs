@@ -6,7 +6,7 @@ use std::fmt::Display;
 use half::f16;
 use onnx_kiln::{Elements, Signature};
 use onnx_kiln_onnx::{Dim, Dtype, Port, Reader};
-use onnx_kiln_wire::{Device, Load, Source};
+use onnx_kiln_wire::{Code, Device, ErrorKind, Load, Source};
 use ort::environment::Environment;
 use ort::value::{DynValue, Outlet, Tensor, TensorElementType, ValueType};
 
@@ -15,7 +15,7 @@ use crate::fault::{Fault, Result};
 use crate::files::{Files, stream};
 use crate::session::{Input, IsCancelled, Output, Runner, Session};
 
-fn blame<E: Display>(code: &'static str) -> impl Fn(E) -> Fault {
+fn blame<E: Display>(code: impl Into<Code> + Copy) -> impl Fn(E) -> Fault {
     move |cause| Fault::new(code, format!("ONNX Runtime says: {cause}"))
 }
 
@@ -25,12 +25,12 @@ pub fn start() -> Result<Environment> {
     let builder = ort::init_from(library).map_err(|cause| {
         let reason =
             format!("No ONNX Runtime is installed ({cause}). Name its library in ORT_DYLIB_PATH.");
-        Fault::new("provider-unavailable", reason)
+        Fault::new(Code::ProviderUnavailable, reason)
     })?;
     builder
         .with_telemetry(false)
         .build()
-        .map_err(blame("provider-unavailable"))
+        .map_err(blame(Code::ProviderUnavailable))
 }
 
 pub fn load(
@@ -41,21 +41,21 @@ pub fn load(
 ) -> Result<Session> {
     if load.device != Device::Cpu {
         return Err(Fault::new(
-            "gpu-unavailable",
+            ErrorKind::GpuUnavailable,
             "The ort provider runs on the CPU alone.",
         ));
     }
     if !load.external_data.is_empty() || load.sha256.is_some() {
         return Err(Fault::new(
-            "invalid-argument",
+            ErrorKind::InvalidArgument,
             "The ort provider takes neither externalData nor sha256.",
         ));
     }
     let builder =
-        ort::session::Session::builder(environment).map_err(blame("provider-unavailable"))?;
+        ort::session::Session::builder(environment).map_err(blame(Code::ProviderUnavailable))?;
     let mut builder = builder
         .with_intra_threads(threads)
-        .map_err(blame("provider-unavailable"))?;
+        .map_err(blame(Code::ProviderUnavailable))?;
     let committed = match &load.model {
         Source::File(path) => builder.commit_from_file(path),
         Source::Bytes(_) => {
@@ -64,24 +64,26 @@ pub fn load(
                 bytes.extend_from_slice(chunk);
                 Ok(())
             })?;
-            let graph = Reader::read(&bytes).map_err(onnx_kiln::Error::from);
-            let graph = graph.map_err(|error| {
-                Fault::new(error.kind().code(), format!("{} {error}", load.name))
+            let graph = Reader::read(&bytes).map_err(|error| {
+                Fault::new(
+                    ErrorKind::from(error.fault),
+                    format!("{} {error}", load.name),
+                )
             })?;
             graph
                 .missing_file()
                 .map(|location| files.external(location))
                 .transpose()?;
             // For a tensor that nothing uses, ONNX Runtime would still look in the working directory.
-            let nowhere = std::env::current_exe().map_err(blame("provider-unavailable"))?;
+            let nowhere = std::env::current_exe().map_err(blame(Code::ProviderUnavailable))?;
             let key = "session.model_external_initializers_file_folder_path";
             let builder = builder.with_config_entry(key, nowhere.to_string_lossy());
             builder
-                .map_err(blame("provider-unavailable"))?
+                .map_err(blame(Code::ProviderUnavailable))?
                 .commit_from_memory(&bytes)
         }
     };
-    let session = committed.map_err(blame("model-malformed"))?;
+    let session = committed.map_err(blame(ErrorKind::ModelMalformed))?;
     let ports = |outlets: &[Outlet]| outlets.iter().map(port).collect::<Result<_>>();
     let mut signature = Signature {
         inputs: ports(session.inputs())?,
@@ -156,7 +158,7 @@ fn port(outlet: &Outlet) -> Result<Port> {
         return Ok(Port { name, dtype, shape });
     }
     Err(Fault::new(
-        "model-malformed",
+        ErrorKind::ModelMalformed,
         format!("'{name}' is {}, not a tensor of numbers.", outlet.dtype()),
     ))
 }
@@ -169,6 +171,10 @@ struct Reference {
 impl Runner for Reference {
     fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    fn is_compiled(&self) -> Option<bool> {
+        None
     }
 
     fn run(
@@ -189,6 +195,6 @@ impl Runner for Reference {
                 .map(|port| export(port.dtype, &outputs[&*port.name]))
                 .collect()
         };
-        run().map_err(blame("invalid-value"))
+        run().map_err(blame(ErrorKind::InvalidValue))
     }
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use onnx_kiln::{Elements, Signature, input};
 use onnx_kiln_onnx::{Dim, Dtype, Port};
-use onnx_kiln_wire::{self as wire, Loaded, Ran, Run, Size, Tensor};
+use onnx_kiln_wire::{self as wire, ErrorKind, Loaded, Ran, Run, Size, Tensor};
 
 use crate::fault::{Fault, Result};
 
@@ -25,6 +25,9 @@ pub type IsCancelled<'a> = &'a dyn Fn() -> bool;
 
 pub trait Runner {
     fn signature(&self) -> &Signature;
+
+    /// As `Loaded::compiled`.
+    fn is_compiled(&self) -> Option<bool>;
 
     /// Takes the inputs in the model's order, and gives the outputs at `positions`.
     fn run(
@@ -85,7 +88,7 @@ fn inputs<'a>(
             .filter(|bytes| bytes.len() % each == 0)
         else {
             let reason = format!("Input '{name}' does not hold a whole number of {type} elements.");
-            return Err(Fault::new("input-length", reason));
+            return Err(Fault::new(ErrorKind::InputLength, reason));
         };
         input::check_length(name, &dims, bytes.len() / each)?;
         if inputs[at]
@@ -97,7 +100,7 @@ fn inputs<'a>(
             .is_some()
         {
             return Err(Fault::new(
-                "invalid-argument",
+                ErrorKind::InvalidArgument,
                 format!("Input '{name}' is given twice."),
             ));
         }
@@ -116,7 +119,7 @@ fn positions(signature: &Signature, names: Option<&[String]>) -> Result<Vec<usiz
         let position = signature.output_position(name)?;
         if positions.contains(&position) {
             return Err(Fault::new(
-                "invalid-argument",
+                ErrorKind::InvalidArgument,
                 format!("Output '{name}' is asked for twice."),
             ));
         }
@@ -136,6 +139,7 @@ impl Session {
         Loaded {
             rung: self.rung.into(),
             device: self.device.clone(),
+            compiled: self.runner.is_compiled(),
             inputs,
             outputs,
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use onnx_kiln_wire::Failure;
+use onnx_kiln_wire::{Code, ErrorKind, Failure};
 use serde_json::json;
 
 use crate::log::log;
@@ -14,69 +14,76 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Messages quote names from the request, which may be of any length.
 const MAX_MESSAGE_CHARS: usize = 4000;
+/// Holds about a thousand different reasons why nodes are not supported.
+const MAX_NODE_LIST_CHARS: usize = 100_000;
 
 #[derive(Clone, Debug)]
 pub struct Error {
     pub status: StatusCode,
-    /// One of docs/errors.md.
-    pub code: String,
+    pub code: Code,
     pub message: String,
 }
 
+fn shortened(message: &str, most_chars: usize) -> String {
+    message.chars().take(most_chars).collect()
+}
+
 impl Error {
-    pub fn new(status: StatusCode, code: &str, message: impl AsRef<str>) -> Self {
+    pub fn new(status: StatusCode, code: impl Into<Code>, message: impl AsRef<str>) -> Self {
         Self {
             status,
             code: code.into(),
-            message: message.as_ref().chars().take(MAX_MESSAGE_CHARS).collect(),
+            message: shortened(message.as_ref(), MAX_MESSAGE_CHARS),
         }
     }
 
-    pub fn bad(code: &str, message: impl AsRef<str>) -> Self {
+    pub fn bad(code: impl Into<Code>, message: impl AsRef<str>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, code, message)
     }
 
     pub fn invalid(message: impl AsRef<str>) -> Self {
-        Self::bad("invalid-argument", message)
+        Self::bad(ErrorKind::InvalidArgument, message)
     }
 
     pub fn too_large(message: impl AsRef<str>) -> Self {
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "limit-exceeded", message)
+        Self::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::LimitExceeded,
+            message,
+        )
     }
 
     pub fn time_limit(message: impl AsRef<str>) -> Self {
-        Self::new(StatusCode::GATEWAY_TIMEOUT, "time-limit", message)
+        Self::new(StatusCode::GATEWAY_TIMEOUT, Code::TimeLimit, message)
     }
 
     pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new(
             StatusCode::INTERNAL_SERVER_ERROR,
-            "internal",
+            Code::Internal,
             format!("The server failed: {cause}."),
         )
     }
 }
 
 impl From<Failure> for Error {
-    fn from(
-        Failure {
-            code,
-            message,
-            fatal,
-        }: Failure,
-    ) -> Self {
-        let is_ours = fatal
-            || code.starts_with("gpu-")
-            || ["panic", "internal", "out-of-memory"].contains(&&*code);
-        Self::new(
-            if is_ours {
+    fn from(failure: Failure) -> Self {
+        use ErrorKind::{GpuError, GpuLost, GpuUnavailable, ModelUnsupported, OutOfMemory};
+        let status = match failure.code {
+            Code::Engine(ModelUnsupported) => {
+                return Self {
+                    status: StatusCode::UNPROCESSABLE_ENTITY,
+                    code: Code::CompileFailed,
+                    message: shortened(&failure.message, MAX_NODE_LIST_CHARS),
+                };
+            }
+            Code::Panic | Code::Engine(GpuError | GpuLost | GpuUnavailable | OutOfMemory) => {
                 StatusCode::INTERNAL_SERVER_ERROR
-            } else {
-                StatusCode::BAD_REQUEST
-            },
-            &code,
-            message,
-        )
+            }
+            _ if failure.fatal => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, failure.code, failure.message)
     }
 }
 

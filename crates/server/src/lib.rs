@@ -19,34 +19,26 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use onnx_kiln_wire::{Serve, ServeOptions};
+use onnx_kiln_wire::{ServeOptions, ServedModel};
 use tokio::net::TcpListener;
 
 use server::Server;
 
-/// Serves until it is told to stop. `host` is the program that holds the served models.
-pub fn run(serve: Serve, host: &Path) -> anyhow::Result<()> {
-    let (addresses, token) = serve.options.access().map_err(anyhow::Error::msg)?;
-    // When the runtime is dropped, so is work whose client has left, and that ends its processes and removes its files.
+/// Serves until it is told to stop. `program` is the host that runs the models and the uploads.
+pub fn run(options: ServeOptions, models: Vec<ServedModel>, program: &Path) -> anyhow::Result<()> {
+    let (addresses, token) = options.access().map_err(anyhow::Error::msg)?;
+    // When the runtime is dropped, so is work whose client has left, and that ends its processes.
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut signals = http::Signals::new()?;
-        let ServeOptions {
-            host: address,
-            port,
-            ..
-        } = &serve.options;
-        let listener = TcpListener::bind(&*addresses).await;
-        let listener =
-            listener.with_context(|| format!("Cannot listen on port {port} of {address}"))?;
+        let listener = TcpListener::bind(&*addresses).await.with_context(|| {
+            format!("Cannot listen on port {} of {}", options.port, options.host)
+        })?;
         let server = tokio::select! {
-            server = Server::start(serve, host) => Arc::new(server?),
+            server = Server::start(options, models, program) => Arc::new(server?),
             () = signals.stop() => return Ok(()),
         };
-        writeln!(
-            std::io::stdout(),
-            "Listening on http://{}",
-            listener.local_addr()?
-        )?;
+        let address = listener.local_addr()?;
+        writeln!(std::io::stdout(), "Listening on http://{address}")?;
         http::serve(listener, server, token, signals).await
     })
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
+use onnx_kiln_wire::Code;
 
 use crate::error::{Error, Result};
 use crate::tenant::Tenant;
@@ -75,7 +76,7 @@ impl Quota {
 fn full(what: &str) -> Error {
     Error::new(
         StatusCode::TOO_MANY_REQUESTS,
-        "queue-full",
+        Code::QueueFull,
         format!("The server's queue has no {what}. Retry shortly."),
     )
 }

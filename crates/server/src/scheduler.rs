@@ -9,10 +9,10 @@ use crate::tenant::Tenant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
-    /// A run or a load. One at a time, since each uses the whole device.
+    /// A run, or a load after a crash. One at a time, since each uses the whole device.
     Run,
-    /// One at a time, beside runs.
-    Compile,
+    /// An upload's first load. One at a time, beside runs, so that a large graph holds up no served model.
+    Upload,
     /// A PERF run, beside nothing.
     Measure,
 }
@@ -41,14 +41,14 @@ impl Line {
         if is_running(Work::Measure) {
             return;
         }
-        let (mut running, mut compiling) = (is_running(Work::Run), is_running(Work::Compile));
+        let (mut running, mut uploading) = (is_running(Work::Run), is_running(Work::Upload));
         let mut measure_waits = false;
         for job in self.jobs.iter_mut().filter(|job| job.start.is_some()) {
             match job.work {
                 Work::Run if !running => running = true,
-                Work::Compile if !compiling && !measure_waits => compiling = true,
-                // A compilation takes minutes, so runs may pass a measurement that waits for one.
-                Work::Measure if compiling => {
+                Work::Upload if !uploading && !measure_waits => uploading = true,
+                // An upload may take minutes, so runs may pass a measurement that waits for one.
+                Work::Measure if uploading => {
                     measure_waits = true;
                     continue;
                 }
@@ -148,7 +148,7 @@ mod tests {
     use std::pin::pin;
     use std::task::{Context, Waker};
 
-    use super::Work::{Compile, Measure, Run};
+    use super::Work::{Measure, Run, Upload};
     use super::*;
 
     /// Jobs by name. A name's first letter is its tenant.
@@ -199,11 +199,11 @@ mod tests {
     }
 
     #[test]
-    fn runs_pass_a_measurement_only_while_it_waits_for_a_compilation() {
+    fn runs_pass_a_measurement_only_while_it_waits_for_an_upload() {
         let mut bench = Bench::default();
-        bench.add("a", Compile);
+        bench.add("a", Upload);
         bench.add("m", Measure);
-        bench.add("b", Compile);
+        bench.add("b", Upload);
         bench.add("x y", Run);
         assert_eq!(bench.running(), ["a", "x"]);
         assert_eq!(bench.end("a"), ["x"]);
@@ -218,7 +218,7 @@ mod tests {
             if bench.jobs.len() < random.usize(1..12) {
                 bench.add(
                     &format!("{}{step}", random.char('a'..'e')),
-                    [Run, Compile, Measure][random.usize(..3)],
+                    [Run, Upload, Measure][random.usize(..3)],
                 );
             } else {
                 bench.jobs.remove(random.usize(..bench.jobs.len()));
@@ -230,7 +230,7 @@ mod tests {
                 .map(|job| job.1)
                 .collect();
             assert!(
-                matches!(running[..], [] | [_] | [Run, Compile] | [Compile, Run]),
+                matches!(running[..], [] | [_] | [Run, Upload] | [Upload, Run]),
                 "{running:?}"
             );
             assert_eq!(running.is_empty(), bench.jobs.is_empty());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use onnx_kiln_wire::{Loaded, Provider, Serve, ServeOptions, ServedModel};
+use onnx_kiln_wire::{Loaded, Provider, ServeOptions, ServedModel};
 
 use crate::hosts::{Files, Host, Model};
 use crate::log::log;
@@ -31,17 +31,22 @@ pub struct Served {
 
 impl Server {
     /// Loads the models into a host of `program`.
-    pub async fn start(serve: Serve, program: &Path) -> anyhow::Result<Self> {
-        let options = serve.options;
-        let burn_host = Host::new(program, Provider::Burn, &options, None);
-        let ort_host = Host::new(program, Provider::Ort, &options, None);
+    pub async fn start(
+        options: ServeOptions,
+        served: Vec<ServedModel>,
+        program: &Path,
+    ) -> anyhow::Result<Self> {
+        let burn_host = Arc::new(Host::for_served(program, Provider::Burn, &options));
+        let ort_host = Arc::new(Host::for_served(program, Provider::Ort, &options));
+        // Also without models, a flag that no host takes must stop the start.
+        burn_host.greet().await?;
 
         let mut models = BTreeMap::new();
-        for ServedModel { name, path } in serve.models {
+        for ServedModel { name, path } in served {
             let files = tokio::task::spawn_blocking(move || Files::served(&path)).await??;
             let files = Arc::new(files);
-            let burn = Model::new(burn_host.clone(), &name, files.clone(), None);
-            let ort = Model::new(ort_host.clone(), &name, files, None);
+            let burn = Model::new(burn_host.clone(), &name, files.clone());
+            let ort = Model::new(ort_host.clone(), &name, files);
             let served = Served {
                 signature: burn.load().await?,
                 burn,
@@ -59,7 +64,7 @@ impl Server {
         let scheduler = Arc::new(Scheduler::default());
         let uploads = options
             .allow_uploads
-            .then(|| Uploads::new(program, serve.compiler, &options, scheduler.clone()));
+            .then(|| Uploads::new(program, &options, scheduler.clone()));
         let places = options.max_queue.get().into();
         let quota = Quota::new(places, mebibytes(options.max_queue_mb));
         Ok(Self {

@@ -1,17 +1,14 @@
 //! The flags of a host's commands.
 
-use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::serve_options::ServeOptions;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "camelCase")]
 pub enum Provider {
-    /// The compiled models
+    /// The compiled models, and the general engine if the host has it
     Burn,
     /// An installed ONNX Runtime, on the CPU, which `ORT_DYLIB_PATH` names if the system does not find it
     Ort,
@@ -40,7 +37,7 @@ pub struct Pipe {
     pub max_memory_mb: Option<NonZeroU32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct ServedModel {
     pub name: String,
     pub path: PathBuf,
@@ -66,13 +63,4 @@ impl ServedModel {
         }
         Ok(models)
     }
-}
-
-/// All that a server needs. `onnx-kiln serve` hands it to the host as JSON.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Serve {
-    pub options: ServeOptions,
-    pub models: Vec<ServedModel>,
-    /// The `onnx-kiln` program that builds uploads.
-    pub compiler: OsString,
 }

@@ -2,14 +2,17 @@
 //!
 //! A host answers each request but `Cancel` with one reply, in order, and exits when its input ends.
 
+mod code;
 mod flags;
 pub mod frame;
 mod messages;
 mod percentile;
 mod serve_options;
 
-pub use flags::{Pipe, Provider, Serve, ServedModel};
+pub use code::Code;
+pub use flags::{Pipe, Provider, ServedModel};
 pub use messages::*;
+pub use onnx_kiln_plan::ErrorKind;
 pub use percentile::percentile;
 pub use serve_options::{ServeOptions, TOKEN_VARIABLE};
 

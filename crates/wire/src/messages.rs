@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::code::Code;
+
 /// Of these messages.
 pub const VERSION: u32 = 1;
 
@@ -35,8 +37,7 @@ pub enum Reply<T> {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
-    /// One of docs/errors.md.
-    pub code: String,
+    pub code: Code,
     pub message: String,
     /// The host exits after this reply, since its state cannot be trusted.
     #[serde(default)]
@@ -100,6 +101,8 @@ pub struct Loaded {
     pub rung: String,
     /// The hardware, in words.
     pub device: String,
+    /// False where the general engine runs the model. Absent where neither of ours does.
+    pub compiled: Option<bool>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
 }

@@ -4,13 +4,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use crate::messages::Device;
 
 pub const TOKEN_VARIABLE: &str = "ONNX_KILN_TOKEN";
 
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct ServeOptions {
     /// 0 takes any free port
     #[arg(long, default_value_t = 8000)]
@@ -30,13 +28,13 @@ pub struct ServeOptions {
     /// An origin whose pages may call the server, such as https://app.example. Repeat it for more
     #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
     pub cors_origin: Vec<String>,
-    /// Compile and run the .onnx files that clients send. Needs a token
+    /// Run the .onnx files that clients send. Needs a token, and a host with the general engine
     #[arg(long)]
     pub allow_uploads: bool,
-    /// The time limit for compiling one upload
+    /// The time limit for loading one upload
     #[arg(long, value_name = "SECONDS", default_value = "600")]
     pub upload_timeout: NonZeroU32,
-    /// The time limit for one run, or for loading one model
+    /// The time limit for one run, or for loading one served model
     #[arg(long, value_name = "SECONDS", default_value = "120")]
     pub run_timeout: NonZeroU32,
     /// How long a client may stall while it sends a request or reads a response
@@ -82,7 +80,7 @@ impl ServeOptions {
         let needs_token = if addresses.iter().any(|address| !address.ip().is_loopback()) {
             Some(format!("--host {host} is not a loopback address, so it"))
         } else if self.allow_uploads {
-            Some("An upload is compiled and run on this machine, so --allow-uploads".into())
+            Some("An upload runs on this machine, so --allow-uploads".into())
         } else {
             let is_open = self.cors_origin.iter().any(|origin| origin == "*");
             is_open.then(|| "Any web page could call the server, so --cors-origin '*'".into())

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use anyhow::{Context, Result, bail};
 use onnx_kiln_onnx::Graph;
-use onnx_kiln_wire::Provider;
+use onnx_kiln_wire::{ErrorKind, Provider};
 
 use super::browser::{self, Browser};
 use super::choice::{Package, PackageFlags};
@@ -114,7 +114,7 @@ impl Lab {
         let lacks_gpu = |error: &anyhow::Error| {
             error
                 .downcast_ref()
-                .is_some_and(|Refusal(failure)| failure.code == "gpu-unavailable")
+                .is_some_and(|Refusal(failure)| failure.code == ErrorKind::GpuUnavailable.into())
         };
         match self.open_in(self.package.as_ref(), engine) {
             Err(error) if engine.is_optional && lacks_gpu(&error) => {

@@ -5,7 +5,7 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use onnx_kiln_onnx::{DropWeights, ReadError, Reader, external_path, read_chunks};
-use onnx_kiln_wire::{ExternalData, Provider, Source};
+use onnx_kiln_wire::{Code, ErrorKind, ExternalData, Provider, Source};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ pub struct Sources {
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| {
         Error::bad(
-            "file-unreadable",
+            Code::FileUnreadable,
             format!("{} cannot be read: {cause}.", path.display()),
         )
     }
@@ -98,7 +98,7 @@ impl Part {
         }
         let name = self.path.file_name().unwrap_or_default().display();
         Err(Error::bad(
-            "checksum-mismatch",
+            ErrorKind::ChecksumMismatch,
             format!("{name} has changed. Restore it, or restart the server."),
         ))
     }
@@ -107,8 +107,12 @@ impl Part {
 /// All of these block.
 impl Files {
     pub fn served(path: &Path) -> Result<Self> {
-        let malformed =
-            |cause: ReadError| Error::bad("model-malformed", format!("{} {cause}", path.display()));
+        let malformed = |cause: ReadError| {
+            Error::bad(
+                ErrorKind::from(cause.fault),
+                format!("{} {cause}", path.display()),
+            )
+        };
         let mut reader = Reader::default();
         let graph = Part::keep(path, |chunk| {
             reader.push(chunk, &mut DropWeights).map_err(malformed)
@@ -116,20 +120,21 @@ impl Files {
         let mut data = Vec::new();
         for location in reader.finish().map_err(malformed)?.missing_files() {
             let beside = external_path(path, location)
-                .map_err(|reason| Error::bad("external-data-missing", reason))?;
+                .map_err(|reason| Error::bad(Code::ExternalDataMissing, reason))?;
             data.push((location.to_owned(), Part::keep(&beside, |_| Ok(()))?));
         }
         Ok(Self { graph, data })
     }
 
-    /// The file is the server's own already. A host gets its bytes, and so has no folder to look for external data in.
-    pub fn uploaded(path: &Path, sha256: &str) -> Result<Self> {
-        let copy = Some(File::open(path).map_err(Error::internal)?);
+    /// A host gets its bytes, and so has no folder to look for external data in.
+    pub fn uploaded(bytes: &[u8], sha256: &str) -> Result<Self> {
+        let mut copy = tempfile::tempfile().map_err(Error::internal)?;
+        copy.write_all(bytes).map_err(Error::internal)?;
         Ok(Self {
             graph: Part {
-                path: path.into(),
+                path: "upload.onnx".into(),
                 sha256: sha256.into(),
-                copy,
+                copy: Some(copy),
             },
             data: Vec::new(),
         })

@@ -2,39 +2,50 @@
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use onnx_kiln_wire::{Hello, Provider, Request, ServeOptions};
 use tokio::process::Command;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::pipe::{Body, Pipe};
+use super::pipe::{Body, Pipe, TimeLimit, TimeLimits};
 use crate::error::{Error, Result};
-use crate::units::seconds;
 
 pub struct Host {
     program: PathBuf,
     pub provider: Provider,
     pub options: ServeOptions,
+    time_limits: TimeLimits,
     max_memory_mb: Option<NonZeroU32>,
     pipe: Mutex<Option<Pipe>>,
 }
 
 impl Host {
-    pub fn new(
-        program: &Path,
-        provider: Provider,
-        options: &ServeOptions,
-        max_memory_mb: Option<NonZeroU32>,
-    ) -> Arc<Self> {
-        let (program, options) = (program.into(), options.clone());
-        Arc::new(Self {
-            program,
+    pub fn for_served(program: &Path, provider: Provider, options: &ServeOptions) -> Self {
+        let limit = TimeLimit {
+            seconds: options.run_timeout,
+            flag: "--run-timeout",
+        };
+        Self {
+            program: program.into(),
             provider,
-            options,
-            max_memory_mb,
+            options: options.clone(),
+            time_limits: TimeLimits {
+                load: limit,
+                run: limit,
+            },
+            max_memory_mb: None,
             pipe: Mutex::new(None),
-        })
+        }
+    }
+
+    pub fn for_upload(program: &Path, provider: Provider, options: &ServeOptions) -> Self {
+        let mut host = Self::for_served(program, provider, options);
+        host.max_memory_mb = Some(options.upload_memory_mb);
+        host.time_limits.load = TimeLimit {
+            seconds: options.upload_timeout,
+            flag: "--upload-timeout",
+        };
+        host
     }
 
     /// Fails if the provider cannot start.
@@ -54,28 +65,29 @@ impl Host {
         let mut slot = self.pipe.lock().await;
         slot.take_if(|pipe| !pipe.is_usable());
         if slot.is_none() {
-            let mut command = Command::new(&self.program);
-            command.args(["pipe", "--provider", self.provider.name()]);
-            command.args(
-                self.options
-                    .threads
-                    .map(|threads| format!("--threads={threads}")),
-            );
-            command.args(
-                self.max_memory_mb
-                    .map(|mebibytes| format!("--max-memory-mb={mebibytes}")),
-            );
-            let mut pipe = Pipe::spawn(command, self.provider, seconds(self.options.run_timeout))?;
-            let Hello { version, .. } = pipe.ask(&Request::Hello, Body::Parts(&[])).await?;
-            if version != onnx_kiln_wire::VERSION {
-                return Err(Error::internal(
-                    "its compiler is another version of onnx-kiln",
-                ));
-            }
-            *slot = Some(pipe);
+            *slot = Some(self.start().await?);
         }
         Ok(MutexGuard::map(slot, |slot| {
             slot.as_mut().expect("started above")
         }))
+    }
+
+    async fn start(&self) -> Result<Pipe> {
+        let mut command = Command::new(&self.program);
+        command.args(["pipe", "--provider", self.provider.name()]);
+        if let Some(threads) = self.options.threads {
+            command.arg(format!("--threads={threads}"));
+        }
+        if let Some(mebibytes) = self.max_memory_mb {
+            command.arg(format!("--max-memory-mb={mebibytes}"));
+        }
+        let mut pipe = Pipe::spawn(command, self.provider, self.time_limits)?;
+        let hello: Hello = pipe.ask(&Request::Hello, Body::Parts(&[])).await?;
+        if hello.version != onnx_kiln_wire::VERSION {
+            return Err(Error::internal(
+                "another version of onnx-kiln has replaced its program",
+            ));
+        }
+        Ok(pipe)
     }
 }

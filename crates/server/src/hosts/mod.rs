@@ -1,12 +1,10 @@
 //! The child processes that hold the models.
 
 mod files;
-mod group;
 mod host;
 mod model;
 mod pipe;
 
 pub use files::Files;
-pub use group::Group;
 pub use host::Host;
 pub use model::{Model, Outcome};

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use onnx_kiln_wire::{Device, Load, Loaded, Provider, Ran, Request, Run};
-use tempfile::TempDir;
 use tokio::sync::MappedMutexGuard;
 
 use super::files::{Files, Sources};
@@ -19,8 +18,6 @@ pub struct Model {
     host: Arc<Host>,
     name: String,
     pub files: Arc<Files>,
-    /// Holds an upload's program for as long as its host may have to start again.
-    _folder: Option<Arc<TempDir>>,
     /// The hardware that the last load found, or why it failed.
     last_load: Mutex<Result<String>>,
     /// Held by the one probe that is finding out whether the model loads.
@@ -34,18 +31,12 @@ pub struct Outcome {
 }
 
 impl Model {
-    pub fn new(
-        host: Arc<Host>,
-        name: &str,
-        files: Arc<Files>,
-        folder: Option<Arc<TempDir>>,
-    ) -> Arc<Self> {
+    pub fn new(host: Arc<Host>, name: &str, files: Arc<Files>) -> Arc<Self> {
         let last_load = Mutex::new(Ok(String::new()));
         Arc::new(Self {
             host,
             name: name.into(),
             files,
-            _folder: folder,
             last_load,
             probing: Arc::default(),
         })

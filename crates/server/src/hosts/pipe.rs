@@ -4,29 +4,44 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::future::pending;
 use std::io;
+use std::num::NonZeroU32;
 use std::process::Stdio;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use onnx_kiln_wire::{Provider, Reply, Request, frame};
+use onnx_kiln_wire::{Code, Provider, Reply, Request, TOKEN_VARIABLE, frame};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
-use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::group::Group;
 use crate::error::{Error, Result};
+use crate::units::seconds;
 
 /// A host takes a longer message for a broken stream, so a request with endless names must not reach it.
 const MAX_HEAD_BYTES: usize = 1 << 20;
 /// ONNX Runtime's host does not heed `Cancel`, so it is killed if it takes longer than this to finish.
 const REFERENCE_GRACE: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy)]
+pub struct TimeLimit {
+    pub seconds: NonZeroU32,
+    pub flag: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub struct TimeLimits {
+    /// For the host's start, and for each load.
+    pub load: TimeLimit,
+    pub run: TimeLimit,
+}
+
+/// Dropping it kills the process.
 pub struct Pipe {
     provider: Provider,
-    group: Group,
+    child: Child,
     requests: BufWriter<ChildStdin>,
     replies: BufReader<ChildStdout>,
-    time_limit: Duration,
+    time_limits: TimeLimits,
     /// False from the start of a call to its end, so that a host whose call was cut short is never used again.
     in_step: bool,
     /// The keys of its sessions.
@@ -50,24 +65,38 @@ impl Body<'_> {
 }
 
 impl Pipe {
-    pub fn spawn(mut command: Command, provider: Provider, time_limit: Duration) -> Result<Self> {
-        let mut group = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))
+    pub fn spawn(
+        mut command: Command,
+        provider: Provider,
+        time_limits: TimeLimits,
+    ) -> Result<Self> {
+        // In a process group of its own, Ctrl-C does not reach it.
+        #[cfg(unix)]
+        command.process_group(0);
+        #[cfg(windows)]
+        command.creation_flags(0x200); // CREATE_NEW_PROCESS_GROUP
+        let mut child = command
+            .env_remove(TOKEN_VARIABLE)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
             .map_err(|error| Error::internal(format_args!("cannot start a host: {error}")))?;
-        let requests = BufWriter::new(group.0.stdin.take().expect("piped"));
-        let replies = BufReader::new(group.0.stdout.take().expect("piped"));
+        let requests = BufWriter::new(child.stdin.take().expect("piped"));
+        let replies = BufReader::new(child.stdout.take().expect("piped"));
         Ok(Self {
             provider,
-            group,
+            child,
             requests,
             replies,
-            time_limit,
+            time_limits,
             in_step: true,
             loaded: HashSet::new(),
         })
     }
 
     pub fn is_usable(&mut self) -> bool {
-        self.in_step && matches!(self.group.0.try_wait(), Ok(None))
+        self.in_step && matches!(self.child.try_wait(), Ok(None))
     }
 
     /// For a request whose reply has no body.
@@ -97,22 +126,24 @@ impl Pipe {
             ));
         }
         self.in_step = false;
-        let time_limit = self.time_limit;
+        let time_limit = match request {
+            Request::Run(_) => self.time_limits.run,
+            _ => self.time_limits.load,
+        };
         let exchange = async {
             self.send(&head, body).await?;
             self.await_reply(abandoned).await?;
             self.receive(admit).await
         };
-        let outcome = tokio::time::timeout(time_limit, exchange).await;
+        let outcome = tokio::time::timeout(seconds(time_limit.seconds), exchange).await;
         if !self.in_step {
-            self.group.kill();
+            let _ = self.child.start_kill();
         }
         match outcome {
             Ok(Ok(reply)) => reply,
             Ok(Err(error)) => {
                 let cause = self
-                    .group
-                    .0
+                    .child
                     .wait()
                     .await
                     .map_or_else(|_| error.to_string(), |status| status.to_string());
@@ -121,13 +152,13 @@ impl Pipe {
                 );
                 Err(Error::new(
                     StatusCode::SERVICE_UNAVAILABLE,
-                    "host-crashed",
+                    Code::HostCrashed,
                     message,
                 ))
             }
             Err(_) => Err(Error::time_limit(format!(
-                "The model was stopped at the time limit of {} s (--run-timeout).",
-                self.time_limit.as_secs()
+                "The model was stopped at the time limit of {} s ({}).",
+                time_limit.seconds, time_limit.flag
             ))),
         }
     }
@@ -222,7 +253,15 @@ mod tests {
         }
         let mut host = Command::new("cat");
         host.arg(replies.path()).arg("-");
-        let mut pipe = Pipe::spawn(host, Provider::Burn, Duration::from_secs(30)).unwrap();
+        let limit = TimeLimit {
+            seconds: NonZeroU32::new(30).unwrap(),
+            flag: "",
+        };
+        let limits = TimeLimits {
+            load: limit,
+            run: limit,
+        };
+        let mut pipe = Pipe::spawn(host, Provider::Burn, limits).unwrap();
         for (expected, is_usable) in [
             (Err(500), true),
             (Err(413), true),

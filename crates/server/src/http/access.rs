@@ -9,6 +9,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use onnx_kiln_wire::Code;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
@@ -62,7 +63,7 @@ pub async fn origin(
             format!("The origin {origin:?} may not call this server. List it with --cors-origin.");
         return Err(Error::new(
             StatusCode::FORBIDDEN,
-            "origin-forbidden",
+            Code::OriginForbidden,
             message,
         ));
     }
@@ -96,7 +97,7 @@ pub async fn caller(
                     format!("{cause}. Send the server's as `Authorization: Bearer TOKEN`.");
                 return Err(Error::new(
                     StatusCode::UNAUTHORIZED,
-                    "unauthorized",
+                    Code::Unauthorized,
                     message,
                 ));
             }
@@ -105,7 +106,11 @@ pub async fn caller(
             let message = format!(
                 "Without a token, this server does not answer to the host name {host:?}. Give it one."
             );
-            return Err(Error::new(StatusCode::FORBIDDEN, "host-forbidden", message));
+            return Err(Error::new(
+                StatusCode::FORBIDDEN,
+                Code::HostForbidden,
+                message,
+            ));
         }
         (None, _) => {}
     }

@@ -10,7 +10,7 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
-use onnx_kiln_wire::ServeOptions;
+use onnx_kiln_wire::{Code, ServeOptions};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::error::{Error, Result};
@@ -85,7 +85,7 @@ pub async fn receive(
                 );
                 return Err(Error::new(
                     StatusCode::REQUEST_TIMEOUT,
-                    "time-limit",
+                    Code::TimeLimit,
                     message,
                 ));
             }

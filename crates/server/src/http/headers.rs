@@ -1,7 +1,7 @@
 //! The headers of a request.
 
 use axum::http::{HeaderMap, HeaderName};
-use onnx_kiln_wire::Provider;
+use onnx_kiln_wire::{Code, Provider};
 
 use crate::error::{Error, Result};
 use crate::protocol::response::Mode;
@@ -66,7 +66,7 @@ pub fn provider(headers: &HeaderMap, available: &[Provider]) -> Result<Provider>
                 .collect::<Vec<_>>()
                 .join(", ");
             Error::bad(
-                "provider-unavailable",
+                Code::ProviderUnavailable,
                 format!("This server lacks the provider '{name}'. It has: {names}."),
             )
         })

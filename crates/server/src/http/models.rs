@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use onnx_kiln_wire::Provider;
+use onnx_kiln_wire::{Code, Provider};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -34,7 +34,11 @@ fn find<'a>(server: &'a Server, ModelPath { name, version }: &ModelPath) -> Resu
             server.models.keys()
         ),
     };
-    Err(Error::new(StatusCode::NOT_FOUND, "model-unknown", message))
+    Err(Error::new(
+        StatusCode::NOT_FOUND,
+        Code::ModelUnknown,
+        message,
+    ))
 }
 
 pub async fn server_metadata(State(server): State<Arc<Server>>) -> Json<Value> {

@@ -7,6 +7,7 @@ use axum::middleware::{from_fn_with_state, map_request, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use onnx_kiln_wire::{Code, ErrorKind};
 use serde_json::json;
 use tower_http::decompression::RequestDecompressionLayer;
 
@@ -40,7 +41,7 @@ pub fn router(server: Arc<Server>, token: Option<String>) -> Router {
                 "There is no route {method} {}. GET /v2/models lists the models.",
                 uri.path()
             );
-            Error::new(StatusCode::NOT_FOUND, "unknown-operation", message)
+            Error::new(StatusCode::NOT_FOUND, Code::UnknownOperation, message)
         })
         .layer(RequestDecompressionLayer::new())
         .layer(from_fn_with_state(access.clone(), access::caller))
@@ -71,5 +72,5 @@ async fn errors_as_json(method: Method, uri: Uri, response: Response) -> Respons
         StatusCode::UNSUPPORTED_MEDIA_TYPE => "Content-Encoding must be gzip or deflate.".into(),
         _ => format!("The path {} is malformed.", uri.path()),
     };
-    Error::new(response.status(), "invalid-argument", message).into_response()
+    Error::new(response.status(), ErrorKind::InvalidArgument, message).into_response()
 }

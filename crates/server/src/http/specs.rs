@@ -7,6 +7,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
+use onnx_kiln_wire::Code;
 use serde_json::Value;
 
 use super::body::{self, Limit};
@@ -30,7 +31,7 @@ fn find<'a>(
         let message = "Uploads are off on this server. Start it with --allow-uploads and a token.";
         return Err(Error::new(
             StatusCode::FORBIDDEN,
-            "uploads-disabled",
+            Code::UploadsDisabled,
             message,
         ));
     };

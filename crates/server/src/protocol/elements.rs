@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use onnx_kiln_wire::ErrorKind;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -33,7 +34,7 @@ pub fn read(
 pub fn misfit(name: &str, shape: &[u64], found: impl fmt::Display) -> Error {
     let rule = "Give all its elements in one flat array, or nest them as the shape says";
     Error::bad(
-        "input-length",
+        ErrorKind::InputLength,
         format!("The data of input '{name}' does not fit the shape {shape:?}: {found}. {rule}."),
     )
 }
@@ -69,7 +70,7 @@ impl Tensor<'_> {
             (None, false) => (self.datatype.parse)(text, &mut self.bytes).ok_or_else(|| {
                 let (at, datatype) = (self.bytes.len() / self.datatype.bytes, self.datatype.name);
                 Error::bad(
-                    "input-type",
+                    ErrorKind::InputType,
                     format!(
                         "Input '{name}' holds {text:.40} at {at}, which {datatype} cannot hold."
                     ),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use axum::body::Bytes;
 use onnx_kiln_onnx::limits::RANK;
-use onnx_kiln_wire::Tensor;
+use onnx_kiln_wire::{ErrorKind, Tensor};
 use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -172,7 +172,7 @@ fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tens
             .map(|datatype| datatype.name)
             .join(", ");
         return Err(Error::bad(
-            "input-type",
+            ErrorKind::InputType,
             format!("Input '{name}' has the datatype '{datatype}'. Use one of {known}."),
         ));
     };
@@ -180,7 +180,7 @@ fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tens
         .iter()
         .fold(1, |count: u64, &size| count.saturating_mul(size));
     let bytes = count.saturating_mul(datatype.bytes as u64);
-    let wrong_length = |message: String| Err(Error::bad("input-length", message));
+    let wrong_length = |message: String| Err(Error::bad(ErrorKind::InputLength, message));
     let elements = match (data, supported(parameters)?.binary_data_size) {
         (Some(data), None) if count > data.get().len() as u64 => {
             return Err(elements::misfit(&name, &shape, "it has too few elements"));

@@ -1,5 +1,5 @@
 use axum::body::Bytes;
-use onnx_kiln_wire::Ran;
+use onnx_kiln_wire::{ErrorKind, Ran};
 use serde_json::{Value, json};
 
 use super::datatype::{DATATYPES, Datatype};
@@ -122,8 +122,8 @@ fn a_value_that_its_type_cannot_hold_is_refused() {
                 .err()
                 .expect(value);
             assert_eq!(
-                (&*error.code, error.message.contains(value)),
-                ("input-type", true),
+                (error.code, error.message.contains(value)),
+                (ErrorKind::InputType.into(), true),
                 "{error}"
             );
         }
@@ -162,7 +162,7 @@ fn data_is_flat_or_nested_as_its_shape() {
     ] {
         assert_eq!(
             one("UINT8", "[2,3]", data).err().expect(data).code,
-            "input-length"
+            ErrorKind::InputLength.into()
         );
     }
     assert_eq!(
@@ -170,7 +170,7 @@ fn data_is_flat_or_nested_as_its_shape() {
             .err()
             .unwrap()
             .code,
-        "input-length"
+        ErrorKind::InputLength.into()
     );
 }
 

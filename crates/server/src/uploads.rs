@@ -1,50 +1,52 @@
 //! The models that tenants have sent, by hash.
 
-mod build;
-
-use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use onnx_kiln_wire::ServeOptions;
+use onnx_kiln_wire::{Code, ErrorKind, Loaded, Provider, ServeOptions};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::error::{Error, Result};
+use crate::hosts::{Files, Host, Model};
 use crate::quota::Place;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Scheduler, Work};
 use crate::tenant::Tenant;
-use build::Builder;
-pub use build::{Key, Upload};
 
-/// `None` until the build ends.
+#[derive(Clone, PartialEq)]
+pub struct Key {
+    pub tenant: Tenant,
+    pub provider: Provider,
+    /// In lower case.
+    pub sha256: String,
+}
+
+/// A model in a host of its own.
+pub struct Upload {
+    pub model: Arc<Model>,
+    pub signature: Loaded,
+}
+
+/// `None` until the load ends.
 type Progress = watch::Receiver<Option<Result<Arc<Upload>>>>;
 
 pub struct Uploads {
-    builder: Builder,
-    capacity: usize,
+    /// The server's own.
+    program: PathBuf,
+    options: ServeOptions,
+    scheduler: Arc<Scheduler>,
     /// The least recently used is first.
     shelf: Mutex<Vec<(Key, Progress)>>,
 }
 
 impl Uploads {
-    pub fn new(
-        host: &Path,
-        compiler: OsString,
-        options: &ServeOptions,
-        scheduler: Arc<Scheduler>,
-    ) -> Arc<Self> {
-        let builder = Builder {
-            host: host.into(),
-            compiler,
+    pub fn new(program: &Path, options: &ServeOptions, scheduler: Arc<Scheduler>) -> Arc<Self> {
+        Arc::new(Self {
+            program: program.into(),
             options: options.clone(),
             scheduler,
-        };
-        Arc::new(Self {
-            builder,
-            capacity: options.max_uploads.get() as usize,
             shelf: Mutex::default(),
         })
     }
@@ -57,7 +59,7 @@ impl Uploads {
             .unwrap_or_else(|| Err(missing(key)))
     }
 
-    /// The upload, once it is ready. A `file` is built unless that is done or under way.
+    /// The upload, once it is ready. A `file` is loaded unless that is done or under way.
     pub async fn obtain(
         self: &Arc<Self>,
         key: &Key,
@@ -66,13 +68,12 @@ impl Uploads {
     ) -> Result<Arc<Upload>> {
         if let Some(file) = file.clone() {
             let found = self
-                .builder
                 .scheduler
                 .chore(move || Ok(format!("{:x}", Sha256::digest(file))))
                 .await?;
             if found != key.sha256 {
                 let message = format!("The upload has the sha256 {found}, not {}.", key.sha256);
-                return Err(Error::bad("checksum-mismatch", message));
+                return Err(Error::bad(ErrorKind::ChecksumMismatch, message));
             }
         }
         let mut progress = {
@@ -83,41 +84,63 @@ impl Uploads {
                 (None, Some(file)) => {
                     let (done, progress) = watch::channel(None);
                     shelf.push((key.clone(), progress.clone()));
-                    // The build outlives a client that gives up, so that its next try finds the result.
-                    tokio::spawn(self.clone().build(key.clone(), file, place.clone(), done));
+                    // The load outlives a client that gives up, so that its next try finds the result.
+                    tokio::spawn(self.clone().load_and_shelve(
+                        key.clone(),
+                        file,
+                        place.clone(),
+                        done,
+                    ));
                     progress
                 }
             }
         };
-        let built = progress
+        let loaded = progress
             .wait_for(Option::is_some)
             .await
             .map_err(Error::internal)?;
-        built.clone().expect("waited for")
+        loaded.clone().expect("waited for")
     }
 
-    async fn build(
+    async fn load_and_shelve(
         self: Arc<Self>,
         key: Key,
         file: Bytes,
         _place: Arc<Place>,
         done: watch::Sender<Option<Result<Arc<Upload>>>>,
     ) {
-        let built = self.builder.build(&key, file).await.map(Arc::new);
+        let loaded = self.load(&key, file).await.map(Arc::new);
         let mut shelf = self.shelf.lock().unwrap();
         let entry = shelf.extract_if(.., |(other, _)| *other == key).next();
-        shelf.extend(entry.filter(|_| built.is_ok()));
-        done.send_replace(Some(built));
+        shelf.extend(entry.filter(|_| loaded.is_ok()));
+        done.send_replace(Some(loaded));
 
-        // Builds under way have places in the queue, which bounds them.
+        // Loads under way have places in the queue, which bounds them.
         let is_ready = |(_, progress): &&(Key, Progress)| progress.borrow().is_some();
         let ready: Vec<&Key> = shelf.iter().filter(is_ready).map(|(key, _)| key).collect();
-        if let Some(at) = surplus(
-            &ready.iter().map(|key| key.tenant).collect::<Vec<_>>(),
-            self.capacity,
-        ) {
+        let owners: Vec<Tenant> = ready.iter().map(|key| key.tenant).collect();
+        if let Some(at) = surplus(&owners, self.options.max_uploads.get() as usize) {
             let oldest = ready[at].clone();
             shelf.retain(|(key, _)| *key != oldest);
+        }
+    }
+
+    /// Only the upload's own host parses the file, so one that exhausts a reader or a pass costs no more than that host.
+    async fn load(&self, key: &Key, file: Bytes) -> Result<Upload> {
+        let sha256 = key.sha256.clone();
+        let keep = move || Files::uploaded(&file, &sha256);
+        let files = self.scheduler.chore(keep).await?;
+        let host = Host::for_upload(&self.program, key.provider, &self.options);
+        let model = Model::new(host.into(), "The upload", files.into());
+
+        let _turn = self.scheduler.turn(key.tenant, Work::Upload).await;
+        match model.load().await {
+            Ok(signature) => Ok(Upload { model, signature }),
+            Err(error) if error.code == Code::ExternalDataMissing => Err(Error::bad(
+                error.code,
+                "The upload refers to external data, but may read no file of the server. Save it as one .onnx file.",
+            )),
+            Err(error) => Err(error),
         }
     }
 }
@@ -143,7 +166,7 @@ fn missing(key: &Key) -> Error {
     let remedy = "Send the request again with the .onnx file after its body, and the file's size in X-Spec-Length";
     Error::new(
         StatusCode::NOT_FOUND,
-        "spec-missing",
+        Code::SpecMissing,
         format!("This server lacks the spec {}. {remedy}.", key.sha256),
     )
 }

@@ -1,4 +1,4 @@
-//! The `burn` provider: the models that were compiled into this program.
+//! The `burn` provider: the models that were compiled into this program, and the general engine.
 
 use std::future::ready;
 
@@ -43,6 +43,10 @@ pub fn load(catalog: Catalog, device: Opened, load: &Load, mut files: Files) -> 
 impl Runner for onnx_kiln::Session {
     fn signature(&self) -> &Signature {
         self.signature()
+    }
+
+    fn is_compiled(&self) -> Option<bool> {
+        Some(self.is_compiled())
     }
 
     fn run(
