@@ -1,6 +1,7 @@
 // These tests pause the host with SIGSTOP, so that what waits, and in which order, does not depend on timing.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { isStopped } from '../support/processes.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise } from '../support/tensors.mjs';
 import { assertOutputs, assertRefused, childrenOf, file, isRunning, serve, tenant, until } from './common.mjs';
@@ -18,15 +19,17 @@ async function fill(server, share, ask) {
   return sent.toSpliced(refused, 1);
 }
 
-function pause(server) {
+/** A signal takes effect some time after it is sent, and the host could answer in between. */
+async function pause(server) {
   const pid = server.hostPid();
   process.kill(pid, 'SIGSTOP');
+  await until(() => isStopped(pid));
   return { pid, resume: () => process.kill(pid, 'SIGCONT') };
 }
 
 test('a tenant that floods neither fills the queue for another nor goes first', async () => {
   const server = await serve(['outer'], ['--max-queue', '24']);
-  const { resume } = pause(server);
+  const { resume } = await pause(server);
   let order = '';
   const ask = (digit) => async () => {
     const response = await server.infer('outer', { column: noise([600, 1]) }, tenant(digit));
@@ -43,7 +46,7 @@ test('a tenant that floods neither fills the queue for another nor goes first', 
 
 test('clients that leave give up their places, and cost neither the host nor a later answer', async () => {
   const server = await serve(['dense'], ['--max-queue', '8']);
-  const { pid, resume } = pause(server);
+  const { pid, resume } = await pause(server);
   const leave = new AbortController();
   const left = await fill(server, 4, () => server.infer('dense', { x: noise([3, 40]) }, {}, { signal: leave.signal }));
   leave.abort();
@@ -57,7 +60,7 @@ test('clients that leave give up their places, and cost neither the host nor a l
 
 test('a killed host costs only the run under way', async () => {
   const server = await serve(['dense', 'outer'], ['--max-queue', '8']);
-  const { pid } = pause(server);
+  const { pid } = await pause(server);
   const waiting = await fill(server, 4, () => server.infer('dense', inputs));
   process.kill(pid, 'SIGKILL');
   const responses = await Promise.all(waiting);
@@ -70,7 +73,7 @@ test('a killed host costs only the run under way', async () => {
 
 test('a run that does not end is stopped', async () => {
   const server = await serve(['dense'], ['--run-timeout', '1']);
-  const { pid } = pause(server);
+  const { pid } = await pause(server);
   assertRefused(await server.infer('dense', inputs), 504, 'time-limit', /1 s/);
   await until(() => !isRunning(pid));
   assertOutputs(await server.infer('dense', inputs), expected);
@@ -80,7 +83,7 @@ for (const signal of ['SIGTERM', 'SIGINT']) {
   test(`${signal} to the process group finishes what is under way, takes no more, and leaves nothing`, async () => {
     const server = await serve(['dense'], ['--max-queue', '8']);
     const children = childrenOf(server.pid);
-    const { resume } = pause(server);
+    const { resume } = await pause(server);
     const waiting = await fill(server, 4, () => server.infer('dense', inputs));
     process.kill(-server.pid, signal);
     await until(() => server.log().includes('Finishing'));

@@ -17,5 +17,8 @@ export function childrenOf(pid) {
 
 export const descendantsOf = (pid) => childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child.pid)]);
 
-export const isRunning = (pid) =>
-  /^\s*[^Z\s]/.test(spawnSync('ps', ['-o', 'stat=', '-p', pid], { encoding: 'utf8' }).stdout);
+const stateOf = (pid) => spawnSync('ps', ['-o', 'stat=', '-p', pid], { encoding: 'utf8' }).stdout.trim();
+
+export const isRunning = (pid) => /^[^Z]/.test(stateOf(pid));
+
+export const isStopped = (pid) => stateOf(pid).startsWith('T');
