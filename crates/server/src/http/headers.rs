@@ -1,11 +1,11 @@
 //! The headers of a request.
 
 use axum::http::{HeaderMap, HeaderName};
-use onnx_kiln_wire::Provider;
+use onnx_kiln_wire::{Code, Provider};
 
-use crate::Tenant;
 use crate::error::{Error, Result};
 use crate::protocol::response::Mode;
+use crate::tenant::Tenant;
 
 pub const JSON_LENGTH: HeaderName = HeaderName::from_static("inference-header-content-length");
 
@@ -66,7 +66,7 @@ pub fn provider(headers: &HeaderMap, available: &[Provider]) -> Result<Provider>
                 .collect::<Vec<_>>()
                 .join(", ");
             Error::bad(
-                "provider-unavailable",
+                Code::ProviderUnavailable,
                 format!("This server lacks the provider '{name}'. It has: {names}."),
             )
         })
