@@ -208,7 +208,7 @@ for (const pkg of PACKAGES) {
       import { loadSession } from '${from.index}';
       import { InferenceSession } from '${from.ort}';
       import { dispatchToRemote } from '${from.remote}';
-      export const isCompiled: boolean = (await loadSession('a.onnx', 'gpu')).session.engine.compiled;
+      export const isCompiled: boolean | undefined = (await loadSession('a.onnx', 'gpu')).session.engine.compiled;
       export const names: readonly string[] = (await InferenceSession.create('a.onnx')).inputNames;
       // @ts-expect-error
       await loadSession('a.onnx', 'tpu');
