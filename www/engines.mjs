@@ -4,7 +4,7 @@ import path from 'node:path';
 import { ROOT, run } from '../bin/system.js';
 
 /** @param {string[]} args */
-export const kiln = (...args) => run(process.execPath, [path.join(ROOT, 'bin', 'onnx-kiln.js'), ...args]);
+const kiln = (...args) => run(process.execPath, [path.join(ROOT, 'bin', 'onnx-kiln.js'), ...args]);
 
 /**
  * The CPU's builds need no Burn, so they come first, led by the one that every browser runs.

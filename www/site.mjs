@@ -6,9 +6,10 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import sirv from 'sirv';
+import { useProgram } from '../bin/programs.js';
 import { ROOT, runMain, say, SetupError } from '../bin/system.js';
 import { useWasmBindgen, useWasmRust } from '../bin/toolchain.js';
-import { buildEngines, kiln } from './engines.mjs';
+import { buildEngines } from './engines.mjs';
 import { hubFile, textDetector } from './models.mjs';
 
 const MINILM = 'Xenova/all-MiniLM-L6-v2';
@@ -81,22 +82,17 @@ async function serve() {
   console.log(`The demo is at http://127.0.0.1:${server.address().port}/`);
 }
 
-/**
- * @param {Promise<void>} rust
- * @returns {Promise<string[]>} the .onnx files in the site, once the command is there to build them
- */
-async function prepare(rust) {
-  const compileCommand = () => kiln('--version');
-  const [models, code] = await Promise.all([placeModels(), rust.then(compileCommand), buildPages()]);
-  if (code !== 0) throw new SetupError('The command did not start.');
-  return models;
+/** The command would ask for these itself, but only once the models have arrived. */
+async function compilePrograms() {
+  await useProgram('cli');
+  await useProgram('generator');
 }
 
 await runMain(async () => {
   const rust = useWasmRust();
   const engines = options.engines.split(',').map((name) => name.trim());
-  const built = prepare(rust).then((models) => buildEngines({ site, models, engines }, serve));
-  // Only the end of the first build waits for wasm-bindgen.
+  const prepared = Promise.all([placeModels(), rust.then(compilePrograms), buildPages()]);
+  const built = prepared.then(([models]) => buildEngines({ site, models, engines }, serve));
   const [code] = await Promise.all([built, rust.then(useWasmBindgen)]);
   if (code === 0) console.log('All engines are ready.');
   return code;
