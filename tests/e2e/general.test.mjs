@@ -117,8 +117,7 @@ test('external data is fetched once, whichever engine takes it', async (t) => {
     const manifest = { graphUrl: '/models/dense-external.onnx', externalData: [{ path: 'dense.data', url: '/models/dense.data' }] };
     assert.equal((await worker.load('dense-external', {}, manifest)).engine.compiled, compiled);
     assert.deepEqual(worker.fetched().filter((file) => !file.endsWith('.wasm')), ['dense-external.onnx', 'dense.data']);
-    const externalData = [{ path: 'dense.data', data: readFileSync(path.join(h.models, 'dense.data')) }];
-    assertClose(await worker.run('dense-external', rows(2)), await h.expected('dense-external', rows(2), { externalData }));
+    assertClose(await worker.run('dense-external', rows(2)), await h.expected('dense-external', rows(2), { external: ['dense.data'] }));
   }
 });
 
@@ -167,7 +166,7 @@ test('a load can be cancelled while its graph is planned', async (t) => {
   assert.equal(error.code, 'aborted');
 });
 
-test('sessions that come and go leave no program of theirs in the GPU\'s caches', async (t) => {
+test('a GPU never takes a new session\'s program for that of one which is gone', async (t) => {
   const worker = await workerOf(t, 'general', 'webgpu');
   await worker.load('dense');
   const inputs = { x: noise([300]) };
