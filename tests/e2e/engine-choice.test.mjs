@@ -65,7 +65,7 @@ for (const [fault, wasmSimd, backend, simd, reason] of [
     await worker.sabotage(fault);
     await worker.call('configure-runtime', { wasmSimd, wasmThreads: 1 });
     const { engine, fallbackReason } = await worker.load('dense', WASM);
-    assert.deepEqual([engine, fallbackReason], [{ backend, simd, threads: 1 }, reason]);
+    assert.deepEqual([engine, fallbackReason], [{ backend, simd, threads: 1, compiled: true }, reason]);
     await worker.assertRuns();
   });
 }
