@@ -58,36 +58,42 @@ impl Outline {
                 self.version
             ));
         }
-        let show = |outline: &Self, at: usize| match outline.lines.get(at) {
+        self.different_line(file)
+            .or_else(|| self.different_constant(file))
+    }
+
+    fn line(&self, number: usize) -> Option<&str> {
+        self.lines.get(number).map(|(line, _)| line.as_str())
+    }
+
+    fn describe_line(&self, number: usize) -> String {
+        let described = match self.lines.get(number) {
             Some((line, name)) if name.is_empty() => format!("`{}`", line.escape_debug()),
             Some((line, name)) => format!("'{}': `{}`", name.escape_debug(), line.escape_debug()),
             None => "nothing more".into(),
         };
-        let line = |outline: &Self, at: usize| outline.lines.get(at).map(|(line, _)| line.clone());
-        if let Some(at) =
-            (0..self.lines.len().max(file.lines.len())).find(|&at| line(self, at) != line(file, at))
-        {
-            return Some(
-                format!(
-                    "the package has {}, where the file has {}",
-                    show(self, at),
-                    show(file, at)
-                )
-                .replace("\\'", "'"),
-            );
-        }
-        let kept = |slot: usize, bytes: &Vec<u8>| {
-            file.small
-                .get(slot)
-                .is_some_and(|found| found.as_ref() == Some(bytes))
-        };
+        described.replace("\\'", "'")
+    }
+
+    fn different_line(&self, file: &Self) -> Option<String> {
+        let mut numbers = 0..self.lines.len().max(file.lines.len());
+        let number = numbers.find(|&number| self.line(number) != file.line(number))?;
+        let in_package = self.describe_line(number);
+        let in_file = file.describe_line(number);
+        Some(format!(
+            "the package has {in_package}, where the file has {in_file}"
+        ))
+    }
+
+    fn different_constant(&self, file: &Self) -> Option<String> {
+        let in_file = |slot: usize| file.small.get(slot)?.as_ref();
         let (_, name, _) = self
             .constants
             .iter()
-            .find(|(slot, _, bytes)| !kept(*slot, bytes))?;
+            .find(|(slot, _, bytes)| in_file(*slot) != Some(bytes))?;
+        let name = name.escape_debug();
         Some(format!(
-            "the constant '{}' is part of the code, and has another value in the file",
-            name.escape_debug()
+            "the constant '{name}' is part of the code, and has another value in the file"
         ))
     }
 }

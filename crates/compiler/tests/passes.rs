@@ -216,3 +216,15 @@ fn a_deep_graph_compiles_on_the_stack_of_a_worker() {
         .unwrap();
     assert!(calls.ends_with("Map BlockLinear"));
 }
+
+#[test]
+fn a_quantised_layers_short_bias_is_a_weight_like_any_other() {
+    let text =
+        "input x u8 n 2; weight w i8 2 2; const s f32 = 0.5; const xz u8 = 3; const wz i8 = 0
+                const bias i32 2 = 7 9; output y; y = com.microsoft.QGemm x s xz w s wz bias";
+    let tuned = compiled(&text.replace("7 9", "8 1"), true);
+    assert_eq!(
+        compiled(text, true).outline.difference(&tuned.outline),
+        None
+    );
+}

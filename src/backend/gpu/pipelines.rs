@@ -7,6 +7,10 @@ use super::kernel::Kernel;
 /// The bytes of uniforms that a dispatch can see.
 pub const UNIFORM_WINDOW: u64 = 2048;
 
+/// Far more than one model needs. The general engine can meet new programs for as long as it lives, so past this many
+/// all are dropped, and those still in use are compiled again.
+const MAX_PIPELINES: usize = 2048;
+
 #[derive(Clone)]
 pub struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
@@ -24,6 +28,10 @@ pub struct Pipelines {
 
 impl Pipelines {
     pub fn get(&mut self, device: &wgpu::Device, kernel: &Kernel) -> Pipeline {
+        if self.by_key.len() >= MAX_PIPELINES {
+            self.by_key.clear();
+            self.by_source.clear();
+        }
         let found = self.by_key.entry(kernel.key()).or_insert_with(|| {
             while self.layouts.len() <= kernel.inputs.len() {
                 self.layouts.push(layout(device, self.layouts.len() as u32));

@@ -41,25 +41,22 @@ impl Dim {
         dims.iter().fold(Self::ONE, times)
     }
 
-    pub fn broadcast(a: &[Self], b: &[Self]) -> Vec<Self> {
-        let rank = a.len().max(b.len());
-        let at = |dims: &[Self], axis: usize| {
-            (axis + dims.len())
-                .checked_sub(rank)
-                .map_or(Self::ONE, |axis| dims[axis])
-        };
-        let merge = |axis| match (at(a, axis), at(b, axis)) {
-            (Self::ONE, other) | (other, Self::ONE) => other,
+    fn broadcast_with(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::ONE, only) | (only, Self::ONE) => only,
             (known @ Self::Known(_), _) | (_, known @ Self::Known(_)) => known,
-            (a, b) => {
-                if a == b {
-                    a
-                } else {
-                    Self::Unknown
-                }
-            }
-        };
-        (0..rank).map(merge).collect()
+            _ if self == other => self,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn broadcast(a: &[Self], b: &[Self]) -> Vec<Self> {
+        let (longer, shorter) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+        let mut dims = longer[..longer.len() - shorter.len()].to_vec();
+        let a = &a[a.len() - shorter.len()..];
+        let b = &b[b.len() - shorter.len()..];
+        dims.extend(a.iter().zip(b).map(|(a, b)| a.broadcast_with(*b)));
+        dims
     }
 }
 
@@ -125,24 +122,22 @@ impl Fact {
 
     /// Keeps the elements only if they go with the type and the shape.
     pub fn with_elements(self, elements: Option<Vec<Dim>>) -> Self {
-        let fits = |elements: &Vec<Dim>| {
-            self.len() == Some(elements.len()) && elements.len() <= Self::MAX_ELEMENTS
-        };
         let is_followed = matches!(self.dtype, Dtype::I64 | Dtype::I32 | Dtype::BOOL);
-        let (low, high) = self.dtype.range();
-        let in_range = |dim: Dim| {
-            if dim
+        let len = self
+            .len()
+            .filter(|&len| is_followed && len <= Self::MAX_ELEMENTS);
+        let mut elements = elements.filter(|elements| Some(elements.len()) == len);
+
+        // What is out of the type's range wraps around in a run.
+        let (lowest, highest) = self.dtype.range();
+        for element in elements.iter_mut().flatten() {
+            if element
                 .known()
-                .is_some_and(|x| !(low..=high).contains(&x.into()))
+                .is_some_and(|number| !(lowest..=highest).contains(&number.into()))
             {
-                Dim::Unknown
-            } else {
-                dim
+                *element = Dim::Unknown;
             }
-        };
-        let elements = elements
-            .filter(|it| is_followed && fits(it))
-            .map(|it| it.into_iter().map(in_range).collect());
+        }
         Self { elements, ..self }
     }
 
@@ -170,21 +165,14 @@ impl Fact {
 
     /// What holds for both of two values, such as the results of two branches.
     pub fn either(&self, other: &Self) -> Self {
-        let merge = |(a, b): (&Dim, &Dim)| {
-            if a == b && a.known().is_some() {
-                *a
-            } else {
-                Dim::Unknown
-            }
+        let common = |(a, b): (&Dim, &Dim)| match a {
+            Dim::Known(_) if a == b => *a,
+            _ => Dim::Unknown,
         };
-        let dims = self
-            .dims
-            .as_ref()
-            .zip(other.dims.as_ref())
-            .filter(|(a, b)| a.len() == b.len());
-        Self::new(
-            self.dtype,
-            dims.map(|(a, b)| a.iter().zip(b).map(merge).collect()),
-        )
+        let dims = match (&self.dims, &other.dims) {
+            (Some(a), Some(b)) if a.len() == b.len() => Some(a.iter().zip(b).map(common).collect()),
+            _ => None,
+        };
+        Self::new(self.dtype, dims)
     }
 }

@@ -66,7 +66,8 @@ pub const TABLE: Table = &[
             "y_zero_point",
         ],
         gemm,
-    ),
+    )
+    .with_integer_weights(),
     operator(
         "com.microsoft.QLinearGlobalAveragePool",
         &["X", "x_scale", "x_zero_point", "y_scale", "y_zero_point"],
