@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
-import { TOKEN, file, serve } from '../server/common.mjs';
+import { TOKEN, file, serveUploads } from '../server/common.mjs';
 import { ORT_DYLIB_PATH } from '../server/python.mjs';
 import { scratch } from '../support/build.mjs';
 import { Graph } from '../support/onnx.mjs';
@@ -37,7 +37,7 @@ test('--locate names the first node that differs in the native host', async () =
 });
 
 test('--remote uploads a model that is not served, to both providers', async () => {
-  const { url } = await serve(['dense'], ['--allow-uploads'], { token: TOKEN, env: { ORT_DYLIB_PATH } });
+  const { url } = await serveUploads(['dense'], [], { env: { ORT_DYLIB_PATH } });
   const env = { ONNX_KILN_REMOTE_ENDPOINTS: url, ONNX_KILN_TOKEN: TOKEN };
   const { stdout, stderr } = await succeed(['verify', file('dense-tuned'), '--remote', '--json'], env);
   assert.match(stderr, /so it is uploaded/);
