@@ -21,11 +21,14 @@ pub struct General {
     pub fuse: bool,
 }
 
-#[derive(Clone)]
 pub struct Catalog<'a> {
     /// One for each distinct graph, in an order that does not depend on the command line.
     compiled: Vec<&'a Translation>,
     pub general: Option<General>,
+    /// Equal for catalogs that become the same code.
+    pub key: String,
+    /// The compiled graphs alone and the general engine alone, if this has both.
+    halves: Vec<Self>,
 }
 
 impl<'a> Catalog<'a> {
@@ -34,9 +37,26 @@ impl<'a> Catalog<'a> {
             .iter()
             .map(|model| (&model.compiled.fingerprint, model))
             .collect();
+        let compiled: Vec<&Translation> = by_graph.into_values().collect();
+        let describe = |model: &&Translation| {
+            format!("{} {:?}", model.compiled.fingerprint, model.compiled.plan)
+        };
+        let key = cache::key(
+            compiled
+                .iter()
+                .map(describe)
+                .chain([format!("{general:?}")]),
+        );
+        let halves = if general.is_some() && !compiled.is_empty() {
+            vec![Self::new(models, None), Self::new(&[], general)]
+        } else {
+            Vec::new()
+        };
         Self {
-            compiled: by_graph.into_values().collect(),
+            compiled,
             general,
+            key,
+            halves,
         }
     }
 
@@ -46,35 +66,23 @@ impl<'a> Catalog<'a> {
 
     /// The engines of one build, by name. In a page the general engine has files of its own, so that an application
     /// which never needs it never fetches it. The native host is one program.
-    pub fn engines(&self, build: &Build) -> Vec<(String, Self)> {
+    pub fn engines(&self, build: &Build) -> Vec<(String, &Self)> {
         if build.is_native() {
-            return vec![(build.name.clone(), self.clone())];
+            return vec![(build.name.clone(), self)];
         }
-        let compiled = Self {
-            general: None,
-            ..self.clone()
-        };
-        let general = Self {
-            compiled: Vec::new(),
-            ..*self
-        };
-        let mut engines = Vec::new();
-        if compiled.has_compiled() {
-            engines.push((build.name.clone(), compiled));
+        if !self.halves.is_empty() {
+            return self
+                .halves
+                .iter()
+                .flat_map(|half| half.engines(build))
+                .collect();
         }
-        if general.general.is_some() {
-            engines.push((format!("{GENERAL_PREFIX}{}", build.name), general));
-        }
-        engines
-    }
-
-    /// Equal for catalogs that become the same code.
-    pub fn key(&self) -> String {
-        let describe = |model: &&Translation| {
-            format!("{} {:?}", model.compiled.fingerprint, model.compiled.plan)
+        let prefix = if self.has_compiled() {
+            ""
+        } else {
+            GENERAL_PREFIX
         };
-        let models = self.compiled.iter().map(describe);
-        cache::key(models.chain([format!("{:?}", self.general)]))
+        vec![(format!("{prefix}{}", build.name), self)]
     }
 
     /// A Rust module for each compiled graph.

@@ -63,7 +63,7 @@ impl Toolchain {
             &sources,
             &self.rustc,
             &self.profile,
-            &catalog.key(),
+            &catalog.key,
         ]))
     }
 
@@ -79,7 +79,7 @@ impl Toolchain {
 struct Engine<'a> {
     name: String,
     build: &'a Build,
-    catalog: Catalog<'a>,
+    catalog: &'a Catalog<'a>,
     /// In the cache, where it may still be missing.
     folder: PathBuf,
 }
@@ -112,7 +112,7 @@ impl Engine<'_> {
             name: &self.name,
             dir: &self.folder.with_file_name("crate"),
             root: &cache::root(),
-            catalog: &self.catalog,
+            catalog: self.catalog,
             modules,
         };
         let output = generated.compile(cache, &settings.profile, self.build)?;
@@ -132,7 +132,7 @@ impl Engine<'_> {
             bind(draft)?;
         }
         // If the sources were edited meanwhile, this engine may not be what its key describes.
-        if toolchain.folder(cache, &self.catalog, self.build)? != self.folder {
+        if toolchain.folder(cache, self.catalog, self.build)? != self.folder {
             return Ok(self.in_folder(draft));
         }
         fs::rename(draft, &self.folder)?;
@@ -160,7 +160,7 @@ pub fn build(cache: &Cache, settings: &Settings, catalog: &Catalog<'_>) -> Resul
     let mut wanted = Vec::new();
     for build in &settings.builds {
         for (name, catalog) in catalog.engines(build) {
-            let folder = toolchain.folder(cache, &catalog, build)?;
+            let folder = toolchain.folder(cache, catalog, build)?;
             wanted.push(Engine {
                 name,
                 build,
