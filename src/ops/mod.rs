@@ -2,6 +2,8 @@
 //! shapes, check what only a run can know, and leave the arithmetic on floats to the backend.
 
 mod attention;
+mod classical;
+mod contrib;
 mod control;
 mod convolution;
 mod elementwise;
@@ -17,7 +19,10 @@ mod reduction;
 mod resize;
 mod sampling;
 mod selection;
+mod sequences;
 mod shape;
+mod signal;
+mod vision;
 mod window;
 
 use onnx_kiln_plan::program::Program;

@@ -6,6 +6,7 @@ import { ROOT, exec } from '../support/build.mjs';
 import { reference } from '../support/reference.mjs';
 import { assertClose } from '../support/tensors.mjs';
 import { CASES } from './cases.mjs';
+import * as families from './families.mjs';
 import { BUILDS, runner, writeModels } from './harness.mjs';
 import { nativeRunner } from './native.mjs';
 import { randomGraph } from './random.mjs';
@@ -46,7 +47,7 @@ for (const [at, { name, file, runs, reference: twin }] of models.entries()) {
 
 test('these models hold every operator that check accepts', async () => {
   const check = async (...args) => (await exec(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), 'check', ...args])).trim().split('\n');
-  const reports = (await check('--json', ...files)).map((line) => JSON.parse(line).report);
+  const reports = (await check('--json', ...files, ...families.files)).map((line) => JSON.parse(line).report);
   // The reader resolves these two, so no report counts them.
   const tested = new Set(['Constant', 'Identity', ...reports.flatMap(({ operators }) => Object.keys(operators))]);
   const accepted = await check('--operators');

@@ -13,11 +13,17 @@ export const DTYPE = {
   int16: 5,
   int32: 6,
   int64: 7,
+  string: 8,
   bool: 9,
   float16: 10,
   float64: 11,
   uint32: 12,
   uint64: 13,
+  bfloat16: 16,
+  uint4: 21,
+  int4: 22,
+  uint2: 25,
+  int2: 26,
 };
 
 /** Encodes `[field number, value]` pairs: integers, `{ float }`, strings, bytes, or arrays of these. */
@@ -25,7 +31,8 @@ function message(...fields) {
   const writer = protobuf.Writer.create();
   for (const [field, values] of fields) {
     for (const value of [values ?? []].flat()) {
-      if (typeof value === 'number') writer.uint32(field << 3).int64(value);
+      if (typeof value === 'bigint') writer.uint32(field << 3).int64(String(value));
+      else if (typeof value === 'number') writer.uint32(field << 3).int64(value);
       else if (value.float !== undefined) writer.uint32((field << 3) | 5).float(value.float);
       else writer.uint32((field << 3) | 2).bytes(Buffer.from(value));
     }
@@ -34,8 +41,11 @@ function message(...fields) {
 }
 
 const bytesOf = ({ data }) => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+const inFile = (value) => (value.type === 'string' ? [6, value.data] : [9, bytesOf(value)]);
+
+/** The `data` of a type narrower than a byte is packed already. */
 const encodeTensor = (name, value, ...storage) =>
-  message([1, value.dims], [2, DTYPE[value.type]], [8, name], ...(storage.length ? storage : [[9, bytesOf(value)]]));
+  message([1, value.dims], [2, DTYPE[value.type]], [8, name], ...(storage.length ? storage : [inFile(value)]));
 
 /** Marks a whole number as a float attribute. Other numbers are floats already. */
 export const float = (value) => ({ float: value });
@@ -46,6 +56,8 @@ function encodeAttribute([name, given]) {
   const as = (field, type, encoded = value) => message([1, name], [field, encoded], [20, type]);
   if (value instanceof Graph) return as(6, 5, value.encodeGraph());
   if (value.data) return as(5, 4, encodeTensor('', value));
+  if (value.typeProto) return as(14, 13, encodeType(value.typeProto));
+  if (typeof value === 'bigint') return as(3, 2);
   if (!Array.isArray(value))
     return typeof value === 'string' ? as(4, 3) : typeof value === 'number' ? as(3, 2) : as(2, 1);
   if (value.some((item) => item.float !== undefined))
@@ -57,10 +69,15 @@ function encodeAttribute([name, given]) {
   return typeof value[0] === 'string' ? as(9, 8) : as(8, 7);
 }
 
-function encodePort({ name, type, shape }) {
+/** `type` is a wire name, `{ sequence: type }` or `{ optional: type }`. An attribute gives one as `{ typeProto: type }`. */
+function encodeType(type, shape) {
+  if (type.sequence) return message([4, message([1, encodeType(type.sequence, shape)])]);
+  if (type.optional) return message([9, message([1, encodeType(type.optional, shape)])]);
   const dims = shape && message([1, shape.map((dim) => message([typeof dim === 'string' ? 2 : 1, dim]))]);
-  return message([1, name], [2, message([1, message([1, DTYPE[type]], [2, dims])])]);
+  return message([1, message([1, DTYPE[type]], [2, dims])]);
 }
+
+const encodePort = ({ name, type, shape }) => message([1, name], [2, encodeType(type, shape)]);
 
 export class Graph {
   #nodes = [];
@@ -69,9 +86,12 @@ export class Graph {
   #outputs = [];
   #domains = new Set();
 
-  /** Give a subgraph its own `prefix`, to keep its value names apart from its parent's. */
-  constructor({ seed = 1, opset = 17, prefix = '' } = {}) {
-    Object.assign(this, { next: seeded(seed), opset, prefix });
+  /**
+   * Give a subgraph its own `prefix`, to keep its value names apart from its parent's. `domainOpsets` has the versions of
+   * other domains, where they are not 1, or where only a subgraph uses them.
+   */
+  constructor({ seed = 1, opset = 17, domainOpsets = {}, prefix = '' } = {}) {
+    Object.assign(this, { next: seeded(seed), opset, domainOpsets, prefix });
   }
 
   input(name, type, shape) {
@@ -114,7 +134,9 @@ export class Graph {
 
   /** The bytes of an .onnx file. */
   encode(encodeWeight) {
-    const opsets = [message([2, this.opset]), ...[...this.#domains].map((domain) => message([1, domain], [2, 1]))];
+    const domains = [...new Set([...this.#domains, ...Object.keys(this.domainOpsets)])];
+    const others = domains.map((domain) => message([1, domain], [2, this.domainOpsets[domain] ?? 1]));
+    const opsets = [message([2, this.opset]), ...others];
     return message([1, 8], [7, this.encodeGraph(encodeWeight)], [8, opsets]);
   }
 
@@ -123,8 +145,8 @@ export class Graph {
     const parts = [];
     let offset = 0;
     const encodeWeight = (name, value) => {
+      if (!external || value.type === 'string' || value.data.byteLength < 1024) return encodeTensor(name, value);
       const bytes = bytesOf(value);
-      if (!external || bytes.length < 1024) return encodeTensor(name, value);
       const place = Object.entries({ location: external, offset, length: bytes.length });
       parts.push(bytes);
       offset += bytes.length;

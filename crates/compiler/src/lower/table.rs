@@ -2,7 +2,7 @@
 
 use onnx_kiln_onnx::Node;
 
-use super::operators::TABLES;
+use super::operators::FAMILIES;
 use super::{Outcome, Site};
 
 pub type Lowering = for<'g> fn(&Site<'_, 'g>) -> Outcome<'g>;
@@ -53,7 +53,8 @@ impl Operator {
 }
 
 fn entries() -> impl Iterator<Item = &'static Operator> {
-    TABLES.iter().copied().flatten()
+    let tables = FAMILIES.iter().copied().flatten();
+    tables.copied().flatten()
 }
 
 /// The operators that have a lowering, with their domains where those are not ONNX's own.

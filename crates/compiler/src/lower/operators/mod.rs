@@ -9,6 +9,8 @@
 mod activations;
 mod attention;
 mod bitwise;
+mod classical;
+mod contrib;
 mod control;
 mod convolution;
 mod einsum;
@@ -27,14 +29,28 @@ mod reduction;
 mod resize;
 mod sampling;
 mod search;
+mod sequences;
 mod shape;
+mod signal;
 mod skip_normalization;
 mod softmax;
+mod vision;
 mod window;
 
 use super::Table;
 
-pub const TABLES: &[Table] = &[
+/// A family with several tables lists them in its own folder.
+pub const FAMILIES: &[&[Table]] = &[
+    COMMON,
+    classical::TABLES,
+    contrib::TABLES,
+    quantized::TABLES,
+    sequences::TABLES,
+    signal::TABLES,
+    vision::TABLES,
+];
+
+const COMMON: &[Table] = &[
     activations::TABLE,
     attention::TABLE,
     bitwise::TABLE,
@@ -49,10 +65,6 @@ pub const TABLES: &[Table] = &[
     padding::TABLE,
     pooling::TABLE,
     products::TABLE,
-    quantized::conversion::TABLE,
-    quantized::float_results::TABLE,
-    quantized::integer::TABLE,
-    quantized::qlinear::TABLE,
     random::TABLE,
     recurrent::TABLE,
     reduction::TABLE,

@@ -4,3 +4,12 @@ pub mod conversion;
 pub mod float_results;
 pub mod integer;
 pub mod qlinear;
+
+use crate::lower::Table;
+
+pub const TABLES: &[Table] = &[
+    conversion::TABLE,
+    float_results::TABLE,
+    integer::TABLE,
+    qlinear::TABLE,
+];

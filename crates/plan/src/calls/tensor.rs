@@ -1,31 +1,16 @@
-//! Every call that a plan can make of the runtime.
+//! The calls that most models make: shapes, movement, arithmetic and float products.
 
-/// Gives the list of all calls to another macro. An entry reads
-///
-/// ```text
-/// Name(input: Residence, …; rest: Residence) { setting: Type, … }: Effort;
-/// ```
-///
-/// Inputs are tensors, and `rest` stands for any number of further ones. Settings are known at compile time. The call
-/// becomes the types `call::Name` and `inputs::Name`, and the runtime implements `Run` for it.
+#[doc(hidden)]
 #[macro_export]
-macro_rules! for_each_call {
-    ($receiver:ident) => {
-        $receiver! {
+macro_rules! tensor_calls {
+    ($($earlier:tt)*) => {
+        $crate::for_each_call! {
+            $($earlier)*
+
             /// Hands a value to the place where a function's caller expects it.
             Identity(data: Any) {}: View;
             /// Brings a tensor to the host.
             Read(data: Any) {}: Wait;
-
-            /// Gives one branch's results. Bodies go by their numbers.
-            If(condition: Any) { then_branch: usize, else_branch: usize }: Wait;
-            /// Gives the final state, then one tensor for each of `collected`. `is_steady` says that the body gives
-            /// the same condition in every iteration.
-            Loop(trip_count: Any, condition: Any; state: Any) {
-                body: usize, is_steady: bool, collected: List<Collected>
-            }: Wait;
-            /// Takes the state, then one tensor for each of `scanned`. Gives what `Loop` does.
-            Scan(; state_and_sources: Any) { body: usize, scanned: List<Scanned>, collected: List<Collected> }: Wait;
 
             Shape(data: Any) { start: i64, end: i64 }: View;
             Size(data: Any) {}: View;
@@ -130,34 +115,11 @@ macro_rules! for_each_call {
                 geometry: Geometry, program: List<Step>
             }: Product;
 
-            /// Scales and zero points may be absent.
-            PackQuantizedMatrix(weights: Host, scales: Host, zero_points: Host) {}: Product;
-            /// Without a scale, `x` is quantised by its own range.
-            QuantizedLinear(x: Any, weights: Any, scale: Host, zero_point: Host, bias: Any; operands: Any) {
-                program: List<Step>
-            }: Product;
-            PackQuantizedFilter(weights: Host, scales: Host, zero_points: Host) { geometry: Geometry }: Product;
-            QuantizedConv(x: Any, weights: Any, scale: Host, zero_point: Host, bias: Any; operands: Any) {
-                geometry: Geometry, program: List<Step>
-            }: Product;
-            /// Takes the inputs of MatMulNBits.
-            PackNBits(weights: Host, scales: Host, zero_points: Host) { blocks: Blocks }: Product;
-            /// Takes the inputs of a DequantizeLinear of `[depth, columns]`: with a scale for the tensor, for each
-            /// column, or for each block of each column.
-            PackDequantized(weights: Host, scales: Host, zero_points: Host) { blocks: Blocks }: Product;
-            BlockLinear(x: Any, weights: Any, bias: Any; operands: Any) { program: List<Step> }: Product;
-
             /// Makes a 2-D convolution of a 3-D one: from `[batch, channels, depth, height, width]`, it gathers the
             /// slices under the filter at each depth of the output. Gives
             /// `[batch, output depth, channels · taps, height, width]`. `taps` is the filter's depth, and `geometry`
             /// has the depth as its width.
             UnfoldDepth(x: Any, taps: Host) { transposed: bool, geometry: Geometry }: Pass;
-            Pool(x: Any) { pooling: Pooling, kernel: [usize; 2], geometry: Geometry }: Pass;
-            ResizeNearest(x: Any, roi: Host, scales: Host, sizes: Host) { how: Resizing, rounding: Rounding }: Pass;
-            ResizeSmooth(x: Any, roi: Host, scales: Host, sizes: Host) { how: Resizing, filter: Filter }: Pass;
-            /// Interpolates `[batch, channels, height, width]` linearly, with zeros around it. `rows` and `columns`
-            /// count pixels, and have one shape: `[batch, points…]`. Gives `[batch, channels, points…]`.
-            Sample(x: Any, rows: Any, columns: Any) {}: Pass;
 
             /// Each node of a session has its own generator, which goes on where the last run left it.
             Random(shape: Host) { distribution: Distribution, seed: Option<f32> }: Pass;

@@ -1,0 +1,5 @@
+//! Classical models (`ai.onnx.ml`).
+
+use crate::lower::Table;
+
+pub const TABLES: &[Table] = &[];

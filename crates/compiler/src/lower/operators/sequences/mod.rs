@@ -1,0 +1,5 @@
+//! Sequences and optionals.
+
+use crate::lower::Table;
+
+pub const TABLES: &[Table] = &[];

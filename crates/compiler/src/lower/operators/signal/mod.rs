@@ -1,0 +1,5 @@
+//! Sound and spectra.
+
+use crate::lower::Table;
+
+pub const TABLES: &[Table] = &[];

@@ -1,0 +1,5 @@
+//! Regions, grids and unpooling.
+
+use crate::lower::Table;
+
+pub const TABLES: &[Table] = &[];
