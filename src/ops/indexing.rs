@@ -34,6 +34,17 @@ fn checked(index: i64, at: usize, indices: &Value, data: &Value, axis: usize) ->
     )
 }
 
+/// The indices as positions along an axis of `data`.
+pub(super) fn checked_positions(data: &Value, indices: &Value, axis: usize) -> Result<Vec<u32>> {
+    let position = |(at, index)| Ok(checked(index, at, indices, data, axis)? as u32);
+    indices
+        .ints()
+        .into_iter()
+        .enumerate()
+        .map(position)
+        .collect()
+}
+
 impl Run for call::Gather {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         gather(cx, inputs.data, inputs.indices, self.axis)
@@ -42,14 +53,7 @@ impl Run for call::Gather {
 
 pub(super) fn gather(cx: &Context<'_>, data: Value, indices: Value, axis: i64) -> Result<Value> {
     let axis = resolve_axis(axis, data.rank())?;
-    let position =
-        |(at, index)| checked(index, at, &indices, &data, axis).map(|position| position as u32);
-    let positions = indices
-        .ints()
-        .into_iter()
-        .enumerate()
-        .map(position)
-        .collect::<Result<Vec<u32>>>()?;
+    let positions = checked_positions(&data, &indices, axis)?;
     let dims = [
         &data.dims()[..axis],
         indices.dims(),
