@@ -117,7 +117,7 @@ impl<'g> Lowerer<'g> {
         let mut problems = self.problems.take();
         for node in &self.graph.model.nodes {
             if self.operators.find(node).is_none() {
-                problems.push(Problem::new(node, "this operator is not supported"));
+                problems.push(Problem::new(node, why_unknown(node)));
             }
         }
         problems
@@ -146,6 +146,14 @@ impl<'g> Lowerer<'g> {
     /// Like `lower_body`, for a body without inputs whose nodes join those around it.
     pub fn inline_body(&self, body: usize) -> Option<Vec<Value<'g>>> {
         self.lower_nodes(body, self.graph.cursor.get().body)
+    }
+
+    /// Like `inline_body`, for a body that takes these values.
+    pub fn apply_body(&self, body: usize, inputs: &[Value<'g>]) -> Option<Vec<Value<'g>>> {
+        for (&id, &input) in self.graph.model.bodies[body].inputs.iter().zip(inputs) {
+            self.bindings[id].value.set(Some(input));
+        }
+        self.inline_body(body)
     }
 
     fn lower_nodes(&self, body: usize, into_body: usize) -> Option<Vec<Value<'g>>> {
@@ -201,5 +209,14 @@ impl<'g> Lowerer<'g> {
             Some(dtype) => Err(unsupported_type(dtype)),
             None => Ok(Vec::new()),
         }
+    }
+}
+
+/// What to say of a node that has no lowering.
+fn why_unknown(node: &Node) -> &'static str {
+    if node.op.starts_with("com.microsoft.nchwc.") {
+        "ONNX Runtime laid this operator out for one processor; save the model at its optimisation level 'extended', not 'all'"
+    } else {
+        "this operator is not supported"
     }
 }
