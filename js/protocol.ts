@@ -1,6 +1,6 @@
 // Every message that crosses between a page and worker.js. docs/protocol.md gives their behaviour.
 
-/** The typed array that carries each element type. `float16` travels as its bits. */
+/** The array that carries each element type. `float16` travels as its bits. */
 export interface TensorArrays {
   float32: Float32Array;
   float64: Float64Array;
@@ -14,6 +14,7 @@ export interface TensorArrays {
   uint32: Uint32Array;
   uint64: BigUint64Array;
   bool: Uint8Array;
+  string: string[];
 }
 
 export type TensorType = keyof TensorArrays;
@@ -176,10 +177,43 @@ export interface Stats {
   sessions: string[];
 }
 
+/** Something to say about one node. */
+export interface Problem {
+  node: string;
+  op: string;
+  reason: string;
+}
+
+export interface Port {
+  name: string;
+  dtype: TensorType;
+  /** A symbolic dimension is given by its name. Without a shape, any will do. */
+  shape: (number | string)[] | null;
+}
+
+/** What the compiler makes of a model. */
+export interface Report {
+  /** By element type. */
+  weights: Record<string, { tensors: number; bytes: number }>;
+  /** How many nodes use each. */
+  operators: Record<string, number>;
+  /** How often each was made. */
+  fusions: Record<string, number>;
+  missedFusions: Problem[];
+  /** The nodes for which a GPU hands a tensor back to the CPU. */
+  gpuReads: Problem[];
+}
+
+export type CheckResult =
+  | { verdict: 'runs'; signature: { inputs: Port[]; outputs: Port[] }; report: Report }
+  | { verdict: 'refused'; message: string; problems: Problem[] }
+  | { verdict: 'incomplete'; missingFiles: string[] };
+
 export type RequestId = string | number;
 
 export interface Operations {
   'configure-runtime': { payload: Partial<RuntimeSettings> | undefined; result: RuntimeSettings };
+  'check-model': { payload: { manifest: Manifest }; result: CheckResult };
   'load-session': { payload: { sessionId: string; manifest: Manifest; options?: LoadOptions }; result: LoadResult };
   'run-session': { payload: RunRequest; result: RunResult };
   'dispose-session': {

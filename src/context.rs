@@ -10,7 +10,7 @@ use crate::backend::{Engine, View, call};
 use crate::model::Code;
 use crate::ops::Generator;
 use crate::pause::Slice;
-use crate::value::Storage;
+use crate::value::{Storage, Strings};
 use crate::{Error, Result, Value};
 
 /// A node as its file names it.
@@ -53,6 +53,7 @@ pub struct Context<'a> {
     /// Whether the inputs are made up, for a warm-up.
     pub(crate) is_trial: bool,
     pub(crate) generators: Generators,
+    pub(crate) strings: RefCell<Strings>,
 }
 
 impl<'a> Context<'a> {
@@ -73,6 +74,7 @@ impl<'a> Context<'a> {
             iterations: Cell::new(0),
             is_trial: false,
             generators: Generators::default(),
+            strings: RefCell::default(),
         }
     }
 
@@ -161,8 +163,9 @@ impl<'a> Context<'a> {
                     host.uploaded.get_or_init(|| buffer).clone()
                 }
             },
-            Storage::Packed(_) => {
-                unreachable!("packed weights go only to the kernel that they were packed for")
+            Storage::Sequence(_) => unreachable!("the compiler tells sequences from tensors"),
+            Storage::Packed(_) | Storage::Object(_) => {
+                unreachable!("what is packed goes only to the call that it was packed for")
             }
         };
         Ok(View {

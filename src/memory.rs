@@ -7,7 +7,7 @@ use crate::error::bail;
 use crate::{Error, ErrorKind, Result};
 
 /// The most bytes in one tensor, which is all that one wasm allocation holds.
-const MAX_BYTES: usize = (1 << 31) - 1;
+pub const MAX_BYTES: usize = (1 << 31) - 1;
 /// A device holds every element as a float32.
 pub const MAX_ELEMENTS: usize = MAX_BYTES / size_of::<f32>();
 

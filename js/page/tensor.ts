@@ -18,14 +18,22 @@ export const ARRAYS = {
   float16: Uint16Array,
 } as const;
 
-type Values = ArrayLike<number> | ArrayLike<bigint> | readonly boolean[];
+export const TYPES = [...Object.keys(ARRAYS), 'string'] as TensorType[];
+
+type Values = ArrayLike<number> | ArrayLike<bigint> | readonly boolean[] | readonly string[];
 
 export const kindOf = (data: unknown): string =>
   Object.prototype.toString.call(data).slice(8, -1).replace('Clamped', '');
 
-function toArray(type: TensorType, values: Values): ArrayBufferView {
-  if (!Object.hasOwn(ARRAYS, type))
-    throw typeError(`'${type}' is not a tensor type. These are: ${Object.keys(ARRAYS).join(', ')}.`);
+export const isStrings = (data: unknown): data is string[] =>
+  Array.isArray(data) && Array.from(data).every((element) => typeof element === 'string');
+
+function toArray(type: TensorType, values: Values): ArrayBufferView | string[] {
+  if (!TYPES.includes(type)) throw typeError(`'${type}' is not a tensor type. These are: ${TYPES.join(', ')}.`);
+  if (type === 'string') {
+    if (isStrings(values)) return values;
+    throw typeError('The data of a string tensor must be an array of strings.');
+  }
   const Kind = ARRAYS[type];
   if (ArrayBuffer.isView(values)) {
     if (values instanceof Uint8ClampedArray && Kind === Uint8Array) return Uint8Array.from(values);
@@ -40,6 +48,7 @@ function toArray(type: TensorType, values: Values): ArrayBufferView {
 
 function typeOf(values: Values): TensorType {
   if (Array.isArray(values) && typeof values[0] === 'boolean') return 'bool';
+  if (Array.isArray(values) && typeof values[0] === 'string') return 'string';
   const kind = kindOf(values);
   const type = kind === 'Float16Array' ? 'float16' : Object.entries(ARRAYS).find(([, { name }]) => name === kind)?.[0];
   if (!type) throw typeError(`A tensor's type cannot be told from ${kind}. Give it as the first argument.`);

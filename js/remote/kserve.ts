@@ -1,6 +1,7 @@
 // The bodies of the Open Inference Protocol (KServe v2), with its binary tensor extension. No reply is trusted.
 import { type CodedError, failure } from '../errors.js';
-import { ARRAYS } from '../page/tensor.js';
+import { packStrings } from '../packed-strings.js';
+import { ARRAYS, isStrings, TYPES } from '../page/tensor.js';
 import type { Metadata, Tensor, TensorType } from '../protocol.js';
 import { fromRaw, viewInput } from '../raw-tensor.js';
 import { parseObject, type Reply, type Request } from './http.js';
@@ -47,13 +48,13 @@ interface Port {
 
 const bad = (what: string): CodedError => failure('bad-reply', what);
 
-const datatypeOf = (type: string): string => type.replace('float', 'fp').toUpperCase();
+const datatypeOf = (type: string): string => (type === 'string' ? 'BYTES' : type.replace('float', 'fp').toUpperCase());
 
 function ports(list: unknown, side: string): Port[] {
   if (!Array.isArray(list)) throw bad(`The reply has no list of ${side}.`);
   const found = list.map((port) => {
     const { name, datatype, shape } = port ?? {};
-    const type = Object.keys(ARRAYS).find((type) => datatypeOf(type) === datatype);
+    const type = TYPES.find((type) => datatypeOf(type) === datatype);
     if (typeof name !== 'string' || !Array.isArray(shape) || !shape.every(Number.isSafeInteger))
       throw bad(`One of the reply's ${side} has no name or no shape.`);
     if (!type) throw bad(`'${name}' has the datatype ${JSON.stringify(datatype)}, which is not a tensor type.`);
@@ -90,6 +91,10 @@ export function inferRequest(feeds: object, mode: number, outputs?: readonly str
 function fromJson({ name, type, data }: Port): ArrayBufferView {
   if (!Array.isArray(data) || type === 'float16') throw bad(`Output '${name}' has no binary data.`);
   const values: unknown[] = data.flat(MAX_RANK);
+  if (type === 'string') {
+    if (isStrings(values)) return packStrings(values);
+    throw bad(`Output '${name}' holds something that is not a string.`);
+  }
   const array = new ARRAYS[type](values.length);
   values.forEach((given, index) => {
     const value = type === 'bool' && typeof given === 'boolean' ? Number(given) : given;

@@ -1,7 +1,7 @@
-//! Tensors as the protocol has them: `{type, data, dims}`, with the data in a typed array.
+//! Tensors as the protocol has them: `{type, data, dims}`, with the data in a typed array or an array of strings.
 
 use js_sys::{Array, ArrayBuffer, Function, Reflect, Symbol, Uint8Array};
-use onnx_kiln_onnx::{Dtype, Port};
+use onnx_kiln_onnx::{Dtype, Port, strings};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
@@ -9,7 +9,7 @@ use super::{get, to_js};
 use crate::backend::Engine;
 use crate::error::{bail, ensure};
 
-use crate::{Result, Signature, Value, input};
+use crate::{Error, ErrorKind, Result, Signature, Value, input};
 
 /// The array that holds a type, then any other that is accepted for it.
 fn array_names(dtype: Dtype) -> &'static [&'static str] {
@@ -57,6 +57,9 @@ pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<V
     };
     Signature::check_type(port, &given)?;
     let (dims, data) = (dims(name, tensor)?, get(tensor, "data"));
+    if *dtype == Dtype::STRING {
+        return import_strings(name, &dims, &data);
+    }
 
     // The tag is right for an array of any realm, and for Node's Buffer.
     let tag = ArrayBuffer::is_view(&data).then(|| {
@@ -86,6 +89,31 @@ pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<V
     })
 }
 
+fn import_strings(name: &str, dims: &[usize], data: &JsValue) -> Result<Value> {
+    let refusal = || {
+        let message = format!("Input '{name}' needs an array of strings for data.");
+        Error::new(ErrorKind::InputType, message)
+    };
+    let array: &Array = data.dyn_ref().ok_or_else(refusal)?;
+    input::check_length(name, dims, array.length() as usize)?;
+    let mut packed = Vec::new();
+    for element in array.iter() {
+        strings::push(
+            &mut packed,
+            element.as_string().ok_or_else(refusal)?.as_bytes(),
+        );
+    }
+    Ok(Value::from_packed_strings(dims, packed))
+}
+
+fn export_strings(packed: &[u8]) -> JsValue {
+    let array = Array::new();
+    for string in strings::unpack(packed) {
+        array.push(&JsValue::from_str(&String::from_utf8_lossy(string)));
+    }
+    array.into()
+}
+
 #[derive(Serialize)]
 struct Tensor<'a> {
     r#type: &'a str,
@@ -100,8 +128,12 @@ pub(super) fn export(
     dims: &[usize],
     bytes: &[u8],
 ) -> std::result::Result<JsValue, JsValue> {
-    let array: Function = get(&js_sys::global(), array_names(dtype)[0]).unchecked_into();
-    let data = Reflect::construct(&array, &Array::of1(&Uint8Array::from(bytes).buffer()))?;
+    let data = if dtype == Dtype::STRING {
+        export_strings(bytes)
+    } else {
+        let array: Function = get(&js_sys::global(), array_names(dtype)[0]).unchecked_into();
+        Reflect::construct(&array, &Array::of1(&Uint8Array::from(bytes).buffer()))?
+    };
     Ok(to_js(&Tensor {
         r#type: dtype.name(),
         data,

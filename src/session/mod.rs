@@ -9,6 +9,7 @@ mod store;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use onnx_kiln_onnx::Port;
 use onnx_kiln_plan::{Dtype, MAIN_BODY};
 use web_time::Instant;
 
@@ -16,6 +17,7 @@ pub use self::loader::{LoadOptions, Loader};
 pub use self::signature::Signature;
 use crate::backend::{Engine, RunOptions, call};
 use crate::context::{Generators, NodeName};
+use crate::error::ensure;
 use crate::model::Code;
 use crate::{Context, ErrorKind, Layout, Pause, Result, Value, ops};
 
@@ -68,7 +70,7 @@ pub struct Computed<'a> {
 /// An output on the host, as its declared type.
 pub enum Elements {
     Floats(Vec<f32>),
-    /// Little-endian.
+    /// Little-endian, or packed strings.
     Bytes(Vec<u8>),
 }
 
@@ -133,6 +135,7 @@ impl Session {
                     ..Layout::contiguous(&[])
                 });
             }
+            let value = cx.strings.get_mut().adopt(value)?;
             cx.put(places.inputs[at], value.widened()?.named(&port.name));
         }
 
@@ -156,8 +159,12 @@ impl Session {
         let measured = call!(engine, end().await)?;
         computed?;
 
+        let mut outputs = Vec::new();
+        for &place in &*places.outputs {
+            outputs.push(cx.strings.borrow().pack(cx.take(place))?);
+        }
         Ok(Computed {
-            outputs: places.outputs.iter().map(|&place| cx.take(place)).collect(),
+            outputs,
             profile: cx
                 .marks
                 .take()
@@ -197,7 +204,18 @@ impl Session {
 
     /// Reads the `position`th output of a run.
     pub async fn read(&self, position: usize, output: &Value) -> Result<Elements> {
-        let dtype = self.signature.outputs[position].dtype;
+        let Port {
+            ref name, dtype, ..
+        } = self.signature.outputs[position];
+        ensure!(
+            (dtype == Dtype::STRING) == (output.dtype() == Dtype::STRING),
+            ModelMalformed,
+            "Output '{name}' is declared as {dtype}, but holds {}.",
+            output.dtype()
+        );
+        if let Some(packed) = output.packed_strings() {
+            return Ok(Elements::Bytes(packed.to_vec()));
+        }
         let on_host = match output.device_view() {
             Some(view) => match call!(self.engine(), download(&view).await)? {
                 floats if dtype == Dtype::F32 => return Ok(Elements::Floats(floats)),

@@ -5,6 +5,7 @@ use onnx_kiln_onnx::{Data, DropWeights, Dtype, Slot, Store};
 use onnx_kiln_plan::placement;
 
 use crate::backend::{Engine, Sink, View, call};
+use crate::value::Strings;
 use crate::{Error, Result, Value};
 
 struct Open {
@@ -18,6 +19,7 @@ pub(super) struct DeviceStore {
     tensors: Vec<Option<Open>>,
     /// Whether large tensors of every type are forgotten instead.
     pub drops_weights: bool,
+    pub strings: Strings,
 }
 
 impl DeviceStore {
@@ -26,6 +28,7 @@ impl DeviceStore {
             engine,
             tensors: Vec::new(),
             drops_weights: false,
+            strings: Strings::default(),
         }
     }
 
@@ -45,6 +48,7 @@ impl DeviceStore {
                     View::contiguous(open.sink.finish()?, &dims),
                 ))
             }
+            Data::Bytes(packed) if dtype == Dtype::STRING => self.strings.add(&dims, &packed),
             // Strides cannot address half a byte.
             Data::Bytes(bytes) if matches!(dtype, Dtype::I4 | Dtype::U4) => {
                 let wide = (0..dims.iter().product()).map(|at| dtype.integer_at(&bytes, at).into());

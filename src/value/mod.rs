@@ -4,12 +4,17 @@
 //! stays on the host, where 64-bit integers are exact and indices can be checked.
 
 mod host;
+mod sequence;
+mod strings;
 
+use std::any::Any;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 use onnx_kiln_onnx::Dtype;
 
+pub(crate) use self::sequence::Sequence;
+pub(crate) use self::strings::Strings;
 use crate::backend::{Buffer, Packed, View};
 use crate::error::bail;
 use crate::{Layout, Result};
@@ -36,6 +41,9 @@ pub(crate) enum Storage {
     Host(Rc<HostBuffer>),
     Device(Buffer),
     Packed(Packed),
+    Sequence(Sequence),
+    /// Something on the host that is no array of numbers, and that only the calls which know its type can use.
+    Object(Rc<dyn Any>),
 }
 
 pub(crate) struct HostBuffer {
@@ -78,6 +86,19 @@ impl Value {
             Layout::contiguous(dims),
             Storage::Packed(packed),
         )
+    }
+
+    pub(crate) fn from_object(dtype: Dtype, dims: &[usize], object: impl Any) -> Self {
+        let storage = Storage::Object(Rc::new(object));
+        Self::new(dtype, Layout::contiguous(dims), storage)
+    }
+
+    /// What `from_object` was given, if that is a `T`.
+    pub(crate) fn object<T: Any>(&self) -> Option<&T> {
+        match self.storage() {
+            Storage::Object(object) => object.downcast_ref(),
+            _ => None,
+        }
     }
 
     /// A tensor with a zero among its dimensions.

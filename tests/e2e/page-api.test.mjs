@@ -230,7 +230,7 @@ test('code written for onnxruntime-web runs on ./ort', async (t) => {
       const mistakes = [
         ['float32', [1], [2]],
         ['float32', Int32Array.of(1)],
-        ['string', ['a']],
+        ['string', [1]],
       ];
       const refused = await Promise.all(mistakes.map((args) => failure((async () => new ort.Tensor(...args))())));
       return {

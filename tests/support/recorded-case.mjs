@@ -7,7 +7,7 @@ const HALF = { rtol: 4e-3, atol: 1e-3 };
 const GPU_ATOL = 1e-6;
 
 const bytes = (base64) => Uint8Array.fromBase64?.(base64) ?? new Uint8Array(globalThis.Buffer.from(base64, 'base64'));
-const decode = ({ type, dims, base64 }) => ({ type, dims, data: new ARRAYS[type](bytes(base64).buffer) });
+const decode = ({ type, dims, base64, strings }) => ({ type, dims, data: strings ?? new ARRAYS[type](bytes(base64).buffer) });
 
 function mismatch(name, actual, expected, { rtol, atol }) {
   const label = (value) => value && `${value.type}[${value.dims}]`;

@@ -12,6 +12,7 @@ export const ARRAYS = {
   uint16: Uint16Array,
   uint32: Uint32Array,
   uint64: BigUint64Array,
+  string: Array,
 };
 
 /** A source of repeatable numbers in [0, 1). */
@@ -31,7 +32,7 @@ export function tensor(type, dims, values) {
   const list = typeof values === 'function' ? Array.from({ length }, (_, index) => values(index)) : values;
   const convert = type.endsWith('int64')
     ? (value) => BigInt(typeof value === 'number' ? Math.floor(value) : value)
-    : Number;
+    : type === 'string' ? String : Number;
   return { type, dims, data: ARRAYS[type].from(list, convert) };
 }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use half::f16;
 use onnx_kiln::{Elements, Signature};
-use onnx_kiln_onnx::{Dim, Dtype, Port, Reader};
+use onnx_kiln_onnx::{Dim, Dtype, Port, Reader, strings};
 use onnx_kiln_wire::{Code, Device, ErrorKind, Load, Source};
 use ort::environment::Environment;
 use ort::value::{DynValue, Outlet, Tensor, TensorElementType, ValueType};
@@ -99,12 +99,19 @@ pub fn load(
     })
 }
 
+fn import_strings(dims: Vec<usize>, packed: &[u8]) -> ort::Result<DynValue> {
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let texts: Vec<String> = strings::unpack(packed).map(text).collect();
+    Ok(Tensor::from_string_array((dims, &texts[..]))?.into_dyn())
+}
+
 /// Pairs each type of the wire with ONNX Runtime's name for it and with Rust's.
 macro_rules! conversions {
     ($($dtype:ident $element:ident $rust:ty),+) => {
         fn dtype(element: TensorElementType) -> Option<Dtype> {
             match element {
                 TensorElementType::Bool => Some(Dtype::BOOL),
+                TensorElementType::String => Some(Dtype::STRING),
                 $(TensorElementType::$element => Some(Dtype::$dtype),)+
                 _ => None,
             }
@@ -114,6 +121,7 @@ macro_rules! conversions {
             let dims = dims.clone();
             Ok(match *dtype {
                 $(Dtype::$dtype => Tensor::<$rust>::from_array((dims, bytemuck::pod_collect_to_vec(bytes)))?.into_dyn(),)+
+                Dtype::STRING => import_strings(dims, bytes)?,
                 _ => Tensor::from_array((dims, bytes.iter().map(|&byte| byte != 0).collect::<Vec<_>>()))?.into_dyn(),
             })
         }
@@ -121,6 +129,7 @@ macro_rules! conversions {
         fn export(dtype: Dtype, value: &DynValue) -> ort::Result<Output> {
             let bytes = match dtype {
                 $(Dtype::$dtype => bytemuck::cast_slice(value.try_extract_tensor::<$rust>()?.1).to_vec(),)+
+                Dtype::STRING => strings::pack(value.try_extract_strings()?.1),
                 _ => bytemuck::cast_slice(value.try_extract_tensor::<bool>()?.1).to_vec(),
             };
             let dims = value.shape().iter().map(|&size| size as usize).collect();
@@ -159,7 +168,10 @@ fn port(outlet: &Outlet) -> Result<Port> {
     }
     Err(Fault::new(
         ErrorKind::ModelMalformed,
-        format!("'{name}' is {}, not a tensor of numbers.", outlet.dtype()),
+        format!(
+            "'{name}' is {}, not a tensor of numbers or strings.",
+            outlet.dtype()
+        ),
     ))
 }
 

@@ -2,7 +2,10 @@
 
 use std::future::ready;
 
-use onnx_kiln::{Catalog, Error, ErrorKind, LoadOptions, Loader, Pending, Run, Signature, input};
+use onnx_kiln::{
+    Catalog, Error, ErrorKind, LoadOptions, Loader, Pending, Run, Signature, Value, input,
+};
+use onnx_kiln_onnx::Dtype;
 use onnx_kiln_wire::Load;
 use pollster::block_on;
 
@@ -56,6 +59,9 @@ impl Runner for onnx_kiln::Session {
         is_cancelled: IsCancelled,
     ) -> Result<Vec<Output>> {
         let import = |Input { dtype, dims, bytes }: &Input| {
+            if *dtype == Dtype::STRING {
+                return Ok(Value::from_packed_strings(dims, bytes.to_vec()));
+            }
             input::import(self.engine(), *dtype, dims, &|place| {
                 place.copy_from_slice(bytes)
             })

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use onnx_kiln::{Elements, Signature, input};
-use onnx_kiln_onnx::{Dim, Dtype, Port};
+use onnx_kiln_onnx::{Dim, Dtype, Port, strings};
 use onnx_kiln_wire::{self as wire, ErrorKind, Loaded, Ran, Run, Size, Tensor};
 
 use crate::fault::{Fault, Result};
@@ -57,6 +57,18 @@ fn describe(Port { name, dtype, shape }: &Port) -> wire::Port {
     }
 }
 
+/// `None` if the bytes end inside an element.
+fn element_count(dtype: Dtype, bytes: &[u8]) -> Option<usize> {
+    if dtype == Dtype::STRING {
+        return strings::count(bytes);
+    }
+    let each = dtype.bits() / 8;
+    bytes
+        .len()
+        .is_multiple_of(each)
+        .then_some(bytes.len() / each)
+}
+
 fn inputs<'a>(
     signature: &Signature,
     given: &[Tensor],
@@ -82,15 +94,14 @@ fn inputs<'a>(
         let size = |size: &u64| usize::try_from(*size).unwrap_or(usize::MAX);
         let dims: Vec<usize> = dims.iter().map(size).collect();
         input::check_dims(name, &dims)?;
-        let each = port.dtype.bits() / 8;
-        let Some(bytes) = body
-            .split_off(..size(bytes))
-            .filter(|bytes| bytes.len() % each == 0)
+        let bytes = body.split_off(..size(bytes));
+        let Some((bytes, count)) =
+            bytes.zip(bytes.and_then(|bytes| element_count(port.dtype, bytes)))
         else {
             let reason = format!("Input '{name}' does not hold a whole number of {type} elements.");
             return Err(Fault::new(ErrorKind::InputLength, reason));
         };
-        input::check_length(name, &dims, bytes.len() / each)?;
+        input::check_length(name, &dims, count)?;
         if inputs[at]
             .replace(Input {
                 dtype: port.dtype,

@@ -1,7 +1,7 @@
 //! Gives protobuf fields their ONNX meaning. Values are still known by name here.
 
 use crate::wire::{Field, Message};
-use crate::{Attribute, Data, Dim, Dtype, Fault, Port, ReadError, Slot, limits};
+use crate::{Attribute, Data, Dim, Dtype, Fault, Port, ReadError, Slot, limits, strings};
 
 pub type Opsets = Vec<(String, i64)>;
 
@@ -118,8 +118,29 @@ fn graph(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Graph, ReadErr
     })
 }
 
+const SEQUENCE_TYPE: u32 = 4;
+const OPTIONAL_TYPE: u32 = 9;
+
+/// The type of what a sequence or an optional holds, if `field` is set in this type.
+fn held_type(kind: &Message, field: u32) -> Option<&Message> {
+    kind.message(field)?.message(1)
+}
+
+fn type_attribute(kind: &Message) -> Option<Attribute> {
+    let item = held_type(kind, SEQUENCE_TYPE);
+    let tensor = item.unwrap_or(kind).message(1)?;
+    Some(Attribute::Type {
+        dtype: Dtype::from_number(tensor.int(1)?),
+        is_sequence: item.is_some(),
+    })
+}
+
 fn port(message: &Message) -> Port {
-    let tensor = message.message(2).and_then(|kind| kind.message(1));
+    // An optional tensor crosses as the tensor that it holds.
+    let kind = message
+        .message(2)
+        .map(|kind| held_type(kind, OPTIONAL_TYPE).unwrap_or(kind));
+    let tensor = kind.and_then(|kind| kind.message(1));
     let dim = |dim: &Message| match dim.int(1) {
         Some(size @ 0..) => Dim::Fixed(size as u64),
         _ => Dim::Free(dim.text(2)),
@@ -195,7 +216,20 @@ fn argument(mut message: Message, tensors: &mut Vec<Slot>) -> Result<Argument, R
         Some(3) => Attribute::Text(message.text(4)),
         Some(6) => Attribute::Floats(floats(7)),
         Some(7) => Attribute::Ints(message.ints(8)?),
-        Some(8) => Attribute::Texts(message.texts(9).collect()),
+        Some(8) => {
+            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+            Attribute::Texts(
+                message
+                    .chunks(9)
+                    .flat_map(strings::unpack)
+                    .map(text)
+                    .collect(),
+            )
+        }
+        Some(13) => message
+            .message(14)
+            .and_then(type_attribute)
+            .unwrap_or(Attribute::Other),
         _ => Attribute::Other,
     }))
 }
@@ -244,7 +278,14 @@ fn tensor(mut message: Message, tensors: &mut Vec<Slot>) -> Result<usize, ReadEr
         .0
         .iter()
         .position(|(_, field)| matches!(field, Field::Payload(_)));
-    let data = if message.int(14) == Some(1) {
+    let data = if dtype == Dtype::STRING {
+        let packed = message.bytes(6);
+        let count = strings::unpack(&packed).count();
+        if count != dims.iter().product() {
+            return invalid(format!("holds {count} strings, which do not fill {dims:?}"));
+        }
+        Data::Bytes(packed)
+    } else if message.int(14) == Some(1) {
         let entry = |key| {
             message
                 .messages(13)

@@ -4,7 +4,7 @@ use std::fmt;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Dtype(pub u8);
 
-/// By number: the name on the wire, and the bits of one element.
+/// By number: the name on the wire, and the bits of one element. In a run, a string is a handle of its text.
 const TYPES: [(&str, u8); 27] = [
     ("undefined", 0),
     ("float32", 32),
@@ -14,7 +14,7 @@ const TYPES: [(&str, u8); 27] = [
     ("int16", 16),
     ("int32", 32),
     ("int64", 64),
-    ("string", 0),
+    ("string", 32),
     ("bool", 8),
     ("float16", 16),
     ("float64", 64),
@@ -45,6 +45,7 @@ impl Dtype {
     pub const I16: Self = Self(5);
     pub const I32: Self = Self(6);
     pub const I64: Self = Self(7);
+    pub const STRING: Self = Self(8);
     pub const BOOL: Self = Self(9);
     pub const F16: Self = Self(10);
     pub const F64: Self = Self(11);
@@ -77,7 +78,7 @@ impl Dtype {
 
     /// Whether tensors of this type can be inputs and outputs, and be computed with.
     pub fn is_wire(self) -> bool {
-        matches!(self.0, 1..=7 | 9..=13)
+        matches!(self.0, 1..=13)
     }
 
     pub fn is_float(self) -> bool {

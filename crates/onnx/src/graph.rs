@@ -67,7 +67,12 @@ pub enum Attribute {
     /// A slot's value.
     Tensor(Id),
     Body(usize),
-    /// Sparse tensors, types, and lists of tensors or graphs.
+    /// That of a tensor, or of a sequence of them.
+    Type {
+        dtype: Dtype,
+        is_sequence: bool,
+    },
+    /// Sparse tensors, other types, and lists of tensors or graphs.
     Other,
 }
 
@@ -82,6 +87,9 @@ pub struct Slot {
 impl Slot {
     /// The reader has checked that this is within the limit.
     pub fn byte_len(&self) -> usize {
+        if let (Dtype::STRING, Data::Bytes(packed)) = (self.dtype, &self.data) {
+            return packed.len();
+        }
         (self.dims.iter().map(|&size| size as u64).product::<u64>() * self.dtype.bits() as u64)
             .div_ceil(8) as usize
     }
@@ -89,7 +97,7 @@ impl Slot {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Data {
-    /// Little-endian.
+    /// Little-endian, or as `strings` packs them.
     Bytes(Vec<u8>),
     /// The `Store` took it, under this number.
     Stored(usize),

@@ -14,6 +14,8 @@ mod graph;
 mod outline;
 mod reader;
 mod resolve;
+pub mod strings;
+mod weights;
 mod wire;
 pub mod write;
 

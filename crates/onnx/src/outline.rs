@@ -69,6 +69,11 @@ impl Graph {
                     Attribute::Texts(xs) => format!("[{}]", list(xs, quoted)),
                     Attribute::Tensor(id) => value(id),
                     Attribute::Body(body) => format!("body {body}"),
+                    Attribute::Type {
+                        dtype,
+                        is_sequence: true,
+                    } => format!("sequence of {dtype}"),
+                    Attribute::Type { dtype, .. } => format!("tensor of {dtype}"),
                     Attribute::Other => "other".into(),
                 };
                 let _ = write!(line, ", {}={text}", quoted(name));

@@ -47,16 +47,17 @@ impl Store for DropWeights {
 
 fn reserve(len: u64) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
-    let full = |_| {
-        ReadError::new(
-            Fault::OutOfMemory,
-            format!("there is no room for {len} more bytes"),
-        )
-    };
     bytes
         .try_reserve_exact(len as usize)
-        .map(|()| bytes)
-        .map_err(full)
+        .map_err(|_| no_room(len))?;
+    Ok(bytes)
+}
+
+fn no_room(len: u64) -> ReadError {
+    ReadError::new(
+        Fault::OutOfMemory,
+        format!("there is no room for {len} more bytes"),
+    )
 }
 
 impl Data {
@@ -236,16 +237,18 @@ impl Reader {
             5 => 4,
             _ => return invalid("there is no protobuf field"),
         };
-        self.header.clear();
         let rule = self.top().kind.rule(number);
-        if rule != Rule::Skip {
+        if rule == Rule::NumberList && encoding == 0 {
+            return self.join_integer(number).map(|()| None);
+        }
+        self.header.clear();
+        if !matches!(rule, Rule::Skip | Rule::NumberList | Rule::StringList) {
             self.count_structure(size_of::<(u32, Field)>() as u64)?;
         }
         if encoding == 0 {
-            self.top()
-                .message
-                .0
-                .extend((rule != Rule::Skip).then_some((number, Field::Varint(value))));
+            if !matches!(rule, Rule::Skip | Rule::StringList) {
+                self.top().message.0.push((number, Field::Varint(value)));
+            }
             return Ok(None);
         }
 
@@ -277,6 +280,12 @@ impl Reader {
             Rule::Keep => Some(Field::Bytes(
                 self.count_structure(value).and_then(|()| reserve(value))?,
             )),
+            Rule::NumberList => Some(Field::Bytes(self.resume_list(number, value)?)),
+            Rule::StringList => {
+                let mut list = self.resume_list(number, value + size_of::<String>() as u64)?;
+                list.extend_from_slice(&(value as u32).to_le_bytes());
+                Some(Field::Bytes(list))
+            }
             Rule::Payload | Rule::Numbers => {
                 // Writers put the type and shape first. Where one did not, the bytes wait until the tensor ends.
                 let declared = decode::tensor_type(&self.top().message)
@@ -294,6 +303,30 @@ impl Reader {
         };
         self.open = Some(Open { number, end, field });
         Ok(payload)
+    }
+
+    /// The list with this number so far, with room for an item that takes `size` bytes once it is decoded.
+    fn resume_list(&mut self, number: u32, size: u64) -> Result<Vec<u8>, ReadError> {
+        let mut list = self.top().message.take_list(number);
+        let overhead = if list.is_empty() {
+            size_of::<(u32, Field)>()
+        } else {
+            0
+        };
+        self.count_structure(size + overhead as u64)?;
+        list.try_reserve(size as usize).map_err(|_| no_room(size))?;
+        Ok(list)
+    }
+
+    /// Moves the varint that follows the tag in `header` to its list.
+    fn join_integer(&mut self, number: u32) -> Result<(), ReadError> {
+        let mut list = self.resume_list(number, size_of::<i64>() as u64)?;
+        if let Some((_, varint)) = split_varint(&self.header)? {
+            list.extend_from_slice(varint);
+        }
+        self.header.clear();
+        self.top().message.0.push((number, Field::Bytes(list)));
+        Ok(())
     }
 
     fn count_structure(&mut self, bytes: u64) -> Result<(), ReadError> {

@@ -1,9 +1,10 @@
 //! Turns names into numbers, scope by scope, and inlines local functions.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::decode::{self, Argument, Function, Opsets};
-use crate::{Attribute, Body, Data, Dtype, Fault, Graph, Id, Node, ReadError, Slot, limits};
+use crate::{Attribute, Body, Fault, Graph, Id, Node, ReadError, Slot, limits, weights};
 
 /// A graph in the file's order. A value with an alias is another name for that value.
 pub struct Resolved {
@@ -178,6 +179,7 @@ impl Resolver<'_> {
     fn attributes<'a>(
         &mut self,
         arguments: &'a [(String, Argument)],
+        callee: &decode::Node,
         scope: &Scope<'_>,
     ) -> Result<Vec<(&'a str, Attribute)>, ReadError> {
         // A map puts them in order of name.
@@ -192,16 +194,24 @@ impl Resolver<'_> {
             .map(|position| &arguments[position])
         {
             let attribute = match argument {
-                Argument::Plain(attribute) => Some(attribute.clone()),
-                Argument::Tensor(tensor) => Some(Attribute::Tensor(*tensor)),
-                Argument::Graph(graph) => Some(Attribute::Body(self.body(graph, scope)?)),
+                Argument::Plain(attribute) => Some(Cow::Borrowed(attribute)),
+                Argument::Tensor(tensor) => Some(Cow::Owned(Attribute::Tensor(*tensor))),
+                Argument::Graph(graph) => {
+                    Some(Cow::Owned(Attribute::Body(self.body(graph, scope)?)))
+                }
                 Argument::Reference(to) => scope
                     .arguments
                     .iter()
                     .find(|(key, _)| key == to)
-                    .map(|(_, it)| it.clone()),
+                    .map(|(_, it)| Cow::Borrowed(it)),
             };
-            attributes.extend(attribute.map(|attribute| (name.as_str(), attribute)));
+            let Some(attribute) = attribute else { continue };
+            let is_learned = weights::is_learned(&callee.domain, &callee.op, name);
+            let slot = is_learned.then(|| self.learned(name, &attribute)).flatten();
+            attributes.push((
+                name.as_str(),
+                slot.unwrap_or_else(|| attribute.into_owned()),
+            ));
         }
         Ok(attributes)
     }
@@ -218,14 +228,14 @@ impl Resolver<'_> {
             .map(|name| scope.find(name))
             .collect::<Result<Vec<_>, _>>()?;
         while inputs.pop_if(|input| input.is_none()).is_some() {}
-        let mut attributes = self.attributes(&node.attributes, scope)?;
+        let mut attributes = self.attributes(&node.attributes, node, scope)?;
 
         let functions = self.functions;
         let results = if let Some(function) = functions
             .iter()
             .find(|function| function.name == node.callee)
         {
-            attributes.extend(self.attributes(&function.defaults, scope)?);
+            attributes.extend(self.attributes(&function.defaults, node, scope)?);
             let passed = inputs.iter().copied().chain(std::iter::repeat(None));
             let mut values = BTreeMap::new();
             values.extend(function.inputs.iter().map(String::as_str).zip(passed));
@@ -296,27 +306,17 @@ impl Resolver<'_> {
     }
 
     fn constant(&mut self, value: &Attribute) -> Option<Id> {
-        let (dtype, dims, bytes) = match value {
-            Attribute::Tensor(value) => return Some(*value),
-            Attribute::Int(x) => (Dtype::I64, vec![], x.to_le_bytes().to_vec()),
-            Attribute::Float(x) => (Dtype::F32, vec![], x.to_le_bytes().to_vec()),
-            Attribute::Ints(xs) => (
-                Dtype::I64,
-                vec![xs.len()],
-                xs.iter().flat_map(|x| x.to_le_bytes()).collect(),
-            ),
-            Attribute::Floats(xs) => (
-                Dtype::F32,
-                vec![xs.len()],
-                xs.iter().flat_map(|x| x.to_le_bytes()).collect(),
-            ),
-            _ => return None,
-        };
-        Some(self.slot(Slot {
-            value: 0,
-            dtype,
-            dims,
-            data: Data::Bytes(bytes),
-        }))
+        match value {
+            Attribute::Tensor(value) => Some(*value),
+            _ => Some(self.slot(weights::from_attribute(value)?)),
+        }
+    }
+
+    /// A list of a trained model's, as a slot.
+    fn learned(&mut self, name: &str, list: &Attribute) -> Option<Attribute> {
+        let slot = weights::from_attribute(list).filter(|slot| !slot.dims.is_empty())?;
+        let value = self.slot(slot);
+        self.resolved.graph.names[value] = name.into();
+        Some(Attribute::Tensor(value))
     }
 }

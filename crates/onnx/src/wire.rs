@@ -108,6 +108,18 @@ impl Message {
         Ok(())
     }
 
+    /// The bytes so far of a list that is being joined. They are taken out, to come back with the next item.
+    pub fn take_list(&mut self, number: u32) -> Vec<u8> {
+        match self.0.last_mut() {
+            Some((last, Field::Bytes(bytes))) if *last == number => {
+                let list = std::mem::take(bytes);
+                self.0.pop();
+                list
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub fn ints(&self, number: u32) -> Result<Vec<i64>, ReadError> {
         let mut values = Vec::new();
         self.each_int(number, &mut |value| values.push(value))
@@ -126,6 +138,8 @@ pub enum Kind {
     Port,
     Type,
     TensorType,
+    /// A sequence's or an optional's type.
+    Container,
     Shape,
     /// Two plain fields: an opset, a key and its value, or a dimension.
     Pair,
@@ -140,6 +154,10 @@ pub enum Rule {
     Payload,
     /// Tensor data as varints.
     Numbers,
+    /// A list of numbers. Writers give each a field of its own, and a forest has millions, so they are joined.
+    NumberList,
+    /// Likewise, joined as `strings` packs them.
+    StringList,
 }
 
 impl Kind {
@@ -154,14 +172,17 @@ impl Kind {
             (Graph, 5) | (Attribute, 5) => Rule::Nest(Tensor),
             (Graph, 11 | 12) => Rule::Nest(Port),
             (Node, 5) | (Function, 11) => Rule::Nest(Attribute),
-            (Port, 2) => Rule::Nest(Type),
+            (Port, 2) | (Attribute, 14) | (Container, 1) => Rule::Nest(Type),
+            (Type, 4 | 9) => Rule::Nest(Container),
             (Type, 1) => Rule::Nest(TensorType),
             (TensorType, 2) => Rule::Nest(Shape),
             (Tensor, 4 | 9 | 10) => Rule::Payload,
             (Tensor, 5 | 7 | 11) => Rule::Numbers,
+            (Attribute, 7 | 8) => Rule::NumberList,
+            (Attribute, 9) | (Tensor, 6) => Rule::StringList,
             (Function, 1 | 4 | 5 | 10 | 13)
             | (Node, 1..=4 | 7 | 8)
-            | (Attribute, 1..=4 | 7..=9 | 20 | 21)
+            | (Attribute, 1..=4 | 20 | 21)
             | (Tensor, 1 | 2 | 8 | 14)
             | (Port | TensorType, 1)
             | (Pair, 1 | 2) => Rule::Keep,

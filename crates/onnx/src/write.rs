@@ -79,7 +79,7 @@ pub fn attribute(name: &str, value: &Attribute) -> Proto {
             .fold(message, |message, x| message.int(8, *x))
             .int(20, 7),
         Attribute::Texts(xs) => message.each(9, xs).int(20, 8),
-        Attribute::Other => message,
+        Attribute::Type { .. } | Attribute::Other => message,
     }
 }
 

@@ -142,7 +142,7 @@ pub struct Measure {
     pub ms: f64,
 }
 
-/// Row-major and little-endian; a bool is one byte.
+/// Row-major and little-endian; a bool is one byte, and a string its length in four bytes and then its UTF-8.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tensor {
     pub name: String,

@@ -1,6 +1,7 @@
 //! Element types, and their form in JSON.
 
 use half::f16;
+use onnx_kiln_onnx::strings;
 
 /// JSON has no such numbers, so they are strings, as in protobuf's JSON.
 const NAN: &str = "\"NaN\"";
@@ -11,8 +12,9 @@ pub struct Datatype {
     pub name: &'static str,
     /// What a host calls it.
     pub host_name: &'static str,
-    pub bytes: usize,
-    /// The length of the longest JSON for one element, with its comma.
+    /// Of one element. `None` for strings, which are packed with their lengths.
+    pub bytes: Option<usize>,
+    /// The length of the longest JSON for one element, with its comma; or for one byte of packed strings.
     pub text_bytes: usize,
     /// Appends the element that this JSON stands for, if the type holds it.
     pub parse: fn(&str, &mut Vec<u8>) -> Option<()>,
@@ -24,7 +26,7 @@ macro_rules! integer {
         Datatype {
             name: $name,
             host_name: $host_name,
-            bytes: size_of::<$type>(),
+            bytes: Some(size_of::<$type>()),
             text_bytes: <$type>::MAX.ilog10() as usize + 3,
             parse: |text, to| {
                 <$type>::try_from(whole(text)?)
@@ -41,7 +43,7 @@ macro_rules! float {
         Datatype {
             name: $name,
             host_name: $host_name,
-            bytes: size_of::<$type>(),
+            bytes: Some(size_of::<$type>()),
             text_bytes: $text_bytes,
             parse: |text, to| {
                 let value = match text {
@@ -66,11 +68,11 @@ macro_rules! float {
     };
 }
 
-pub static DATATYPES: [Datatype; 12] = [
+pub static DATATYPES: [Datatype; 13] = [
     Datatype {
         name: "BOOL",
         host_name: "bool",
-        bytes: 1,
+        bytes: Some(1),
         text_bytes: 6,
         parse: |text, to| text.parse::<bool>().ok().map(|value| to.push(value.into())),
         print: |bytes, to| print(bytes[0] != 0, to),
@@ -86,6 +88,18 @@ pub static DATATYPES: [Datatype; 12] = [
     float!("FP16", "float16", f16, printed as f32, 18),
     float!("FP32", "float32", f32, printed as f32, 18),
     float!("FP64", "float64", f64, printed as f64, 26),
+    Datatype {
+        name: "BYTES",
+        host_name: "string",
+        bytes: None,
+        text_bytes: r"\u0000".len(),
+        parse: |text, to| {
+            let string: String = serde_json::from_str(text).ok()?;
+            strings::push(to, string.as_bytes());
+            Some(())
+        },
+        print: |bytes, to| print(String::from_utf8_lossy(bytes), to),
+    },
 ];
 
 impl Datatype {
@@ -95,6 +109,22 @@ impl Datatype {
 
     pub fn of_host(name: &str) -> Option<&'static Self> {
         DATATYPES.iter().find(|datatype| datatype.host_name == name)
+    }
+
+    /// The elements of a tensor's bytes, as `print` takes them.
+    pub fn split<'a>(&self, bytes: &'a [u8]) -> Box<dyn Iterator<Item = &'a [u8]> + 'a> {
+        match self.bytes {
+            Some(each) => Box::new(bytes.chunks_exact(each)),
+            None => Box::new(strings::unpack(bytes)),
+        }
+    }
+
+    /// The most bytes that `count` elements take, when their JSON has this length.
+    pub fn most_bytes(&self, count: u64, json_bytes: usize) -> u64 {
+        match self.bytes {
+            Some(each) => count * each as u64,
+            None => count * strings::LENGTH_BYTES as u64 + json_bytes as u64,
+        }
     }
 }
 
@@ -115,5 +145,5 @@ fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 fn print(value: impl serde::Serialize, to: &mut Vec<u8>) {
-    serde_json::to_writer(to, &value).expect("a Vec takes any number");
+    serde_json::to_writer(to, &value).expect("a Vec takes any element");
 }

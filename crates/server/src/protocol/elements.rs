@@ -21,7 +21,7 @@ pub fn read(
         name,
         datatype,
         shape,
-        bytes: Vec::with_capacity(count as usize * datatype.bytes),
+        bytes: Vec::with_capacity(datatype.most_bytes(count, data.get().len()) as usize),
     };
     match data.get().strip_prefix('[').map(str::trim_start) {
         Some(inside) if inside.starts_with('[') => tensor.nested(data, shape),
@@ -68,7 +68,8 @@ impl Tensor<'_> {
             )),
             (None, true) => Err(misfit(name, self.shape, "an array stands for an element")),
             (None, false) => (self.datatype.parse)(text, &mut self.bytes).ok_or_else(|| {
-                let (at, datatype) = (self.bytes.len() / self.datatype.bytes, self.datatype.name);
+                let at = self.datatype.split(&self.bytes).count();
+                let datatype = self.datatype.name;
                 Error::bad(
                     ErrorKind::InputType,
                     format!(

@@ -34,7 +34,10 @@ pub fn model(name: &str, sha256: &str, signature: &Loaded) -> Value {
 
 /// The part of Triton's model configuration that its clients read. No batch dimension is implied.
 pub fn config(name: &str, signature: &Loaded) -> Value {
-    let describe = |port: &Port| json!({ "name": port.name, "data_type": format!("TYPE_{}", datatype(port)), "dims": shape(port) });
+    let describe = |port: &Port| {
+        let data_type = format!("TYPE_{}", datatype(port).replace("BYTES", "STRING"));
+        json!({ "name": port.name, "data_type": data_type, "dims": shape(port) })
+    };
     let [inputs, outputs] = ports(signature, describe);
     json!({ "name": name, "platform": PLATFORM, "max_batch_size": 0, "input": inputs, "output": outputs })
 }

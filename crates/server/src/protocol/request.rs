@@ -179,17 +179,19 @@ fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tens
     let count = shape
         .iter()
         .fold(1, |count: u64, &size| count.saturating_mul(size));
-    let bytes = count.saturating_mul(datatype.bytes as u64);
+    // The host counts strings.
+    let fixed_bytes = datatype.bytes.map(|each| count.saturating_mul(each as u64));
     let wrong_length = |message: String| Err(Error::bad(ErrorKind::InputLength, message));
-    let elements = match (data, supported(parameters)?.binary_data_size) {
+    let elements: Bytes = match (data, supported(parameters)?.binary_data_size) {
         (Some(data), None) if count > data.get().len() as u64 => {
             return Err(elements::misfit(&name, &shape, "it has too few elements"));
         }
         (Some(data), None) => {
-            account.charge(bytes)?;
+            account.charge(datatype.most_bytes(count, data.get().len()))?;
             elements::read(&name, datatype, &shape, count, data)?.into()
         }
-        (None, Some(size)) if size != bytes => {
+        (None, Some(size)) if fixed_bytes.is_some_and(|bytes| bytes != size) => {
+            let bytes = fixed_bytes.unwrap_or_default();
             let needed = format!("{} of the shape {shape:?} takes {bytes}", datatype.name);
             return wrong_length(format!(
                 "Input '{name}' has a binary_data_size of {size}, but {needed}."
@@ -214,7 +216,7 @@ fn tensor(input: Input<'_>, rest: &mut Bytes, account: &Account) -> Result<(Tens
             name,
             r#type: datatype.host_name.into(),
             dims: shape,
-            bytes,
+            bytes: elements.len() as u64,
         },
         elements,
     ))

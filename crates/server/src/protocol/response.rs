@@ -107,12 +107,11 @@ impl Output {
     }
 
     fn most_bytes(&self) -> u64 {
-        let each = if self.is_binary {
-            self.datatype.bytes
-        } else {
-            self.datatype.text_bytes
-        };
-        self.tensor.bytes / self.datatype.bytes as u64 * each as u64
+        if self.is_binary {
+            return self.tensor.bytes;
+        }
+        let units = self.tensor.bytes / self.datatype.bytes.unwrap_or(1) as u64;
+        units * self.datatype.text_bytes as u64
     }
 
     fn print(&self, text: &mut Vec<u8>) {
@@ -124,7 +123,7 @@ impl Output {
             with_array(
                 &head,
                 "data",
-                self.elements.chunks_exact(self.datatype.bytes),
+                self.datatype.split(&self.elements),
                 text,
                 self.datatype.print,
             );

@@ -1,4 +1,5 @@
 use axum::body::Bytes;
+use onnx_kiln_onnx::strings;
 use onnx_kiln_wire::{ErrorKind, Ran};
 use serde_json::{Value, json};
 
@@ -61,9 +62,12 @@ const DATA: Mode = Mode {
 fn every_element_survives_json_within_its_stated_length() {
     let mut random = fastrand::Rng::with_seed(1);
     for datatype in &DATATYPES {
+        let Some(bytes) = datatype.bytes else {
+            continue;
+        };
         for _ in 0..20_000 {
             let most = if datatype.name == "BOOL" { 1 } else { 255 };
-            let element: Vec<u8> = (0..datatype.bytes).map(|_| random.u8(..=most)).collect();
+            let element: Vec<u8> = (0..bytes).map(|_| random.u8(..=most)).collect();
             let (mut text, mut again) = (Vec::new(), Vec::new());
             (datatype.print)(&element, &mut text);
             let text = String::from_utf8(text).unwrap();
@@ -76,6 +80,26 @@ fn every_element_survives_json_within_its_stated_length() {
             );
         }
     }
+}
+
+#[test]
+fn strings_cross_as_json_and_as_binary() {
+    let data = r#"[["", "[é"], ["a\"\u0000", "1"]]"#;
+    let packed = strings::pack(["", "[é", "a\"\0", "1"]);
+    let from_json = one("BYTES", "[2,2]", data).unwrap();
+    assert_eq!(from_json.elements[0], packed);
+    assert_eq!(from_json.inputs[0].bytes, packed.len() as u64);
+
+    let input = json!({ "name": "x", "datatype": "BYTES", "shape": [4], "parameters": { "binary_data_size": packed.len() } });
+    let from_binary = read(&json!({ "inputs": [input] }).to_string(), &packed).unwrap();
+    let response: Value = serde_json::from_slice(&echo(from_binary, DATA, vec![]).body).unwrap();
+    assert_eq!(
+        response["outputs"][0]["data"],
+        json!(["", "[é", "a\"\0", "1"])
+    );
+
+    let error = one("BYTES", "[2]", r#"["a", 1]"#).err().unwrap();
+    assert!(error.message.contains("holds 1 at 1"), "{error}");
 }
 
 #[test]
@@ -132,7 +156,7 @@ fn a_value_that_its_type_cannot_hold_is_refused() {
         one("INT8", "[2]", "[3.0,-1e2]").unwrap().elements[0],
         [3, 156][..]
     );
-    assert!(Datatype::named("BYTES").is_none());
+    assert!(Datatype::named("BF16").is_none());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{Site, unsupported_type};
 use crate::ir::Value;
 
 impl<'g> Site<'_, 'g> {
-    fn attribute<T>(&self, name: &str, read: impl Fn(&'g Attribute) -> Option<T>) -> Option<T> {
+    pub fn attribute<T>(&self, name: &str, read: impl Fn(&'g Attribute) -> Option<T>) -> Option<T> {
         let attributes = &self.node.attributes;
         let position = attributes.iter().position(|(key, _)| key == name)?;
         let content = read(&attributes[position].1)?;
@@ -115,7 +115,9 @@ impl<'g> Site<'_, 'g> {
     pub fn dtype(&self, name: &str) -> Result<Option<Dtype>, String> {
         let number = self.int(name).filter(|&number| number != 0);
         match number.map(Dtype::from_number) {
-            Some(dtype) if !dtype.is_wire() => Err(unsupported_type(dtype)),
+            Some(dtype) if !dtype.is_wire() || dtype == Dtype::STRING => {
+                Err(unsupported_type(dtype))
+            }
             dtype => Ok(dtype),
         }
     }

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod inputs;
+mod strings;
 
 use std::cell::Cell;
 
@@ -54,7 +55,12 @@ impl<'a, 'g> Site<'a, 'g> {
     }
 
     pub fn lower(self) -> Outcome<'g> {
-        let results = (self.operator.lowering)(&self)?;
+        self.check_string_inputs()?;
+        self.checked((self.operator.lowering)(&self)?)
+    }
+
+    /// Passes a lowering's results on, unless it has overlooked part of the node.
+    pub fn checked(&self, results: Vec<Value<'g>>) -> Outcome<'g> {
         if !results.is_empty() {
             self.refuse_unseen_inputs()?;
             self.refuse_unseen_attributes()?;

@@ -1,0 +1,57 @@
+//! Which operators take strings. A run holds each as a number, so any other would compute nonsense with it.
+
+use onnx_kiln_onnx::Dtype;
+
+use super::{Site, require, unsupported_type};
+
+/// The inputs of an operator that may be strings.
+enum Accepts {
+    /// These positions, all or none of them.
+    Together(&'static [usize]),
+    /// All of them, or none.
+    All,
+    /// Each on its own. The lowering looks at their types, or hands them on.
+    Any,
+}
+
+fn accepts(op: &str) -> Accepts {
+    match op {
+        "CenterCropPad" | "Compress" | "DepthToSpace" | "Expand" | "Flatten" | "Gather"
+        | "GatherElements" | "GatherND" | "Reshape" | "ReverseSequence" | "Shape" | "Size"
+        | "Slice" | "SpaceToDepth" | "Split" | "SplitToSequence" | "Squeeze" | "Tile"
+        | "Transpose" | "Unsqueeze" => Accepts::Together(&[0]),
+        "Pad" => Accepts::Together(&[0, 2]),
+        "Where" => Accepts::Together(&[1, 2]),
+        "Concat" => Accepts::All,
+        "Loop" | "Scan" | "ConcatFromSequence" => Accepts::Any,
+        _ if op.starts_with("Sequence") || op.starts_with("Optional") => Accepts::Any,
+        _ => Accepts::Together(&[]),
+    }
+}
+
+impl Site<'_, '_> {
+    pub fn check_string_inputs(&self) -> Result<(), String> {
+        if self
+            .inputs
+            .iter()
+            .all(|input| input.dtype() != Dtype::STRING)
+        {
+            return Ok(());
+        }
+        let accepted = accepts(&self.node.op);
+        let mut has_numbers = false;
+        for (position, input) in self.inputs.iter().enumerate() {
+            let is_accepted = match accepted {
+                Accepts::Together(positions) => positions.contains(&position),
+                Accepts::All => true,
+                Accepts::Any => return Ok(()),
+            };
+            let is_string = input.dtype() == Dtype::STRING;
+            if is_string && !is_accepted {
+                return Err(unsupported_type(Dtype::STRING));
+            }
+            has_numbers |= is_accepted && !is_string && !input.is_absent();
+        }
+        require(!has_numbers, "its inputs mix strings and numbers")
+    }
+}

@@ -1,0 +1,31 @@
+// The elements of a string tensor as bytes: each is its length, in four little-endian bytes, and then its UTF-8.
+
+const LENGTH_BYTES = 4;
+
+export function packStrings(strings: readonly string[]): Uint8Array<ArrayBuffer> {
+  const encoder = new TextEncoder();
+  const texts = strings.map((string) => encoder.encode(string));
+  const packed = new Uint8Array(texts.reduce((sum, text) => sum + LENGTH_BYTES + text.length, 0));
+  const view = new DataView(packed.buffer);
+  let offset = 0;
+  for (const text of texts) {
+    view.setUint32(offset, text.length, true);
+    packed.set(text, offset + LENGTH_BYTES);
+    offset += LENGTH_BYTES + text.length;
+  }
+  return packed;
+}
+
+/** Returns nothing if the bytes end inside a string. */
+export function unpackStrings(packed: Uint8Array): string[] | undefined {
+  const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+  const view = new DataView(packed.buffer, packed.byteOffset, packed.length);
+  const strings: string[] = [];
+  let offset = 0;
+  while (offset + LENGTH_BYTES <= packed.length) {
+    const start = offset + LENGTH_BYTES;
+    offset = start + view.getUint32(offset, true);
+    strings.push(decoder.decode(packed.subarray(start, offset)));
+  }
+  return offset === packed.length ? strings : undefined;
+}
