@@ -28,8 +28,8 @@ pub const TABLE: Table = &[
         })
     }),
     operator("Selu", &["X"], |site| {
-        let alpha = site.number("alpha", 1.673_263_2);
-        let gamma = site.number("gamma", 1.050_701);
+        let alpha = site.number("alpha", SELU_ALPHA);
+        let gamma = site.number("gamma", SELU_GAMMA);
         of_one(site, |x| elu(x, alpha) * gamma)
     }),
     operator("Sigmoid", &["X"], |site| unary(site, Unary::Sigmoid)),
@@ -42,9 +42,7 @@ pub const TABLE: Table = &[
         let alpha = site.number("alpha", 1.0);
         of_one(site, |x| swish(x, alpha))
     }),
-    operator("HardSwish", &["X"], |site| {
-        of_one(site, |x| x * hard_sigmoid(x, 1.0 / 6.0, 0.5))
-    }),
+    operator("HardSwish", &["X"], |site| of_one(site, hard_swish)),
     operator("SwiGLU", &["A", "B"], |site| {
         let alpha = site.number("alpha", 1.0);
         of_two(site, |gate, x| swish(gate, alpha) * x)
@@ -76,6 +74,9 @@ pub const TABLE: Table = &[
     }),
 ];
 
+pub const SELU_ALPHA: f32 = 1.673_263_2;
+pub const SELU_GAMMA: f32 = 1.050_701;
+
 pub fn thresholded_relu(x: Value<'_>, alpha: f64) -> Value<'_> {
     x.greater(alpha).select(x, 0.0)
 }
@@ -86,6 +87,18 @@ pub fn elu(x: Value<'_>, alpha: f64) -> Value<'_> {
 
 pub fn hard_sigmoid(x: Value<'_>, alpha: f64, beta: f64) -> Value<'_> {
     (x * alpha + beta).clamp(0.0, 1.0)
+}
+
+pub fn hard_swish(x: Value<'_>) -> Value<'_> {
+    x * hard_sigmoid(x, 1.0 / 6.0, 0.5)
+}
+
+pub fn scaled_tanh(x: Value<'_>, alpha: f64, beta: f64) -> Value<'_> {
+    (x * beta).tanh() * alpha
+}
+
+pub fn parametric_softplus(x: Value<'_>, alpha: f64, beta: f64) -> Value<'_> {
+    (x * beta).unary(Unary::Softplus) * alpha
 }
 
 pub fn swish(x: Value<'_>, alpha: f64) -> Value<'_> {

@@ -40,18 +40,35 @@ impl Direction {
 }
 
 fn conv<'g>(site: &Site<'_, 'g>, direction: Direction) -> Outcome<'g> {
+    Ok(vec![slide(site, conv_factors(site)?, direction)?])
+}
+
+/// The inputs `X`, `W` and `B`.
+pub fn conv_factors<'g>(site: &Site<'_, 'g>) -> Result<Factors<'g>, String> {
     let x = site.float_input("X")?;
     let weights = site.float_input("W")?;
-    let bias = site.float_input_or_absent("B");
-    let factors = Factors {
-        bias,
+    Ok(Factors {
+        bias: site.float_input_or_absent("B"),
         ..Factors::new(x, weights)
-    };
+    })
+}
+
+/// As Conv, whose attributes it reads.
+pub fn convolve<'g>(site: &Site<'_, 'g>, factors: Factors<'g>) -> Result<Value<'g>, String> {
+    slide(site, factors, Direction::Forward)
+}
+
+fn slide<'g>(
+    site: &Site<'_, 'g>,
+    factors: Factors<'g>,
+    direction: Direction,
+) -> Result<Value<'g>, String> {
+    let Factors { x, weights, .. } = factors;
     if spatial_rank(site, x, weights)? == 3 {
-        return Ok(vec![convolve_volume(site, factors, direction)?]);
+        return convolve_volume(site, factors, direction);
     }
     let geometry = conv_geometry(site, x, weights)?;
-    Ok(vec![factors.build(direction.product(geometry))])
+    Ok(factors.build(direction.product(geometry)))
 }
 
 /// Each depth of the output is an image of a 2-D convolution, whose channels are the slices under the filter there.

@@ -8,7 +8,8 @@ use crate::lower::{Outcome, Site, Table, operator, require};
 pub const TABLE: Table = &[
     operator("MatMul", &["A", "B"], matmul),
     operator("com.microsoft.FusedMatMul", &["A", "B"], matmul),
-    operator("Gemm", &["A", "B", "C"], gemm),
+    operator("com.microsoft.TransposeMatMul", &["A", "B"], matmul),
+    operator("Gemm", &["A", "B", "C"], |site| Ok(vec![gemm(site)?])),
     operator(
         "GroupedMatMul",
         &["input", "weights", "group_indices", "bias"],
@@ -88,15 +89,14 @@ fn matmul<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     Ok(vec![scaled_product(site, None)?])
 }
 
-fn gemm<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+pub fn gemm<'g>(site: &Site<'_, 'g>) -> Result<Value<'g>, String> {
     site.ignore(&["broadcast"]);
     let product = scaled_product(site, Some(2))?;
     let beta = site.number("beta", 1.0);
-    let y = match site.optional_input("C") {
+    Ok(match site.optional_input("C") {
         Some(c) if beta != 0.0 => product + scaled(c, beta)?,
         _ => product,
-    };
-    Ok(vec![y])
+    })
 }
 
 /// Multiplies by every group's matrix, and then picks.

@@ -78,13 +78,19 @@ fn normalize_sum<'g>(site: &Site<'_, 'g>, beta: Value<'g>, how: call::Normalize)
 }
 
 fn embed_layer<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let weights = |name: &str| Ok(site.input(name)?.cast(Dtype::F32));
+    embed(site, &weights, site.optional_input("position_ids"))
+}
+
+/// Reads the inputs `input_ids`, `segment_ids` and `mask`. `weights` gives an embedding, `gamma` or `beta` as floats.
+pub fn embed<'g>(
+    site: &Site<'_, 'g>,
+    weights: &dyn Fn(&str) -> Result<Value<'g>, String>,
+    position_ids: Option<Value<'g>>,
+) -> Outcome<'g> {
     site.ignore(&["mask_index_type"]);
-    let weights = |name| site.input(name).map(|weights| weights.cast(Dtype::F32));
     let input_ids = site.input("input_ids")?;
-    let position_ids = match site.optional_input("position_ids") {
-        Some(position_ids) => position_ids,
-        None => input_ids.size_of(1).count_up(),
-    };
+    let position_ids = position_ids.unwrap_or_else(|| input_ids.size_of(1).count_up());
     let words = weights("word_embedding")?.gather(input_ids, 0);
     let positions = weights("position_embedding")?.gather(position_ids, 0);
     let mut sum = words + positions;

@@ -56,9 +56,20 @@ pub struct Attended<'g> {
     pub masked_scores: Value<'g>,
     pub probabilities: Value<'g>,
     /// Computed from the steps above, for a node that gives one of them too.
-    pub stepwise_output: Value<'g>,
+    stepwise_output: Value<'g>,
     /// The same, by one kernel where there is one.
     pub output: Value<'g>,
+}
+
+impl<'g> Attended<'g> {
+    /// The output, without computing the scores twice where the node gives them too.
+    pub fn output_beside_scores(&self, gives_scores: bool) -> Value<'g> {
+        if gives_scores {
+            self.stepwise_output
+        } else {
+            self.output
+        }
+    }
 }
 
 impl<'g> Heads<'g> {

@@ -4,9 +4,11 @@ mod group_query;
 mod heads;
 mod multi_head;
 mod rotary;
+mod shared_buffer;
 mod standard;
 mod tensor_scatter;
 
+pub use self::multi_head::attend_projected;
 use crate::lower::{Table, operator};
 
 pub const TABLE: Table = &[

@@ -2,10 +2,13 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use super::heads::{BATCH, Heads, LENGTH, append_to_cache, join_heads, per_batch, split_heads};
+use super::heads::{
+    Attended, BATCH, Heads, LENGTH, append_to_cache, join_heads, per_batch, split_heads,
+};
+use super::shared_buffer::{Cached, SharedBuffer};
 use crate::ir::Value;
 use crate::lower::operators::elementwise::with_bias;
-use crate::lower::operators::shape::{pick, split_part};
+use crate::lower::operators::shape::{equal_part, pick, split_part};
 use crate::lower::{Outcome, Site, require};
 
 pub const PROJECTING_INPUTS: &[&str] = &[
@@ -31,18 +34,29 @@ pub const SEPARATE_INPUTS: &[&str] = &[
     "cache_indirection",
 ];
 
+/// Its position among MultiHeadAttention's outputs.
+const QK: usize = 3;
+
 pub fn projecting<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let input = site.float_input("input")?;
+    let weights = site.float_input("weights")?;
+    let projected = with_bias(input.matmul(weights), site.optional_float_input("bias"));
+    super::attend_projected(site, projected, site.optional_float_input("attention_bias"))
+}
+
+/// `projected` holds the query, the key and the value side by side. Reads the inputs `mask_index` and `past`.
+pub fn attend_projected<'g>(
+    site: &Site<'_, 'g>,
+    projected: Value<'g>,
+    attention_bias: Option<Value<'g>>,
+) -> Outcome<'g> {
     let is_plain = !site.flag("do_rotary", false) && !site.flag("past_present_share_buffer", false);
     require(
         is_plain,
         "its rotary and shared-buffer forms are not supported",
     )?;
     site.ignore(&["rotary_embedding_dim"]);
-    let input = site.float_input("input")?;
-    let weights = site.float_input("weights")?;
     let num_heads = site.count("num_heads")?;
-
-    let projected = with_bias(input.matmul(weights), site.optional_float_input("bias"));
     let sizes = match site.ints("qkv_hidden_sizes") {
         Some(sizes) => site.graph.ints(sizes),
         None => site.graph.absent(),
@@ -58,19 +72,56 @@ pub fn projecting<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let value = append_to_cache(past_value, value);
     let present = Value::concat(&[key.unsqueeze(&[0]), value.unsqueeze(&[0])], 0);
 
-    let padding_mask = site.optional_input("mask_index");
-    let output = attend(site, Heads::new(query, key, value), padding_mask, past_key)?;
-    Ok(vec![output, present])
+    let masks = Masks {
+        padding: site.optional_input("mask_index"),
+        attention_bias,
+        past_length: length_of(site, past_key),
+    };
+    let attended = masks.attend(site, Heads::new(query, key, value))?;
+    Ok(vec![join_heads(attended.output), present])
 }
 
 pub fn separate<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let input = |name| {
-        site.float_input(name)
-            .map_err(|_| "it needs a separate query, key and value of floats")
+    let Heads {
+        query, key, value, ..
+    } = new_heads(site)?;
+    let past_key = site.optional_float_input("past_key");
+    let past_value = site.optional_float_input("past_value");
+    let (past_length, key, value) = match SharedBuffer::of(site, past_key) {
+        Some(buffer) => (
+            buffer.past_length,
+            buffer.append(site.float_input("past_key")?, key),
+            buffer.append(site.float_input("past_value")?, value),
+        ),
+        None => (
+            length_of(site, past_key),
+            Cached::whole(append_to_cache(past_key, key)),
+            Cached::whole(append_to_cache(past_value, value)),
+        ),
     };
-    let query = input("query")?;
-    let mut key = input("key")?;
-    let mut value = input("value")?;
+
+    let masks = Masks {
+        padding: site.optional_input("key_padding_mask"),
+        attention_bias: site.optional_float_input("attention_bias"),
+        past_length,
+    };
+    let attended = masks.attend(site, Heads::new(query, key.in_use, value.in_use))?;
+    let output = join_heads(attended.output_beside_scores(site.is_output_used(QK)));
+    Ok(vec![
+        output,
+        key.present,
+        value.present,
+        attended.masked_scores,
+    ])
+}
+
+fn length_of<'g>(site: &Site<'_, 'g>, past: Option<Value<'g>>) -> Value<'g> {
+    past.map_or_else(|| site.graph.ints(&[0]), |past| past.size_of(LENGTH))
+}
+
+/// MultiHeadAttention's query, key and value, with their biases.
+fn new_heads<'g>(site: &Site<'_, 'g>) -> Result<Heads<'g>, String> {
+    let [query, mut key, mut value] = unpacked(site)?;
     let num_heads = site.count("num_heads")?;
 
     // The biases of the query, the key and the value lie one after the other.
@@ -87,41 +138,48 @@ pub fn separate<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         key = bias_and_split(key, hidden_size);
         value = bias_and_split(value, hidden_size + hidden_size);
     }
-
-    let past_key = site.optional_float_input("past_key");
-    let present_key = append_to_cache(past_key, key);
-    let present_value = append_to_cache(site.optional_float_input("past_value"), value);
-    let heads = Heads::new(query, present_key, present_value);
-    let output = attend(
-        site,
-        heads,
-        site.optional_input("key_padding_mask"),
-        past_key,
-    )?;
-    Ok(vec![output, present_key, present_value])
+    Ok(Heads::new(query, key, value))
 }
 
-fn attend<'g>(
-    site: &Site<'_, 'g>,
-    mut heads: Heads<'g>,
-    padding_mask: Option<Value<'g>>,
-    past_key: Option<Value<'g>>,
-) -> Result<Value<'g>, String> {
-    let mask_filter_value = site.number("mask_filter_value", -10_000.0);
-    if let Some(padding_mask) = padding_mask {
-        heads.allow(unpadded_keys(&heads, padding_mask)?, mask_filter_value);
+/// The last of the query and the key that is given also holds those that are not, as
+/// `[batch, length, heads, parts, depth]`.
+fn unpacked<'g>(site: &Site<'_, 'g>) -> Result<[Value<'g>; 3], String> {
+    const PARTS: i64 = 3;
+    let part = |packed: Value<'g>, position: usize, count: usize| {
+        equal_part(packed, PARTS, position, count).reshape(&[0, 0, -1])
+    };
+    let may_be_packed = |x: Value<'g>| x.rank().is_none_or(|rank| rank == 5);
+    let query = site.float_input("query")?;
+    let key = site.optional_float_input("key");
+    match (key, site.optional_float_input("value")) {
+        (Some(key), Some(value)) => Ok([query, key, value]),
+        (Some(key), None) if may_be_packed(key) => Ok([query, part(key, 0, 2), part(key, 1, 2)]),
+        (None, None) if may_be_packed(query) => Ok([0, 1, 2].map(|at| part(query, at, 3))),
+        _ => Err("it needs a key and a value, alone or packed into 5 dimensions".into()),
     }
-    if site.flag("unidirectional", false) {
-        let past_length = match past_key {
-            Some(past_key) => past_key.size_of(LENGTH),
-            None => site.graph.ints(&[0]),
-        };
-        hide_future(&mut heads, past_length);
+}
+
+struct Masks<'g> {
+    padding: Option<Value<'g>>,
+    attention_bias: Option<Value<'g>>,
+    /// How many keys come ahead of the first query.
+    past_length: Value<'g>,
+}
+
+impl<'g> Masks<'g> {
+    fn attend(self, site: &Site<'_, 'g>, mut heads: Heads<'g>) -> Result<Attended<'g>, String> {
+        let mask_filter_value = site.number("mask_filter_value", -10_000.0);
+        if let Some(padding) = self.padding {
+            heads.allow(unpadded_keys(&heads, padding)?, mask_filter_value);
+        }
+        if site.flag("unidirectional", false) {
+            hide_future(&mut heads, self.past_length);
+        }
+        if let Some(attention_bias) = self.attention_bias {
+            heads.add_bias(attention_bias);
+        }
+        Ok(heads.attend(site))
     }
-    if let Some(attention_bias) = site.optional_float_input("attention_bias") {
-        heads.add_bias(attention_bias);
-    }
-    Ok(join_heads(heads.attend(site).output))
 }
 
 /// True for the keys that a mask of padding leaves.

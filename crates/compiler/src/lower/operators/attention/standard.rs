@@ -58,11 +58,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         _ => return Err("its output mode is unknown".into()),
     };
     let gives_scores = site.is_output_used(QK_MATMUL_OUTPUT);
-    let mut y = zero_if_blind(if gives_scores {
-        attended.stepwise_output
-    } else {
-        attended.output
-    });
+    let mut y = zero_if_blind(attended.output_beside_scores(gives_scores));
     if has_joined_heads {
         y = join_heads(y);
     }
