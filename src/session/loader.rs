@@ -184,10 +184,12 @@ impl Loader {
             let name = &names[slot.value];
             *place = Some(self.store.value(slot)?.named(name));
         }
+        let strings = std::mem::take(&mut self.store.strings);
         drop(self.store);
 
         let engine = &self.lease.engine;
         let cx = Context::new(engine, &*code, &nodes, frame);
+        cx.strings.replace(strings);
         call!(engine, begin(RunOptions::default()))?;
         let prepared = cx.drive(code.prepare(&cx), pause).await;
         call!(engine, end().await).and(prepared)?;
@@ -195,6 +197,7 @@ impl Loader {
         for &place in &*header.kept {
             frame[place] = Some(cx.take(place));
         }
+        let strings = cx.strings.take().into_constant();
         drop(cx);
 
         let session = Session {
@@ -204,6 +207,7 @@ impl Loader {
             frame,
             capture: options.capture,
             generators: Rc::default(),
+            strings,
             lease: self.lease,
         };
         if call!(session.engine(), needs_warm_up()) {

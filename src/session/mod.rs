@@ -19,6 +19,7 @@ use crate::backend::{Engine, RunOptions, call};
 use crate::context::{Generators, NodeName};
 use crate::error::ensure;
 use crate::model::Code;
+use crate::value::Strings;
 use crate::{Context, ErrorKind, Layout, Pause, Result, Value, ops};
 
 /// Tells the backend when a session, or a load that failed, is gone.
@@ -41,6 +42,7 @@ pub struct Session {
     frame: Vec<Option<Value>>,
     capture: bool,
     generators: Generators,
+    strings: Strings,
     // Last, so that it drops after the weights.
     lease: Lease,
 }
@@ -124,6 +126,7 @@ impl Session {
         let mut cx = Context::new(engine, &*self.code, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
         cx.is_trial = is_trial;
+        cx.strings.replace(self.strings.clone());
         if !is_trial {
             cx.generators = self.generators.clone();
         }
