@@ -15,12 +15,15 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-WIRE_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
+WIRE_TYPES = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}
 LEFT_OUT = {"Adagrad", "Adam", "Bernoulli", "Gradient", "Momentum", "RandomUniformLike"}
 
 
 def wire(value: object) -> dict:
     array = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    if array.dtype.kind in "OUS":
+        strings = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+        return {"type": "string", "dims": list(array.shape), "strings": strings}
     return {"type": array.dtype.name, "dims": list(array.shape), "base64": base64.b64encode(array.tobytes()).decode()}
 
 
