@@ -91,6 +91,13 @@ pub async fn plan(model: &onnx::Graph, options: &Options) -> Result<Plan, Error>
     Ok(plan)
 }
 
+/// What there is to say of a graph that compiles. Like `plan`, it is pending now and then.
+pub async fn check(model: &onnx::Graph, options: &Options) -> Result<(Signature, Report), Error> {
+    let (_, lowered, findings) = translate(model, options).await?;
+    let signature = Signature::new(&lowered.inputs, &lowered.outputs);
+    Ok((signature.clone(), Report::new(model, signature, findings)))
+}
+
 async fn translate(
     model: &onnx::Graph,
     options: &Options,
