@@ -1,1 +1,3 @@
-//! ONNX Runtime's own operators.
+//! Operators that began as ONNX Runtime's own.
+
+mod linear_attention;

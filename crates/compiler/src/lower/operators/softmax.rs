@@ -37,7 +37,7 @@ fn along_axis<'g>(site: &Site<'_, 'g>, formula: fn(Value<'g>, i64) -> Value<'g>)
     Ok(vec![output])
 }
 
-fn softmax(x: Value<'_>, axis: i64) -> Value<'_> {
+pub fn softmax(x: Value<'_>, axis: i64) -> Value<'_> {
     match x.dtype() {
         Dtype::F32 => x.softmax(axis),
         _ => log_softmax(x, axis).exp(),

@@ -5,6 +5,8 @@ use onnx_kiln_plan::{Adjustment, call, inputs};
 
 use crate::ir::Value;
 use crate::lower::Site;
+use crate::lower::operators::padding::padded;
+use crate::lower::operators::softmax::softmax;
 
 /// The axes of `[batch, heads, length, depth]`, which is the shape of all tensors here.
 pub const BATCH: i64 = 0;
@@ -29,6 +31,23 @@ pub fn append_to_cache<'g>(past: Option<Value<'g>>, new: Value<'g>) -> Value<'g>
     past.map_or(new, |past| Value::concat(&[past, new], LENGTH))
 }
 
+/// Keys or values, with those of the new tokens.
+pub struct Cached<'g> {
+    /// What the next run takes as its past.
+    pub present: Value<'g>,
+    /// What this run attends to.
+    pub in_use: Value<'g>,
+}
+
+impl<'g> Cached<'g> {
+    pub fn whole(present: Value<'g>) -> Self {
+        Self {
+            present,
+            in_use: present,
+        }
+    }
+}
+
 /// One integer for each element of the batch, ready to be broadcast with scores.
 pub fn per_batch(x: Value<'_>) -> Value<'_> {
     x.cast(Dtype::I64).reshape(&[-1, 1, 1, 1])
@@ -47,6 +66,9 @@ pub struct Heads<'g> {
     pub value: Value<'g>,
     /// Added to the scores.
     pub mask: Option<Value<'g>>,
+    /// For each head, or for all: one more score in each row, whose share of the attention goes to no value.
+    pub sink: Option<Value<'g>>,
+    pub softmax_dtype: Dtype,
 }
 
 /// Attention, step by step.
@@ -79,6 +101,8 @@ impl<'g> Heads<'g> {
             key,
             value,
             mask: None,
+            sink: None,
+            softmax_dtype: Dtype::F32,
         }
     }
 
@@ -101,8 +125,9 @@ impl<'g> Heads<'g> {
         self.key.size_of(LENGTH).count_up()
     }
 
-    /// `first_query` is its position among the keys.
-    pub fn allow_window(&mut self, first_query: Value<'g>, window: Window) {
+    /// True for the keys in each query's window, unless that has no bounds. `first_query` is its position among the
+    /// keys.
+    pub fn is_in_window(&self, first_query: Value<'g>, window: Window) -> Option<Value<'g>> {
         let queries = self.query_positions() + first_query;
         let keys = self.key_positions();
         let is_recent = window
@@ -111,9 +136,7 @@ impl<'g> Heads<'g> {
         let is_due = window
             .ahead
             .map(|ahead| keys.less_or_equal(queries + ahead as f64));
-        if let Some(is_allowed) = is_recent.into_iter().chain(is_due).reduce(Value::min) {
-            self.allow(is_allowed, f64::NEG_INFINITY);
-        }
+        is_recent.into_iter().chain(is_due).reduce(Value::min)
     }
 
     /// Repeats each head of keys or values for the query heads that share it.
@@ -123,48 +146,87 @@ impl<'g> Heads<'g> {
         shared.gather(query_heads.count_up() / group_size, HEADS)
     }
 
+    /// The attribute `scale`, or its default, and the query to use with it. The kernel's scale is a setting, so one
+    /// that only a run knows goes into the query.
+    fn query_and_scale(&self, site: &Site<'_, 'g>) -> (Value<'g>, f64) {
+        let query = self.query;
+        match (site.number("scale", 0.0), query.dim(DEPTH).known()) {
+            (0.0, Some(depth)) => (query, (depth as f64).sqrt().recip()),
+            (0.0, None) => (query / query.size_of(DEPTH).cast(query.dtype()).sqrt(), 1.0),
+            (stated, _) => (query, stated),
+        }
+    }
+
+    /// Reads the attribute `scale`.
+    pub fn scores(&self, site: &Site<'_, 'g>) -> Value<'g> {
+        let (query, scale) = self.query_and_scale(site);
+        query.matmul(transposed(self.repeated(self.key))) * scale
+    }
+
+    pub fn weigh_values(&self, probabilities: Value<'g>) -> Value<'g> {
+        probabilities.matmul(self.repeated(self.value).cast(probabilities.dtype()))
+    }
+
     /// Reads the attributes `scale` and `softcap`.
     pub fn attend(&self, site: &Site<'_, 'g>) -> Attended<'g> {
-        let mut query = self.query;
-        let scale = match (site.number("scale", 0.0), query.dim(DEPTH).known()) {
-            (0.0, Some(depth)) => (depth as f64).sqrt().recip(),
-            // The kernel's scale is a setting, so one that only a run knows goes into the query.
-            (0.0, None) => {
-                query = query / query.size_of(DEPTH).cast(Dtype::F32).sqrt();
-                1.0
-            }
-            (stated, _) => stated,
+        let Some(sink) = self.sink else {
+            return self.attend_with(site, self.mask.as_slice());
         };
+        // The sink is the bias of one more key, whose key and value are zeros.
+        let graph = site.graph;
+        let [zero, one] = [0, 1].map(|count| graph.ints(&[count]));
+        let extended = |x: Value<'g>, axis: i64| padded(x, zero, one, &[axis], 0.0);
+        let keys = self.key.size_of(LENGTH);
+        let with_sink = Self {
+            key: extended(self.key, LENGTH),
+            value: extended(self.value, LENGTH),
+            ..*self
+        };
+        let sink_bias = padded(sink.reshape(&[-1, 1, 1]), keys, zero, &[-1], 0.0);
+        let mask = self.mask.map(|mask| extended(mask, -1));
+        let biases: Vec<Value<'g>> = mask.into_iter().chain([sink_bias]).collect();
+        let attended = with_sink.attend_with(site, &biases);
+
+        let of_real_keys = |x: Value<'g>| x.slice_between(-1, zero, keys);
+        Attended {
+            scores: of_real_keys(attended.scores),
+            capped_scores: of_real_keys(attended.capped_scores),
+            masked_scores: of_real_keys(attended.masked_scores),
+            probabilities: of_real_keys(attended.probabilities),
+            ..attended
+        }
+    }
+
+    /// Each of `biases` is added to the scores.
+    fn attend_with(&self, site: &Site<'_, 'g>, biases: &[Value<'g>]) -> Attended<'g> {
         let softcap = site.number("softcap", 0.0);
         let is_capped = softcap > 0.0;
-        let transposed = |key: Value<'g>| key.transpose(&[BATCH, HEADS, DEPTH, LENGTH]);
 
-        let scores = query.matmul(transposed(self.repeated(self.key))) * scale;
+        let scores = self.scores(site);
         let capped_scores = if is_capped {
             (scores / softcap).tanh() * softcap
         } else {
             scores
         };
-        let masked_scores = self.mask.map_or(capped_scores, |mask| capped_scores + mask);
-        let probabilities = masked_scores.softmax(-1);
-        let stepwise_output = probabilities.matmul(self.repeated(self.value));
+        let masked_scores = biases.iter().fold(capped_scores, |sum, &bias| sum + bias);
+        let probabilities = softmax(masked_scores.cast(self.softmax_dtype), -1).cast(Dtype::F32);
+        let stepwise_output = self.weigh_values(probabilities);
 
-        let output = if is_capped {
+        let output = if is_capped || self.softmax_dtype != Dtype::F32 {
             stepwise_output
         } else {
-            let operands = self.mask.as_slice().to_vec();
-            let adjustments = vec![Adjustment::Add; operands.len()].into();
+            let (query, scale) = self.query_and_scale(site);
             let call = call::Attention {
                 query_scale: 1.0,
                 scale: scale as f32,
-                adjustments,
+                adjustments: vec![Adjustment::Add; biases.len()].into(),
                 grouped: true,
             };
             let inputs = inputs::Attention {
                 query,
                 key: transposed(self.key),
                 value: self.value,
-                operands,
+                operands: biases.to_vec(),
             };
             site.graph.call(call, inputs, stepwise_output.like())
         };
@@ -176,5 +238,19 @@ impl<'g> Heads<'g> {
             stepwise_output,
             output,
         }
+    }
+}
+
+/// Keys, as MatMul takes them.
+fn transposed(key: Value<'_>) -> Value<'_> {
+    key.transpose(&[BATCH, HEADS, DEPTH, LENGTH])
+}
+
+/// What the attribute `softmax_precision` asks for. float32 stands in for float16.
+pub fn softmax_dtype(site: &Site<'_, '_>, default: Dtype) -> Result<Dtype, String> {
+    match site.dtype("softmax_precision")?.unwrap_or(default) {
+        Dtype::F16 | Dtype::F32 => Ok(Dtype::F32),
+        Dtype::F64 => Ok(Dtype::F64),
+        other => Err(format!("a softmax in {other} is not supported")),
     }
 }

@@ -1,7 +1,9 @@
 //! Attention operators. They differ in how they pass heads, masks and caches, and share `Heads`.
 
+mod flex;
 mod group_query;
 mod heads;
+mod linear;
 mod multi_head;
 mod rotary;
 mod shared_buffer;
@@ -13,6 +15,13 @@ use crate::lower::{Table, operator};
 
 pub const TABLE: Table = &[
     operator("Attention", standard::INPUTS, standard::lower),
+    operator("ai.onnx.preview.FlexAttention", flex::INPUTS, flex::lower),
+    operator("LinearAttention", linear::INPUTS, linear::standard),
+    operator(
+        "com.microsoft.LinearAttention",
+        linear::INPUTS,
+        linear::microsoft,
+    ),
     operator(
         "TensorScatter",
         tensor_scatter::INPUTS,

@@ -3,9 +3,9 @@
 use onnx_kiln_onnx::Dtype;
 
 use super::heads::{
-    Attended, BATCH, Heads, LENGTH, append_to_cache, join_heads, per_batch, split_heads,
+    Attended, BATCH, Cached, Heads, LENGTH, append_to_cache, join_heads, per_batch, split_heads,
 };
-use super::shared_buffer::{Cached, SharedBuffer};
+use super::shared_buffer::SharedBuffer;
 use crate::ir::Value;
 use crate::lower::operators::elementwise::with_bias;
 use crate::lower::operators::shape::{equal_part, pick, split_part};

@@ -3,7 +3,7 @@
 use super::heads::{DEPTH, HEADS, LENGTH, join_heads, split_heads, swap_heads_and_length};
 use crate::ir::Value;
 use crate::lower::operators::UNKNOWN_RANK;
-use crate::lower::{Outcome, Site, require};
+use crate::lower::{Outcome, Site};
 
 pub const STANDARD_INPUTS: &[&str] = &["X", "cos_cache", "sin_cache", "position_ids"];
 pub const MICROSOFT_INPUTS: &[&str] = &["input", "position_ids", "cos_cache", "sin_cache"];
@@ -21,6 +21,16 @@ impl<'g> Angles<'g> {
         Self {
             cos: self.cos.gather(positions, 0),
             sin: self.sin.gather(positions, 0),
+        }
+    }
+
+    /// For as many tokens as `x` has, which may be none.
+    pub fn for_tokens_of(self, x: Value<'g>) -> Self {
+        let cut =
+            |angles: Value<'g>| angles.slice_between(1, x.graph.ints(&[0]), x.size_of(LENGTH));
+        Self {
+            cos: cut(self.cos),
+            sin: cut(self.sin),
         }
     }
 
@@ -75,6 +85,8 @@ pub fn standard<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 pub fn microsoft<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    // Neither changes what ONNX Runtime computes.
+    site.ignore(&["scale", "is_packed_batching"]);
     embed(
         site,
         site.float_input("input")?,
@@ -87,8 +99,6 @@ fn embed<'g>(
     input: Value<'g>,
     position_ids: Option<Value<'g>>,
 ) -> Outcome<'g> {
-    let is_plain = site.number("scale", 1.0) == 1.0 && !site.flag("is_packed_batching", false);
-    require(is_plain, "scaling and packed batches are not supported")?;
     let mut angles = Angles {
         cos: site.input("cos_cache")?,
         sin: site.input("sin_cache")?,

@@ -3,26 +3,9 @@
 use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Addressing, call, inputs};
 
-use super::heads::{BATCH, LENGTH, per_batch};
+use super::heads::{BATCH, Cached, LENGTH, per_batch};
 use crate::ir::Value;
 use crate::lower::Site;
-
-/// Keys or values, with those of the new tokens.
-pub struct Cached<'g> {
-    /// What the next run takes as its past.
-    pub present: Value<'g>,
-    /// What this run attends to.
-    pub in_use: Value<'g>,
-}
-
-impl<'g> Cached<'g> {
-    pub fn whole(present: Value<'g>) -> Self {
-        Self {
-            present,
-            in_use: present,
-        }
-    }
-}
 
 pub struct SharedBuffer<'g> {
     pub past_length: Value<'g>,

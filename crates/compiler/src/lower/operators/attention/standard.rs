@@ -3,10 +3,12 @@
 use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::Reduction;
 
-use super::heads::{Heads, LENGTH, Window, append_to_cache, join_heads, per_batch, split_heads};
+use super::heads::{
+    Heads, LENGTH, Window, append_to_cache, join_heads, per_batch, softmax_dtype, split_heads,
+};
 use crate::ir::Value;
 use crate::lower::operators::padding::padded;
-use crate::lower::{Outcome, Site, require};
+use crate::lower::{Outcome, Site};
 
 pub const INPUTS: &[&str] = &[
     "Q",
@@ -22,11 +24,6 @@ pub const INPUTS: &[&str] = &[
 const QK_MATMUL_OUTPUT: usize = 3;
 
 pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let softmax_precision = site.dtype("softmax_precision")?;
-    require(
-        softmax_precision != Some(Dtype::F64),
-        "a softmax in float64 is not supported",
-    )?;
     let mut query = site.float_input("Q")?;
     let mut key = site.float_input("K")?;
     let mut value = site.float_input("V")?;
@@ -44,6 +41,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let present_key = append_to_cache(site.optional_input("past_key"), key);
     let present_value = append_to_cache(site.optional_input("past_value"), value);
     let mut heads = Heads::new(query, present_key, present_value);
+    heads.softmax_dtype = softmax_dtype(site, Dtype::F32)?;
 
     // A query that may see no key gives zeros.
     let is_blind = apply_masks(site, &mut heads)?;
@@ -89,7 +87,9 @@ fn apply_masks<'g>(
         (None, Some(lengths)) => lengths - heads.query.size_of(LENGTH),
         (None, None) => site.graph.ints(&[0]),
     };
-    heads.allow_window(first_query, Window { behind, ahead });
+    if let Some(is_in_window) = heads.is_in_window(first_query, Window { behind, ahead }) {
+        heads.allow(is_in_window, f64::NEG_INFINITY);
+    }
 
     let hides_all = |mask: Value<'g>| mask.reduce(Reduction::Max, &[-1]).equal(f64::NEG_INFINITY);
     Ok(heads.mask.filter(|_| may_hide_all).map(hides_all))
