@@ -9,7 +9,11 @@ const MAX_ITERATIONS: u64 = 1_000_000;
 const TRIAL_ITERATIONS: u64 = 4;
 
 /// Runs a body, counted against the limit on iterations.
-async fn iterate<'a>(cx: &'a Context<'a>, body: usize, inputs: Vec<Value>) -> Result<Vec<Value>> {
+pub(super) async fn iterate<'a>(
+    cx: &'a Context<'a>,
+    body: usize,
+    inputs: Vec<Value>,
+) -> Result<Vec<Value>> {
     check_iterations(cx, 1)?;
     cx.iterations.update(|done| done + 1);
     cx.checkpoint_after(inputs.iter().map(Value::len).max().unwrap_or(0))
@@ -52,23 +56,29 @@ impl RunAsync for call::If {
     }
 }
 
-fn stack(cx: &Context<'_>, output: &Collected, mut slices: Vec<Value>) -> Result<Value> {
-    let rank = slices.first().map_or(output.dims.len(), Value::rank);
-    let axis = resolve_axis(output.axis, rank + 1)?;
-    let with_axis = |dims: &[usize], size: usize| {
-        let (before, after) = dims.split_at(axis.min(dims.len()));
-        [before, &[size], after].concat()
-    };
+/// Adds an axis of one element.
+pub(super) fn with_new_axis(cx: &Context<'_>, x: &Value, axis: i64) -> Result<Value> {
+    let mut dims = x.dims().to_vec();
+    dims.insert(resolve_axis(axis, x.rank() + 1)?, 1);
+    reshaped(cx, x, &dims)
+}
+
+/// There must be at least one slice.
+fn stack(cx: &Context<'_>, slices: &[Value], axis: i64) -> Result<Value> {
+    let parts = slices.iter().map(|slice| with_new_axis(cx, slice, axis));
+    concat(cx, parts.collect::<Result<_>>()?, axis)
+}
+
+fn collect(cx: &Context<'_>, output: &Collected, mut slices: Vec<Value>) -> Result<Value> {
     if slices.is_empty() {
-        return Ok(Value::empty(output.dtype, &with_axis(&output.dims, 0)));
+        let mut dims = output.dims.to_vec();
+        dims.insert(resolve_axis(output.axis, dims.len() + 1)?, 0);
+        return Ok(Value::empty(output.dtype, &dims));
     }
     if output.reverse {
         slices.reverse();
     }
-    let parts = slices
-        .iter()
-        .map(|slice| reshaped(cx, slice, &with_axis(slice.dims(), 1)));
-    concat(cx, parts.collect::<Result<_>>()?, axis as i64)
+    stack(cx, &slices, output.axis)
 }
 
 /// The values that pass from one iteration to the next, and those that pile up.
@@ -116,7 +126,7 @@ impl<'a> Carried<'a> {
         let stacks = self
             .collected
             .into_iter()
-            .map(|(output, slices)| stack(cx, output, slices));
+            .map(|(output, slices)| collect(cx, output, slices));
         self.state.into_iter().map(Ok).chain(stacks).collect()
     }
 }
@@ -150,38 +160,122 @@ impl RunAsync for call::Loop {
     }
 }
 
+/// The size that all these axes have. There is at least one.
+fn common_size<'v>(what: &str, axes: impl Iterator<Item = (&'v Value, i64)>) -> Result<usize> {
+    let mut sizes = Vec::new();
+    for (tensor, axis) in axes {
+        sizes.push(tensor.dims()[resolve_axis(axis, tensor.rank())?]);
+    }
+    ensure!(
+        sizes.iter().all(|&size| size == sizes[0]),
+        ShapeMismatch,
+        "the {what} {sizes:?} differ."
+    );
+    Ok(sizes[0])
+}
+
+/// The slice at one position of an axis, which goes.
+fn slice_at(cx: &Context<'_>, x: &Value, axis: i64, position: usize) -> Result<Value> {
+    gather(cx, x.clone(), Value::from_indices(&[], &[position])?, axis)
+}
+
+/// Runs a body on the first `steps` slices of each source.
+async fn scan<'a>(
+    cx: &'a Context<'a>,
+    body: usize,
+    carried: &mut Carried<'_>,
+    sources: &[Value],
+    orders: &[Scanned],
+    steps: usize,
+) -> Result<()> {
+    for step in 0..steps {
+        if step == 1 {
+            carried.check_ahead(cx, (steps - step) as u64)?;
+        }
+        let mut inputs = std::mem::take(&mut carried.state);
+        for (source, &Scanned { axis, reverse }) in sources.iter().zip(orders) {
+            let position = if reverse { steps - 1 - step } else { step };
+            inputs.push(slice_at(cx, source, axis, position)?);
+        }
+        carried.absorb(iterate(cx, body, inputs).await?);
+    }
+    Ok(())
+}
+
 impl RunAsync for call::Scan {
     async fn run<'a>(&self, cx: &'a Context<'a>, inputs: Inputs<Self>) -> Result<Vec<Value>> {
         let mut state = inputs.state_and_sources;
         let sources = state.split_off(state.len() - self.scanned.len());
-        let mut lengths = Vec::new();
-        for (source, scanned) in sources.iter().zip(&*self.scanned) {
-            lengths.push(source.dims()[resolve_axis(scanned.axis, source.rank())?]);
-        }
-        let steps = lengths[0];
-        ensure!(
-            lengths.iter().all(|&length| length == steps),
-            ShapeMismatch,
-            "the scanned lengths {lengths:?} differ."
-        );
+        let axes = self.scanned.iter().map(|scanned| scanned.axis);
+        let steps = common_size("scanned lengths", sources.iter().zip(axes))?;
 
         let mut carried = Carried::new(state, &self.collected);
-        for step in 0..steps {
-            if step == 1 {
-                carried.check_ahead(cx, (steps - step) as u64)?;
-            }
-            let mut inputs = std::mem::take(&mut carried.state);
-            for (source, &Scanned { axis, reverse }) in sources.iter().zip(&*self.scanned) {
-                let position = if reverse { steps - 1 - step } else { step };
-                inputs.push(gather(
-                    cx,
-                    source.clone(),
-                    Value::from_indices(&[], &[position])?,
-                    axis,
-                )?);
-            }
-            carried.absorb(iterate(cx, self.body, inputs).await?);
-        }
+        scan(cx, self.body, &mut carried, &sources, &self.scanned, steps).await?;
         carried.finish(cx)
+    }
+}
+
+/// How many steps each entry of a batch takes.
+fn steps_by_entry(sequence_lens: &Value, batch: usize, longest: usize) -> Result<Vec<usize>> {
+    let Some(sequence_lens) = sequence_lens.present() else {
+        return Ok(vec![longest; batch]);
+    };
+    ensure!(
+        sequence_lens.dims() == [batch],
+        ShapeMismatch,
+        "sequence_lens of shape {:?} does not fit a batch of {batch}.",
+        sequence_lens.dims()
+    );
+    let steps = sequence_lens.sizes("list of lengths")?;
+    ensure!(
+        steps.iter().all(|steps| (1..=longest).contains(steps)),
+        InvalidValue,
+        "sequence_lens holds {steps:?}, but each must be from 1 to {longest}."
+    );
+    Ok(steps)
+}
+
+/// Adds rows of zeros behind those that it has.
+fn padded(cx: &Context<'_>, x: Value, rows: usize) -> Result<Value> {
+    let zeros = filled(x.dtype(), &with_size(x.dims(), 0, rows - x.dims()[0]), 0.0)?;
+    concat(cx, vec![x, zeros], 0)
+}
+
+impl RunAsync for call::BatchedScan {
+    async fn run<'a>(&self, cx: &'a Context<'a>, inputs: Inputs<Self>) -> Result<Vec<Value>> {
+        let tensors = inputs.state_and_sources;
+        let state_len = tensors.len() - self.scanned.len();
+        let batch = common_size("batch sizes", tensors.iter().map(|tensor| (tensor, 0)))?;
+        let time_axes = tensors[state_len..].iter().map(|source| (source, 1));
+        let longest = common_size("scanned lengths", time_axes)?;
+        ensure!(
+            batch > 0 && longest > 0,
+            ShapeMismatch,
+            "a Scan of opset 8 cannot take {batch} sequences of length {longest}."
+        );
+        check_iterations(cx, batch as u64)?;
+
+        let mut entries_by_output = vec![Vec::new(); state_len + self.collected.len()];
+        let steps = steps_by_entry(&inputs.sequence_lens, batch, longest)?;
+        for (entry, steps) in steps.into_iter().enumerate() {
+            let of_entry = tensors.iter().map(|tensor| slice_at(cx, tensor, 0, entry));
+            let mut state = of_entry.collect::<Result<Vec<_>>>()?;
+            let sources = state.split_off(state_len);
+            let mut carried = Carried::new(state, &self.collected);
+            scan(cx, self.body, &mut carried, &sources, &self.scanned, steps).await?;
+            for (number, output) in carried.finish(cx)?.into_iter().enumerate() {
+                let is_state = number < state_len;
+                let output = if is_state {
+                    output
+                } else {
+                    padded(cx, output, longest)?
+                };
+                entries_by_output[number].push(output);
+            }
+        }
+        entries_by_output
+            .iter()
+            .map(|entries| stack(cx, entries, 0))
+            .collect()
     }
 }

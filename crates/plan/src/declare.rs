@@ -157,6 +157,8 @@ impl Call {
             Self::If(call) => vec![call.then_branch, call.else_branch],
             Self::Loop(call) => vec![call.body],
             Self::Scan(call) => vec![call.body],
+            Self::BatchedScan(call) => vec![call.body],
+            Self::SequenceMap(call) => vec![call.body],
             _ => Vec::new(),
         }
     }

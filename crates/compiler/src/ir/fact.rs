@@ -41,6 +41,13 @@ impl Dim {
         dims.iter().fold(Self::ONE, times)
     }
 
+    fn either(self, other: Self) -> Self {
+        match self {
+            Self::Known(_) if self == other => self,
+            _ => Self::Unknown,
+        }
+    }
+
     fn broadcast_with(self, other: Self) -> Self {
         match (self, other) {
             (Self::ONE, only) | (only, Self::ONE) => only,
@@ -60,8 +67,31 @@ impl Dim {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Tensor,
+    Sequence { length: Dim },
+}
+
+impl Form {
+    pub const EMPTY_SEQUENCE: Self = Self::Sequence {
+        length: Dim::Known(0),
+    };
+}
+
+/// An optional is the value that it holds, or in a run an absent value. So it is a matter of facts alone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    Always,
+    Sometimes,
+    Never,
+}
+
+/// The type and the dimensions of a sequence are those of each of its tensors.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Fact {
+    pub form: Form,
+    pub presence: Presence,
     /// Never float16, which is computed as float32.
     pub dtype: Dtype,
     /// `None` when the rank is not known.
@@ -88,6 +118,8 @@ impl Fact {
             other => other,
         };
         Self {
+            form: Form::Tensor,
+            presence: Presence::Always,
             dtype,
             dims,
             elements: None,
@@ -163,16 +195,54 @@ impl Fact {
             .try_fold(1, usize::checked_mul)
     }
 
-    /// What holds for both of two values, such as the results of two branches.
+    /// Whether it is sure to be a tensor: not a sequence, and not an optional that may be empty.
+    pub fn is_tensor(&self) -> bool {
+        self.form == Form::Tensor && self.presence == Presence::Always
+    }
+
+    /// Whether it is sure to be an empty sequence or an empty optional, of which any dimensions hold.
+    fn has_no_tensor(&self) -> bool {
+        self.presence == Presence::Never || self.form == Form::EMPTY_SEQUENCE
+    }
+
+    /// Whether one place can hold either value.
+    pub fn has_type_of(&self, other: &Self) -> bool {
+        self.dtype == other.dtype && (self.form == Form::Tensor) == (other.form == Form::Tensor)
+    }
+
+    /// What holds for both of two values of one type, such as the results of two branches. It has no symbols.
     pub fn either(&self, other: &Self) -> Self {
-        let common = |(a, b): (&Dim, &Dim)| match a {
-            Dim::Known(_) if a == b => *a,
-            _ => Dim::Unknown,
-        };
-        let dims = match (&self.dims, &other.dims) {
-            (Some(a), Some(b)) if a.len() == b.len() => Some(a.iter().zip(b).map(common).collect()),
+        let own = if self.has_no_tensor() { other } else { self };
+        let others = if other.has_no_tensor() { self } else { other };
+        let dims = match (&own.dims, &others.dims) {
+            (Some(a), Some(b)) if a.len() == b.len() => {
+                Some(a.iter().zip(b).map(|(a, b)| a.either(*b)).collect())
+            }
             _ => None,
         };
-        Self::new(self.dtype, dims)
+        let form = match (self.form, other.form) {
+            (Form::Sequence { length: a }, Form::Sequence { length: b }) => Form::Sequence {
+                length: a.either(b),
+            },
+            _ => Form::Tensor,
+        };
+        let presence = if self.presence == other.presence {
+            self.presence
+        } else {
+            Presence::Sometimes
+        };
+        Self {
+            form,
+            presence,
+            ..Self::new(self.dtype, dims)
+        }
+    }
+
+    /// A sequence of tensors of this type and shape.
+    pub fn sequence_of(self, length: Dim) -> Self {
+        Self {
+            form: Form::Sequence { length },
+            ..Self::new(self.dtype, self.dims)
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use onnx_kiln_onnx as onnx;
 use onnx_kiln_plan::{NamedInputs, TypedCall};
 
-use super::{Dim, Fact, Op, Value};
+use super::{Dim, Fact, Form, Op, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub(super) usize);
@@ -158,10 +158,14 @@ impl<'m> Graph<'m> {
         };
     }
 
-    /// Each dimension that is not known gets a symbol of its own.
+    /// Each dimension that is not known gets a symbol of its own, except in a sequence, whose tensors may differ in it.
     pub fn add_value(&self, source: Source, mut fact: Fact) -> Value<'_> {
         for dim in fact.dims.iter_mut().flatten() {
-            if !matches!(dim, Dim::Known(0..) | Dim::Symbol(_)) {
+            if matches!(dim, Dim::Known(0..) | Dim::Symbol(_)) {
+                continue;
+            }
+            *dim = Dim::Unknown;
+            if fact.form == Form::Tensor {
                 *dim = Dim::Symbol(self.next_symbol.get());
                 self.next_symbol.update(|symbol| symbol + 1);
             }
@@ -187,7 +191,11 @@ impl<'m> Graph<'m> {
     ) -> Vec<Value<'_>> {
         let id = NodeId(self.node_count());
         let constant = op.is_pure() && inputs.iter().all(|input| input.is_constant());
-        let add_result = |fact| self.add_value(Source::Node(id), Fact { constant, ..fact });
+        let add_result = |fact: Fact| {
+            // A sequence that outlived a run would keep the tensors that the run appended to its list.
+            let constant = constant && fact.is_tensor();
+            self.add_value(Source::Node(id), Fact { constant, ..fact })
+        };
         let outputs: Vec<Value<'_>> = facts.into_iter().map(add_result).collect();
         for input in inputs {
             self.entries.borrow_mut()[input.id.0].uses += 1;

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod constants;
+mod containers;
 mod fact;
 mod factors;
 mod graph;
@@ -15,7 +16,7 @@ mod shapes;
 mod value;
 
 pub use self::arithmetic::Operand;
-pub use self::fact::{Dim, Fact};
+pub use self::fact::{Dim, Fact, Form, Presence};
 pub use self::factors::{Factors, Quantizer};
 pub use self::graph::{Body, Cursor, Graph, Node, NodeId, Source, ValueId};
 pub use self::op::{BlockFormat, EXACT_DEPTH, Op, Product, ProductShape, Weights};

@@ -67,6 +67,13 @@ fn unsupported_port(side: &str, port: &Port) -> Error {
     ))
 }
 
+fn sequence_output(port: &Port) -> Error {
+    let name = port.name.escape_debug();
+    Error::new(format!(
+        "The output '{name}' is a sequence, which the worker's messages cannot carry. Join its tensors in the model, as torch.stack and torch.cat do."
+    ))
+}
+
 pub fn check_input_types(inputs: &[Port]) -> Result<(), Error> {
     match inputs.iter().find(|port| !port.dtype.is_wire()) {
         Some(port) => Err(unsupported_port("input", port)),
@@ -74,14 +81,14 @@ pub fn check_input_types(inputs: &[Port]) -> Result<(), Error> {
     }
 }
 
-/// The values that the main body computes in each run, with their nodes.
+/// The tensors that the main body computes in each run, with their nodes.
 fn computed_values<'g>(lowerer: &Lowerer<'g>) -> Vec<(Id, &'g Node)> {
     let mut computed = Vec::new();
     for &number in lowerer.nodes_of(MAIN_BODY) {
         let node = &lowerer.graph.model.nodes[number];
         for &id in &node.outputs {
-            let varies = lowerer.value(id).is_some_and(|value| !value.is_constant());
-            if varies && lowerer.is_used(id) {
+            let is_varying_tensor = |value: Value<'_>| value.is_tensor() && !value.is_constant();
+            if lowerer.value(id).is_some_and(is_varying_tensor) && lowerer.is_used(id) {
                 computed.push((id, node));
             }
         }
@@ -135,6 +142,8 @@ impl<'g> Outputs<'g> {
     /// A port that declares no type takes that of its value.
     fn push(&mut self, mut port: Port, value: Option<Value<'g>>) -> Result<(), Error> {
         let value = value.ok_or_else(|| unsupported_port("output", &port))?;
+        value.lend_name();
+        let value = value.into_tensor().ok_or_else(|| sequence_output(&port))?;
         if port.dtype == Dtype::UNDEFINED {
             port.dtype = value.dtype();
         }

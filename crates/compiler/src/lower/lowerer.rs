@@ -6,10 +6,13 @@ use onnx_kiln_onnx::{Dtype, Id, Node};
 use onnx_kiln_plan::MAIN_BODY;
 
 use super::site::unsupported_type;
-use super::table::Index;
+use super::table::{Index, Operator};
 use super::{Outcome, Site, slots};
 use crate::Problem;
 use crate::ir::{Body, Cursor, Fact, Graph, Source, Value};
+
+const NOT_A_TENSOR: &str =
+    "it reads an input of the model that is not a tensor, which the worker's messages cannot carry";
 
 /// One of the model's values.
 #[derive(Clone, Default)]
@@ -148,12 +151,19 @@ impl<'g> Lowerer<'g> {
         self.lower_nodes(body, self.graph.cursor.get().body)
     }
 
-    /// Like `inline_body`, for a body that takes these values.
+    /// Like `inline_body`, for a body that takes these values and gives tensors.
     pub fn apply_body(&self, body: usize, inputs: &[Value<'g>]) -> Option<Vec<Value<'g>>> {
         for (&id, &input) in self.graph.model.bodies[body].inputs.iter().zip(inputs) {
             self.bindings[id].value.set(Some(input));
         }
-        self.inline_body(body)
+        let results = self.inline_body(body)?;
+        let tensors: Option<_> = results.into_iter().map(Value::into_tensor).collect();
+        if tensors.is_none() {
+            let node = &self.graph.model.nodes[self.graph.cursor.get().origin];
+            let problem = Problem::new(node, "its body gives a sequence, not a tensor");
+            self.problems.borrow_mut().push(problem);
+        }
+        tensors
     }
 
     fn lower_nodes(&self, body: usize, into_body: usize) -> Option<Vec<Value<'g>>> {
@@ -191,10 +201,12 @@ impl<'g> Lowerer<'g> {
             Some(id) => self.value(id),
             None => Some(self.graph.absent()),
         };
-        match node.inputs.iter().map(input).collect() {
-            Some(inputs) => Site::new(self, node, operator, inputs).lower(),
-            None => self.blame_input_types(node),
-        }
+        let Some(inputs) = node.inputs.iter().map(input).collect() else {
+            return self.blame_input_types(node);
+        };
+        let site = Site::new(self, node, operator, admit(operator, inputs)?);
+        site.check_string_inputs()?;
+        site.checked((operator.lowering)(&site)?)
     }
 
     /// An input has no value. Unless its type is the cause, the node that should give it has been refused.
@@ -205,18 +217,37 @@ impl<'g> Lowerer<'g> {
             .flatten()
             .filter(|&&id| self.value(id).is_none());
         match lacking.find_map(|&id| self.bindings[id].declared_dtype) {
-            Some(Dtype::UNDEFINED) => Err("sequences and optionals are not supported".into()),
+            Some(Dtype::UNDEFINED) => Err(NOT_A_TENSOR.into()),
             Some(dtype) => Err(unsupported_type(dtype)),
             None => Ok(Vec::new()),
         }
     }
 }
 
+/// Makes sure that only the inputs which an operator's entry allows are sequences or optionals.
+fn admit<'g>(operator: &Operator, mut inputs: Vec<Value<'g>>) -> Result<Vec<Value<'g>>, String> {
+    for (position, input) in inputs.iter_mut().enumerate() {
+        if !operator.takes_container_at(position) {
+            *input = input.into_tensor().ok_or_else(|| {
+                format!("its input number {position} is a sequence, not a tensor")
+            })?;
+        }
+    }
+    Ok(inputs)
+}
+
 /// What to say of a node that has no lowering.
 fn why_unknown(node: &Node) -> &'static str {
-    if node.op.starts_with("com.microsoft.nchwc.") {
-        "ONNX Runtime laid this operator out for one processor; save the model at its optimisation level 'extended', not 'all'"
-    } else {
-        "this operator is not supported"
+    match node.op.as_str() {
+        "ai.onnx.ml.ZipMap" => {
+            "it gives a list of maps, which is no tensor. Export the model with `zipmap=False`: in skl2onnx, `options={'zipmap': False}`"
+        }
+        "ai.onnx.ml.DictVectorizer" | "ai.onnx.ml.CastMap" => {
+            "it takes a map, which is no tensor. Export the model without this step, and give it the features as a tensor"
+        }
+        op if op.starts_with("com.microsoft.nchwc.") => {
+            "ONNX Runtime laid this operator out for one processor; save the model at its optimisation level 'extended', not 'all'"
+        }
+        _ => "this operator is not supported",
     }
 }

@@ -19,6 +19,8 @@ pub struct Operator {
     pub lowering: Lowering,
     /// Whether even short vectors of integers among its inputs are weights, such as a quantised layer's bias.
     pub has_integer_weights: bool,
+    /// The inputs that may be sequences or optionals. The lowering is sure to get tensors for all others.
+    containers: &'static [&'static str],
 }
 
 pub const fn operator(
@@ -32,6 +34,7 @@ pub const fn operator(
         inputs,
         lowering,
         has_integer_weights: false,
+        containers: &[],
     }
 }
 
@@ -42,6 +45,16 @@ impl Operator {
             first_opset,
             ..self
         }
+    }
+
+    pub const fn with_containers(self, containers: &'static [&'static str]) -> Self {
+        Self { containers, ..self }
+    }
+
+    /// The last name stands for any further inputs too.
+    pub fn takes_container_at(&self, position: usize) -> bool {
+        let name = self.inputs.get(position).or(self.inputs.last());
+        name.is_some_and(|name| self.containers.contains(name))
     }
 
     pub const fn with_integer_weights(self) -> Self {

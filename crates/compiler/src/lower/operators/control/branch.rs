@@ -25,11 +25,9 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     };
     let mut facts = Vec::new();
     for (one, other) in then_results.into_iter().zip(else_results) {
-        require(
-            one.dtype() == other.dtype(),
-            "its branches give different types",
-        )?;
-        facts.push(one.fact().either(&other.fact()));
+        let (one, other) = (one.fact(), other.fact());
+        require(one.has_type_of(&other), "its branches give different types")?;
+        facts.push(one.either(&other));
     }
     let call = call::If {
         then_branch,

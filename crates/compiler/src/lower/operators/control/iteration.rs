@@ -3,19 +3,19 @@
 use onnx_kiln_onnx::limits;
 use onnx_kiln_plan::{Collected, List, Scanned};
 
-use super::lower_body;
-use crate::ir::{Dim, Fact, Value};
+use super::{lower_body, require_tensors};
+use crate::ir::{Dim, Fact, Form, Value};
 use crate::lower::{Site, require};
 
-/// A body may be lowered twice, so the work can double with each level of nesting. Past this many nodes, it is not.
+/// A body may be lowered several times, so the work can multiply with each level of nesting. Past this many nodes, it is not.
 const WORK_LIMIT: usize = 2 * limits::NODES;
 
 /// How a body is called. It takes `inputs_ahead`, the state, and `inputs_behind`. It gives `outputs_ahead` values, the
 /// next state, and the slices to collect.
-pub struct Iteration<'a, 'g> {
+pub struct Iteration<'a> {
     pub body: usize,
     pub inputs_ahead: &'a [Fact],
-    pub initial_state: &'a [Value<'g>],
+    pub initial_state: Vec<Fact>,
     pub inputs_behind: &'a [Fact],
     pub outputs_ahead: usize,
 }
@@ -26,51 +26,86 @@ pub struct LoweredIteration<'g> {
     slices: Vec<Value<'g>>,
 }
 
-impl<'g> Iteration<'_, 'g> {
-    /// The state may change its shape from one iteration to the next. Its ranks are taken to hold, and given up if the
-    /// body changes them. `None` if a node inside is refused.
-    pub fn lower(&self, site: &Site<'_, 'g>) -> Result<Option<LoweredIteration<'g>>, String> {
+impl Iteration<'_> {
+    /// The state may change its shape from one iteration to the next. Its ranks are taken to hold, and the body is
+    /// lowered again while it gives a state that the facts do not cover. `None` if a node inside is refused.
+    pub fn lower<'g>(self, site: &Site<'_, 'g>) -> Result<Option<LoweredIteration<'g>>, String> {
         require(
             site.output_count() >= self.initial_state.len(),
             "it has fewer outputs than states",
         )?;
-        let of_same_rank = |value: &Value<'_>| Fact::of_rank(value.dtype(), value.rank());
-        let mut state: Vec<Fact> = self.initial_state.iter().map(of_same_rank).collect();
+        let mut state: Vec<Fact> = self.initial_state.into_iter().map(without_sizes).collect();
         loop {
             let inputs = [self.inputs_ahead, &state, self.inputs_behind].concat();
             let output_count = self.outputs_ahead + site.output_count();
             let Some(results) = lower_body(site, self.body, inputs, output_count)? else {
                 return Ok(None);
             };
-            let (next_state, slices) = results[self.outputs_ahead..].split_at(state.len());
+            let (ahead, rest) = results.split_at(self.outputs_ahead);
+            let (next_state, slices) = rest.split_at(state.len());
+            require_tensors(ahead)?;
+            require_tensors(slices)?;
 
-            let mut ranks_hold = true;
-            for (assumed, next) in state.iter().zip(next_state) {
-                require(next.dtype() == assumed.dtype, "its state changes its type")?;
-                ranks_hold &= assumed
-                    .dims
-                    .as_ref()
-                    .is_none_or(|dims| next.rank() == Some(dims.len()));
-            }
-            if ranks_hold {
+            let widened = widen(&state, next_state)?;
+            if widened == state {
                 return Ok(Some(LoweredIteration {
                     state,
                     slices: slices.to_vec(),
                 }));
             }
-
             require(
                 site.lowerer.work_done() <= WORK_LIMIT,
                 "too many nested loops change the rank of their state",
             )?;
-            for fact in &mut state {
-                fact.dims = None;
-            }
+            state = widened;
         }
     }
 }
 
+/// What is likely to hold in later iterations too. An empty sequence stays so, since only then does the first tensor
+/// that a body adds tell the rank of all.
+fn without_sizes(fact: Fact) -> Fact {
+    let form = match fact.form {
+        Form::Tensor | Form::EMPTY_SEQUENCE => fact.form,
+        Form::Sequence { .. } => Form::Sequence {
+            length: Dim::Unknown,
+        },
+    };
+    Fact {
+        form,
+        presence: fact.presence,
+        ..Fact::of_rank(fact.dtype, fact.dims.map(|dims| dims.len()))
+    }
+}
+
+/// What holds both for the state that a body took and for the one that it gave.
+fn widen(state: &[Fact], next_state: &[Value<'_>]) -> Result<Vec<Fact>, String> {
+    let mut widened = Vec::new();
+    let mut ranks_hold = true;
+    for (assumed, next) in state.iter().zip(next_state) {
+        let next = next.fact();
+        require(next.has_type_of(assumed), "its state changes its type")?;
+        let both = without_sizes(assumed.either(&next));
+        ranks_hold &= assumed.dims.is_none() || both.dims.is_some();
+        widened.push(both);
+    }
+    // One lost rank may cost another in each pass, so all go at once.
+    if !ranks_hold {
+        for fact in &mut widened {
+            fact.dims = None;
+        }
+    }
+    Ok(widened)
+}
+
 impl LoweredIteration<'_> {
+    pub fn require_tensor_state(&self) -> Result<(), String> {
+        require(
+            self.state.iter().all(Fact::is_tensor),
+            "its state must be tensors",
+        )
+    }
+
     /// What is known of the node's outputs: the final state, then each stack of slices.
     pub fn output_facts(&self) -> Vec<Fact> {
         let stacked =

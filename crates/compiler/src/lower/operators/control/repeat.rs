@@ -20,7 +20,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let iteration = Iteration {
         body,
         inputs_ahead: &[iteration_num, condition_in],
-        initial_state: &state,
+        initial_state: state.iter().map(|value| value.fact()).collect(),
         inputs_behind: &[],
         // The condition for the next iteration.
         outputs_ahead: 1,
