@@ -9,6 +9,7 @@ mod convolution;
 mod elementwise;
 mod exact;
 mod indexing;
+mod matrices;
 mod movement;
 mod number;
 mod products;

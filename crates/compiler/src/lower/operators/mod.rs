@@ -18,6 +18,7 @@ mod elementwise;
 mod generators;
 mod indexing;
 mod losses;
+mod matrices;
 mod normalization;
 mod padding;
 mod pooling;
@@ -27,6 +28,7 @@ mod random;
 mod recurrent;
 mod reduction;
 mod resize;
+mod retired;
 mod sampling;
 mod search;
 mod sequences;
@@ -61,6 +63,7 @@ const COMMON: &[Table] = &[
     generators::TABLE,
     indexing::TABLE,
     losses::TABLE,
+    matrices::TABLE,
     normalization::TABLE,
     padding::TABLE,
     pooling::TABLE,
@@ -69,6 +72,7 @@ const COMMON: &[Table] = &[
     recurrent::TABLE,
     reduction::TABLE,
     resize::TABLE,
+    retired::TABLE,
     sampling::TABLE,
     search::TABLE,
     shape::TABLE,

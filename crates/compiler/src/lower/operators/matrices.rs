@@ -1,0 +1,5 @@
+//! Determinants and inverses.
+
+use crate::lower::Table;
+
+pub const TABLE: Table = &[];

@@ -1,0 +1,5 @@
+//! Operators that ONNX has dropped.
+
+use crate::lower::Table;
+
+pub const TABLE: Table = &[];
