@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use onnx_kiln_kernels::OutOfMemory;
 use onnx_kiln_onnx::ReadError;
 pub use onnx_kiln_plan::ErrorKind;
 
@@ -37,6 +38,13 @@ impl std::error::Error for Error {}
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Self {
         Self::new(error.fault.into(), error.to_string())
+    }
+}
+
+impl From<OutOfMemory> for Error {
+    fn from(_: OutOfMemory) -> Self {
+        let message = "There is not enough memory for a tensor. Use smaller inputs, or dispose of other sessions.";
+        Self::new(ErrorKind::OutOfMemory, message)
     }
 }
 

@@ -7,6 +7,7 @@ mod attention;
 mod buffer;
 pub mod conv;
 mod elementwise;
+mod fourier;
 pub mod gemm;
 mod math;
 mod movement;
@@ -26,6 +27,7 @@ pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Reduction, 
 pub use attention::Attention;
 pub use buffer::{Filling, Floats, OutOfMemory, Result};
 pub use elementwise::{Epilogue, Operand, map};
+pub use fourier::{Fourier, PreparedFourier};
 pub use movement::{FILL, concat, remap, resample};
 pub use pool::pool;
 pub use quantize::Quantization;

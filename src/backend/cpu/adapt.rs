@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use onnx_kiln_kernels::{self as kernels, Filling, Floats, Image, OutOfMemory, Strided};
+use onnx_kiln_kernels::{self as kernels, Filling, Floats, Image, Strided};
 
 use crate::backend::{
     Buffer, Epilogue, Operand, Packed, Quantization, QuantizedWeights, Sink, View, Window,
 };
-use crate::{Error, ErrorKind, Layout, Result};
+use crate::{Layout, Result};
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
@@ -142,13 +142,6 @@ impl Sink for Filling {
 
     fn finish(self: Box<Self>) -> Result<Buffer> {
         Ok(adopt(Filling::finish(*self)))
-    }
-}
-
-impl From<OutOfMemory> for Error {
-    fn from(_: OutOfMemory) -> Self {
-        let message = "There is not enough memory for a tensor. Use smaller inputs, or dispose of other sessions.";
-        Self::new(ErrorKind::OutOfMemory, message)
     }
 }
 

@@ -1,9 +1,10 @@
 //! RNN, GRU and LSTM: one product for the inputs of all steps and directions, then a call for each direction.
 
 mod cells;
+mod quantized;
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Cell, Precision, call, inputs};
+use onnx_kiln_plan::{Cell, Precision, TypedCall, call, inputs};
 
 use self::cells::NextCell;
 use super::elementwise::with_bias;
@@ -27,6 +28,11 @@ pub const TABLE: Table = &[
     operator("RNN", INPUTS, |site| recurrent(site, cells::rnn)),
     operator("GRU", INPUTS, |site| recurrent(site, cells::gru)),
     operator("LSTM", LSTM_INPUTS, |site| recurrent(site, cells::lstm)),
+    operator(
+        "com.microsoft.DynamicQuantizeLSTM",
+        quantized::INPUTS,
+        quantized::lstm,
+    ),
 ];
 
 /// Whether each direction runs in reverse.
@@ -58,7 +64,7 @@ fn recurrent<'g>(site: &Site<'_, 'g>, next_cell: NextCell) -> Outcome<'g> {
     for (direction, (cell, &reverse)) in cells.into_iter().zip(reversals).enumerate() {
         passes.push(layer.recur(direction, call::Recur { cell, reverse }));
     }
-    Ok(layer.outputs(&passes))
+    Ok(outputs(&passes, layer.batch_first, layer.has_cell_state))
 }
 
 /// `B` holds the biases of `W`, then those of `R`. Both can join the inputs' product, except where a reset gate
@@ -123,6 +129,23 @@ struct Pass<'g> {
     y_c: Value<'g>,
 }
 
+impl<'g> Pass<'g> {
+    /// Makes the call. `size` is that of the hidden state.
+    fn new<C: TypedCall>(
+        call: C,
+        inputs: C::Inputs<Value<'g>>,
+        projected: Value<'g>,
+        size: Dim,
+    ) -> Self {
+        let states = |count: Dim| Fact::new(Dtype::F32, Some(vec![count, projected.dim(1), size]));
+        let facts = vec![states(projected.dim(0)), states(Dim::ONE), states(Dim::ONE)];
+        let [y, y_h, y_c] = projected.graph.call_with_results(call, inputs, facts)[..] else {
+            unreachable!("a call has one result for each fact")
+        };
+        Self { y, y_h, y_c }
+    }
+}
+
 impl<'g> Layer<'g> {
     fn new(site: &Site<'_, 'g>, [x, w, r]: [Value<'g>; 3], cells: &[Cell]) -> Self {
         // The directions differ in their activations alone.
@@ -164,10 +187,8 @@ impl<'g> Layer<'g> {
 
     fn recur(&self, direction: usize, call: call::Recur) -> Pass<'g> {
         let graph = self.r.graph;
-        // This direction's part of a tensor that has an axis of directions.
-        let own = |all: Option<Value<'g>>, axis: i64| match all {
-            Some(all) => equal_part(all, axis, direction, self.directions).squeeze(&[axis]),
-            None => graph.absent(),
+        let own = |all, axis| {
+            part_of_direction(all, axis, direction, self.directions).unwrap_or(graph.absent())
         };
         let r = own(Some(self.r), 0);
         let gate_weights = match call.cell.gates() {
@@ -187,48 +208,48 @@ impl<'g> Layer<'g> {
             sequence_lens: self.sequence_lens,
         };
 
-        let states = |count: Dim| {
-            Fact::new(
-                Dtype::F32,
-                Some(vec![count, projected.dim(1), self.r.dim(2)]),
-            )
-        };
-        let facts = vec![states(projected.dim(0)), states(Dim::ONE), states(Dim::ONE)];
-        let [y, y_h, y_c] = graph.call_with_results(call, inputs, facts)[..] else {
-            unreachable!("a call has one result for each fact")
-        };
-        Pass { y, y_h, y_c }
+        Pass::new(call, inputs, projected, self.r.dim(2))
     }
+}
 
-    fn outputs(&self, passes: &[Pass<'g>]) -> Vec<Value<'g>> {
-        let join = |part: fn(&Pass<'g>) -> Value<'g>, axis: i64| {
-            let parts: Vec<Value<'g>> = passes.iter().map(part).collect();
-            Value::concat(&parts, axis)
-        };
-        let in_layout = |states: Value<'g>| {
-            if self.batch_first {
-                states.transpose(SWAP_FIRST_AXES)
-            } else {
-                states
-            }
-        };
+/// One direction's part of an optional tensor that has an axis of directions.
+fn part_of_direction(
+    all: Option<Value<'_>>,
+    axis: i64,
+    direction: usize,
+    directions: usize,
+) -> Option<Value<'_>> {
+    Some(equal_part(all?, axis, direction, directions).squeeze(&[axis]))
+}
 
-        // The directions lie side by side in memory, which is how the next layer takes them.
-        let side_by_side = join(|pass| pass.y.unsqueeze(&[2]), 2);
-        let perm = if self.batch_first {
-            [1, 0, 2, 3]
+fn outputs<'g>(passes: &[Pass<'g>], batch_first: bool, has_cell_state: bool) -> Vec<Value<'g>> {
+    let join = |part: fn(&Pass<'g>) -> Value<'g>, axis: i64| {
+        let parts: Vec<Value<'g>> = passes.iter().map(part).collect();
+        Value::concat(&parts, axis)
+    };
+    let in_layout = |states: Value<'g>| {
+        if batch_first {
+            states.transpose(SWAP_FIRST_AXES)
         } else {
-            [0, 2, 1, 3]
-        };
-        let mut outputs = vec![
-            side_by_side.transpose(&perm),
-            in_layout(join(|pass| pass.y_h, 0)),
-        ];
-        if self.has_cell_state {
-            outputs.push(in_layout(join(|pass| pass.y_c, 0)));
+            states
         }
-        outputs
+    };
+
+    // The directions lie side by side in memory, which is how the next layer takes them.
+    let side_by_side = join(|pass| pass.y.unsqueeze(&[2]), 2);
+    let perm = if batch_first {
+        [1, 0, 2, 3]
+    } else {
+        [0, 2, 1, 3]
+    };
+    let mut outputs = vec![
+        side_by_side.transpose(&perm),
+        in_layout(join(|pass| pass.y_h, 0)),
+    ];
+    if has_cell_state {
+        outputs.push(in_layout(join(|pass| pass.y_c, 0)));
     }
+    outputs
 }
 
 /// Some rows of one direction's `R`, ready for products with the hidden state.

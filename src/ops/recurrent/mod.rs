@@ -1,6 +1,8 @@
 //! One direction of an RNN, a GRU or an LSTM. A backend only runs forwards through whole sequences, so the order of
 //! the steps and the lengths of the sequences are settled here.
 
+mod quantized;
+
 use super::*;
 use crate::backend::{Recurrence, Remap};
 
@@ -84,16 +86,48 @@ impl Schedule {
     }
 }
 
+fn projected_dims(projected: &Value) -> Result<[usize; 3]> {
+    match *projected.dims() {
+        [steps, batch, width] => Ok([steps, batch, width]),
+        _ => bail!(
+            ShapeMismatch,
+            "X must have 3 dimensions, not {}.",
+            projected.rank()
+        ),
+    }
+}
+
+/// One direction's part of an optional input, which must have these dimensions.
+fn optional_view(
+    cx: &Context<'_>,
+    name: &str,
+    value: &Value,
+    dims: &[usize],
+) -> Result<Option<View>> {
+    let Some(value) = value.present() else {
+        return Ok(None);
+    };
+    let found = value.dims();
+    ensure!(
+        found == dims,
+        ShapeMismatch,
+        "{name} has the shape {found:?} for each direction, not {dims:?}."
+    );
+    (!value.is_empty())
+        .then(|| cx.contiguous_view(value))
+        .transpose()
+}
+
+/// The results for an empty input.
+fn without_steps(dims @ [_, batch, size]: [usize; 3]) -> Result<[Value; 3]> {
+    let zeros = filled(Dtype::F32, &[1, batch, size], 0.0)?;
+    Ok([Value::empty(Dtype::F32, &dims), zeros.clone(), zeros])
+}
+
 impl Run<[Value; 3]> for call::Recur {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<[Value; 3]> {
         let Self { ref cell, reverse } = *self;
-        let [steps, batch, width] = *inputs.projected.dims() else {
-            bail!(
-                ShapeMismatch,
-                "X must have 3 dimensions, not {}.",
-                inputs.projected.rank()
-            )
-        };
+        let [steps, batch, width] = projected_dims(&inputs.projected)?;
         let size = inputs.candidate_weights.dims()[0];
         let gates = cell.gates();
         let fits = width == (gates + 1) * size
@@ -108,30 +142,12 @@ impl Run<[Value; 3]> for call::Recur {
             "W and R do not both have {} rows for a hidden size of {size}.",
             (gates + 1) * size
         );
-        let optional = |name: &str, value: &Value, dims: &[usize]| {
-            let Some(value) = value.present() else {
-                return Ok(None);
-            };
-            let found = value.dims();
-            ensure!(
-                found == dims,
-                ShapeMismatch,
-                "{name} has the shape {found:?} for each direction, not {dims:?}."
-            );
-            (!value.is_empty())
-                .then(|| cx.contiguous_view(value))
-                .transpose()
-        };
+        let optional = |name, value, dims: &[usize]| optional_view(cx, name, value, dims);
         let initial_h = optional("initial_h", &inputs.initial_h, &[batch, size])?;
         let initial_c = optional("initial_c", &inputs.initial_c, &[batch, size])?;
         let schedule = Schedule::new(&inputs.sequence_lens, [steps, batch], reverse)?;
         if inputs.projected.is_empty() {
-            let zeros = filled(Dtype::F32, &[1, batch, size], 0.0)?;
-            return Ok([
-                Value::empty(Dtype::F32, &[steps, batch, size]),
-                zeros.clone(),
-                zeros,
-            ]);
+            return without_steps([steps, batch, size]);
         }
 
         let recurrence = Recurrence {
