@@ -204,8 +204,25 @@ export interface Report {
   gpuReads: Problem[];
 }
 
+/** The sizes to use in example inputs. */
+export interface ExampleSizes {
+  /** By the name of a dimension. */
+  sizes?: Record<string, number>;
+  /** By the name of an input. */
+  shapes?: Record<string, readonly number[]>;
+}
+
+/** An input that suits a model, before its values are drawn. */
+export interface ExampleInput {
+  name: string;
+  dtype: TensorType;
+  dims: number[];
+  /** The bounds are inclusive for integers. A list repeats, in row-major order. */
+  values: { uniform: { low: number; high: number } } | { cycle: number[] } | { words: string[] };
+}
+
 export type CheckResult =
-  | { verdict: 'runs'; signature: { inputs: Port[]; outputs: Port[] }; report: Report }
+  | { verdict: 'runs'; signature: { inputs: Port[]; outputs: Port[] }; report: Report; examples: ExampleInput[][] }
   | { verdict: 'refused'; message: string; problems: Problem[] }
   | { verdict: 'incomplete'; missingFiles: string[] };
 
@@ -213,7 +230,7 @@ export type RequestId = string | number;
 
 export interface Operations {
   'configure-runtime': { payload: Partial<RuntimeSettings> | undefined; result: RuntimeSettings };
-  'check-model': { payload: { manifest: Manifest }; result: CheckResult };
+  'check-model': { payload: { manifest: Manifest } & ExampleSizes; result: CheckResult };
   'load-session': { payload: { sessionId: string; manifest: Manifest; options?: LoadOptions }; result: LoadResult };
   'run-session': { payload: RunRequest; result: RunResult };
   'dispose-session': {

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use onnx_kiln_onnx::Dtype;
 
 pub(crate) use self::sequence::Sequence;
-pub(crate) use self::strings::Strings;
+pub(crate) use self::strings::{NewStrings, Strings};
 use crate::backend::{Buffer, Packed, View};
 use crate::error::bail;
 use crate::{Layout, Result};

@@ -7,7 +7,7 @@ use onnx_kiln_onnx::{Dtype, strings};
 
 use super::Value;
 use crate::error::ensure;
-use crate::memory::{MAX_BYTES, zeroed};
+use crate::memory::MAX_BYTES;
 use crate::{Error, ErrorKind, Result};
 
 /// In the form of `onnx_kiln_onnx::strings`.
@@ -51,6 +51,34 @@ fn check_size(bytes: usize) -> Result<()> {
     Ok(())
 }
 
+fn reserve(packed: &mut Vec<u8>, bytes: usize) -> Result<()> {
+    let full = |_| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            "There is no memory left for strings.",
+        )
+    };
+    packed.try_reserve(bytes).map_err(full)
+}
+
+/// The elements of a tensor that a call is making.
+#[derive(Default)]
+pub(crate) struct NewStrings(Vec<u8>);
+
+impl NewStrings {
+    pub fn push(&mut self, text: &[u8]) -> Result<()> {
+        let size = strings::LENGTH_BYTES + text.len();
+        check_size(self.0.len().saturating_add(size))?;
+        reserve(&mut self.0, size)?;
+        strings::push(&mut self.0, text);
+        Ok(())
+    }
+
+    pub fn add_to(self, table: &mut Strings, dims: &[usize]) -> Result<Value> {
+        table.add(dims, &self.0)
+    }
+}
+
 impl Strings {
     /// Makes the table of a finished load cheap to clone.
     pub fn into_constant(self) -> Self {
@@ -64,13 +92,7 @@ impl Strings {
     pub fn add(&mut self, dims: &[usize], packed: &[u8]) -> Result<Value> {
         let mut handle = self.constant.len() + self.added.len();
         check_size(handle + packed.len())?;
-        let full = |_| {
-            Error::new(
-                ErrorKind::OutOfMemory,
-                "There is no memory left for strings.",
-            )
-        };
-        self.added.try_reserve(packed.len()).map_err(full)?;
+        reserve(&mut self.added, packed.len())?;
         self.added.extend_from_slice(packed);
 
         let mut handles = Vec::new();
@@ -108,15 +130,10 @@ impl Strings {
         if value.dtype() != Dtype::STRING {
             return Ok(value);
         }
-        let add_size =
-            |size: usize, text: &[u8]| size.saturating_add(strings::LENGTH_BYTES + text.len());
-        let size = self.texts(&value).fold(0, add_size);
-        check_size(size)?;
-        let mut packed = zeroed(size)?;
-        packed.clear();
+        let mut packed = NewStrings::default();
         for text in self.texts(&value) {
-            strings::push(&mut packed, text);
+            packed.push(text)?;
         }
-        Ok(Value::from_packed_strings(value.dims(), packed))
+        Ok(Value::from_packed_strings(value.dims(), packed.0))
     }
 }

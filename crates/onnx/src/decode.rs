@@ -19,6 +19,8 @@ pub struct Function {
     pub opsets: Opsets,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
+    /// The names of the attributes that have no default.
+    pub attributes: Vec<String>,
     pub defaults: Vec<(String, Argument)>,
     pub nodes: Vec<Node>,
 }
@@ -39,6 +41,17 @@ pub struct Node {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub attributes: Vec<(String, Argument)>,
+}
+
+impl Node {
+    /// What messages call it.
+    pub fn label(&self) -> &str {
+        if self.name.is_empty() {
+            self.outputs.first().unwrap_or(&self.op)
+        } else {
+            &self.name
+        }
+    }
 }
 
 pub enum Argument {
@@ -92,6 +105,7 @@ pub fn model(mut message: Message) -> Result<Model, ReadError> {
             opsets: opsets(&function, 9),
             inputs: function.texts(4).collect(),
             outputs: function.texts(5).collect(),
+            attributes: function.texts(6).collect(),
             defaults: attributes(&mut function, 11, &mut tensors)?,
             nodes: nodes(&mut function, 7, &mut tensors)?,
         })

@@ -51,6 +51,38 @@ impl Scope<'_> {
     }
 }
 
+fn is_constant_value(name: &str, attribute: &Attribute) -> bool {
+    matches!(
+        (name, attribute),
+        ("value", Attribute::Tensor(_))
+            | ("value_float", Attribute::Float(_))
+            | ("value_floats", Attribute::Floats(_))
+            | ("value_int", Attribute::Int(_))
+            | ("value_ints", Attribute::Ints(_))
+            | ("value_string", Attribute::Text(_))
+            | ("value_strings", Attribute::Texts(_))
+    )
+}
+
+/// For the nodes that vanish here, and that the compiler therefore cannot refuse.
+fn check_attributes(
+    node: &decode::Node,
+    attributes: &[(&str, Attribute)],
+    is_known: &dyn Fn(&str, &Attribute) -> bool,
+) -> Result<(), ReadError> {
+    match attributes
+        .iter()
+        .find(|(name, value)| !is_known(name, value))
+    {
+        Some((name, _)) => Err(ReadError::malformed(format!(
+            "the node '{}' has an attribute '{name}' that {} does not take",
+            node.label(),
+            node.op
+        ))),
+        None => Ok(()),
+    }
+}
+
 struct Resolver<'m> {
     resolved: Resolved,
     functions: &'m [Function],
@@ -235,6 +267,10 @@ impl Resolver<'_> {
             .iter()
             .find(|function| function.name == node.callee)
         {
+            let has_default = |name: &str| function.defaults.iter().any(|(key, _)| key == name);
+            check_attributes(node, &attributes, &|name, _| {
+                has_default(name) || function.attributes.iter().any(|key| key == name)
+            })?;
             attributes.extend(self.attributes(&function.defaults, node, scope)?);
             let passed = inputs.iter().copied().chain(std::iter::repeat(None));
             let mut values = BTreeMap::new();
@@ -258,6 +294,7 @@ impl Resolver<'_> {
         } else if let ("", "Identity", [Some(input)]) =
             (node.domain.as_str(), node.op.as_str(), inputs.as_slice())
         {
+            check_attributes(node, &attributes, &|_, _| false)?;
             vec![*input]
         } else if let ("", "Constant", [(_, value)]) = (
             node.domain.as_str(),
@@ -265,6 +302,7 @@ impl Resolver<'_> {
             attributes.as_slice(),
         ) && let Some(value) = self.constant(value)
         {
+            check_attributes(node, &attributes, &is_constant_value)?;
             self.resolved.graph.names[value] = node.outputs.concat();
             vec![value]
         } else {
@@ -282,14 +320,8 @@ impl Resolver<'_> {
                 .into_iter()
                 .map(|(name, value)| (name.into(), value))
                 .collect();
-            let name = if node.name.is_empty() {
-                node.outputs.first().unwrap_or(&node.op)
-            } else {
-                &node.name
-            }
-            .clone();
             self.resolved.graph.nodes.push(Node {
-                name,
+                name: node.label().into(),
                 op,
                 opset,
                 body: scope.body,

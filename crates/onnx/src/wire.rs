@@ -180,7 +180,7 @@ impl Kind {
             (Tensor, 5 | 7 | 11) => Rule::Numbers,
             (Attribute, 7 | 8) => Rule::NumberList,
             (Attribute, 9) | (Tensor, 6) => Rule::StringList,
-            (Function, 1 | 4 | 5 | 10 | 13)
+            (Function, 1 | 4..=6 | 10 | 13)
             | (Node, 1..=4 | 7 | 8)
             | (Attribute, 1..=4 | 20 | 21)
             | (Tensor, 1 | 2 | 8 | 14)

@@ -167,6 +167,26 @@ fn each_kind_of_bad_file_is_named() {
             Fault::Malformed,
             "two values are named 'y'",
         ),
+        (
+            sketch("input x f32; y = Identity x axis=1; output y"),
+            Fault::Malformed,
+            "the node 'y' has an attribute 'axis' that Identity does not take",
+        ),
+        (
+            sketch("y = Constant size=1; output y"),
+            Fault::Malformed,
+            "an attribute 'size' that Constant does not take",
+        ),
+        (
+            sketch("y = Constant value_float=1; output y"),
+            Fault::Malformed,
+            "an attribute 'value_float' that Constant does not take",
+        ),
+        (
+            holding(write::tensor_head("w", Dtype::STRING, &[3]).each(6, ["a", ""])),
+            Fault::Malformed,
+            "holds 2 strings, which do not fill [3]",
+        ),
     ];
     let is_named = |(bytes, fault, words): &&(Vec<u8>, Fault, &str)| {
         Reader::read(bytes)

@@ -112,10 +112,19 @@ impl<'g> Site<'_, 'g> {
         Ok(position)
     }
 
+    /// A type of numbers.
     pub fn dtype(&self, name: &str) -> Result<Option<Dtype>, String> {
+        match self.any_dtype(name)? {
+            Some(Dtype::STRING) => Err(unsupported_type(Dtype::STRING)),
+            dtype => Ok(dtype),
+        }
+    }
+
+    /// Like `dtype`, where it may be string.
+    pub fn any_dtype(&self, name: &str) -> Result<Option<Dtype>, String> {
         let number = self.int(name).filter(|&number| number != 0);
         match number.map(Dtype::from_number) {
-            Some(dtype) if !dtype.is_wire() || dtype == Dtype::STRING => {
+            Some(dtype) if !dtype.is_wire() => {
                 Err(unsupported_type(dtype))
             }
             dtype => Ok(dtype),

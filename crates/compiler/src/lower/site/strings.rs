@@ -22,7 +22,14 @@ fn accepts(op: &str) -> Accepts {
         | "Transpose" | "Unsqueeze" => Accepts::Together(&[0]),
         "Pad" => Accepts::Together(&[0, 2]),
         "Where" => Accepts::Together(&[1, 2]),
-        "Concat" => Accepts::All,
+        "Concat" | "StringConcat" => Accepts::All,
+        "StringNormalizer"
+        | "StringSplit"
+        | "TfIdfVectorizer"
+        | "ai.onnx.ml.ArrayFeatureExtractor"
+        | "ai.onnx.ml.CategoryMapper"
+        | "ai.onnx.ml.LabelEncoder"
+        | "ai.onnx.ml.OneHotEncoder" => Accepts::Together(&[0]),
         "Loop" | "Scan" | "ConcatFromSequence" => Accepts::Any,
         _ if op.starts_with("Sequence") || op.starts_with("Optional") => Accepts::Any,
         _ => Accepts::Together(&[]),
