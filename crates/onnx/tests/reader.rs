@@ -5,7 +5,7 @@ mod sketch;
 
 use onnx_kiln_onnx::write::{self, Proto};
 use onnx_kiln_onnx::{
-    Attribute, Data, Dtype, ExternalReader, Fault, Graph, KeepAll, Port, ReadError, Reader,
+    Attribute, Data, Dtype, ExternalReader, Fault, Graph, KeepAll, Port, ReadError, Reader, strings,
 };
 use sketch::sketch;
 
@@ -284,6 +284,7 @@ fn local_functions_are_inlined_with_their_attributes() {
             .bytes(1, "Leaky")
             .bytes(4, "a")
             .bytes(5, "b")
+            .bytes(6, "slope")
             .bytes(7, body)
             .bytes(10, "local");
         let function = function.bytes(9, Proto::default().int(2, 17));
@@ -301,11 +302,48 @@ fn local_functions_are_inlined_with_their_attributes() {
         inlined.fingerprint(),
         fingerprint("input x f32 2; y = LeakyRelu x alpha=0.5; output y")
     );
+    let misspelt = write::attribute("slop", &Attribute::Float(0.5));
+    let error = model(write::node("local.Leaky", &["a"], &["b"], vec![misspelt])).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("'slop' that Leaky does not take"),
+        "{error}"
+    );
     assert_eq!(
         model(write::node("local.Leaky", &["a"], &["b"], vec![]))
             .unwrap_err()
             .fault,
         Fault::Limit
+    );
+}
+
+#[test]
+fn the_lists_of_classical_models_are_weights() {
+    let read = |labels: [&str; 2], ids: [i64; 3], scale: f32| {
+        let lists = [
+            ("ids", Attribute::Ints(ids.into())),
+            ("labels", Attribute::Texts(labels.map(String::from).into())),
+            ("scale", Attribute::Floats(vec![scale, 2.0])),
+        ];
+        let attributes = lists
+            .iter()
+            .map(|(name, list)| write::attribute(name, list));
+        let node = write::node("ai.onnx.ml.Any", &["x"], &["y"], attributes.collect());
+        let graph = write::graph(&[node], &[], &[port("x")], &[port("y")]);
+        read_in_pieces(&write::model(graph, &[("ai.onnx.ml", 1)]).0, || 3).unwrap()
+    };
+    let graph = read(["", "é"], [-1, 0, 300], 1.0);
+    let expected = [
+        [-1_i64, 0, 300].map(i64::to_le_bytes).concat(),
+        strings::pack(["", "é"]),
+        [1_f32, 2.0].map(f32::to_le_bytes).concat(),
+    ];
+    let found: Vec<Data> = graph.slots.iter().map(|slot| slot.data.clone()).collect();
+    assert_eq!(found, expected.map(Data::Bytes));
+    assert_eq!(
+        graph.fingerprint(),
+        read(["yes", "no"], [1, 2, 3], 0.5).fingerprint()
     );
 }
 

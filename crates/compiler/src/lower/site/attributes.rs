@@ -124,9 +124,7 @@ impl<'g> Site<'_, 'g> {
     pub fn any_dtype(&self, name: &str) -> Result<Option<Dtype>, String> {
         let number = self.int(name).filter(|&number| number != 0);
         match number.map(Dtype::from_number) {
-            Some(dtype) if !dtype.is_wire() => {
-                Err(unsupported_type(dtype))
-            }
+            Some(dtype) if !dtype.is_wire() => Err(unsupported_type(dtype)),
             dtype => Ok(dtype),
         }
     }

@@ -54,11 +54,6 @@ impl<'a, 'g> Site<'a, 'g> {
         }
     }
 
-    pub fn lower(self) -> Outcome<'g> {
-        self.check_string_inputs()?;
-        self.checked((self.operator.lowering)(&self)?)
-    }
-
     /// Passes a lowering's results on, unless it has overlooked part of the node.
     pub fn checked(&self, results: Vec<Value<'g>>) -> Outcome<'g> {
         if !results.is_empty() {
