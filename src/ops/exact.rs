@@ -136,6 +136,35 @@ fn cumulate<T: Number>(x: Value, axis: Value, how: &call::Cumulate) -> Result<Va
     ))
 }
 
+/// `log(exp(a) + exp(b))`, without overflow.
+fn log_add_exp(a: f64, b: f64) -> f64 {
+    // Equal infinities have no difference.
+    if a == b {
+        return a + std::f64::consts::LN_2;
+    }
+    a.max(b) + (-(a - b).abs()).exp().ln_1p()
+}
+
+impl Run for call::LogCumSumExp {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::LogCumSumExp { data } = inputs;
+        let axis = resolve_axis(self.axis, data.rank())?;
+        let rows = swap_with_last(&data, axis);
+        let mut total = f64::NEG_INFINITY;
+        let totals = rows.floats().enumerate().map(|(position, element)| {
+            let starts_row = position % data.dims()[axis] == 0;
+            total = if starts_row {
+                element
+            } else {
+                log_add_exp(total, element)
+            };
+            total
+        });
+        let totals = Value::from_floats(data.dtype(), rows.dims(), totals)?;
+        Ok(swap_with_last(&totals, axis))
+    }
+}
+
 impl Run for call::ExactReduce {
     #[inline(always)]
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {

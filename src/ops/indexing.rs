@@ -181,6 +181,13 @@ impl Rows {
         Ok(rows)
     }
 
+    /// The position of each of their elements in the whole tensor.
+    fn elements(&self) -> Vec<usize> {
+        let [_, width] = self.matrix;
+        let elements_of_row = |&row: &u32| row as usize * width..(row as usize + 1) * width;
+        self.positions.iter().flat_map(elements_of_row).collect()
+    }
+
     fn scatter(self, cx: &Context<'_>, data: &Value, updates: &Value) -> Result<Value> {
         let [rows, width] = self.matrix;
         // With the updates behind the data, a scatter is a gather.
@@ -235,14 +242,42 @@ impl Run for call::Accumulate {
             indices,
             updates,
         } = inputs;
-        let Rows {
-            positions,
-            matrix: [_, width],
-            ..
-        } = Rows::of_updates(&data, &indices, &updates, self.addressing)?;
-        let elements_of_row = |&row: &u32| row as usize * width..(row as usize + 1) * width;
-        let targets = positions.iter().flat_map(elements_of_row).collect();
-        accumulate(&data, targets, &updates, self.op)
+        let rows = Rows::of_updates(&data, &indices, &updates, self.addressing)?;
+        accumulate(&data, rows.elements(), &updates, self.op)
+    }
+}
+
+impl Run for call::ScatterMean {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::ScatterMean {
+            data,
+            indices,
+            updates,
+        } = inputs;
+        let targets = Rows::of_updates(&data, &indices, &updates, self.addressing)?.elements();
+        let mut counts = vec![1_u32; data.len()];
+        for &target in &targets {
+            counts[target] += 1;
+        }
+
+        if data.dtype().is_float() {
+            // Dividing first keeps the largest floats from overflowing.
+            let share = |number: f64, position: usize| number / f64::from(counts[position]);
+            let mut means: Vec<f64> = data.floats().zip(0..).map(|(x, at)| share(x, at)).collect();
+            for (update, target) in updates.floats().zip(targets) {
+                means[target] += share(update, target);
+            }
+            return Value::from_floats(data.dtype(), data.dims(), means.into_iter());
+        }
+        let mut sums: Vec<i128> = data.integers().collect();
+        for (update, target) in updates.integers().zip(targets) {
+            sums[target] += update;
+        }
+        let means = sums
+            .into_iter()
+            .zip(counts)
+            .map(|(sum, count)| sum.div_euclid(count.into()));
+        Value::from_integers(data.dtype(), data.dims(), means)
     }
 }
 

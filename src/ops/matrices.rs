@@ -1,1 +1,107 @@
-//! Determinants and inverses.
+//! Determinants and inverses, by Gaussian elimination in float64 on the host.
+
+use super::*;
+
+/// The time grows with the cube of this, and a run cannot pause within one call.
+const MAX_SIZE: usize = 2048;
+
+/// The dimensions ahead of the matrices, and the matrices' size.
+fn batch_and_size(matrices: &Value) -> Result<(&[usize], usize)> {
+    let (batch, size) = match *matrices.dims() {
+        [ref batch @ .., rows, columns] if rows == columns => (batch, rows),
+        _ => bail!(
+            ShapeMismatch,
+            "{:?} is not the shape of square matrices.",
+            matrices.dims()
+        ),
+    };
+    ensure!(
+        size <= MAX_SIZE,
+        LimitExceeded,
+        "a matrix of {size} rows is past the limit of {MAX_SIZE}."
+    );
+    Ok((batch, size))
+}
+
+fn subtract_multiple(row: &mut [f64], factor: f64, other: &[f64]) {
+    for (element, other) in row.iter_mut().zip(other) {
+        *element -= factor * other;
+    }
+}
+
+/// Makes the square at the left of these rows upper triangular, and returns its determinant.
+fn eliminate(rows: &mut [Vec<f64>]) -> f64 {
+    let mut determinant = 1.0;
+    for column in 0..rows.len() {
+        // In this order NaN is the largest, so it reaches the result.
+        let by_magnitude =
+            |a: &usize, b: &usize| rows[*a][column].abs().total_cmp(&rows[*b][column].abs());
+        let largest = (column..rows.len()).max_by(by_magnitude).unwrap_or(column);
+        if largest != column {
+            rows.swap(column, largest);
+            determinant = -determinant;
+        }
+
+        let (done, below) = rows.split_at_mut(column + 1);
+        let pivot_row = &done[column][column..];
+        let pivot = pivot_row[0];
+        determinant *= pivot;
+        if pivot == 0.0 {
+            continue;
+        }
+        for row in below {
+            let factor = row[column] / pivot;
+            subtract_multiple(&mut row[column..], factor, pivot_row);
+        }
+    }
+    determinant
+}
+
+/// A singular matrix gives infinities or NaN.
+fn invert(mut rows: Vec<Vec<f64>>) -> impl Iterator<Item = f64> {
+    let size = rows.len();
+    for (number, row) in rows.iter_mut().enumerate() {
+        row.extend((0..size).map(|column| f64::from(column == number)));
+    }
+    eliminate(&mut rows);
+    for column in (0..size).rev() {
+        let (above, rest) = rows.split_at_mut(column);
+        let pivot = rest[0][column];
+        let solved = &mut rest[0][size..];
+        solved.iter_mut().for_each(|element| *element /= pivot);
+        for row in above {
+            let factor = row[column];
+            subtract_multiple(&mut row[size..], factor, solved);
+        }
+    }
+    rows.into_iter()
+        .flat_map(move |row| row.into_iter().skip(size))
+}
+
+/// Each matrix in turn, as its rows.
+fn each_matrix(matrices: &Value, size: usize) -> impl Iterator<Item = Vec<Vec<f64>>> {
+    let mut elements = matrices.floats();
+    let count = matrices.dims()[..matrices.rank() - 2].iter().product();
+    (0..count).map(move |_| {
+        let row = |_| elements.by_ref().take(size).collect();
+        (0..size).map(row).collect()
+    })
+}
+
+impl Run for call::Determinant {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Determinant { matrices } = inputs;
+        let (batch, size) = batch_and_size(&matrices)?;
+        let determinants = each_matrix(&matrices, size).map(|mut rows| eliminate(&mut rows));
+        Value::from_floats(matrices.dtype(), batch, determinants)
+    }
+}
+
+impl Run for call::Inverse {
+    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::Inverse { matrices } = inputs;
+        let (_, size) = batch_and_size(&matrices)?;
+        let elements = each_matrix(&matrices, size).flat_map(invert);
+        Value::from_floats(matrices.dtype(), matrices.dims(), elements)
+    }
+}

@@ -165,6 +165,6 @@ impl Call {
 
     /// Whether equal inputs give equal results, with no other values involved.
     pub fn is_pure(&self) -> bool {
-        self.bodies().is_empty() && !matches!(self, Self::Random(_))
+        self.bodies().is_empty() && !matches!(self, Self::Random(_) | Self::Multinomial(_))
     }
 }

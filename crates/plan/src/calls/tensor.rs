@@ -49,6 +49,8 @@ macro_rules! tensor_calls {
             Scatter(data: Any, indices: Host, updates: Any) { addressing: Addressing }: Pass;
             /// Each update is combined with an element.
             Accumulate(data: Host, indices: Host, updates: Host) { addressing: Addressing, op: Binary }: Pass;
+            /// Each element becomes the mean of itself and its updates. A mean of integers is rounded down.
+            ScatterMean(data: Host, indices: Host, updates: Host) { addressing: Addressing }: Pass;
             /// Without an axis, the data is flattened.
             Compress(data: Any, condition: Host) { axis: Option<i64> }: Pass;
 
@@ -74,6 +76,7 @@ macro_rules! tensor_calls {
             Cumulate(data: Host, axis: Host) {
                 arithmetic: Arithmetic, op: Binary, exclusive: bool, reverse: bool
             }: Pass;
+            LogCumSumExp(data: Host) { axis: i64 }: Pass;
 
             /// `axes` may be absent. ArgMax gives floats, for `DecodePositions`.
             Reduce(data: Any, axes: Host) { how: Reducing }: Pass;
@@ -87,6 +90,9 @@ macro_rules! tensor_calls {
 
             MatMul(a: Any, b: Any) {}: Product;
             ExactMatMul(a: Host, b: Host) { arithmetic: Arithmetic }: Product;
+            /// These two take square matrices in the last two axes.
+            Determinant(matrices: Host) {}: Product;
+            Inverse(matrices: Host) {}: Product;
             /// `softmax(scores) · value`, where the scores are `(query_scale · query) · key · scale`, each adjusted by
             /// the operands in turn. The key is as MatMul takes it. `grouped` lets runs of query heads share a key
             /// head.
@@ -122,7 +128,9 @@ macro_rules! tensor_calls {
             UnfoldDepth(x: Any, taps: Host) { transposed: bool, geometry: Geometry }: Pass;
 
             /// Each node of a session has its own generator, which goes on where the last run left it.
-            Random(shape: Host) { distribution: Distribution, seed: Option<f32> }: Pass;
+            Random(shape: Host) { distribution: Distribution, seed: Option<f32>, dtype: Dtype }: Pass;
+            /// Draws classes from each row of unnormalised log-probabilities, with a generator like `Random`'s.
+            Multinomial(logits: Host) { sample_size: usize, seed: Option<f32>, dtype: Dtype }: Pass;
         }
     };
 }

@@ -72,12 +72,21 @@ fn scatter_elements<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     scatter(site, Addressing::Elements { axis })
 }
 
-const SCATTER_REDUCTIONS: &[(&str, Option<Binary>)] = &[
-    ("none", None),
-    ("add", Some(Binary::Add)),
-    ("mul", Some(Binary::Mul)),
-    ("max", Some(Binary::Max)),
-    ("min", Some(Binary::Min)),
+/// What an update does to its element.
+#[derive(Clone, Copy)]
+enum Update {
+    Replace,
+    Combine(Binary),
+    Average,
+}
+
+const SCATTER_REDUCTIONS: &[(&str, Update)] = &[
+    ("none", Update::Replace),
+    ("add", Update::Combine(Binary::Add)),
+    ("mul", Update::Combine(Binary::Mul)),
+    ("max", Update::Combine(Binary::Max)),
+    ("min", Update::Combine(Binary::Min)),
+    ("mean", Update::Average),
 ];
 
 fn scatter<'g>(site: &Site<'_, 'g>, addressing: Addressing) -> Outcome<'g> {
@@ -89,7 +98,7 @@ fn scatter<'g>(site: &Site<'_, 'g>, addressing: Addressing) -> Outcome<'g> {
         "its data and updates have different types",
     )?;
     let output = match site.choice("reduction", SCATTER_REDUCTIONS)? {
-        Some(op) => {
+        Update::Combine(op) => {
             let inputs = inputs::Accumulate {
                 data,
                 indices,
@@ -99,7 +108,18 @@ fn scatter<'g>(site: &Site<'_, 'g>, addressing: Addressing) -> Outcome<'g> {
             site.graph
                 .call(call::Accumulate { addressing, op }, inputs, fact)
         }
-        None => {
+        Update::Average => {
+            require(data.dtype() != Dtype::BOOL, "booleans have no mean")?;
+            let inputs = inputs::ScatterMean {
+                data,
+                indices,
+                updates,
+            };
+            let fact = data.like().on_host(true);
+            site.graph
+                .call(call::ScatterMean { addressing }, inputs, fact)
+        }
+        Update::Replace => {
             let inputs = inputs::Scatter {
                 data,
                 indices,

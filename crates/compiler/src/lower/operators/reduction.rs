@@ -4,7 +4,7 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Arithmetic, Binary, Reducing, Reduction, call, inputs};
 
 use crate::ir::Value;
-use crate::lower::{Outcome, Site, Table, operator};
+use crate::lower::{Outcome, Site, Table, operator, require};
 
 const INPUTS: &[&str] = &["data", "axes"];
 
@@ -35,6 +35,7 @@ pub const TABLE: Table = &[
     operator("CumProd", &["x", "axis"], |site| {
         cumulate(site, Binary::Mul)
     }),
+    operator("LogCumSumExp", &["X"], log_cum_sum_exp),
 ];
 
 /// The axes that a reduction combines, and what becomes of them.
@@ -163,6 +164,18 @@ fn cumulate<'g>(site: &Site<'_, 'g>, op: Binary) -> Outcome<'g> {
     Ok(vec![site.graph.call(
         call,
         inputs::Cumulate { data, axis },
+        fact,
+    )])
+}
+
+fn log_cum_sum_exp<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let data = site.input("X")?;
+    require(data.dtype().is_float(), "it takes floats alone")?;
+    let axis = site.int("axis").unwrap_or(0);
+    let fact = data.like().on_host(true);
+    Ok(vec![site.graph.call(
+        call::LogCumSumExp { axis },
+        inputs::LogCumSumExp { data },
         fact,
     )])
 }
