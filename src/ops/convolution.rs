@@ -1,9 +1,9 @@
-//! Convolutions and pools. Backends have them in two dimensions.
+//! Convolutions. Backends have them in two dimensions.
 
 use super::*;
 use crate::backend::{Epilogue, Remap, Window};
 
-fn lifted(cx: &Context<'_>, x: &Value, geometry: &Geometry) -> Result<View> {
+pub(super) fn lifted(cx: &Context<'_>, x: &Value, geometry: &Geometry) -> Result<View> {
     cx.view(&reshaped(cx, x, &geometry.lift(x.dims())?)?)
 }
 
@@ -182,27 +182,5 @@ impl Run for call::UnfoldDepth {
             &[batch, outputs, height, width, channels * taps],
         )?;
         Ok(permuted(&pixels, &[0, 1, 4, 2, 3]))
-    }
-}
-
-impl Run for call::Pool {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Pool { x } = inputs;
-        let Self {
-            pooling,
-            kernel,
-            ref geometry,
-        } = *self;
-        let [batch, channels, height, width] = geometry.lift(x.dims())?;
-        let window = geometry.window([height, width], kernel)?;
-        let dims = geometry.output_dims(batch, channels, &window);
-        if element_count(&dims)? == 0 {
-            return Ok(Value::empty(x.dtype(), &dims));
-        }
-        let pooled = call!(
-            cx.engine,
-            pool(&lifted(cx, &x, geometry)?, pooling, &window)
-        )?;
-        reshaped(cx, &Value::from_view(x.dtype(), pooled), &dims)
     }
 }

@@ -2,10 +2,18 @@
 
 use super::*;
 
+/// Up to here, a float32 coordinate can name every pixel.
+const MAX_SIDE: usize = 1 << f32::MANTISSA_DIGITS;
+
 impl Run for call::Sample {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::Sample { x, rows, columns } = inputs;
-        let [batch, channels, ..] = image_dims(&x)?;
+        let [batch, channels, height, width] = image_dims(&x)?;
+        ensure!(
+            height.max(width) <= MAX_SIDE,
+            LimitExceeded,
+            "an image of {height} by {width} is past the limit of {MAX_SIDE} rows or columns."
+        );
         let fits = rows.dims().first() == Some(&batch) && rows.dims() == columns.dims();
         ensure!(
             fits,

@@ -11,6 +11,9 @@ pub(super) trait Sliding {
     fn lift(&self, dims: &[usize]) -> Result<[usize; 4]>;
     fn output_dims(&self, batch: usize, channels: usize, window: &Window) -> Vec<usize>;
     fn window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window>;
+    /// Like `window`, but for a window that is a little larger than the padded input. As in ONNX Runtime, the count
+    /// of its steps is rounded towards zero, so it has one place or none.
+    fn pool_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window>;
     fn transposed_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window>;
 }
 
@@ -46,6 +49,43 @@ fn share(pads: Pads, window: &mut Window, axis: usize, total: usize) {
     window.after[axis] = total - window.before[axis];
 }
 
+fn slide(
+    geometry: &Geometry,
+    input: [usize; 2],
+    kernel: [usize; 2],
+    may_be_larger: bool,
+) -> Result<Window> {
+    let mut window = start(geometry, kernel);
+    for axis in 0..2 {
+        let (size, stride) = (input[axis], geometry.strides[axis]);
+        let reach = (kernel[axis] - 1) * geometry.dilations[axis] + 1;
+        if !matches!(geometry.pads, Pads::Explicit(_)) {
+            let covered = size.div_ceil(stride).saturating_sub(1) * stride + reach;
+            share(
+                geometry.pads,
+                &mut window,
+                axis,
+                covered.saturating_sub(size),
+            );
+        }
+        let padded = size + window.before[axis] + window.after[axis];
+        let rounds_up = geometry.ceil || may_be_larger && padded < reach;
+        let room = padded + if rounds_up { stride - 1 } else { 0 };
+        let allowance = if may_be_larger { stride } else { 0 };
+        ensure!(
+            size > 0 && room + allowance >= reach,
+            ShapeMismatch,
+            "a window of {kernel:?} does not fit in {input:?}."
+        );
+        if room >= reach {
+            let last = (room - reach) / stride;
+            let starts_in_padding = geometry.ceil && last * stride >= size + window.before[axis];
+            window.output[axis] = last + usize::from(!starts_in_padding);
+        }
+    }
+    Ok(window)
+}
+
 impl Sliding for Geometry {
     fn spec(&self) -> FilterSpec {
         FilterSpec {
@@ -72,28 +112,11 @@ impl Sliding for Geometry {
     }
 
     fn window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
-        let mut window = start(self, kernel);
-        for axis in 0..2 {
-            let (size, stride) = (input[axis], self.strides[axis]);
-            let reach = (kernel[axis] - 1) * self.dilations[axis] + 1;
-            if !matches!(self.pads, Pads::Explicit(_)) {
-                let covered = size.div_ceil(stride).saturating_sub(1) * stride + reach;
-                share(self.pads, &mut window, axis, covered.saturating_sub(size));
-            }
-            let padded = size
-                + window.before[axis]
-                + window.after[axis]
-                + if self.ceil { stride - 1 } else { 0 };
-            ensure!(
-                size > 0 && padded >= reach,
-                ShapeMismatch,
-                "a window of {kernel:?} does not fit in {input:?}."
-            );
-            let last = (padded - reach) / stride;
-            let starts_in_padding = self.ceil && last * stride >= size + window.before[axis];
-            window.output[axis] = last + usize::from(!starts_in_padding);
-        }
-        Ok(window)
+        slide(self, input, kernel, false)
+    }
+
+    fn pool_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
+        slide(self, input, kernel, true)
     }
 
     fn transposed_window(&self, input: [usize; 2], kernel: [usize; 2]) -> Result<Window> {

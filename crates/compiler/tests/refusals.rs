@@ -49,7 +49,7 @@ fn what_a_lowering_does_not_understand_is_refused() {
             "Gather at 'y': its result has more than 32 dimensions",
         ),
         (
-            "input x f32 1 1 4; a y = MaxPool x kernel_shape=2,",
+            "input x f32 1 1 4; a y = AveragePool x kernel_shape=2,",
             "its output number 1 is not supported",
         ),
         (
@@ -90,8 +90,8 @@ fn what_a_lowering_does_not_understand_is_refused() {
             "its attribute 'dropout'",
         ),
         (
-            "input x f32 1 1 2 2; y = GridSample x x mode=cubic",
-            "the mode 'cubic' is not supported",
+            "input x f32 1 1 2 2; y = GridSample x x mode=area",
+            "the mode 'area' is not supported",
         ),
         (
             "input x f32 1 1 2 2; y = LRN x size=3 depth_radius=1",
@@ -99,7 +99,7 @@ fn what_a_lowering_does_not_understand_is_refused() {
         ),
         (
             "input x i64 2; y = RandomNormalLike x",
-            "it gives float32 or float16 alone",
+            "it gives floats alone",
         ),
     ];
     let wrong = cases.map(|(text, words)| (words, refusal(&format!("{text}; output y"))));

@@ -4,8 +4,9 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Aspect, Coordinates, Filter, Resizing, Rounding, call, inputs};
 
 use super::shape::same_rank;
-use crate::ir::{Fact, Source, Value};
-use crate::lower::{Outcome, Site, Table, operator, require};
+use crate::ir::{Fact, Value};
+use crate::lower::site::unsupported_type;
+use crate::lower::{Outcome, Site, Table, operator};
 
 pub const TABLE: Table = &[
     operator("Upsample", &["X", "scales"], upsample),
@@ -94,14 +95,6 @@ fn resize<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     });
     let coordinates = site.choice("coordinate_transformation_mode", COORDINATES)?;
     let rounding = site.choice("nearest_mode", ROUNDINGS)?;
-    // Where a scale gives a fractional size, ONNX's reference aligns to that size, but exporters and ONNX Runtime to
-    // the whole one. A model's own scales come from an exporter. A caller's could mean either.
-    let is_ambiguous =
-        coordinates == Coordinates::AlignCorners && target.scales.source() == Source::Input;
-    require(
-        !is_ambiguous,
-        "align_corners with scales that are an input of the model is ambiguous; give it sizes",
-    )?;
     interpolate(site, x, target, coordinates, rounding)
 }
 
@@ -139,22 +132,37 @@ fn interpolate<'g>(
         Mode::Cubic => Some(cubic_coeff_a),
     };
 
-    let x = site.float_input("X")?;
     let filter = Filter {
         cubic,
         antialias,
         exclude_outside,
     };
-    let inputs = inputs::ResizeSmooth {
-        x,
-        roi,
-        scales,
-        sizes,
+    let fact = Fact::of_rank(x.dtype(), x.rank());
+    let resized = match x.dtype() {
+        Dtype::F32 => {
+            let inputs = inputs::ResizeSmooth {
+                x,
+                roi,
+                scales,
+                sizes,
+            };
+            site.graph
+                .call(call::ResizeSmooth { how, filter }, inputs, fact)
+        }
+        Dtype::U8 | Dtype::I8 | Dtype::I32 => {
+            let inputs = inputs::ResizeIntegers {
+                x,
+                roi,
+                scales,
+                sizes,
+            };
+            site.graph.call(
+                call::ResizeIntegers { how, filter },
+                inputs,
+                fact.on_host(true),
+            )
+        }
+        other => return Err(unsupported_type(other)),
     };
-    let fact = Fact::of_rank(Dtype::F32, x.rank());
-    Ok(vec![site.graph.call(
-        call::ResizeSmooth { how, filter },
-        inputs,
-        fact,
-    )])
+    Ok(vec![resized])
 }

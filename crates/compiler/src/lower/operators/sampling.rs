@@ -1,21 +1,18 @@
-//! Operators that read an image at coordinates which a run computes.
+//! Reads an image at coordinates which a run computes, and builds DeformConv on that.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Binary, Geometry, MAIN_BODY, call, inputs};
+use onnx_kiln_plan::{Geometry, MAIN_BODY, call, inputs};
 
-use super::shape::{halves, pick};
+use super::shape::pick;
 use super::window::{Plane, groups};
 use crate::ir::{Dim, Fact, Factors, Product, ProductShape, Value, Weights};
 use crate::lower::{Outcome, Site, Table, operator, require};
 
-pub const TABLE: Table = &[
-    operator("GridSample", &["X", "grid"], grid_sample),
-    operator(
-        "DeformConv",
-        &["X", "W", "offset", "B", "mask"],
-        deform_conv,
-    ),
-];
+pub const TABLE: Table = &[operator(
+    "DeformConv",
+    &["X", "W", "offset", "B", "mask"],
+    deform_conv,
+)];
 
 fn sampled_dims(x: Value<'_>, rows: Value<'_>) -> Option<Vec<Dim>> {
     let mut dims = vec![x.dim(0), x.dim(1)];
@@ -24,7 +21,7 @@ fn sampled_dims(x: Value<'_>, rows: Value<'_>) -> Option<Vec<Dim>> {
 }
 
 /// `rows` and `columns` count pixels, and are `[batch, points…]`. Gives `[batch, channels, points…]`.
-fn sample<'g>(x: Value<'g>, rows: Value<'g>, columns: Value<'g>) -> Value<'g> {
+pub fn sample<'g>(x: Value<'g>, rows: Value<'g>, columns: Value<'g>) -> Value<'g> {
     let fact = Fact::new(Dtype::F32, sampled_dims(x, rows));
     x.graph
         .call(call::Sample {}, inputs::Sample { x, rows, columns }, fact)
@@ -38,55 +35,6 @@ fn require_image(x: Value<'_>) -> Result<(), String> {
         may_be_image || may_be_skipped,
         "it takes a tensor of rank 4 alone",
     )
-}
-
-#[derive(Clone, Copy)]
-enum PaddingMode {
-    Zeros,
-    Border,
-    Reflection,
-}
-
-const PADDING_MODES: &[(&str, PaddingMode)] = &[
-    ("zeros", PaddingMode::Zeros),
-    ("border", PaddingMode::Border),
-    ("reflection", PaddingMode::Reflection),
-];
-
-/// Folds a coordinate into the `span` that begins at `start`.
-fn reflected<'g>(coordinate: Value<'g>, start: f64, span: Value<'g>) -> Value<'g> {
-    let period = span * 2.0;
-    let in_period = (coordinate - start).abs().binary(Binary::Fmod, period);
-    in_period.min(period - in_period) + start
-}
-
-fn grid_sample<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let x = site.float_input("X")?;
-    let grid = site.float_input("grid")?;
-    let is_nearest = site.choice(
-        "mode",
-        &[("linear", false), ("bilinear", false), ("nearest", true)],
-    )?;
-    let padding_mode = site.choice("padding_mode", PADDING_MODES)?;
-    let align_corners = site.flag("align_corners", false);
-    require_image(x)?;
-
-    // From -1 and 1 at the image's sides, to pixels.
-    let in_pixels = |normalized: Value<'g>, axis: i64| {
-        let size = x.size_of(axis).cast(Dtype::F32);
-        let last = size - 1.0;
-        let start = if align_corners { 0.0 } else { -0.5 };
-        let span = if align_corners { last } else { size };
-        let exact = (normalized.squeeze(&[-1]) + 1.0) * span * 0.5 + start;
-        let coordinate = if is_nearest { exact.round() } else { exact };
-        match padding_mode {
-            PaddingMode::Zeros => coordinate,
-            PaddingMode::Border => coordinate.clamp(0.0, last),
-            PaddingMode::Reflection => reflected(coordinate, start, span.max(1.0)).clamp(0.0, last),
-        }
-    };
-    let [across, down] = halves(grid, -1);
-    Ok(vec![sample(x, in_pixels(down, 2), in_pixels(across, 3))])
 }
 
 /// A window's way along one axis, before any offset. Counts are vectors of one element.

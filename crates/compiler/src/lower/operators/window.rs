@@ -46,11 +46,6 @@ pub struct Plane {
 }
 
 impl Plane {
-    const LINE: Self = Self {
-        spatial_rank: 1,
-        height: None,
-        width: Some(0),
-    };
     pub const IMAGE: Self = Self {
         spatial_rank: 2,
         height: Some(0),
@@ -72,10 +67,19 @@ impl Plane {
         width: Some(0),
     };
 
+    /// One of a node's spatial axes, as the width.
+    pub fn line(axis: usize, spatial_rank: usize) -> Self {
+        Self {
+            spatial_rank,
+            height: None,
+            width: Some(axis),
+        }
+    }
+
     /// The one that has all of a node's spatial axes.
     pub fn whole(spatial_rank: usize) -> Result<Self, String> {
         match spatial_rank {
-            1 => Ok(Self::LINE),
+            1 => Ok(Self::line(0, 1)),
             2 => Ok(Self::IMAGE),
             _ => Err(format!(
                 "{spatial_rank} spatial dimensions are not supported"
@@ -135,7 +139,7 @@ impl Plane {
 }
 
 /// An attribute with `count` sizes. `least` is also their default.
-fn checked_sizes(
+pub fn checked_sizes(
     site: &Site<'_, '_>,
     name: &str,
     count: usize,

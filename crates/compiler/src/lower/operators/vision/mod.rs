@@ -1,5 +1,8 @@
-//! Regions, grids and unpooling.
+//! Operators that read images along grids and in regions.
+
+mod grid;
+mod regions;
 
 use crate::lower::Table;
 
-pub const TABLES: &[Table] = &[];
+pub const TABLES: &[Table] = &[grid::TABLE, regions::TABLE];

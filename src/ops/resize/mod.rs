@@ -1,5 +1,7 @@
 //! Resize. The host works out which input elements make each output element, and the backend combines them.
 
+mod integers;
+
 use onnx_kiln_plan::{Aspect, Coordinates, Filter, Resizing, Rounding};
 
 use super::*;
@@ -132,7 +134,7 @@ fn pick(
         cx,
         x,
         &maps,
-        &filled(Dtype::F32, &[], how.extrapolation.into())?,
+        &filled(x.dtype(), &[], how.extrapolation.into())?,
     )
 }
 
@@ -210,6 +212,32 @@ fn taps(filter: &Filter, Axis { scale, sources, .. }: &Axis, size: usize) -> Tap
     taps
 }
 
+/// The result, if it is the input or empty.
+fn without_arithmetic(x: &Value, resized_axes: &[Axis]) -> Option<Value> {
+    let mut dims = x.dims().to_vec();
+    for Axis { axis, sources, .. } in resized_axes {
+        dims[*axis] = sources.len();
+    }
+    if dims.contains(&0) {
+        return Some(Value::empty(x.dtype(), &dims));
+    }
+    resized_axes.is_empty().then(|| x.clone())
+}
+
+/// Replaces the elements of a result that a crop takes from outside the input.
+fn extrapolate(
+    how: &Resizing,
+    cx: &Context<'_>,
+    y: Value,
+    input: &[usize],
+    resized_axes: &[Axis],
+) -> Result<Value> {
+    match how.coordinates {
+        Coordinates::TfCropAndResize => pick(how, cx, &y, input, resized_axes, &|_, at| at as f32),
+        _ => Ok(y),
+    }
+}
+
 impl Run for call::ResizeSmooth {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::ResizeSmooth {
@@ -223,26 +251,16 @@ impl Run for call::ResizeSmooth {
             ref filter,
         } = *self;
         let resized_axes = changed_axes(how, &x, [&roi, &scales, &sizes])?;
+        if let Some(unfiltered) = without_arithmetic(&x, &resized_axes) {
+            return Ok(unfiltered);
+        }
         let mut y = x.clone();
         // The last axis goes first: it is the slowest to resample, and the tensor usually grows.
         for step in resized_axes.iter().rev() {
-            let dims = with_size(y.dims(), step.axis, step.sources.len());
-            y = match element_count(&dims)? {
-                0 => Value::empty(x.dtype(), &dims),
-                _ => float(call!(
-                    cx.engine,
-                    resample(
-                        &cx.view(&y)?,
-                        step.axis,
-                        &taps(filter, step, x.dims()[step.axis])
-                    )
-                )?),
-            };
+            element_count(&with_size(y.dims(), step.axis, step.sources.len()))?;
+            let taps = taps(filter, step, x.dims()[step.axis]);
+            y = float(call!(cx.engine, resample(&cx.view(&y)?, step.axis, &taps))?);
         }
-        if how.coordinates == Coordinates::TfCropAndResize {
-            pick(how, cx, &y, x.dims(), &resized_axes, &|_, at| at as f32)
-        } else {
-            Ok(y)
-        }
+        extrapolate(how, cx, y, x.dims(), &resized_axes)
     }
 }
