@@ -44,7 +44,7 @@ pub const TABLE: Table = &[
     operator("Min", &["data_0"], |site| variadic(site, Binary::Min)),
     operator("Sum", &["data_0"], |site| variadic(site, Binary::Add)),
     operator("Mean", &["data_0"], mean),
-    operator("Equal", &["A", "B"], |site| binary(site, Binary::Equal)),
+    operator("Equal", &["A", "B"], |site| of_two(site, Value::equal_any)),
     operator("Less", &["A", "B"], |site| binary(site, Binary::Less)),
     operator("LessOrEqual", &["A", "B"], |site| {
         binary(site, Binary::LessOrEqual)
@@ -221,14 +221,14 @@ const FLOAT8_ATTRIBUTES: &[&str] = &["saturate", "round_mode"];
 
 fn cast<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     site.ignore(FLOAT8_ATTRIBUTES);
-    let to = site.dtype("to")?.ok_or("it names no type")?;
-    Ok(vec![site.input("input")?.cast(to)])
+    let to = site.any_dtype("to")?.ok_or("it names no type")?;
+    Ok(vec![site.input("input")?.cast_any(to)])
 }
 
 fn cast_like<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     site.ignore(FLOAT8_ATTRIBUTES);
     let to = site.input("target_type")?.dtype();
-    Ok(vec![site.input("input")?.cast(to)])
+    Ok(vec![site.input("input")?.cast_any(to)])
 }
 
 fn dropout<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
