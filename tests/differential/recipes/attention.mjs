@@ -1,0 +1,182 @@
+// Attention and embeddings of positions, in ONNX's forms and ONNX Runtime's.
+import { DTYPE } from '../../support/onnx.mjs';
+import { MODEST, epsilon } from '../recipe-parts.mjs';
+import { times } from '../values.mjs';
+
+const UNIT = { range: [-1, 1] };
+const KINDS = ['ordinary', 'ordinary', 'ties', 'wide'];
+
+function sizes(n) {
+  n.kinds = KINDS;
+  n.attribute('scale', [0.5, 1, 0.05]);
+  return { batch: n.size(3), heads: n.size(3), queries: n.size(17), width: n.size(33), past: n.pick([1, 0, 5, 31]) };
+}
+
+/** The inputs of a cache come together or not at all. */
+function wantsCache(n, ...names) {
+  const isWanted = names.some((name) => n.wants(name));
+  if (isWanted) n.need(...names);
+  return isWanted;
+}
+
+function standard(n) {
+  const { batch, heads, queries, width, past } = sizes(n);
+  const [queryHeads, keys, valueWidth] = [heads * n.pick([1, 2, 3]), n.pick([queries, n.size(33)]), n.pick([width, n.size(17)])];
+  const isFlat = n.chance(0.5);
+  const laidOut = (count, length, last) => (isFlat ? [batch, length, count * last] : [batch, count, length, last]);
+  n.bind('T2', n.type('T1'));
+  n.data('Q', laidOut(queryHeads, queries, width));
+  n.data('K', laidOut(heads, keys, width));
+  n.data('V', laidOut(heads, keys, valueWidth));
+  n[isFlat ? 'need' : 'omit']('q_num_heads', 'kv_num_heads');
+  n.set('q_num_heads', queryHeads);
+  n.set('kv_num_heads', heads);
+
+  const isCached = wantsCache(n, 'past_key', 'past_value');
+  n.data('past_key', [batch, heads, past, width]);
+  n.data('past_value', [batch, heads, past, valueWidth]);
+  n[isCached ? 'need' : 'omit']('>present_key', '>present_value');
+  if (!isCached) n.data('nonpad_kv_seqlen', [batch], { range: [1, keys] });
+  const maskType = n.bind('U', n.pick([n.type('T1'), 'bool']));
+  const stack = n.pick([[], [1, 1], [batch, 1], [batch, queryHeads], [queryHeads]]);
+  n.data('attn_mask', [...stack, n.chance(0.15) ? 1 : queries, keys + (isCached ? past : 0)], maskType === 'bool' ? {} : n.pick([UNIT, { among: [0, 0, -Infinity] }]));
+
+  n.flag('is_causal');
+  n.attribute('softcap', [0, 2]);
+  n.attribute('qk_matmul_output_mode', [0, 1, 2, 3]);
+  n.attribute('softmax_precision', [DTYPE.float32, DTYPE.float32, DTYPE.float64]);
+  for (const name of ['left_window_size', 'right_window_size']) n.attribute(name, [-1, 0, 2]);
+}
+
+/** ONNX Runtime's masks: lengths, ends and starts, or flags for each key. */
+function paddingMask(n, name, { batch, queries, total }) {
+  n.pick([
+    () => n.data(name, [batch, total], { among: [1, 1, 0] }),
+    () => n.data(name, [batch], { range: [1, total] }),
+    () => n.weight(name, [2 * batch], { values: (at) => (at < batch ? total : at % total) }),
+    () => n.data(name, [batch, queries, total], { among: [1, 1, 0] }),
+  ])();
+  n.attribute('mask_filter_value', [-10000, -3]);
+}
+
+function attentionBias(n, { batch, heads, queries, total }) {
+  n.data('attention_bias', [n.pick([1, batch]), n.pick([1, heads]), queries, total], UNIT);
+}
+
+function packed(n) {
+  const { batch, heads, queries, width, past } = sizes(n);
+  const isCached = wantsCache(n, 'past');
+  const valueWidth = !isCached && n.wants('qkv_hidden_sizes') ? n.size(9) : width;
+  const [depth, widths] = [n.size(17), [width, width, valueWidth].map((each) => heads * each)];
+  const columns = widths[0] + widths[1] + widths[2];
+  const total = queries + (isCached ? past : 0);
+  n.set('num_heads', heads);
+  n.set('qkv_hidden_sizes', widths);
+  n.flag('unidirectional');
+  for (const name of ['do_rotary', 'past_present_share_buffer', 'rotary_embedding_dim']) n.attribute(name, [0]);
+  n.need('bias');
+  n.data('input', [batch, queries, depth]);
+  n.weight('weights', [depth, columns], MODEST);
+  n.weight('bias', [columns], MODEST);
+  paddingMask(n, 'mask_index', { batch, queries, total });
+  n.data('past', [2, batch, heads, past, width]);
+  if (!isCached) attentionBias(n, { batch, heads, queries, total });
+  if (isCached) n.need('>present');
+  if (valueWidth !== width) n.omit('>present');
+}
+
+function multiHead(n) {
+  const { batch, heads, queries, width, past } = sizes(n);
+  const isCached = wantsCache(n, 'past_key', 'past_value');
+  const [keys, valueWidth] = isCached ? [queries, width] : [n.pick([queries, n.size(33)]), n.pick([width, n.size(9)])];
+  const isSplit = !isCached && valueWidth === width && n.chance(0.2);
+  const total = keys + (isCached ? past : 0);
+  n.set('num_heads', heads);
+  n.flag('unidirectional');
+  n.need('key', 'value');
+  n.data('query', [batch, queries, heads * width]);
+  n.data('key', isSplit ? [batch, heads, keys, width] : [batch, keys, heads * width]);
+  n.data('value', isSplit ? [batch, heads, keys, valueWidth] : [batch, keys, heads * valueWidth]);
+  if (!isSplit) n.weight('bias', [heads * (2 * width + valueWidth)], MODEST);
+  paddingMask(n, 'key_padding_mask', { batch, queries, total });
+  attentionBias(n, { batch, heads, queries, total });
+  for (const name of ['past_key', 'past_value']) n.data(name, [batch, heads, past, width]);
+  n[isCached || (!isSplit && n.chance(0.3)) ? 'need' : 'omit']('>present_key', '>present_value');
+  n.omit('>qk');
+}
+
+function groupQuery(n) {
+  const drawn = sizes(n);
+  const isRotary = n.flag('do_rotary');
+  const [heads, width] = [drawn.heads, (isRotary ? 16 : 8) * n.size(2)];
+  const queryHeads = heads * n.pick([1, 2, 3]);
+  const past = wantsCache(n, 'past_key', 'past_value') ? drawn.past : 0;
+  const queries = past && n.chance(0.5) ? 1 : drawn.queries;
+  // The peer continues a cache by several tokens for one sequence only.
+  const batch = past && queries > 1 ? 1 : drawn.batch;
+  const total = past + queries;
+  n.bind('T_CACHE', n.type('T'));
+  n.set('num_heads', queryHeads);
+  n.set('kv_num_heads', heads);
+
+  const isPacked = !wantsCache(n, 'key', 'value');
+  n.data('query', [batch, queries, (isPacked ? queryHeads + 2 * heads : queryHeads) * width]);
+  for (const name of ['key', 'value']) n.data(name, [batch, queries, heads * width]);
+  for (const name of ['past_key', 'past_value']) n.data(name, [batch, heads, past, width]);
+  n.data('seqlens_k', [batch], { among: [total - 1] });
+  n.setting('total_sequence_length', total);
+  if (isRotary) {
+    n.need('cos_cache', 'sin_cache');
+    const half = n.pick([width / 2, 8]);
+    for (const name of ['cos_cache', 'sin_cache']) n.weight(name, [total + 3, half], UNIT);
+    n.weight('position_ids', [batch, queries], { values: (at) => past + 1 + (at % queries) });
+    n.flag('rotary_interleaved');
+  }
+  attentionBias(n, { batch, heads: queryHeads, queries, total });
+  n.weight('head_sink', [queryHeads], UNIT);
+  n.attribute('smooth_softmax', [0, 0, 1]);
+  n.attribute('softcap', [0, 2]);
+  n.attribute('local_window_size', [-1, 1, 4]);
+  n.attribute('qk_output', [0]);
+  n.need('>present_key', '>present_value');
+  n.omit('>output_qk');
+}
+
+function rotary(n) {
+  const [batch, heads, length, half] = [n.size(3), n.size(3), n.size(9), n.size(17)];
+  const isFlat = n.chance(0.5);
+  const turned = n.attribute('rotary_embedding_dim', [0, 2 * n.between(1, half)], 0);
+  if (isFlat || turned) n.need('num_heads');
+  n.set('num_heads', heads);
+  n.flag('interleaved');
+  n.attribute('scale', [1]);
+  n.attribute('is_packed_batching', [0]);
+  n.data(n.schema.inputs[0].name, isFlat ? [batch, length, 2 * heads * half] : [batch, heads, length, 2 * half]);
+  const isOffset = !n.schema.isStandard && n.chance(0.3);
+  const isIndexed = n.data('position_ids', isOffset ? [1] : [batch, length], { range: [0, isOffset ? 4 : length + 3] });
+  for (const name of ['cos_cache', 'sin_cache']) n.weight(name, [...(isIndexed ? [length + 4] : [batch, length]), turned / 2 || half], UNIT);
+}
+
+function embedding(n) {
+  const [batch, length, width, words] = [n.size(3), n.size(9), n.size(), n.size(17)];
+  wantsCache(n, 'segment_ids', 'segment_embedding');
+  n.data('input_ids', [batch, length], { range: [0, words - 1] });
+  n.data('segment_ids', [batch, length], { range: [0, 1] });
+  n.data('position_ids', [n.pick([batch, 1]), length], { range: [0, length] });
+  n.weight('mask', [batch, length], { values: times(batch * length, (at) => at % length <= at / length) });
+  const tables = { word_embedding: [words, width], position_embedding: [length + 1, width], segment_embedding: [2, width], gamma: [width], beta: [width] };
+  for (const [name, dims] of Object.entries(tables)) n.weight(name, dims, { ...UNIT, constant: true });
+  epsilon(n);
+  n.need('>mask_index');
+  n.attribute('mask_index_type', [1]);
+}
+
+export const RECIPES = {
+  Attention: standard,
+  RotaryEmbedding: rotary,
+  'com.microsoft.Attention': packed,
+  'com.microsoft.MultiHeadAttention': multiHead,
+  'com.microsoft.GroupQueryAttention': groupQuery,
+  'com.microsoft.RotaryEmbedding': rotary,
+  'com.microsoft.EmbedLayerNormalization': embedding,
+};
