@@ -63,7 +63,7 @@ export class Tester {
     const graph = await shrink(subject, seed, isAlike);
     const { trial, results, verdict } = await this.#examine(engine, graph);
     const sides = { ...results, peer: await trial.peer.answer(), reference: await trial.reference.answer() };
-    const said = ({ outputs, error }) => (outputs ? Object.values(outputs).map(showTensor).join('; ') : (error.message ?? error).slice(0, 300));
+    const said = ({ outputs, error }) => (outputs ? Object.values(outputs).map(showTensor).join('; ') : (error.message ?? error).replace(/\/\S+\/(\w+\.\w+:\d+)/g, '$1').slice(0, 400));
     return [
       `${subject} on ${engine}: ${verdict.text}`,
       show(graph, '    '),

@@ -41,6 +41,9 @@ const NEAR_ONE = set(`
 /** Their weights come from rounded coordinates, so the error is relative to the input's elements, not the result. */
 const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv');
 
+/** Sums of integer products, which no noise reaches. They may be taken in floats, where their terms are about 100. */
+const OF_INTEGERS = set('QGemm MatMulIntegerToFloat DynamicQuantizeMatMul');
+
 /** Inputs that decide a shape, or a branch of the formula. */
 const NEVER_SHAKEN = { Resize: ['roi', 'scales'], Upsample: ['scales'], MelWeightMatrix: ['lower_edge_hertz', 'upper_edge_hertz'] };
 
@@ -55,6 +58,13 @@ export const isExact = (graph) => !allNodes(graph).some(rounds);
 function largestFinite(graph) {
   const sizeOf = ({ value }) => numbers(value).reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
   return Math.max(0, ...sourcesOf(graph).filter(({ type }) => isFloat(type)).map(sizeOf));
+}
+
+/** The least size of the numbers that an operator rounds, however small its result is. */
+function floorOf(name, graph) {
+  if (INTERPOLATING.has(name)) return 4 * largestFinite(graph);
+  if (OF_INTEGERS.has(name)) return 100;
+  return NEAR_ONE.has(name) ? 0.25 : 0;
 }
 
 /** `graph`, with noise on what its nodes round. Each run draws other noise. */
@@ -91,10 +101,9 @@ export function shaken(graph, { hasRandomUniform = true } = {}) {
     const results = node.outputs.map((output) => (isFloat(output?.type) ? g.value(output.type) : output));
     g.nodes.push({ ...node, inputs, outputs: results });
 
-    const floor = INTERPOLATING.has(name) ? 4 * largestFinite(graph) : NEAR_ONE.has(name) ? 0.25 : 0;
     for (const [at, result] of results.entries()) {
       if (result === node.outputs[at]) continue;
-      shake(result, floor);
+      shake(result, floorOf(name, graph));
       g.nodes.at(-1).outputs = [node.outputs[at]];
     }
   }

@@ -1,9 +1,8 @@
 // onnxruntime-web, in a thread that can be replaced when it aborts, hangs or has leaked for long enough.
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { allNodes, encode, feedsOf } from '../graph.mjs';
+import { encode, feedsOf } from '../graph.mjs';
 import { shaken } from '../rounding.mjs';
-import { FIRST_OPSET } from '../schemas.mjs';
 
 const MODELS_PER_THREAD = 4000;
 const TIMEOUT_MS = 60_000;
@@ -12,12 +11,8 @@ const LAST_OPSET = 26;
 /** It has no kernels for the later versions of the random operators. */
 const LAST_RANDOM_OPSET = 21;
 
-/** The same graph in an opset that the peer loads, if none of its operators has changed since. */
-function backdated(graph) {
-  const versions = allNodes(graph).flatMap(({ schema }) => (schema.domain ? [] : schema.since));
-  const opset = Math.max(Math.min(graph.opsets[''], LAST_OPSET), FIRST_OPSET, ...versions);
-  return { ...graph, opsets: { ...graph.opsets, '': opset } };
-}
+/** Later versions of operators only add to what they accept, and the peer rejects a graph that uses an addition. */
+const backdated = (graph) => ({ ...graph, opsets: { ...graph.opsets, '': Math.min(graph.opsets[''], LAST_OPSET) } });
 
 export class Peer {
   #worker;

@@ -36,6 +36,8 @@ function layer(n) {
   const directions = n.attribute('direction', ['forward', 'reverse', 'bidirectional']) === 'bidirectional' ? 2 : 1;
   const isBatchFirst = n.attribute('layout', [0, 0, 1]);
   const ordered = (first, last) => (isBatchFirst ? [batch, first, last] : [first, batch, last]);
+  // The peer has no such layout, and the reference ignores these.
+  if (isBatchFirst) n.omit('clip', 'activations', 'sequence_lens', 'input_forget');
   n.need('hidden_size');
   n.set('hidden_size', hidden);
   n.attribute('clip', [0.5, 3]);

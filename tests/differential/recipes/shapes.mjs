@@ -156,9 +156,11 @@ export const RECIPES = {
       value_floats: () => [1, -2.5],
       value_int: () => -(2 ** 40),
       value_ints: () => [3, -1, 2 ** 40],
+      value_string: () => 'né',
+      value_strings: () => ['a', ''],
     };
     const form = n.pick(Object.keys(forms).filter((name) => n.has(name)));
-    if (form !== 'value') n.bind('T', form.includes('float') ? 'float32' : 'int64');
+    if (form !== 'value') n.bind('T', { float: 'float32', int: 'int64', string: 'string' }[/float|int|string/.exec(form)]);
     n.need(form);
     n.set(form, forms[form]());
   },
@@ -185,5 +187,5 @@ export const RECIPES = {
 };
 
 export const LEFT_OUT = {
-  Constant: { sparse_value: 'sparse tensors are not supported', value_string: 'x', value_strings: 'x' },
+  Constant: { sparse_value: 'sparse tensors are not supported' },
 };
