@@ -49,18 +49,9 @@ impl DeviceStore {
                 ))
             }
             Data::Bytes(packed) if dtype == Dtype::STRING => self.strings.add(&dims, &packed),
-            // Strides cannot address half a byte.
-            Data::Bytes(bytes) if matches!(dtype, Dtype::I4 | Dtype::U4) => {
-                let wide = (0..dims.iter().product()).map(|at| dtype.integer_at(&bytes, at).into());
-                Value::from_integers(
-                    if dtype == Dtype::I4 {
-                        Dtype::I8
-                    } else {
-                        Dtype::U8
-                    },
-                    &dims,
-                    wide,
-                )
+            // Strides cannot address part of a byte, so the plan takes these as the bytes that hold them.
+            Data::Bytes(bytes) if dtype.is_narrow_integer() => {
+                Ok(Value::from_bytes(Dtype::U8, &[bytes.len()], bytes))
             }
             Data::Bytes(bytes) => Value::from_bytes(dtype, &dims, bytes).widened(),
             Data::External { .. } => unreachable!("a load finishes after its last file"),

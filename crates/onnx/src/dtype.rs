@@ -53,6 +53,8 @@ impl Dtype {
     pub const U64: Self = Self(13);
     pub const U4: Self = Self(21);
     pub const I4: Self = Self(22);
+    pub const U2: Self = Self(25);
+    pub const I2: Self = Self(26);
 
     pub fn from_number(number: i64) -> Self {
         u8::try_from(number)
@@ -81,6 +83,11 @@ impl Dtype {
         matches!(self.0, 1..=13)
     }
 
+    /// Whether several of these integers share a byte.
+    pub fn is_narrow_integer(self) -> bool {
+        matches!(self, Self::U4 | Self::I4 | Self::U2 | Self::I2)
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
@@ -88,7 +95,7 @@ impl Dtype {
     pub fn is_signed_integer(self) -> bool {
         matches!(
             self,
-            Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64
+            Self::I2 | Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64
         )
     }
 

@@ -6,7 +6,7 @@ use crate::{Attribute, Data, Dtype, Slot, strings};
 pub fn is_learned(domain: &str, op: &str, attribute: &str) -> bool {
     match (domain, op) {
         ("ai.onnx.ml", _) => attribute != "inputdimensions",
-        ("", "TfIdfVectorizer") => true,
+        ("", "StringNormalizer" | "TfIdfVectorizer") => true,
         _ => false,
     }
 }

@@ -9,12 +9,6 @@ use crate::ops::indexing::gather;
 use crate::ops::{Inputs, Run};
 use crate::{Context, Result, Value};
 
-fn add_base_values(tallies: &mut [Tally], base_values: &[f64], dtype: Dtype) {
-    for (tally, base) in tallies.iter_mut().zip(base_values) {
-        *tally = Some(rounded(tally.unwrap_or(0.0) + base, dtype));
-    }
-}
-
 fn write_scores(tallies: &[Tally], transform: PostTransform, scores: &mut [f64]) {
     for (score, tally) in scores.iter_mut().zip(tallies) {
         *score = tally.unwrap_or(0.0);
@@ -36,7 +30,13 @@ impl Run for call::ForestRegress {
                     .flatten()
                     .for_each(|sum| *sum /= tree_count);
             }
-            add_base_values(tallies, &base_values, inputs.features.dtype());
+            // As in ONNX Runtime, a target that no tree voted for stays zero, unless it is the only one.
+            if let [only] = tallies {
+                only.get_or_insert(0.0);
+            }
+            for (tally, base) in tallies.iter_mut().zip(&base_values) {
+                *tally = tally.map(|total| total + base);
+            }
             write_scores(tallies, self.transform, scores.row(row));
         })?;
         scores.into_value(self.dtype)
@@ -54,7 +54,9 @@ struct Classifier<'a> {
 impl Classifier<'_> {
     /// A class that no tree voted for cannot win, even if all others have negative scores.
     fn among_many(&self, tallies: &mut [Tally], scores: &mut [f64]) -> usize {
-        add_base_values(tallies, &self.base_values, self.dtype);
+        for (tally, base) in tallies.iter_mut().zip(&self.base_values) {
+            *tally = Some(rounded(tally.unwrap_or(0.0) + base, self.dtype));
+        }
         write_scores(tallies, self.transform, scores);
         (0..tallies.len()).fold(0, |best, next| {
             if tallies[next] > tallies[best] {
@@ -75,10 +77,11 @@ impl Classifier<'_> {
         };
         let raised = |base: f64| rounded(first.unwrap_or(0.0) + base, self.dtype);
         let lone = raised(self.base_values.first().copied().unwrap_or(0.0));
+        let voted = if first.is_some() { lone } else { 0.0 };
         let (deciding, pair) = match (second, self.base_values.get(1)) {
             (None, None) => (lone, None),
-            (Some(second), None) => (second, Some([lone, second])),
-            (None, Some(&base)) => (first.map_or(0.0, |_| lone), Some([lone, base])),
+            (Some(second), None) => (second, Some([voted, second])),
+            (None, Some(_)) => (voted, Some([voted, 0.0])),
             (Some(_), Some(&base)) => (raised(base), Some([-raised(base), raised(base)])),
         };
         match pair {

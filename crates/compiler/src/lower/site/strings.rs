@@ -22,7 +22,7 @@ fn accepts(op: &str) -> Accepts {
         | "Transpose" | "Unsqueeze" => Accepts::Together(&[0]),
         "Pad" => Accepts::Together(&[0, 2]),
         "Where" => Accepts::Together(&[1, 2]),
-        "Concat" | "StringConcat" => Accepts::All,
+        "Concat" | "Equal" | "StringConcat" => Accepts::All,
         "StringNormalizer"
         | "StringSplit"
         | "TfIdfVectorizer"
@@ -30,7 +30,7 @@ fn accepts(op: &str) -> Accepts {
         | "ai.onnx.ml.CategoryMapper"
         | "ai.onnx.ml.LabelEncoder"
         | "ai.onnx.ml.OneHotEncoder" => Accepts::Together(&[0]),
-        "Loop" | "Scan" | "ConcatFromSequence" => Accepts::Any,
+        "Cast" | "CastLike" | "Loop" | "Scan" | "ConcatFromSequence" => Accepts::Any,
         _ if op.starts_with("Sequence") || op.starts_with("Optional") => Accepts::Any,
         _ => Accepts::Together(&[]),
     }
