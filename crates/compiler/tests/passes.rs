@@ -228,3 +228,14 @@ fn a_quantised_layers_short_bias_is_a_weight_like_any_other() {
         None
     );
 }
+
+#[test]
+fn a_bias_that_each_run_rounds_leaves_the_product_quantised() {
+    let text = "q qs qz = DynamicQuantizeLinear x; i = MatMulInteger q w qz; m = Mul qs xs; d = Div s m; r = Floor d
+                b = Cast r to=6; a = Add i b; f = Cast a to=1; y = Mul f m";
+    let made = calls(&format!("{BYTES}{text}"), true);
+    assert!(
+        made.contains("QuantizedLinear") && !made.contains("Read"),
+        "{made}"
+    );
+}

@@ -8,6 +8,7 @@ mod bias;
 mod common;
 mod epilogue;
 mod gelu;
+mod integer_bias;
 mod layer_norm;
 mod linear;
 mod missed;
@@ -58,6 +59,7 @@ async fn simplify<'g>(graph: &'g Graph<'g>) {
 
 async fn keep_weights_quantized<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
     apply(graph, quantized::gather_first).await;
+    apply(graph, integer_bias::move_out).await;
     let dynamic = apply(graph, quantized::dynamic).await;
     findings.note("dynamically quantised product", dynamic);
     let weights_only = apply(graph, quantized::weights_only).await;
