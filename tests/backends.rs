@@ -9,6 +9,7 @@ use onnx_kiln::Layout;
 use onnx_kiln::backend::cpu::Cpu;
 use onnx_kiln::backend::plain::Plain;
 use onnx_kiln::backend::*;
+use onnx_kiln_plan::Blocks;
 use onnx_kiln_plan::program::{Binary, Step, Unary};
 
 /// Draws the same random arguments for whichever backend it is given.
@@ -347,13 +348,23 @@ agree! {
 
     block_linear(draw, backend) {
         let [rows, depth, columns] = [12, 100, 40].map(|most| draw.size(most));
-        let (bits, block) = (4 * draw.size(2), 8 << draw.size(2));
+        let (bits, block) = (1 << draw.size(3), 8 << draw.size(2));
         let blocks = columns * depth.div_ceil(block);
         let values: Vec<u8> = (0..blocks * block * bits / 8).map(|_| draw.rng.u8(..)).collect();
         let (scales, zero_points) = (&draw.floats(blocks), &draw.floats(blocks));
-        let weights = BlockWeights { depth, columns, bits, block, values: &values, scales, zero_points };
+        let weights = BlockWeights { blocks: Blocks { depth, columns, bits, block }, values: &values, scales, zero_points };
         let weights = backend.pack_block_matrix(weights).unwrap();
         backend.block_linear(&draw.view(&[rows, depth]), &weights, &draw.epilogue(&[rows, columns], 1))
+    }
+
+    coded_linear(draw, backend) {
+        const LEVELS: [f32; 16] = [0., 1., 2., 3., 5., 8., 9., 12., -1., -2., -3., -4., -6., -7., -10., -11.];
+        let [rows, depth, columns] = [12, 100, 40].map(|most| draw.size(most));
+        let layout = CodeLayout { depth, columns, by_column: draw.rng.bool(), block: 8 << draw.size(2) };
+        let codes: Vec<u8> = (0..(depth * columns).div_ceil(2)).map(|_| draw.rng.u8(..)).collect();
+        let scales = &draw.floats((depth * columns).div_ceil(layout.block));
+        let weights = backend.pack_coded_matrix(CodedWeights { layout, levels: &LEVELS, codes: &codes, scales }).unwrap();
+        backend.coded_linear(&draw.view(&[rows, depth]), &weights, &draw.epilogue(&[rows, columns], 1))
     }
 
     conv(draw, backend) {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use onnx_kiln_kernels::Window;
-pub use onnx_kiln_kernels::gemm::BlockWeights;
+pub use onnx_kiln_kernels::gemm::{BlockWeights, CodeLayout, CodedWeights};
 use onnx_kiln_plan::program::{IDENTITY, Program};
 pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Precision, Reduction};
 
@@ -153,7 +153,7 @@ pub struct FilterSpec {
     pub dilations: [usize; 2],
 }
 
-/// How activations become 8-bit integers: `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
+/// How activations become 8-bit integers: `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`. NaN becomes 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantization {
     /// The scale and zero point come from the tensor's own range, as in DynamicQuantizeLinear.

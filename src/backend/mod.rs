@@ -182,6 +182,10 @@ pub trait Backend: Sized {
     fn pack_block_matrix(&self, weights: BlockWeights<'_>) -> Result<Packed>;
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View>;
+
+    fn pack_coded_matrix(&self, weights: CodedWeights<'_>) -> Result<Packed>;
+
+    fn coded_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View>;
 }
 
 /// The backends of this build. Calls go through a `match` rather than a vtable, so that the linker drops the kernels

@@ -5,7 +5,7 @@ use crate::parallel::{self, TOUCH};
 use crate::simd::{F32s, LANES, constants, for_vectors};
 use crate::{Floats, Result};
 
-/// A value becomes `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`.
+/// A value becomes `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`, and NaN becomes 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantization {
     /// The scale and zero point come from the tensor's own range, as in DynamicQuantizeLinear.
@@ -96,7 +96,11 @@ impl Grid {
     fn biased(self) -> impl Fn(F32s) -> F32s {
         let [scale, least, most] = [self.scale, self.least, self.least + 255.0].map(F32s::splat);
         let [rounder] = constants(&[ROUNDER]);
-        move |x| (x / scale).at_least(least).at_most(most) + rounder
+        move |x| {
+            let steps = x / scale;
+            // Unlike `at_least`, this turns NaN into a step.
+            least.less(steps).select(steps, least).at_most(most) + rounder
+        }
     }
 
     /// The steps as floats.

@@ -87,7 +87,9 @@ pub enum Precision {
 pub struct Blocks {
     pub depth: usize,
     pub columns: usize,
+    /// 2, 4 or 8.
     pub bits: usize,
+    /// A power of two, at least 16.
     pub block: usize,
 }
 

@@ -6,14 +6,14 @@ mod order;
 use std::sync::Arc;
 
 use kernels::conv::{Filter, QuantizedFilter, TransposedFilter};
-use kernels::gemm::{self, BlockMatrix, Matrix, QuantizedMatrix};
+use kernels::gemm::{self, BlockMatrix, CodedMatrix, Matrix, QuantizedMatrix};
 use onnx_kiln_kernels as kernels;
 use onnx_kiln_plan::program::Program;
 
 use super::{
-    Attention, Backend, BlockWeights, Buffer, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
-    Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, Sink, Taps, View,
-    Window,
+    Attention, Backend, BlockWeights, Buffer, CodedWeights, Epilogue, FilterSpec, Norm, Operand,
+    Packed, Pooling, Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, Sink,
+    Taps, View, Window,
 };
 use crate::Result;
 use adapt::{Held, convolve, multiply, strided, unpack, view, view_in_order};
@@ -323,6 +323,17 @@ impl Backend for Cpu {
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
         let weights: &BlockMatrix = unpack(weights);
+        multiply(x, weights.columns(), epilogue, &|rows, epilogue| {
+            weights.linear(rows, epilogue)
+        })
+    }
+
+    fn pack_coded_matrix(&self, weights: CodedWeights<'_>) -> Result<Packed> {
+        Ok(Arc::new(CodedMatrix::pack(weights)?))
+    }
+
+    fn coded_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        let weights: &CodedMatrix = unpack(weights);
         multiply(x, weights.columns(), epilogue, &|rows, epilogue| {
             weights.linear(rows, epilogue)
         })

@@ -40,9 +40,9 @@ use self::stream::{Current, Stream};
 use self::timer::Timer;
 use self::weights::unpack;
 use super::{
-    Attention, Backend, BlockWeights, Buffer, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
-    Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, RunOptions, Sink,
-    Taps, View, Window,
+    Attention, Backend, BlockWeights, Buffer, CodedWeights, Epilogue, FilterSpec, Norm, Operand,
+    Packed, Pooling, Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap,
+    RunOptions, Sink, Taps, View, Window,
 };
 use crate::{Pause, Result, SLICE};
 
@@ -340,6 +340,14 @@ impl Backend for Gpu {
     }
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        product::linear(self, x, unpack(weights), epilogue)
+    }
+
+    fn pack_coded_matrix(&self, weights: CodedWeights<'_>) -> Result<Packed> {
+        Ok(Arc::new(weights::pack_codes(self, weights)?))
+    }
+
+    fn coded_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
         product::linear(self, x, unpack(weights), epilogue)
     }
 }

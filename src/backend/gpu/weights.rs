@@ -1,10 +1,12 @@
 //! Packed weights. A matrix is rows of 32-bit words, with its columns padded to fours, so that neighbouring threads read
-//! neighbouring vectors. A word holds one float of a column, or two halves, four bytes or eight nibbles of it.
+//! neighbouring vectors. A word holds one float of a column, or as many narrower weights of it as fit.
+
+use onnx_kiln_plan::Blocks;
 
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
 use super::product::Extent;
-use crate::backend::{BlockWeights, Buffer, Packed, Precision, View};
+use crate::backend::{BlockWeights, Buffer, CodeLayout, CodedWeights, Packed, Precision, View};
 use crate::{Layout, Result};
 
 pub enum Format {
@@ -18,6 +20,7 @@ pub enum Format {
         block: usize,
         words: usize,
     },
+    Codes(CodeLayout),
 }
 
 /// One matrix for each group of a convolution, or just one.
@@ -93,6 +96,7 @@ impl Matrix {
                     0,
                 )
             }
+            Format::Codes(layout) => (bind_codes(kernel, layout), 0),
         };
         kernel
             .source("fn right_of(group: i32) -> i32 { return group * p.group_step; }\n")
@@ -160,17 +164,20 @@ pub fn pack_matrix(gpu: &Gpu, weights: View, precision: Precision) -> Result<Mat
 
 pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {
     let BlockWeights {
-        depth,
-        columns,
-        bits,
-        block,
+        blocks,
         values,
         scales,
         zero_points,
     } = weights;
+    let Blocks {
+        depth,
+        columns,
+        bits,
+        block,
+    } = blocks;
     let shape = Shape::new(1, 1, depth, columns);
-    let blocks = depth.div_ceil(block);
-    let words = blocks * block * bits / 32;
+    let blocks = blocks.per_column();
+    let words = blocks * (block * bits / 32);
     let mut packed = crate::memory::zeroed::<u32>((words + 2 * blocks) * shape.width)?;
     for (column, values) in values.chunks_exact(words * 4).enumerate() {
         for (row, word) in values.chunks_exact(4).enumerate() {
@@ -185,6 +192,55 @@ pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {
     Ok(Matrix {
         buffer: gpu.send_weights(&packed)?,
         format: Format::Blocks { bits, block, words },
+        shape,
+        columns,
+    })
+}
+
+const CODES_PER_WORD: usize = 8;
+const LEVEL_VECTORS: usize = 4;
+
+/// How many vectors of four words the codes take.
+fn code_vectors(layout: CodeLayout) -> usize {
+    layout.depth.div_ceil(CODES_PER_WORD) * layout.columns.div_ceil(4)
+}
+
+fn bind_codes(kernel: Kernel<'_>, layout: CodeLayout) -> Kernel<'_> {
+    kernel
+        .source(wgsl!("floats"))
+        .source(wgsl!("right_codes"))
+        .constant("QUADS_SHARE_SCALES", (layout.rows_per_scale() >= 4).into())
+        .int("levels", code_vectors(layout))
+        .int("scales", code_vectors(layout) + LEVEL_VECTORS)
+        .int("block_shift", layout.block.ilog2() as usize)
+        .pair("list_steps", layout.steps())
+}
+
+pub fn pack_codes(gpu: &Gpu, weights: CodedWeights) -> Result<Matrix> {
+    let CodedWeights {
+        layout,
+        levels,
+        scales,
+        ..
+    } = weights;
+    let CodeLayout { depth, columns, .. } = layout;
+    let shape = Shape::new(1, 1, depth, columns);
+    let vectors = code_vectors(layout) + LEVEL_VECTORS + scales.len().div_ceil(4);
+    let mut packed = crate::memory::zeroed::<u32>(4 * vectors)?;
+    let (words, floats) = packed.split_at_mut(4 * code_vectors(layout));
+    for column in 0..columns {
+        for row in 0..depth {
+            let code = u32::from(weights.code(row, column));
+            words[row / CODES_PER_WORD * shape.width + column] |=
+                code << (row % CODES_PER_WORD * 4);
+        }
+    }
+    for (word, float) in floats.iter_mut().zip(levels.iter().chain(scales)) {
+        *word = float.to_bits();
+    }
+    Ok(Matrix {
+        buffer: gpu.send_weights(&packed)?,
+        format: Format::Codes(layout),
         shape,
         columns,
     })

@@ -4,8 +4,8 @@ use onnx_kiln_plan::program::Program;
 
 use super::*;
 use crate::backend::{
-    Attention, Backend, BlockWeights, Epilogue, FilterSpec, Norm, Operand, Packed, Pooling,
-    Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, Taps, Window,
+    Attention, Backend, BlockWeights, CodedWeights, Epilogue, FilterSpec, Norm, Operand, Packed,
+    Pooling, Precision, Quantization, QuantizedWeights, Recurrence, Reduction, Remap, Taps, Window,
 };
 
 impl Backend for Plain {
@@ -158,5 +158,13 @@ impl Backend for Plain {
 
     fn block_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
         block_linear(self, x, weights, epilogue)
+    }
+
+    fn pack_coded_matrix(&self, weights: CodedWeights<'_>) -> Result<Packed> {
+        Ok(pack_codes(weights))
+    }
+
+    fn coded_linear(&self, x: &View, weights: &Packed, epilogue: &Epilogue) -> Result<View> {
+        coded_linear(self, x, weights, epilogue)
     }
 }

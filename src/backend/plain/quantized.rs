@@ -4,11 +4,13 @@
 use std::sync::Arc;
 
 use burn_tensor::{DType, FloatDType, Tensor, TensorData};
+use onnx_kiln_plan::Blocks;
 
 use super::{Plain, convolve, finish_image, finish_rows, image, matrix, unpack, upload};
 use crate::Result;
 use crate::backend::{
-    BlockWeights, Epilogue, Packed, Quantization, QuantizedWeights, View, Window,
+    BlockWeights, CodeLayout, CodedWeights, Epilogue, Packed, Quantization, QuantizedWeights, View,
+    Window,
 };
 
 struct Bytes {
@@ -82,9 +84,10 @@ fn quantize<const D: usize>(x: Tensor<D>, how: Quantization) -> (Tensor<D>, f32)
             (scale, (-low / scale).clamp(0.0, 255.0).round_ties_even())
         }
     };
+    let steps = (x / scale).round();
+    let steps = steps.clone().mask_fill(steps.is_nan(), -zero_point);
     (
-        (x / scale)
-            .round()
+        steps
             .clamp(-zero_point, 255.0 - zero_point)
             .cast(FloatDType::F64),
         scale,
@@ -129,35 +132,35 @@ pub fn quantized_conv(
     )
 }
 
-struct Blocks {
-    depth: usize,
-    columns: usize,
-    bits: usize,
-    block: usize,
+/// Multiplies by a matrix whose weights are given by row and column.
+fn widened_linear(
+    backend: &Plain,
+    x: &View,
+    [depth, columns]: [usize; 2],
+    weight: impl Fn(usize, usize) -> f32,
+    epilogue: &Epilogue,
+) -> Result<View> {
+    let mut weights = crate::memory::zeroed(depth * columns)?;
+    for (at, to) in weights.iter_mut().enumerate() {
+        *to = weight(at / columns, at % columns);
+    }
+    let widened = upload(backend, weights).reshape([depth, columns]);
+    finish_rows(backend, matrix(backend, x).matmul(widened), x, epilogue)
+}
+
+struct BlockMatrix {
+    blocks: Blocks,
     values: Vec<u8>,
     scales: Vec<f32>,
     zero_points: Vec<f32>,
 }
 
 pub fn pack_blocks(weights: BlockWeights<'_>) -> Packed {
-    let BlockWeights {
-        depth,
-        columns,
-        bits,
-        block,
-        values,
-        scales,
-        zero_points,
-    } = weights;
-    let (values, scales, zero_points) = (values.into(), scales.into(), zero_points.into());
-    Arc::new(Blocks {
-        depth,
-        columns,
-        bits,
-        block,
-        values,
-        scales,
-        zero_points,
+    Arc::new(BlockMatrix {
+        blocks: weights.blocks,
+        values: weights.values.into(),
+        scales: weights.scales.into(),
+        zero_points: weights.zero_points.into(),
     })
 }
 
@@ -167,22 +170,65 @@ pub fn block_linear(
     weights: &Packed,
     epilogue: &Epilogue,
 ) -> Result<View> {
-    let &Blocks {
+    let BlockMatrix {
+        blocks,
+        values,
+        scales,
+        zero_points,
+    } = unpack(weights);
+    let Blocks {
         depth,
         columns,
         bits,
         block,
-        ref values,
-        ref scales,
-        ref zero_points,
-    } = unpack(weights);
-    let weight = |at: usize| {
-        let position = at % columns * depth.next_multiple_of(block) + at / columns;
+    } = *blocks;
+    let per_byte = 8 / bits;
+    let weight = |row: usize, column: usize| {
+        let position = column * depth.next_multiple_of(block) + row;
         let value =
-            (values[position * bits / 8] >> (position * bits % 8)) & (u8::MAX >> (8 - bits));
+            (values[position / per_byte] >> (position % per_byte * bits)) & (u8::MAX >> (8 - bits));
         (f32::from(value) - zero_points[position / block]) * scales[position / block]
     };
-    let widened =
-        upload(backend, (0..depth * columns).map(weight).collect()).reshape([depth, columns]);
-    finish_rows(backend, matrix(backend, x).matmul(widened), x, epilogue)
+    widened_linear(backend, x, [depth, columns], weight, epilogue)
+}
+
+struct CodedMatrix {
+    layout: CodeLayout,
+    levels: &'static [f32; 16],
+    codes: Vec<u8>,
+    scales: Vec<f32>,
+}
+
+pub fn pack_codes(weights: CodedWeights<'_>) -> Packed {
+    Arc::new(CodedMatrix {
+        layout: weights.layout,
+        levels: weights.levels,
+        codes: weights.codes.into(),
+        scales: weights.scales.into(),
+    })
+}
+
+pub fn coded_linear(
+    backend: &Plain,
+    x: &View,
+    weights: &Packed,
+    epilogue: &Epilogue,
+) -> Result<View> {
+    let &CodedMatrix {
+        layout,
+        levels,
+        ref codes,
+        ref scales,
+    } = unpack(weights);
+    let weights = CodedWeights {
+        layout,
+        levels,
+        codes,
+        scales,
+    };
+    let weight = |row: usize, column: usize| {
+        let level = levels[usize::from(weights.code(row, column))];
+        level * scales[layout.position(row, column) / layout.block]
+    };
+    widened_linear(backend, x, [layout.depth, layout.columns], weight, epilogue)
 }

@@ -27,6 +27,8 @@ pub struct Factors<'g> {
     pub weights: Value<'g>,
     pub bias: Value<'g>,
     pub weight_quantizer: Quantizer<'g>,
+    /// MatMulNBits' `g_idx`.
+    pub row_groups: Value<'g>,
     /// What `x` is quantised with. Absent when that comes from its own range.
     pub input_quantizer: Quantizer<'g>,
     /// Those of the program, after the sum.
@@ -40,6 +42,7 @@ impl<'g> Factors<'g> {
             weights,
             bias: x.graph.absent(),
             weight_quantizer: Quantizer::absent(x.graph),
+            row_groups: x.graph.absent(),
             input_quantizer: Quantizer::absent(x.graph),
             operands: Vec::new(),
         }
@@ -51,7 +54,7 @@ impl<'g> Factors<'g> {
         let Op::Product(product) = &*node.op else {
             return None;
         };
-        let (&[x, weights, bias], rest) = node.inputs.split_first_chunk()?;
+        let (&[x, weights, bias, row_groups], rest) = node.inputs.split_first_chunk()?;
         let (&[scale, zero_point], rest) = rest.split_first_chunk()?;
         let weight_quantizer = Quantizer { scale, zero_point };
         let (&[scale, zero_point], operands) = rest.split_first_chunk()?;
@@ -64,6 +67,7 @@ impl<'g> Factors<'g> {
                 weights,
                 bias,
                 weight_quantizer,
+                row_groups,
                 input_quantizer,
                 operands,
             },
@@ -94,7 +98,7 @@ impl<'g> Factors<'g> {
     }
 
     pub fn build_as(self, product: Product, dims: Option<Vec<Dim>>) -> Value<'g> {
-        let mut inputs = vec![self.x, self.weights, self.bias];
+        let mut inputs = vec![self.x, self.weights, self.bias, self.row_groups];
         for Quantizer { scale, zero_point } in [self.weight_quantizer, self.input_quantizer] {
             inputs.extend([scale, zero_point]);
         }

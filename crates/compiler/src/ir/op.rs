@@ -1,6 +1,6 @@
 //! The primitives: calls of the runtime, and the few that passes still have to turn into calls.
 
-use onnx_kiln_plan::{Binary, Blocks, Call, Geometry, Step, Unary};
+use onnx_kiln_plan::{Binary, Blocks, Bnb4, Call, Geometry, Step, Unary};
 
 use super::Granularity;
 
@@ -70,6 +70,8 @@ pub enum Weights {
     Quantized,
     /// Few-bit weights times float activations.
     Blocks(BlockFormat, Blocks),
+    /// 4-bit codes for uneven levels, times float activations.
+    Codes(Bnb4),
 }
 
 /// The operator whose inputs hold the blocks.

@@ -97,6 +97,7 @@ pub async fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
         findings.missed = missed::integer_products(graph);
     }
     apply(graph, quantization::multiply_as_floats).await;
+    apply(graph, quantization::skip_wide_integers).await;
     quantization::expand_dynamic(graph);
     apply(graph, quantization::expand).await;
     if fuse {

@@ -65,6 +65,17 @@ fn pack<'g>(product: &Product, factors: &Factors<'g>) -> Value<'g> {
             };
             graph.call(call::PackQuantizedFilter { geometry }, inputs, fact)
         }
+        (Weights::Blocks(BlockFormat::MatMulNBits, blocks), _)
+            if !factors.row_groups.is_absent() =>
+        {
+            let inputs = inputs::PackGroupedNBits {
+                weights,
+                scales,
+                zero_points,
+                g_idx: factors.row_groups,
+            };
+            graph.call(call::PackGroupedNBits { blocks }, inputs, fact)
+        }
         (Weights::Blocks(BlockFormat::MatMulNBits, blocks), _) => {
             let inputs = inputs::PackNBits {
                 weights,
@@ -80,6 +91,13 @@ fn pack<'g>(product: &Product, factors: &Factors<'g>) -> Value<'g> {
                 zero_points,
             };
             graph.call(call::PackDequantized { blocks }, inputs, fact)
+        }
+        (Weights::Codes(matrix), _) => {
+            let inputs = inputs::PackBnb4 {
+                weights,
+                absmax: scales,
+            };
+            graph.call(call::PackBnb4 { matrix }, inputs, fact)
         }
     }
 }
@@ -158,6 +176,15 @@ pub fn separate(value: Value<'_>) -> Option<Value<'_>> {
                 operands,
             };
             graph.call(call::BlockLinear { program }, inputs, fact)
+        }
+        (Weights::Codes(_), _) => {
+            let inputs = inputs::CodedLinear {
+                x,
+                weights,
+                bias,
+                operands,
+            };
+            graph.call(call::CodedLinear { program }, inputs, fact)
         }
     })
 }

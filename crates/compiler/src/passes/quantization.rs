@@ -4,14 +4,14 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Geometry, Reduction};
 
 use crate::ir::{
-    EXACT_DEPTH, Factors, Granularity, Graph, IntegerProduct, Operand, Product, ProductShape,
-    Quantization, Quantizer, Value, Weights,
+    Factors, Granularity, Graph, IntegerProduct, Operand, Product, ProductShape, Quantization,
+    Quantizer, Value, Weights,
 };
 
 /// A scale or zero point, ready to be broadcast with `data`.
 fn spread<'g>(parameter: Value<'g>, data: Value<'g>, granularity: Granularity) -> Value<'g> {
     let Granularity { axis, block_size } = granularity;
-    if block_size <= 0 {
+    if block_size <= 0 || parameter.rank() == Some(0) {
         return parameter.along(data, axis);
     }
     let block_numbers = data.size_of(axis).count_up() / block_size as f64;
@@ -31,7 +31,8 @@ fn centered<'g>(
     }
 }
 
-fn quantize(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
+/// The quantised values, still as floats.
+fn levels(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
     let Quantization {
         data,
         scale,
@@ -43,7 +44,13 @@ fn quantize(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
         levels = levels + spread(zero_point, data, granularity).cast(Dtype::F32);
     }
     let (lowest, highest) = dtype.range();
-    let clamped = levels.clamp(lowest as f64, highest as f64);
+    // NaN becomes the lowest level, as in ONNX Runtime. `max` would leave it in a tensor of integers.
+    let (lowest, highest) = (lowest as f64, highest as f64);
+    levels.greater(lowest).select(levels, lowest).min(highest)
+}
+
+fn quantize(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
+    let clamped = levels(inputs, dtype);
     if dtype.fits_device() {
         clamped.retype(dtype)
     } else {
@@ -93,8 +100,7 @@ fn integer_conv(product: IntegerProduct<'_>, geometry: Geometry) -> Option<Value
     let [_, channels, ref kernel @ ..] = weights.fact().known_dims()?[..] else {
         return None;
     };
-    let taps: usize = kernel.iter().product();
-    let channels_per_part = (EXACT_DEPTH / taps.max(1)).max(1);
+    let channels_per_part = IntegerProduct::exact_channels(kernel);
 
     let input_quantizer = Quantizer {
         scale: graph.scalar(Dtype::F32, 1.0),
@@ -148,6 +154,18 @@ pub fn multiply_as_floats(value: Value<'_>) -> Option<Value<'_>> {
         .geometry
         .is_none()
         .then(|| integer_matmul(product, Dtype::F32))
+}
+
+/// 16-bit integers live on the host, but floats hold them exactly. So those that are dequantised again stay floats.
+pub fn skip_wide_integers(value: Value<'_>) -> Option<Value<'_>> {
+    let inputs = value.as_dequantized()?;
+    let dtype = inputs.data.dtype();
+    let ahead = inputs
+        .data
+        .as_quantized()
+        .filter(|_| !dtype.fits_device())?;
+    let data = levels(ahead, dtype);
+    Some(dequantize(Quantization { data, ..inputs }))
 }
 
 /// DynamicQuantizeLinear has three results, which a sweep cannot replace.

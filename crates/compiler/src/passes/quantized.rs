@@ -6,8 +6,7 @@ use onnx_kiln_plan::{Binary, Blocks, call, inputs};
 use super::bias::is_per_channel;
 use super::linear::{by_matrix, is_matrix};
 use crate::ir::{
-    BlockFormat, Factors, Granularity, Product, ProductShape, Quantization, Quantizer, Value,
-    Weights,
+    BlockFormat, Factors, Product, ProductShape, Quantization, Quantizer, Value, Weights,
 };
 
 /// Where a column has one scale, repeating it this often costs a sixteenth more memory.
@@ -24,7 +23,7 @@ fn before_transposing(value: Value<'_>) -> Option<Value<'_>> {
     (swaps && data.rank() == Some(2)).then_some(data)
 }
 
-/// A DequantizeLinear of 8-bit or 4-bit integers.
+/// A DequantizeLinear of integers with 8 bits or fewer.
 struct Dequantized<'g> {
     data: Value<'g>,
     quantizer: Quantizer<'g>,
@@ -61,7 +60,7 @@ impl<'g> Dequantized<'g> {
                 Some(data.axis(granularity.axis)?)
             },
             block_size: granularity.block_size,
-            bits: data.stored_dtype().map_or(8, Dtype::bits),
+            bits: data.stored_narrow_dtype().map_or(8, Dtype::bits),
         };
         Some(if is_transposed {
             found.transposed()
@@ -149,7 +148,7 @@ pub fn fixed(value: Value<'_>) -> Option<Value<'_>> {
         zero_point,
         granularity,
     } = factors.x.as_dequantized()?;
-    let weights_suit = weights.varies_only_along(channel_axis) && weights.bits == 8;
+    let weights_suit = weights.varies_only_along(channel_axis);
     let input_suits = is_byte(data) && scale.len() == Some(1) && granularity.block_size == 0;
     if !weights_suit || !input_suits {
         return None;
@@ -210,12 +209,13 @@ pub fn weights_only(value: Value<'_>) -> Option<Value<'_>> {
 /// Looks rows up in a quantised table, and widens those alone.
 pub fn gather_first(value: Value<'_>) -> Option<Value<'_>> {
     let (call::Gather { axis }, inputs::Gather { data, indices }) = value.as_call()?;
-    let table = Dequantized::of(data).filter(|table| table.axis.is_none())?;
-    let rows = Quantization {
-        data: table.data.gather(indices, axis),
-        scale: table.quantizer.scale,
-        zero_point: table.quantizer.zero_point,
-        granularity: Granularity::PER_TENSOR,
-    };
-    Some(rows.dequantize())
+    let table = data.as_dequantized()?;
+    let is_per_tensor = table.scale.len() == Some(1) && table.granularity.block_size == 0;
+    let suits = is_per_tensor
+        || table.data.axis(table.granularity.axis).is_some() && table.scale.len().is_some();
+    let axis = table
+        .data
+        .axis(axis)
+        .filter(|_| suits && is_byte(table.data))?;
+    Some(table.dequantize_gathered(indices, axis))
 }

@@ -1,4 +1,6 @@
-//! Products of floats with 4- and 8-bit weights that have a scale for each block of the depth.
+//! Products of floats with 2-, 4- and 8-bit weights that have a scale for each block of the depth.
+
+use onnx_kiln_plan::Blocks;
 
 use super::float::tiles;
 use super::patches::Patches;
@@ -10,13 +12,9 @@ use crate::{Epilogue, Floats, Result};
 /// Each weight is `(value - zero_point) · scale`.
 #[derive(Clone, Copy, Debug)]
 pub struct BlockWeights<'a> {
-    pub depth: usize,
-    pub columns: usize,
-    /// 4 or 8. Values are unsigned, and the low half of a byte comes first.
-    pub bits: usize,
-    /// A power of two, at least 16. The last block of a column is padded.
-    pub block: usize,
-    /// `[columns, blocks, block · bits / 8]`
+    pub blocks: Blocks,
+    /// `[columns, blocks, block · bits / 8]`. Values are unsigned, and the low bits of a byte come first. The last block
+    /// of a column is padded.
     pub values: &'a [u8],
     /// Both `[columns, blocks]`.
     pub scales: &'a [f32],
@@ -58,19 +56,22 @@ fn into_panels<S, T: Copy + Default>(
 impl BlockMatrix {
     pub fn pack(weights: BlockWeights) -> Result<Self> {
         let BlockWeights {
-            depth,
-            columns,
-            bits,
-            block,
+            blocks,
             values,
             scales,
             zero_points,
         } = weights;
+        let Blocks {
+            depth,
+            columns,
+            bits,
+            block,
+        } = blocks;
         assert!(
-            matches!(bits, 4 | 8) && block.is_multiple_of(8),
+            matches!(bits, 2 | 4 | 8) && block.is_multiple_of(16),
             "an unknown kind of block"
         );
-        let blocks = depth.div_ceil(block);
+        let blocks = blocks.per_column();
         let fits =
             count(&[columns, blocks]) == Ok(scales.len()) && zero_points.len() == scales.len();
         assert!(
@@ -182,6 +183,7 @@ impl BlockMatrix {
                 .collect();
             for strip in block.strips() {
                 let sums = match self.bits {
+                    2 => self.one_row::<2>(&values, &totals, &strip),
                     4 => self.one_row::<4>(&values, &totals, &strip),
                     _ => self.one_row::<8>(&values, &totals, &strip),
                 };
@@ -246,6 +248,7 @@ impl Panels for BlockMatrix {
             let (_scratch, panel) = Floats::uninit(&[padded, COLUMNS])?;
             for strip in block.strips() {
                 match self.bits {
+                    2 => self.expand::<2>(strip.panel, panel.0),
                     4 => self.expand::<4>(strip.panel, panel.0),
                     _ => self.expand::<8>(strip.panel, panel.0),
                 }

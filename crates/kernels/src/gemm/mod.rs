@@ -4,6 +4,7 @@
 //! registers, so the left side is never packed and each result is stored once.
 
 mod blocks;
+mod coded;
 mod float;
 mod integer;
 #[cfg(byte_products)]
@@ -13,6 +14,7 @@ pub(crate) mod patches;
 use core::ops::Range;
 
 pub use blocks::{BlockMatrix, BlockWeights};
+pub use coded::{CodeLayout, CodedMatrix, CodedWeights};
 pub(crate) use float::{FloatPanels, pack_panels};
 pub use float::{Matrix, matmul};
 pub(crate) use integer::WideMatrix;

@@ -1,7 +1,9 @@
 use onnx_kiln_kernels::gemm::{
-    self, BlockMatrix, BlockWeights, Matrix, QuantizedMatrix, QuantizedWeights,
+    self, BlockMatrix, BlockWeights, CodeLayout, CodedMatrix, CodedWeights, Matrix,
+    QuantizedMatrix, QuantizedWeights,
 };
 use onnx_kiln_kernels::{Adjustment, Attention, Epilogue, Quantization};
+use onnx_kiln_plan::Blocks;
 
 use crate::support::*;
 
@@ -99,10 +101,58 @@ fn extreme_integers_do_not_saturate() {
 }
 
 #[case]
+fn coded_linear() {
+    const LEVELS: [f32; 16] = [
+        0.0, 0.1, 0.3, 0.6, 1.0, 0.05, 0.75, 0.9, -0.02, -0.15, -0.4, -0.5, -0.7, -0.8, -0.95, -1.0,
+    ];
+    for_seeds(150, |draw| {
+        let shape @ [rows, depth, columns] = shape(draw);
+        let (block, by_column) = (draw.pick(&[16, 64]), draw.0.bool());
+        let codes: Vec<u8> = (0..(depth * columns).div_ceil(2))
+            .map(|_| draw.0.u8(..))
+            .collect();
+        let (x, scales) = (
+            draw.floats(rows * depth),
+            draw.floats((depth * columns).div_ceil(block)),
+        );
+        let sums = naive_product(shape, &x, |k, n| {
+            let at = if by_column {
+                n * depth + k
+            } else {
+                k * columns + n
+            };
+            let code = [codes[at / 2] >> 4, codes[at / 2] & 15][at % 2];
+            LEVELS[usize::from(code)] * scales[at / block]
+        });
+        let weights = CodedWeights {
+            layout: CodeLayout {
+                depth,
+                columns,
+                by_column,
+                block,
+            },
+            levels: &LEVELS,
+            codes: &codes,
+            scales: &scales,
+        };
+        draw.check_product(sums, 1e-5, |epilogue| {
+            CodedMatrix::pack(weights)
+                .unwrap()
+                .linear(&x, epilogue)
+                .unwrap()
+        });
+    });
+}
+
+#[case]
 fn block_linear() {
     for_seeds(150, |draw| {
         let shape @ [rows, depth, columns] = shape(draw);
-        let (bits, block, uniform) = (draw.pick(&[4, 8]), draw.pick(&[16, 32, 128]), draw.0.bool());
+        let (bits, block, uniform) = (
+            draw.pick(&[2, 4, 8]),
+            draw.pick(&[16, 32, 128]),
+            draw.0.bool(),
+        );
         let blocks = depth.div_ceil(block);
         let values: Vec<u8> = (0..columns * blocks * block * bits / 8)
             .map(|_| draw.0.u8(..))
@@ -118,10 +168,12 @@ fn block_linear() {
                 * scales[at]
         });
         let weights = BlockWeights {
-            depth,
-            columns,
-            bits,
-            block,
+            blocks: Blocks {
+                depth,
+                columns,
+                bits,
+                block,
+            },
             values: &values,
             scales: &scales,
             zero_points: &zero_points,

@@ -17,7 +17,10 @@ fn element(index: i32) {
   var word = 0u;
   for (var i = 0; i < 4; i++) {
     var level = zero;
-    if first + i < p.length { level = clamp(round(divide(x[x_at(start + i)], scale)) + zero, 0.0, 255.0); }
+    if first + i < p.length {
+      let steps = divide(x[x_at(start + i)], scale);
+      level = select(clamp(round(steps) + zero, 0.0, 255.0), 0.0, is_nan(steps));
+    }
     word |= (u32(level) ^ 128u) << u32(8 * i);
   }
   out[4 + index] = word;

@@ -1,9 +1,10 @@
 //! Arithmetic, comparisons and casts of single elements.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Binary, Unary};
+use onnx_kiln_plan::{Binary, Unary, call, inputs};
 
 use crate::ir::{Operand, Value};
+use crate::lower::site::unsupported_type;
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 pub const TABLE: Table = &[
@@ -220,15 +221,30 @@ fn clip<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 const FLOAT8_ATTRIBUTES: &[&str] = &["saturate", "round_mode"];
 
 fn cast<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    site.ignore(FLOAT8_ATTRIBUTES);
-    let to = site.any_dtype("to")?.ok_or("it names no type")?;
-    Ok(vec![site.input("input")?.cast_any(to)])
+    cast_to(site, site.any_dtype("to")?.ok_or("it names no type")?)
 }
 
 fn cast_like<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let to = site.input("target_type")?.onnx_dtype();
+    if to.is_narrow_integer() {
+        return Err(unsupported_type(to));
+    }
+    cast_to(site, to)
+}
+
+fn cast_to<'g>(site: &Site<'_, 'g>, to: Dtype) -> Outcome<'g> {
     site.ignore(FLOAT8_ATTRIBUTES);
-    let to = site.input("target_type")?.dtype();
-    Ok(vec![site.input("input")?.cast_any(to)])
+    let input = site.input("input")?;
+    if input.dtype() == to && input.onnx_dtype().is_narrow_integer() {
+        // The elements stay as they are, but `onnx_dtype` must see that their type has changed.
+        let fact = input.like().on_host(true);
+        return Ok(vec![site.graph.call(
+            call::Cast { to },
+            inputs::Cast { data: input },
+            fact,
+        )]);
+    }
+    Ok(vec![input.cast_any(to)])
 }
 
 fn dropout<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {

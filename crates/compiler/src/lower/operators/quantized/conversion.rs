@@ -2,7 +2,7 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use crate::ir::{Granularity, Quantization};
+use crate::ir::{Granularity, Quantization, Value};
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 const QUANTIZE_INPUTS: &[&str] = &["x", "y_scale", "y_zero_point"];
@@ -21,35 +21,47 @@ pub const TABLE: Table = &[
     operator("DynamicQuantizeLinear", &["x"], dynamic_quantize),
 ];
 
-fn granularity(site: &Site<'_, '_>) -> Granularity {
-    Granularity {
+/// The node's tensors, once those that are known by now have been found to fit each other.
+fn checked<'g>(
+    site: &Site<'_, 'g>,
+    data: Value<'g>,
+    [scale, zero_point]: [&str; 2],
+) -> Result<Quantization<'g>, String> {
+    let granularity = Granularity {
         axis: site.int("axis").unwrap_or(1),
         block_size: site.int("block_size").unwrap_or(0),
+    };
+    require(granularity.block_size >= 0, "its block size is negative")?;
+    let tensors = Quantization {
+        data,
+        scale: site.input(scale)?.cast(Dtype::F32),
+        zero_point: site.input_or_absent(zero_point),
+        granularity,
+    };
+    if granularity.block_size > 0 {
+        tensors.check_blocks(data.dims())?;
     }
+    Ok(tensors)
 }
 
 fn quantize<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     site.ignore(&["saturate", "precision"]);
-    let zero_point = site.input_or_absent("y_zero_point");
-    let output_dtype = site.dtype("output_dtype")?.unwrap_or(Dtype::U8);
-    let dtype = if zero_point.is_absent() {
-        output_dtype
-    } else {
-        zero_point.dtype()
-    };
-    // Four-bit tensors are computed with as eight-bit ones, so only the file tells them apart.
-    let is_narrow = zero_point
-        .stored_dtype()
-        .is_some_and(|stored| stored.bits() < 8);
-    let is_supported = !is_narrow && !dtype.is_float() && dtype.bits() <= 16;
-    require(is_supported, "it gives 8- and 16-bit integers alone")?;
-
-    let y = Quantization {
-        data: site.input("x")?.cast(Dtype::F32),
-        scale: site.input("y_scale")?.cast(Dtype::F32),
-        zero_point,
-        granularity: granularity(site),
-    };
+    let y = checked(
+        site,
+        site.input("x")?.cast(Dtype::F32),
+        ["y_scale", "y_zero_point"],
+    )?;
+    let stated = site
+        .int("output_dtype")
+        .filter(|&number| number != 0)
+        .map(Dtype::from_number);
+    let implied = y.zero_point.present().map(Value::onnx_dtype);
+    let dtype = implied.or(stated).unwrap_or(Dtype::U8);
+    if !dtype.is_narrow_integer()
+        && !matches!(dtype, Dtype::U8 | Dtype::I8 | Dtype::U16 | Dtype::I16)
+    {
+        return Err(format!("it gives integers of 2 to 16 bits, not {dtype}"));
+    }
     Ok(vec![y.quantize(dtype)])
 }
 
@@ -58,12 +70,7 @@ fn dequantize<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         site.dtype("output_dtype")? != Some(Dtype::F64),
         "the type float64 is not supported",
     )?;
-    let x = Quantization {
-        data: site.input("x")?,
-        scale: site.input("x_scale")?.cast(Dtype::F32),
-        zero_point: site.input_or_absent("x_zero_point"),
-        granularity: granularity(site),
-    };
+    let x = checked(site, site.input("x")?, ["x_scale", "x_zero_point"])?;
     Ok(vec![x.dequantize()])
 }
 

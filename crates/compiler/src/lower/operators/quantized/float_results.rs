@@ -1,14 +1,13 @@
-//! ONNX Runtime's products with quantised weights that give floats.
+//! ONNX Runtime's operators with 8-bit weights that give floats.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::Blocks;
 
-use crate::ir::{
-    BlockFormat, Dim, Factors, Granularity, IntegerProduct, Product, ProductShape, Quantization,
-    Quantizer, Weights,
-};
+use super::operands::quantized_input;
+use crate::ir::{IntegerProduct, Quantization, Value};
+use crate::lower::operators::attention::attend_projected;
 use crate::lower::operators::elementwise::with_bias;
-use crate::lower::{Outcome, Site, Table, operator, require};
+use crate::lower::operators::skip_normalization::embed;
+use crate::lower::{Outcome, Site, Table, operator};
 
 pub const TABLE: Table = &[
     operator(
@@ -30,80 +29,89 @@ pub const TABLE: Table = &[
         matmul_integer_to_float,
     ),
     operator(
-        "com.microsoft.MatMulNBits",
-        &["A", "B", "scales", "zero_points", "g_idx", "bias"],
-        matmul_n_bits,
+        "com.microsoft.QAttention",
+        &[
+            "input",
+            "weight",
+            "bias",
+            "input_scale",
+            "weight_scale",
+            "mask_index",
+            "input_zero_point",
+            "weight_zero_point",
+            "past",
+        ],
+        attention,
+    ),
+    operator(
+        "com.microsoft.QEmbedLayerNormalization",
+        &[
+            "input_ids",
+            "segment_ids",
+            "word_embedding",
+            "position_embedding",
+            "segment_embedding",
+            "gamma",
+            "beta",
+            "mask",
+            "word_embedding_scale",
+            "position_embedding_scale",
+            "segment_embedding_scale",
+            "gamma_scale",
+            "beta_scale",
+            "word_embedding_zero_point",
+            "position_embedding_zero_point",
+            "segment_embedding_zero_point",
+            "gamma_zero_point",
+            "beta_zero_point",
+        ],
+        embed_layer,
     ),
 ];
 
+const B: [&str; 3] = ["B", "b_scale", "b_zero_point"];
+
 fn dynamic_quantize_matmul<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    scaled_product(site, site.float_input("A")?.quantize_dynamically())
+    let a = site.float_input("A")?.quantize_dynamically();
+    Ok(vec![scaled_product(site, a, quantized_input(site, B, -1)?)])
 }
 
 fn matmul_integer_to_float<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let a = Quantization {
-        data: site.input("A")?,
-        scale: site.input("a_scale")?,
-        zero_point: site.input_or_absent("a_zero_point"),
-        granularity: Granularity::PER_TENSOR,
-    };
-    scaled_product(site, a)
+    let a = quantized_input(site, ["A", "a_scale", "a_zero_point"], -2)?;
+    Ok(vec![scaled_product(site, a, quantized_input(site, B, -1)?)])
 }
 
 /// Written as the separate nodes that it stands for, which a pass then fuses.
-fn scaled_product<'g>(site: &Site<'_, 'g>, a: Quantization<'g>) -> Outcome<'g> {
-    let product = IntegerProduct {
-        x: a.data,
-        weights: site.input("B")?,
-        x_zero_point: a.zero_point,
-        weight_zero_point: site.input_or_absent("b_zero_point"),
-        geometry: None,
+fn scaled_product<'g>(site: &Site<'_, 'g>, a: Quantization<'g>, b: Quantization<'g>) -> Value<'g> {
+    let is_per_column = |parameter: Value<'g>| {
+        parameter.is_absent() || parameter.rank().is_some_and(|rank| rank <= 1)
     };
-    let scale = a.scale * site.input("b_scale")?;
-    let scaled = product.build().cast(Dtype::F32) * scale;
-    Ok(vec![with_bias(scaled, site.optional_input("bias"))])
+    let has_fixed_scale = a.data.as_dynamically_quantized().is_none() && a.scale.len() == Some(1);
+    let scaled = if has_fixed_scale && is_per_column(b.scale) && is_per_column(b.zero_point) {
+        a.dequantize().matmul(b.dequantize())
+    } else {
+        let product = IntegerProduct {
+            x: a.data,
+            weights: b.data,
+            x_zero_point: a.zero_point,
+            weight_zero_point: b.zero_point,
+            geometry: None,
+        };
+        product.build().cast(Dtype::F32) * (a.scale * b.scale)
+    };
+    with_bias(scaled, site.optional_float_input("bias"))
 }
 
-fn matmul_n_bits<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    // It only allows less precision than float32.
-    site.ignore(&["accuracy_level"]);
-    let x = site.float_input("A")?;
-    let weights = site.input("B")?;
-    let weight_quantizer = Quantizer {
-        scale: site.input("scales")?,
-        zero_point: site.input_or_absent("zero_points"),
-    };
-    let bias = site.float_input_or_absent("bias");
+fn attention<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let input = quantized_input(site, ["input", "input_scale", "input_zero_point"], -2)?;
+    let weight = quantized_input(site, ["weight", "weight_scale", "weight_zero_point"], -1)?;
+    attend_projected(site, scaled_product(site, input, weight), None)
+}
 
-    let depth = site.size("K")?;
-    let columns = site.size("N")?;
-    let block = site.size("block_size")?;
-    let bits = match (site.int("bits").unwrap_or(4), weights.dtype()) {
-        (4, Dtype::U8) => 4,
-        (8, Dtype::U8) => 8,
-        _ => return Err("its weights must have 4 or 8 bits".into()),
+fn embed_layer<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let weights = |name: &str| {
+        let (scale, zero_point) = (format!("{name}_scale"), format!("{name}_zero_point"));
+        Ok(quantized_input(site, [name, &scale, &zero_point], 0)?.dequantize())
     };
-    let is_valid_block = (16..=1 << 16).contains(&block) && block.is_power_of_two();
-    require(
-        is_valid_block,
-        "its block size must be a power of two, from 16",
-    )?;
-
-    let blocks = Blocks {
-        depth,
-        columns,
-        bits,
-        block,
-    };
-    let product = Product::new(
-        ProductShape::Linear,
-        Weights::Blocks(BlockFormat::MatMulNBits, blocks),
-    );
-    let factors = Factors {
-        bias,
-        weight_quantizer,
-        ..Factors::new(x, weights)
-    };
-    let dims = x.with_dim(-1, Dim::Known(columns as i64));
-    Ok(vec![factors.build_as(product, dims)])
+    embed(site, &weights, None)
 }

@@ -1,10 +1,15 @@
-//! Products of 8-bit integers that give their exact sums.
+//! Products of integers that give their exact sums.
 
 use onnx_kiln_onnx::Dtype;
 
-use crate::ir::{EXACT_DEPTH, IntegerProduct, Value};
+use super::operands::byte_input;
+use crate::ir::{EXACT_DEPTH, IntegerProduct};
 use crate::lower::operators::window::conv_geometry;
 use crate::lower::{Outcome, Site, Table, operator, require};
+
+/// A convolution takes several calls for each run of channels that is summed at once. This allows a 3×3 filter 28,672
+/// channels, and a 16×16 one 1,024.
+const MAX_PARTS: usize = 1 << 10;
 
 pub const TABLE: Table = &[
     operator(
@@ -17,16 +22,8 @@ pub const TABLE: Table = &[
         &["x", "w", "x_zero_point", "w_zero_point"],
         conv,
     ),
+    operator("com.microsoft.MatMulInteger16", &["A", "B"], matmul_16),
 ];
-
-fn byte_input<'g>(site: &Site<'_, 'g>, name: &str) -> Result<Value<'g>, String> {
-    let input = site.input(name)?;
-    require(
-        matches!(input.dtype(), Dtype::U8 | Dtype::I8),
-        "it takes 8-bit integers",
-    )?;
-    Ok(input)
-}
 
 fn matmul<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let product = IntegerProduct {
@@ -37,6 +34,16 @@ fn matmul<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         geometry: None,
     };
     Ok(vec![product.build()])
+}
+
+fn matmul_16<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let [a, b] = site.operands()?;
+    let sum_dtype = match (a.dtype(), b.dtype()) {
+        (Dtype::U16, Dtype::U16) => Dtype::U32,
+        (Dtype::I16 | Dtype::U16, Dtype::I16 | Dtype::U16) => Dtype::I32,
+        _ => return Err("it takes 16-bit integers".into()),
+    };
+    Ok(vec![a.cast(sum_dtype).matmul(b.cast(sum_dtype))])
 }
 
 fn conv<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
@@ -60,6 +67,12 @@ fn conv<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         depth <= EXACT_DEPTH,
         "its filter is too large for exact sums",
     )?;
+    let parts = filter_dims[1].div_ceil(IntegerProduct::exact_channels(&filter_dims[2..]));
+    if parts > MAX_PARTS {
+        return Err(format!(
+            "its filter of shape {filter_dims:?} has too many channels for exact sums"
+        ));
+    }
 
     let product = IntegerProduct {
         x,

@@ -1,9 +1,12 @@
 //! The primitives on quantised tensors, with their inputs by name.
 
-use onnx_kiln_onnx::Dtype;
+mod narrow;
+
+use onnx_kiln_onnx::{Dtype, resolve_axis};
 use onnx_kiln_plan::Geometry;
 
-use super::{Fact, Factors, Op, ProductShape, Value};
+use self::narrow::widened_dtype;
+use super::{Dim, EXACT_DEPTH, Fact, Factors, Op, ProductShape, Value};
 
 /// Which elements share a scale, unless there is only one. As in QuantizeLinear.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,11 +47,97 @@ impl<'g> Quantization<'g> {
     }
 
     pub fn quantize(self, dtype: Dtype) -> Value<'g> {
-        self.build(Op::Quantize(self.granularity), dtype)
+        let levels = self.build(Op::Quantize(self.granularity), widened_dtype(dtype));
+        if !dtype.is_narrow_integer() {
+            return levels;
+        }
+        let (lowest, highest) = dtype.range();
+        levels.clamp(lowest as f64, highest as f64)
     }
 
     pub fn dequantize(self) -> Value<'g> {
         self.build(Op::Dequantize(self.granularity), Dtype::F32)
+    }
+
+    /// Refuses scales and zero points that are not one for each block of a tensor with these dimensions, as far as
+    /// their shapes are known.
+    pub fn check_blocks(self, dims: Option<Vec<Dim>>) -> Result<(), String> {
+        let Granularity { axis, block_size } = self.granularity;
+        let Some(mut expected) = dims else {
+            return Ok(());
+        };
+        let rank = expected.len();
+        let axis = resolve_axis(axis, rank)
+            .ok_or_else(|| format!("its axis {axis} is out of range for rank {rank}"))?;
+        expected[axis] =
+            expected[axis].map(|size| Some((size as u64).div_ceil(block_size as u64) as i64));
+
+        let agrees = |(given, wanted): (&usize, &Dim)| {
+            wanted.known().is_none_or(|size| size == *given as i64)
+        };
+        for (name, parameter) in [("scales", self.scale), ("zero points", self.zero_point)] {
+            if let Some(given) = parameter.fact().known_dims()
+                && (given.len() != rank || !given.iter().zip(&expected).all(agrees))
+            {
+                return Err(format!(
+                    "its {name} of shape {given:?} are not one for each block of {block_size} along axis {axis}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// `Gather(DequantizeLinear(…))`, for which only what is taken is dequantised. The data's rank must be known.
+    pub fn dequantize_gathered(self, indices: Value<'g>, gather_axis: usize) -> Value<'g> {
+        let Granularity { axis, block_size } = self.granularity;
+        let gather = |tensor: Value<'g>, indices| tensor.gather_packed(indices, gather_axis as i64);
+        let data = gather(self.data, indices);
+        let (rank, axis) = (
+            self.data.rank().unwrap_or(0),
+            self.data.axis(axis).unwrap_or(0),
+        );
+        let is_per_tensor = block_size == 0 && self.scale.len() == Some(1);
+
+        if axis != gather_axis || is_per_tensor {
+            let taken = |parameter: Value<'g>| match parameter.present() {
+                Some(per_block) if block_size > 0 => gather(per_block, indices),
+                _ => parameter,
+            };
+            // The indices' axes come in between.
+            let axis = if axis > gather_axis {
+                axis as i64 - rank as i64
+            } else {
+                axis as i64
+            };
+            let rows = Self {
+                data,
+                scale: taken(self.scale),
+                zero_point: taken(self.zero_point),
+                granularity: Granularity { axis, block_size },
+            };
+            return rows.dequantize();
+        }
+
+        // Each index has its own scale, which no granularity can say.
+        let taken = |parameter: Value<'g>| match block_size {
+            0 => {
+                let mut shape = vec![1; rank];
+                shape[axis] = -1;
+                let per_position = parameter.expand(self.data.size_of(axis as i64));
+                gather(per_position.reshape(&shape), indices)
+            }
+            _ => {
+                let indices = indices.cast(Dtype::I64);
+                let size = self.data.size_of(axis as i64).reshape(&[]);
+                let positions = indices.less(0.0).select(indices + size, indices);
+                gather(parameter, positions / block_size as f64)
+            }
+        };
+        let mut levels = data.cast(Dtype::F32);
+        if let Some(zero_point) = self.zero_point.present() {
+            levels = levels - taken(zero_point).cast(Dtype::F32);
+        }
+        levels * taken(self.scale)
     }
 
     fn from_list(values: &[Value<'g>], granularity: Granularity) -> Self {
@@ -75,6 +164,12 @@ pub struct IntegerProduct<'g> {
 }
 
 impl<'g> IntegerProduct<'g> {
+    /// How many channels of a filter with these spatial dimensions are summed at once: as many as stay exact, or one.
+    pub fn exact_channels(kernel: &[usize]) -> usize {
+        let taps = kernel.iter().copied().fold(1, usize::saturating_mul);
+        (EXACT_DEPTH / taps.max(1)).max(1)
+    }
+
     pub fn build(self) -> Value<'g> {
         let Self {
             x,
