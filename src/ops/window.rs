@@ -59,6 +59,10 @@ fn slide(
     for axis in 0..2 {
         let (size, stride) = (input[axis], geometry.strides[axis]);
         let reach = (kernel[axis] - 1) * geometry.dilations[axis] + 1;
+        // A volume's second pool meets this where the first had no place.
+        if may_be_larger && size == 0 && reach == 1 {
+            continue;
+        }
         if !matches!(geometry.pads, Pads::Explicit(_)) {
             let covered = size.div_ceil(stride).saturating_sub(1) * stride + reach;
             share(

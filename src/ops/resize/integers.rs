@@ -244,7 +244,7 @@ impl Run for call::ResizeIntegers {
             ref how,
             ref filter,
         } = *self;
-        let resized = changed_axes(how, &x, [&roi, &scales, &sizes])?;
+        let resized = filtered_axes(how, filter, &x, [&roi, &scales, &sizes])?;
         if let Some(unfiltered) = without_arithmetic(&x, &resized) {
             return Ok(unfiltered);
         }

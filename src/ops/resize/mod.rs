@@ -27,7 +27,9 @@ fn source_of(
         Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if output == 1.0 => 0.0,
         Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (at + 0.5) / scale - 0.5,
         Coordinates::HalfPixelSymmetric => {
-            input / 2.0 * (1.0 - output / (scale * input)) + (at + 0.5) / scale - 0.5
+            let offset = input / 2.0 * (1.0 - output / (scale * input));
+            // Here alone ONNX Runtime goes on in float64.
+            (f64::from(offset) + (f64::from(at) + 0.5) / f64::from(scale) - 0.5) as f32
         }
         Coordinates::AlignCorners => at * (input - 1.0) / (output - 1.0),
         Coordinates::Asymmetric => at / scale,
@@ -212,6 +214,20 @@ fn taps(filter: &Filter, Axis { scale, sources, .. }: &Axis, size: usize) -> Tap
     taps
 }
 
+/// As in ONNX Runtime and PyTorch, antialiasing passes over an axis that keeps its size.
+fn filtered_axes(
+    how: &Resizing,
+    filter: &Filter,
+    x: &Value,
+    target: [&Value; 3],
+) -> Result<Vec<Axis>> {
+    let mut axes = changed_axes(how, x, target)?;
+    if filter.antialias && how.coordinates != Coordinates::TfCropAndResize {
+        axes.retain(|Axis { axis, sources, .. }| sources.len() != x.dims()[*axis]);
+    }
+    Ok(axes)
+}
+
 /// The result, if it is the input or empty.
 fn without_arithmetic(x: &Value, resized_axes: &[Axis]) -> Option<Value> {
     let mut dims = x.dims().to_vec();
@@ -250,7 +266,7 @@ impl Run for call::ResizeSmooth {
             ref how,
             ref filter,
         } = *self;
-        let resized_axes = changed_axes(how, &x, [&roi, &scales, &sizes])?;
+        let resized_axes = filtered_axes(how, filter, &x, [&roi, &scales, &sizes])?;
         if let Some(unfiltered) = without_arithmetic(&x, &resized_axes) {
             return Ok(unfiltered);
         }

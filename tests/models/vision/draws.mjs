@@ -1,7 +1,7 @@
 // Nodes of the vision operators, with random attributes and awkward sizes, within what onnxruntime-web runs.
 import { float } from '../../support/onnx.mjs';
 import { tensor } from '../../support/tensors.mjs';
-import { ints, picker } from '../builders.mjs';
+import { feeder, ints, picker } from '../builders.mjs';
 
 const domain = 'com.microsoft';
 const RANGES = { uint8: [0, 255], int8: [-128, 127], int32: [-100_000, 100_000] };
@@ -43,7 +43,7 @@ function boxes(g, count, extent) {
 }
 
 function resize(g, type) {
-  const { between, whole, pick, sizes, image } = dice(g);
+  const { between, whole, pick, image } = dice(g);
   const mode = pick(['nearest', 'linear', 'linear', 'cubic']);
   const isInteger = type !== 'float32';
   const antialias = mode === 'cubic' && isInteger ? 1 : mode === 'nearest' ? 0 : whole(0, 1);
@@ -62,11 +62,11 @@ function resize(g, type) {
 
   const bounds = (low, high, otherwise) => list(rank, (axis) => (axes.includes(axis) ? between(low, high) : otherwise));
   const roi = crops ? tensor('float32', [2 * rank], [...bounds(-0.2, 0.4, 0), ...bounds(0.6, 1.2, 1)]) : '';
-  // onnxruntime-web goes other ways along an axis that keeps its size.
-  const other = (size) => pick(sizes(9, 1, 12).filter((candidate) => candidate !== size));
+  // onnxruntime-web does not crop an axis that keeps its size.
+  const other = (size) => pick(list(12, (at) => at + 1).filter((candidate) => !crops || candidate !== size));
   const target = dims.map((size, axis) => (axes.includes(axis) ? other(size) : size));
   const scales = dims.map((size, axis) => (axes.includes(axis) ? (target[axis] + between(0.1, 0.9)) / size : 1));
-  const inputs = whole(0, 1) ? [x, roi, tensor('float32', [rank], scales)] : [x, roi, '', ints(...target)];
+  const inputs = whole(0, 1) ? [x, roi, tensor('float32', [rank], scales)] : [x, roi, '', { constant: ints(...target) }];
   return { op: 'Resize', inputs, attributes };
 }
 
@@ -155,10 +155,18 @@ export const DRAWS = {
   'Resize of integers': (g) => resize(g, picker(g)(Object.keys(RANGES))),
 };
 
-/** Adds a drawn node to the graph, with `feed` of `feeder` for its inputs, and makes its results outputs. */
+/** Adds a drawn node to the graph, with `feed` of `feeder` for all inputs but a `{ constant }`, and makes its results outputs. */
 export function addNode(g, feed, { op, inputs, attributes, types = [inputs[0].type] }) {
-  const names = inputs.map((input) => input && feed(input));
+  const names = inputs.map((input) => input.constant ?? (input && feed(input)));
   const out = types.map((_, position) => `${names[0]}${op}${position}`);
   g.op(op, names, { ...attributes, out });
   out.forEach((name, position) => g.output(name, types[position]));
 }
+
+/** A builder of a model with `count` drawn nodes. */
+export const drawn = (draw, count, opset = 20) => (g) => {
+  g.opset = opset;
+  const { feed, runs } = feeder(g);
+  for (let node = 0; node < count; node++) addNode(g, feed, draw(g));
+  return runs;
+};
