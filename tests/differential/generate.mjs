@@ -26,7 +26,8 @@ const range = (first, last) => times(last - first + 1, (offset) => first + offse
 function opsetsFor(op, choices) {
   const { domain, since, isStandard } = choices.pick(versionsOf(op).toReversed());
   if (domain) return { '': choices.between(13, 21), [domain]: since };
-  if (!isStandard) return { '': choices.between(13, 21) };
+  // ONNX Runtime keeps operators that ONNX has dropped, up to the opset that dropped them.
+  if (!isStandard) return { '': choices.pick(range(FIRST_OPSET, 21).filter((opset) => schemaOf(op, opset))) };
   return { '': choices.pick(range(FIRST_OPSET, LAST_OPSET).filter((opset) => schemaOf(op, opset)?.since === since)) };
 }
 

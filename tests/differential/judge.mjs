@@ -54,7 +54,7 @@ export class Trial {
   }
 
   async #ofOutputs({ outputs, again }) {
-    const isRandom = allNodes(this.graph).some(({ op }) => op.startsWith('Random'));
+    const isRandom = allNodes(this.graph).some(({ op }) => /^(Random|Bernoulli|Multinomial)/.test(op));
     const changes = isRandom ? [] : mismatches(again, [{ outputs }], { exact: true });
     if (changes.length) return { kind: 'failed', fault: 'second run', text: changes[0].text };
 

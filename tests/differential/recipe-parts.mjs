@@ -4,6 +4,11 @@ import { times } from './values.mjs';
 /** One recipe for several operators. */
 export const forEach = (names, recipe) => Object.fromEntries(names.trim().split(/\s+/).map((name) => [name, recipe]));
 
+export const inDomain = (domain, recipes) => Object.fromEntries(Object.entries(recipes).map(([name, recipe]) => [`${domain}.${name}`, recipe]));
+
+/** A shape in ONNX's order, or with the channels moved to the end. */
+export const imageShape = ([batch, channels, ...sizes], isChannelsLast) => (isChannelsLast ? [batch, ...sizes, channels] : [batch, channels, ...sizes]);
+
 export const epsilon = (n) => n.attribute('epsilon', [1e-5, 1e-2, 1e-12, 0.5]);
 
 /** Options for weights that keep sums of products near 1. */
@@ -65,4 +70,29 @@ export function gemmShapes(n) {
   n.attribute('alpha', [1, 0.5, -2]);
   n.attribute('beta', [1, 0.5, -2, 0]);
   return { a: n.flag('transA') ? [depth, rows] : [rows, depth], b: n.flag('transB') ? [columns, depth] : [depth, columns], result: [rows, columns] };
+}
+
+export const POST_TRANSFORMS = ['NONE', 'NONE', 'LOGISTIC', 'SOFTMAX', 'SOFTMAX_ZERO', 'PROBIT'];
+
+/** For an attribute. */
+export function floats(n, count) {
+  const next = n.choices.stream();
+  return times(count, () => 2 * next() - 1);
+}
+
+/** Connects the rows of a classical model, and returns their width. */
+export function features(n, options = { kinds: ['ordinary', 'ties'] }) {
+  const width = n.size(9);
+  n.data('X', n.chance(0.1) ? [width] : [n.size(), width], options);
+  return width;
+}
+
+/** Sets a classifier's labels, and returns their number. Integers go in the attribute with this name. */
+export function classLabels(n, integerName) {
+  const isText = n.bind('T2', n.pick(['int64', 'string'])) === 'string';
+  const name = isText ? 'classlabels_strings' : integerName;
+  const labels = (isText ? ['no', 'yes', 'maybe', ''] : n.pick([[0, 1, 2, 3], [7, -1, 3, 20]])).slice(0, n.pick([2, 2, 3, 4]));
+  n.need(name);
+  n.set(name, labels);
+  return labels.length;
 }

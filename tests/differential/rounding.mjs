@@ -23,12 +23,14 @@ const EXACT = set(`
   Dropout Equal Expand EyeLike Flatten Floor Gather GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual Hardmax
   Identity IsInf IsNaN Less LessOrEqual Max MaxPool MaxUnpool Min Neg NonMaxSuppression NonZero OneHot Pad QuantizeLinear
   ReduceMax ReduceMin Relu Reshape ReverseSequence Round Scatter Shape Sign Size Slice SpaceToDepth Split SplitToSequence
-  Squeeze TensorScatter ThresholdedRelu Tile TopK Transpose Trilu Unique Unsqueeze Where Cast CastLike`);
+  Squeeze TensorScatter ThresholdedRelu Tile TopK Transpose Trilu Unique Unsqueeze Where Cast CastLike
+  Crop DynamicSlice ExpandDims UnfoldTensor MaxRoiPool MaxpoolWithMask SequenceAt SequenceConstruct SequenceInsert Optional
+  OptionalGetElement ArrayFeatureExtractor Binarizer FeatureVectorizer Imputer LabelEncoder OneHotEncoder`);
 
 /** Each result is close to the function of its exact operands, so the noise goes on the result alone. */
 const FUNCTIONS = set(`
   Acos Acosh Add Asin Asinh Atan Atanh Cosh DequantizeLinear Div Exp Expm1 LeakyRelu Log Log1p Mod Mul PRelu Pow Range
-  Reciprocal Shrink Sinh Softsign Sqrt Sub Tan Tanh Erf`);
+  Reciprocal Shrink Sinh Softsign Sqrt Sub Tan Tanh Erf Bernoulli Multinomial`);
 
 /** Their formulas subtract numbers near 1, so the error near a result of 0 is absolute. */
 const NEAR_ONE = set(`
@@ -36,16 +38,16 @@ const NEAR_ONE = set(`
   LogCumSumExp SoftmaxCrossEntropyLoss RNN GRU LSTM HannWindow HammingWindow BlackmanWindow MelWeightMatrix AffineGrid
   Gelu BiasGelu FastGelu QuickGelu BiasSplitGelu GemmFastGelu DynamicQuantizeLSTM FusedConv FusedGemm CausalConvWithState
   RandomNormal RandomNormalLike RandomUniform RandomUniformLike LinearClassifier LinearRegressor SVMClassifier SVMRegressor
-  TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor`);
+  TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ParametricSoftplus ScaledSiLU CDist`);
 
 /** Their weights come from rounded coordinates, so the error is relative to the input's elements, not the result. */
-const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv');
+const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv CropAndResize');
 
 /** Sums of integer products, which no noise reaches. They may be taken in floats, where their terms are about 100. */
-const OF_INTEGERS = set('QGemm MatMulIntegerToFloat DynamicQuantizeMatMul');
+const OF_INTEGERS = set('QGemm MatMulIntegerToFloat DynamicQuantizeMatMul QAttention');
 
 /** Inputs that decide a shape, or a branch of the formula. */
-const NEVER_SHAKEN = { Resize: ['roi', 'scales'], Upsample: ['scales'], MelWeightMatrix: ['lower_edge_hertz', 'upper_edge_hertz'] };
+const NEVER_SHAKEN = { Resize: ['roi', 'scales'], Upsample: ['scales'], TreeEnsemble: ['X'], TreeEnsembleClassifier: ['X'], TreeEnsembleRegressor: ['X'], MelWeightMatrix: ['lower_edge_hertz', 'upper_edge_hertz'] };
 
 const hasFloats = ({ inputs, outputs }) => [...inputs, ...outputs].some((value) => isFloat(value?.type));
 

@@ -82,7 +82,7 @@ function integer(type, kind, next, rarely) {
   return Math.floor(low + (reach + 1 - low) * next());
 }
 
-const WORDS = ['a', 'b', '', 'cat', 'Dog', 'né'];
+export const WORDS = ['a', 'b', '', 'cat', 'Dog', 'né'];
 
 /** A tensor whose elements are of one of these `kinds`, or lie in `range`, or are `among` a list. */
 export function filled(choices, type, dims, { kinds = ANY_VALUES, range, among: list } = {}) {

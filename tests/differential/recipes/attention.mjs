@@ -1,7 +1,7 @@
 // Attention and embeddings of positions, in ONNX's forms and ONNX Runtime's.
 import { DTYPE } from '../../support/onnx.mjs';
-import { MODEST, epsilon } from '../recipe-parts.mjs';
-import { times } from '../values.mjs';
+import { MODEST, SCALES, epsilon, forEach } from '../recipe-parts.mjs';
+import { limitsOf, times } from '../values.mjs';
 
 const UNIT = { range: [-1, 1] };
 const KINDS = ['ordinary', 'ordinary', 'ties', 'wide'];
@@ -63,6 +63,15 @@ function attentionBias(n, { batch, heads, queries, total }) {
   n.data('attention_bias', [n.pick([1, batch]), n.pick([1, heads]), queries, total], UNIT);
 }
 
+/** Connects bytes with their scale and zero point, which have the shape `quantizerDims`. */
+function quantizedInput(n, name, dims, quantizerDims = []) {
+  const bytes = name.replace(/_quant$/, '');
+  const range = limitsOf(n.typeOf(name));
+  n.weight(name, dims, { range, constant: bytes !== name });
+  n.weight(`${bytes}_scale`, quantizerDims, { range: SCALES.range.map((scale) => scale / 8) });
+  n.weight(`${bytes}_zero_point`, quantizerDims, { range });
+}
+
 function packed(n) {
   const { batch, heads, queries, width, past } = sizes(n);
   const isCached = wantsCache(n, 'past');
@@ -75,8 +84,13 @@ function packed(n) {
   n.flag('unidirectional');
   for (const name of ['do_rotary', 'past_present_share_buffer', 'rotary_embedding_dim']) n.attribute(name, [0]);
   n.need('bias');
-  n.data('input', [batch, queries, depth]);
-  n.weight('weights', [depth, columns], MODEST);
+  if (n.has('input_scale')) {
+    quantizedInput(n, 'input', [batch, queries, depth]);
+    quantizedInput(n, 'weight', [depth, columns], n.pick([[], [columns]]));
+  } else {
+    n.data('input', [batch, queries, depth]);
+    n.weight('weights', [depth, columns], MODEST);
+  }
   n.weight('bias', [columns], MODEST);
   paddingMask(n, 'mask_index', { batch, queries, total });
   n.data('past', [2, batch, heads, past, width]);
@@ -142,6 +156,36 @@ function groupQuery(n) {
   n.omit('>output_qk');
 }
 
+function linear(n) {
+  const { batch, heads, queries, width } = sizes(n);
+  const rule = n.attribute('update_rule', ['linear', 'gated', 'delta', 'gated_delta'], 'gated_delta');
+  const repeats = n.attribute('v_num_heads', [0, 2 * heads], 0);
+  const [queryHeads, valueHeads, valueWidth] = [repeats ? heads : heads * n.pick([1, 2]), repeats || heads, n.size(9)];
+  const small = { range: [-0.3, 0.3] };
+  n.bind('S', n.type('T'));
+  n.set('q_num_heads', queryHeads);
+  n.set('kv_num_heads', heads);
+  n.attribute('chunk_size', [64, 4]);
+  n.data('query', [batch, queries, queryHeads * width], UNIT);
+  n.data('key', [batch, queries, heads * width], small);
+  n.data('value', [batch, queries, valueHeads * valueWidth], UNIT);
+  n.data('past_state', [batch, valueHeads, width, valueWidth], UNIT);
+  n[rule.includes('gated') ? 'need' : 'omit']('decay');
+  n[rule.includes('delta') ? 'need' : 'omit']('beta');
+  n.data('decay', [batch, queries, valueHeads * n.pick([1, width])], { range: [-1, 0] });
+  n.data('beta', [batch, queries, n.pick([1, valueHeads])], { range: [0, 1] });
+}
+
+function flexible(n) {
+  const { batch, heads, queries, width } = sizes(n);
+  const [keys, type] = [n.size(17), n.type('T1', ['float32'])];
+  n.data('Q', [batch, heads * n.pick([1, 2]), queries, width]);
+  n.data('K', [batch, heads, keys, width]);
+  n.data('V', [batch, heads, keys, n.size(9)]);
+  n.attribute('softmax_precision', [DTYPE.float32]);
+  for (const name of ['score_mod', 'prob_mod']) n.set(name, n.graph.body((body) => [body.op('Tanh', [body.parameter(type)])]));
+}
+
 function rotary(n) {
   const [batch, heads, length, half] = [n.size(3), n.size(3), n.size(9), n.size(17)];
   const isFlat = n.chance(0.5);
@@ -159,13 +203,17 @@ function rotary(n) {
 
 function embedding(n) {
   const [batch, length, width, words] = [n.size(3), n.size(9), n.size(), n.size(17)];
-  wantsCache(n, 'segment_ids', 'segment_embedding');
+  const segmentInputs = ['segment_ids', 'segment_embedding', 'segment_embedding_quant', 'segment_embedding_scale', 'segment_embedding_zero_point'];
+  wantsCache(n, ...segmentInputs);
   n.data('input_ids', [batch, length], { range: [0, words - 1] });
   n.data('segment_ids', [batch, length], { range: [0, 1] });
   n.data('position_ids', [n.pick([batch, 1]), length], { range: [0, length] });
   n.weight('mask', [batch, length], { values: times(batch * length, (at) => at % length <= at / length) });
   const tables = { word_embedding: [words, width], position_embedding: [length + 1, width], segment_embedding: [2, width], gamma: [width], beta: [width] };
-  for (const [name, dims] of Object.entries(tables)) n.weight(name, dims, { ...UNIT, constant: true });
+  for (const [name, dims] of Object.entries(tables)) {
+    if (n.has(name)) n.weight(name, dims, { ...UNIT, constant: true });
+    else quantizedInput(n, `${name}_quant`, dims);
+  }
   epsilon(n);
   n.need('>mask_index');
   n.attribute('mask_index_type', [1]);
@@ -174,9 +222,11 @@ function embedding(n) {
 export const RECIPES = {
   Attention: standard,
   RotaryEmbedding: rotary,
-  'com.microsoft.Attention': packed,
+  ...forEach('com.microsoft.Attention com.microsoft.QAttention', packed),
+  ...forEach('LinearAttention com.microsoft.LinearAttention', linear),
+  'ai.onnx.preview.FlexAttention': flexible,
   'com.microsoft.MultiHeadAttention': multiHead,
   'com.microsoft.GroupQueryAttention': groupQuery,
   'com.microsoft.RotaryEmbedding': rotary,
-  'com.microsoft.EmbedLayerNormalization': embedding,
+  ...forEach('com.microsoft.EmbedLayerNormalization com.microsoft.QEmbedLayerNormalization', embedding),
 };

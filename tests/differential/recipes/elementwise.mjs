@@ -9,7 +9,9 @@ const COEFFICIENTS = [0.5, 1, 2.5, 0.1, -0.75];
 function activation(n) {
   const dims = n.shape();
   for (const { name } of n.schema.inputs) n.data(name, dims);
-  for (const name of ['alpha', 'beta', 'gamma', 'bias']) n.attribute(name, COEFFICIENTS);
+  // The retired operators have no defaults.
+  if (!n.schema.isStandard && !n.schema.domain) n.need('alpha', 'beta', 'scale');
+  for (const name of ['alpha', 'beta', 'gamma', 'bias', 'scale']) n.attribute(name, COEFFICIENTS);
   n.attribute('approximate', ['none', 'tanh']);
   n.attribute('lambd', [0.5, 0, 1.5]);
   n.flag('detect_negative');
@@ -46,7 +48,8 @@ export const RECIPES = {
   ...forEach(
     `Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor GeGLU Gelu HardSigmoid
     HardSwish Identity IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh
-    Softplus Softsign Sqrt SwiGLU Swish Tan Tanh ThresholdedRelu com.microsoft.Gelu com.microsoft.QuickGelu`,
+    Softplus Softsign Sqrt SwiGLU Swish Tan Tanh ThresholdedRelu Affine ParametricSoftplus Scale
+    ScaledTanh com.microsoft.Gelu com.microsoft.QuickGelu`,
     activation,
   ),
   ...forEach('Add And BitwiseAnd BitwiseOr BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual Mul Or Sub Xor', (n) => binary(n)),

@@ -42,7 +42,7 @@ export const RECIPES = {
     n.data('data', dims);
     n.data('indices', dims.map((size, at) => (at === axis ? n.size(9) : n.between(1, size))), into(n, dims[axis]));
   },
-  GatherND(n) {
+  ...forEach('GatherND com.microsoft.GatherND', (n) => {
     const dims = n.shape(1, 5, FILLED);
     const shared = n.attribute('batch_dims', times(dims.length, (count) => count), 0);
     const indexed = dims.slice(shared, n.between(shared + 1, dims.length));
@@ -50,7 +50,7 @@ export const RECIPES = {
     const index = (number) => Math.floor((2 * next() - 1) * indexed[number % indexed.length]);
     n.data('data', dims);
     n.weight('indices', [...dims.slice(0, shared), ...n.shape(0, 2, { room: 12 }), indexed.length], { values: index });
-  },
+  }),
   ...forEach('Scatter ScatterElements', scatterElements),
   ScatterND(n) {
     const dims = n.shape(1, 4, FILLED);

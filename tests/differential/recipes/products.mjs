@@ -1,5 +1,5 @@
 // Products of matrices, convolutions and pools.
-import { MODEST, batchSize, channelGroups, forEach, gemmShapes, matMulShapes, matrixSizes, slidingWindow } from '../recipe-parts.mjs';
+import { MODEST, batchSize, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, matrixSizes, slidingWindow } from '../recipe-parts.mjs';
 import { FINITE, product, times } from '../values.mjs';
 
 const WEIGHTS = { kinds: [...FINITE, 'special'] };
@@ -19,9 +19,23 @@ function einsum(n) {
   n.set('equation', written.join(n.pick([',', ', '])) + result);
 }
 
+/** The activations that have parameters, with the number of those. */
+const PARAMETERS = { LeakyRelu: 1, HardSigmoid: 2, Clip: 2, Elu: 1, Selu: 2, ThresholdedRelu: 1, ScaledTanh: 2 };
+
+function fusedActivation(n, others) {
+  n.need('activation', 'activation_params', 'activation_alpha', 'activation_beta', 'activation_gamma');
+  const name = n.attribute('activation', ['Relu', 'Tanh', 'Sigmoid', 'LeakyRelu', 'HardSigmoid', ...others]);
+  const parameters = [0.25, 0.75].slice(0, PARAMETERS[name] ?? 0);
+  if (parameters.length) n.set('activation_params', parameters);
+  parameters.forEach((value, at) => n.set(['activation_alpha', name === 'Selu' ? 'activation_gamma' : 'activation_beta'][at], value));
+}
+
 function pool(n) {
+  n.need('kernel_shape');
   const { sizes } = slidingWindow(n);
-  n.data('X', [batchSize(n), n.size(17), ...sizes]);
+  const dims = [batchSize(n), n.size(17), ...sizes];
+  n.data(n.schema.inputs[0].name, imageShape(dims, n.op.includes('Nhwc')));
+  n.data('M', dims, { among: [1, 1, 1, 0] });
   for (const name of ['ceil_mode', 'count_include_pad', 'storage_order']) n.flag(name);
   n.attribute('p', [2, 1, 3]);
 }
@@ -32,20 +46,21 @@ export const RECIPES = {
     n.data('A', a);
     n[n.pick(['weight', 'data'])]('B', b);
   },
-  Gemm(n) {
+  ...forEach('Gemm com.microsoft.FusedGemm', (n) => {
     const { a, b, result } = gemmShapes(n);
     n.data('A', a);
     n[n.pick(['weight', 'data'])]('B', b);
     n.weight('C', n.narrowed(result));
-  },
-  'com.microsoft.FusedMatMul'(n) {
+    fusedActivation(n, ['Softsign', 'Softplus', 'Elu', 'Selu', 'ThresholdedRelu', 'ScaledTanh']);
+  }),
+  ...forEach('com.microsoft.FusedMatMul com.microsoft.TransposeMatMul', (n) => {
     const { a, b } = gemmShapes(n);
     const stack = n.shape(0, 2, { room: 6, filled: true });
     if (!stack.length) n.omit('transBatchA', 'transBatchB');
     const stacked = ([first, second], name) => (n.flag(name) ? [first, ...stack, second] : [...stack, first, second]);
     n.data('A', stacked(a, 'transBatchA'));
     n[n.pick(['weight', 'data'])]('B', stacked(b, 'transBatchB'));
-  },
+  }),
   GroupedMatMul(n) {
     const { rows, depth, columns } = matrixSizes(n);
     const groups = n.size(4);
@@ -55,13 +70,21 @@ export const RECIPES = {
     n.weight('bias', [groups, columns], WEIGHTS);
   },
   Einsum: einsum,
-  Conv(n) {
-    const { kernel, sizes } = slidingWindow(n);
+  ...forEach('Conv com.microsoft.FusedConv com.microsoft.NhwcConv com.microsoft.NhwcFusedConv', (n) => {
+    const isChannelsLast = n.op.includes('Nhwc');
+    const { kernel, sizes, positions, autoPad } = slidingWindow(n, isChannelsLast ? { rank: 2 } : {});
     const { group, channels, filters } = channelGroups(n);
-    n.data('X', [batchSize(n), channels, ...sizes]);
-    n.weight('W', [filters, channels / group, ...kernel], WEIGHTS);
+    const batch = batchSize(n);
+    n.data('X', imageShape([batch, channels, ...sizes], isChannelsLast));
+    n.weight('W', imageShape([filters, channels / group, ...kernel], n.schema.name === 'NhwcConv'), WEIGHTS);
     n.weight('B', [filters], WEIGHTS);
-  },
+    if (!autoPad.startsWith('SAME')) n.data('Z', imageShape([batch, filters, ...positions], isChannelsLast));
+    fusedActivation(n, ['Clip']);
+  }),
+  ...forEach('Det com.microsoft.Inverse', (n) => {
+    const order = n.size(9);
+    n.data('X', [...n.shape(0, 2, { room: 6 }), order, order], { range: [-2, 2] });
+  }),
   ConvTranspose(n) {
     const { kernel, strides, reach, rank, autoPad } = slidingWindow(n);
     const { group, channels, filters } = channelGroups(n);
@@ -84,7 +107,7 @@ export const RECIPES = {
     n.weight('B', [filters], MODEST);
     n.data('mask', [batch, offsetGroups * product(kernel), ...positions], { range: [0, 1] });
   },
-  CausalConvWithState(n) {
+  ...forEach('CausalConvWithState com.microsoft.CausalConvWithState', (n) => {
     const [batch, channels, length] = n.shape(3, 3, { filled: true });
     const [kernel, dilation] = [n.size(4), n.attribute('dilation', [1, 2, 3], 1)];
     n.data('input', [batch, channels, length]);
@@ -92,8 +115,10 @@ export const RECIPES = {
     n.weight('bias', [channels], WEIGHTS);
     n.data('past_state', [batch, channels, (kernel - 1) * dilation]);
     n.attribute('activation', ['none', 'silu', 'swish']);
-  },
-  ...forEach('AveragePool LpPool MaxPool', pool),
+    n.attribute('ndim', [1]);
+    n.omit('>state_update');
+  }),
+  ...forEach('AveragePool LpPool MaxPool com.microsoft.NhwcMaxPool com.microsoft.MaxpoolWithMask', pool),
   ...forEach('GlobalAveragePool GlobalLpPool GlobalMaxPool', (n) => {
     n.data('X', n.shape(3, 5, { filled: true }).with(0, batchSize(n)));
     n.attribute('p', [2, 1, 3]);

@@ -1,7 +1,7 @@
 // Quantised operators.
 import { DTYPE } from '../../support/onnx.mjs';
-import { MODEST, SCALES, channelGroups, forEach, gemmShapes, matMulShapes, slidingWindow } from '../recipe-parts.mjs';
-import { FINITE, NUMERIC_TYPES, limitsOf } from '../values.mjs';
+import { MODEST, SCALES, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, slidingWindow } from '../recipe-parts.mjs';
+import { FINITE, NUMERIC_TYPES, limitsOf, times } from '../values.mjs';
 
 const WITH_NARROW = [...NUMERIC_TYPES, 'int4', 'uint4'];
 const COARSE = { range: [0.5, 3] };
@@ -63,7 +63,7 @@ function matMul(n) {
 function convolution(n) {
   const { kernel, sizes } = slidingWindow(n);
   const { group, channels, filters } = channelGroups(n);
-  n.data('x', [n.size(2), channels, ...sizes], anywhere(n, 'x'));
+  n.data('x', imageShape([n.size(2), channels, ...sizes], n.flag('channels_last')), anywhere(n, 'x'));
   n.weight('w', [filters, channels / group, ...kernel], anywhere(n, 'w'));
   quantizer(n, 'x_scale', 'x_zero_point');
   const dims = n.chance(0.4) ? [filters] : [];
@@ -91,12 +91,56 @@ function matMulNBits(n) {
   n.weight('bias', [columns], MODEST);
 }
 
+function blockGather(n) {
+  const type = n.typeOf('data', ['uint8', 'int4', 'uint4']);
+  const bits = n.attribute('bits', type === 'uint8' ? [4, 8, 2] : [4], 4);
+  const perByte = type === 'uint8' ? 8 / bits : 1;
+  const dims = [n.size(9), ...n.shape(0, 1, { filled: true, room: 3 }), 4 * n.size(33)];
+  n.need('block_size', 'quantize_axis');
+  const block = n.attribute('block_size', [16, 32, 128]);
+  // Bytes are packed along the last axis, and gathered along the first.
+  const isFree = type !== 'uint8';
+  const axis = isFree ? n.between(0, dims.length - 1) : dims.length - 1;
+  const gathered = n.attribute('gather_axis', isFree ? [0, 1] : [0], 0);
+  const blocks = dims.with(axis, Math.ceil(dims[axis] / block));
+  const stored = (sizes) => sizes.with(-1, Math.ceil(sizes.at(-1) / perByte));
+  n.set('quantize_axis', n.eitherEnd(axis, dims.length));
+  n.weight('data', stored(dims), anywhere(n, 'data'));
+  n.data('indices', n.shape(0, 2, { room: 20 }), { range: [-dims[gathered], dims[gathered] - 1] });
+  n.weight('scales', blocks, SCALES);
+  n.weight('zero_points', stored(blocks), anywhere(n, 'data'));
+}
+
+function matMulBnb4(n) {
+  const [depth, columns] = [n.pick([16, 64, 5, 33, 100]), n.size()];
+  const block = n.attribute('block_size', [16, 32, 64]);
+  n.set('K', depth);
+  n.set('N', columns);
+  n.flag('quant_type');
+  n.attribute('training_mode', [0]);
+  n.data('A', [...n.shape(0, 2, { room: 40 }), n.flag('transB', 1) ? depth : columns], { kinds: FINITE });
+  n.weight('B', [Math.ceil((depth * columns) / 2)], { range: [0, 255] });
+  n.weight('absmax', [Math.ceil((depth * columns) / block)], { range: [0.1, 1] });
+}
+
+/** Connects an input, and the scales and zero points that follow it in the schema. The last are the result's. */
+function requantized(n, dims) {
+  const [x, ...parameters] = n.schema.inputs.map(({ name }) => name);
+  n.data(x, dims, anywhere(n, x));
+  // The peer's type inference fails without the zero points.
+  if (n.chance(0.9)) n.need(...parameters);
+  quantizer(n, ...parameters.slice(0, 2));
+  quantizer(n, ...parameters.slice(2), { scales: /Sigmoid|Softmax/.test(n.op) ? { among: [1 / 256] } : SCALES });
+}
+
 export const RECIPES = {
+  'com.microsoft.GatherBlockQuantized': blockGather,
+  'com.microsoft.MatMulBnb4': matMulBnb4,
   ...forEach('QuantizeLinear com.microsoft.QuantizeLinear', quantize),
   ...forEach('DequantizeLinear com.microsoft.DequantizeLinear', dequantize),
   DynamicQuantizeLinear: (n) => void n.data('x', n.shape(), n.pick([{ kinds: FINITE }, { kinds: FINITE }, { range: [-3, -1] }, { among: [0] }])),
   ...forEach('MatMulInteger QLinearMatMul com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat', matMul),
-  ...forEach('ConvInteger QLinearConv', convolution),
+  ...forEach('ConvInteger QLinearConv com.microsoft.QLinearConv', convolution),
   'com.microsoft.MatMulNBits': matMulNBits,
   'com.microsoft.QGemm'(n) {
     const { a, b, result } = gemmShapes(n);
@@ -119,9 +163,47 @@ export const RECIPES = {
     for (const name of ['A', 'B']) n.data(name, n.narrowed(dims), anywhere(n, name));
     for (const name of ['A', 'B', 'C']) quantizer(n, `${name}_scale`, `${name}_zero_point`);
   }),
+  ...forEach('com.microsoft.QLinearLeakyRelu com.microsoft.QLinearSigmoid', (n) => {
+    requantized(n, n.shape());
+    n.attribute('alpha', [0.1, 2]);
+  }),
+  ...forEach('com.microsoft.QLinearSoftmax com.microsoft.QLinearReduceMean', (n) => {
+    const dims = n.shape(2, 4, { filled: true });
+    requantized(n, dims);
+    n.axis(dims.length, -1);
+    n.attribute('opset', [13, 11]);
+    n.set('axes', n.axes(dims.length));
+    n.flag('keepdims');
+  }),
   'com.microsoft.QLinearGlobalAveragePool'(n) {
-    n.data('X', n.shape(3, 5, { filled: true }), anywhere(n, 'X'));
+    requantized(n, n.shape(3, 5, { filled: true }));
     n.flag('channels_last');
-    for (const name of ['x', 'y']) quantizer(n, `${name}_scale`, `${name}_zero_point`);
+  },
+  'com.microsoft.QLinearAveragePool'(n) {
+    requantized(n, imageShape([n.size(2), n.size(9), ...slidingWindow(n).sizes], n.flag('channels_last')));
+    n.flag('ceil_mode');
+    n.flag('count_include_pad');
+  },
+  'com.microsoft.QLinearConcat'(n) {
+    const [dims, type] = [n.shape(1, 4, { room: 300 }), n.type('T8')];
+    const axis = n.axis(dims.length, 0);
+    quantizer(n, 'Y_scale', 'Y_zero_point');
+    times(n.between(1, 3), () => {
+      n.data('inputs', dims.with(axis, n.size(5)), { type, range: limitsOf(type) });
+      n.weight('inputs', [], { type: 'float32', ...SCALES });
+      n.weight('inputs', [], { type, range: limitsOf(type) });
+    });
+  },
+  'com.microsoft.QLinearWhere'(n) {
+    const dims = n.shape();
+    n.data('condition', n.narrowed(dims));
+    for (const name of ['X', 'Y']) n.data(name, n.narrowed(dims), anywhere(n, name));
+    for (const name of ['x', 'y', 'z']) quantizer(n, `${name}_scale`, `${name}_zero_point`);
+  },
+  'com.microsoft.MatMulInteger16'(n) {
+    const { a, b } = matMulShapes(n);
+    n.data('A', a, { type: 'int16', range: [-3000, 3000] });
+    n.weight('B', b, { type: 'int16', range: [-3000, 3000] });
+    n.returns(['int32']);
   },
 };

@@ -56,4 +56,4 @@ function layer(n) {
   n.weight('P', [directions, 3 * hidden], MODEST);
 }
 
-export const RECIPES = forEach('RNN GRU LSTM', layer);
+export const RECIPES = forEach('RNN GRU LSTM com.microsoft.DynamicQuantizeLSTM', layer);

@@ -69,11 +69,11 @@ export const RECIPES = {
     n.data('data', dims);
     if (dims.length) n.set('perm', n.axes(dims.length, dims.length));
   },
-  Slice(n) {
+  ...forEach('Slice DynamicSlice', (n) => {
     const dims = n.shape(1);
     n.data('data', dims);
     const axes = chosenAxes(n, dims.length, 10);
-    const far = n.opset < 10 || n.type('Tind') === 'int64' ? 2n ** 63n - 1n : 2 ** 31 - 1;
+    const far = !n.schema.types.Tind || n.type('Tind') === 'int64' ? 2n ** 63n - 1n : 2 ** 31 - 1;
     const bound = (axis) => (n.chance(0.3) ? n.pick([far, -far, 1000]) : n.between(0, 2 * dims[axis] + 2) - dims[axis] - 1);
     const steps = axes.map(() => n.pick([1, 2, -1, -2, 3, 70, -70]));
     const isStepped = n.setting('steps', steps);
@@ -83,7 +83,7 @@ export const RECIPES = {
     });
     n.setting('starts', spans.map(([start]) => start));
     n.setting('ends', spans.map(([, end]) => end));
-  },
+  }),
   Split(n) {
     const dims = n.shape(1, 4, SMALL);
     const [axis, count] = [n.axis(dims.length, 0), n.pick([1, 2, 2, 3, 5])];
@@ -117,8 +117,8 @@ export const RECIPES = {
     n.attribute('mode', ['DCR', 'CRD']);
     n.data('input', n.op === 'DepthToSpace' ? [batch, channels * block ** 2, height, width] : [batch, channels, height * block, width * block]);
   }),
-  Pad(n) {
-    const mode = n.attribute('mode', ['constant', 'reflect', 'edge', ...(n.opset >= 19 ? ['wrap'] : [])], 'constant');
+  ...forEach('Pad com.microsoft.Pad', (n) => {
+    const mode = n.attribute('mode', ['constant', 'reflect', 'edge', ...(n.schema.since >= 19 ? ['wrap'] : [])], 'constant');
     const dims = n.shape(1, 4, { ...SMALL, filled: mode !== 'constant' });
     n.data('data', dims);
     const axes = chosenAxes(n, dims.length);
@@ -128,18 +128,19 @@ export const RECIPES = {
     };
     n.setting('pads', [...axes, ...axes].map(amount));
     n.attribute('value', [0, 1.5]);
+    n.weight('value', [1]);
     n.weight('constant_value', []);
-  },
+  }),
   CenterCropPad(n) {
     const dims = n.shape(1, 4, SMALL);
     n.data('input_data', dims);
     n.setting('shape', chosenAxes(n, dims.length).map((axis) => Math.max(1, dims[axis] + n.pick([0, 1, -1, 2, -2, 3, -3]))));
   },
-  Trilu(n) {
-    n.data('input', n.shape(2, 4));
+  ...forEach('Trilu com.microsoft.Trilu', (n) => {
+    n.data(n.schema.inputs[0].name, n.shape(2, 4));
     n.setting('k', n.pick([0, 1, -1, 3, -4, 2 ** 40, -(2 ** 40)]));
     n.flag('upper');
-  },
+  }),
   EyeLike(n) {
     n.data('input', n.shape(2, 2));
     n.attribute('k', [0, 1, -1, 5, -70]);
@@ -164,15 +165,22 @@ export const RECIPES = {
     n.need(form);
     n.set(form, forms[form]());
   },
-  Range(n) {
+  ...forEach('Range com.microsoft.Range', (n) => {
     const delta = n.pick(isFloat(n.type('T')) ? [1, 0.25, -1.5, 0.1] : [1, 3, -2]);
     const start = n.pick([0, 5, -7]);
     n.setting('start', start);
     n.setting('limit', start + Math.sign(delta) * n.pick([1, 0, 7, 100, -3]));
     n.setting('delta', delta);
     n.attribute('stash_type', [DTYPE.float32]);
-  },
+  }),
   ...forEach('RandomNormal RandomNormalLike RandomUniform RandomUniformLike', random),
+  ...forEach('Bernoulli Multinomial', (n) => {
+    n.need('seed');
+    n.attribute('seed', [1, 7, 12345]);
+    n.data('input', n.shape(2, 2, { filled: true }), { range: [0, 1] });
+    n.attribute('sample_size', [1, 5]);
+    if (!n.set('dtype', DTYPE[n.type('T2')])) n.bind('T2', n.op === 'Bernoulli' ? n.type('T1') : 'int32');
+  }),
   OneHot(n) {
     const dims = n.shape(0, 3, SMALL);
     const depth = n.size(9);
