@@ -7,13 +7,20 @@ const ARG_MAX = 4;
 const RANGE = 5;
 const BEST_PIECE = 6;
 
+// A NaN counts as the largest value, and of equal ones the first wins.
+fn outranks(a: vec2f, b: vec2f) -> bool {
+  if is_nan(a.x) != is_nan(b.x) { return is_nan(a.x); }
+  if is_nan(a.x) || a.x == b.x { return a.y < b.y; }
+  return a.x > b.x;
+}
+
 fn merge(a: vec2f, b: vec2f) -> vec2f {
   switch MODE {
     case SUM: { return a + b; }
     case PRODUCT: { return a * b; }
     case MAX: { return vec2f(larger(a.x, b.x)); }
     case MIN: { return vec2f(smaller(a.x, b.x)); }
-    case ARG_MAX, BEST_PIECE: { return select(a, b, b.x > a.x || (b.x == a.x && b.y < a.y)); }
+    case ARG_MAX, BEST_PIECE: { return select(a, b, outranks(b, a)); }
     default: { return vec2f(smaller(a.x, b.x), larger(a.y, b.y)); }
   }
 }
@@ -41,7 +48,7 @@ fn run(group: i32, thread: i32) {
   var share = neutral();
   for (var i = piece * p.lanes + me.lane; i < p.length; i += p.pieces * p.lanes) {
     var found = vec2f(x[start + item_at(i)]);
-    if MODE == ARG_MAX { found = vec2f(select(found.x, -infinity(), is_nan(found.x)), encode_position(u32(i))); }
+    if MODE == ARG_MAX { found.y = encode_position(u32(i)); }
     if MODE == BEST_PIECE { found.y = x[start + item_at(i) + 1]; }
     share = merge(share, found);
   }
