@@ -6,10 +6,10 @@ use onnx_kiln_onnx::{Dtype, Id, Node};
 use onnx_kiln_plan::MAIN_BODY;
 
 use super::site::unsupported_type;
-use super::table::{Index, Operator};
+use super::table::{Index, Lowering, Operator};
 use super::{Outcome, Site, slots};
-use crate::Problem;
 use crate::ir::{Body, Cursor, Fact, Graph, Source, Value};
+use crate::{Problem, pause};
 
 const NOT_A_TENSOR: &str =
     "it reads an input of the model that is not a tensor, which the worker's messages cannot carry";
@@ -138,25 +138,25 @@ impl<'g> Lowerer<'g> {
     }
 
     /// Gives the body's results, unless a node was refused.
-    pub fn lower_body(&self, body: usize, inputs: Vec<Fact>) -> Option<Vec<Value<'g>>> {
+    pub async fn lower_body(&self, body: usize, inputs: Vec<Fact>) -> Option<Vec<Value<'g>>> {
         let inputs = self.bind_inputs(body, inputs);
-        let outputs = self.lower_nodes(body, body)?;
+        let outputs = self.lower_nodes(body, body).await?;
         let lowered = Body { inputs, outputs };
         self.graph.set_body(body, &lowered);
         Some(lowered.outputs)
     }
 
     /// Like `lower_body`, for a body without inputs whose nodes join those around it.
-    pub fn inline_body(&self, body: usize) -> Option<Vec<Value<'g>>> {
-        self.lower_nodes(body, self.graph.cursor.get().body)
+    pub async fn inline_body(&self, body: usize) -> Option<Vec<Value<'g>>> {
+        self.lower_nodes(body, self.graph.cursor.get().body).await
     }
 
-    /// Like `inline_body`, for a body that takes these values and gives tensors.
+    /// Like `inline_body`, for a body that takes these values and gives tensors. It does not pause.
     pub fn apply_body(&self, body: usize, inputs: &[Value<'g>]) -> Option<Vec<Value<'g>>> {
         for (&id, &input) in self.graph.model.bodies[body].inputs.iter().zip(inputs) {
             self.bindings[id].value.set(Some(input));
         }
-        let results = self.inline_body(body)?;
+        let results = pause::skipping(self.inline_body(body))?;
         let tensors: Option<_> = results.into_iter().map(Value::into_tensor).collect();
         if tensors.is_none() {
             let node = &self.graph.model.nodes[self.graph.cursor.get().origin];
@@ -166,24 +166,25 @@ impl<'g> Lowerer<'g> {
         tensors
     }
 
-    fn lower_nodes(&self, body: usize, into_body: usize) -> Option<Vec<Value<'g>>> {
+    async fn lower_nodes(&self, body: usize, into_body: usize) -> Option<Vec<Value<'g>>> {
         let outer = self.graph.cursor.get();
         for &node in self.nodes_of(body) {
-            self.lower_node(node, into_body);
+            self.lower_node(node, into_body).await;
         }
         self.graph.cursor.set(outer);
         let outputs = &self.graph.model.bodies[body].outputs;
         outputs.iter().map(|&id| self.value(id)).collect()
     }
 
-    pub fn lower_node(&self, number: usize, into_body: usize) {
+    pub async fn lower_node(&self, number: usize, into_body: usize) {
+        pause::after(self.nodes_lowered.get()).await;
         let node = &self.graph.model.nodes[number];
         self.graph.cursor.set(Cursor {
             origin: number,
             body: into_body,
         });
         self.nodes_lowered.update(|count| count + 1);
-        let results = self.results(node).unwrap_or_else(|reason| {
+        let results = self.results(node).await.unwrap_or_else(|reason| {
             self.problems.borrow_mut().push(Problem::new(node, reason));
             Vec::new()
         });
@@ -193,7 +194,7 @@ impl<'g> Lowerer<'g> {
         }
     }
 
-    fn results(&self, node: &'g Node) -> Outcome<'g> {
+    async fn results(&self, node: &'g Node) -> Outcome<'g> {
         let Some(operator) = self.operators.find(node) else {
             return Ok(Vec::new());
         };
@@ -206,7 +207,11 @@ impl<'g> Lowerer<'g> {
         };
         let site = Site::new(self, node, operator, admit(operator, inputs)?);
         site.check_string_inputs()?;
-        site.checked((operator.lowering)(&site)?)
+        let results = match operator.lowering {
+            Lowering::Plain(lower) => lower(&site),
+            Lowering::WithBodies(lower) => lower(&site).await,
+        };
+        site.checked(results?)
     }
 
     /// An input has no value. Unless its type is the cause, the node that should give it has been refused.

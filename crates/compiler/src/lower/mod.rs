@@ -15,9 +15,8 @@ use onnx_kiln_plan::{FixedDim, MAIN_BODY};
 use self::lowerer::Lowerer;
 use self::site::{Outcome, Site, require};
 pub use self::table::operators;
-use self::table::{Table, operator};
+use self::table::{Table, operator, with_bodies};
 use crate::ir::{Body, Graph};
-use crate::pause::Pacer;
 use crate::{Error, Options};
 
 /// The model's interface, as the options changed it.
@@ -50,10 +49,8 @@ pub async fn lower<'g>(graph: &'g Graph<'g>, options: &Options) -> Result<Lowere
 
     let lowerer = Lowerer::new(graph);
     let input_values = lowerer.bind_inputs(MAIN_BODY, input_facts);
-    let mut pacer = Pacer::default();
     for &node in lowerer.nodes_of(MAIN_BODY) {
-        pacer.step().await;
-        lowerer.lower_node(node, MAIN_BODY);
+        lowerer.lower_node(node, MAIN_BODY).await;
     }
     let problems = lowerer.take_problems();
     if !problems.is_empty() {

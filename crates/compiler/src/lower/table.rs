@@ -1,12 +1,23 @@
 //! The entries that tie an operator's name to its lowering, and their index.
 
+use std::pin::Pin;
+
 use onnx_kiln_onnx::Node;
 
 use super::operators::FAMILIES;
 use super::{Outcome, Site};
 
-pub type Lowering = for<'g> fn(&Site<'_, 'g>) -> Outcome<'g>;
+type Plain = for<'g> fn(&Site<'_, 'g>) -> Outcome<'g>;
+type WithBodies =
+    for<'a, 'g> fn(&'a Site<'a, 'g>) -> Pin<Box<dyn Future<Output = Outcome<'g>> + 'a>>;
 pub type Table = &'static [Operator];
+
+#[derive(Clone, Copy)]
+pub enum Lowering {
+    Plain(Plain),
+    /// A body may hold most of a model, so the compiler must be able to pause in it.
+    WithBodies(WithBodies),
+}
 
 const ANY_OPSET: i64 = i64::MIN;
 
@@ -24,6 +35,23 @@ pub struct Operator {
 }
 
 pub const fn operator(
+    name: &'static str,
+    inputs: &'static [&'static str],
+    lowering: Plain,
+) -> Operator {
+    entry(name, inputs, Lowering::Plain(lowering))
+}
+
+/// Like `operator`, for one whose lowering awaits those of subgraphs.
+pub const fn with_bodies(
+    name: &'static str,
+    inputs: &'static [&'static str],
+    lowering: WithBodies,
+) -> Operator {
+    entry(name, inputs, Lowering::WithBodies(lowering))
+}
+
+const fn entry(
     name: &'static str,
     inputs: &'static [&'static str],
     lowering: Lowering,

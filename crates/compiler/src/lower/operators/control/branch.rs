@@ -5,7 +5,7 @@ use onnx_kiln_plan::{call, inputs};
 use super::{BODY_DOES_NOT_FIT, lower_body};
 use crate::lower::{Outcome, Site, require};
 
-pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+pub async fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let condition = site.input("cond")?;
     let then_branch = site.body("then_branch")?;
     let else_branch = site.body("else_branch")?;
@@ -15,11 +15,11 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
             site.graph.model.bodies[taken].inputs.is_empty(),
             BODY_DOES_NOT_FIT,
         )?;
-        return Ok(site.lowerer.inline_body(taken).unwrap_or_default());
+        return Ok(site.lowerer.inline_body(taken).await.unwrap_or_default());
     }
 
-    let then_results = lower_body(site, then_branch, Vec::new(), site.output_count())?;
-    let else_results = lower_body(site, else_branch, Vec::new(), site.output_count())?;
+    let then_results = lower_body(site, then_branch, Vec::new(), site.output_count()).await?;
+    let else_results = lower_body(site, else_branch, Vec::new(), site.output_count()).await?;
     let (Some(then_results), Some(else_results)) = (then_results, else_results) else {
         return Ok(Vec::new());
     };

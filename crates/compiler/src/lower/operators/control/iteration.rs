@@ -29,7 +29,10 @@ pub struct LoweredIteration<'g> {
 impl Iteration<'_> {
     /// The state may change its shape from one iteration to the next. Its ranks are taken to hold, and the body is
     /// lowered again while it gives a state that the facts do not cover. `None` if a node inside is refused.
-    pub fn lower<'g>(self, site: &Site<'_, 'g>) -> Result<Option<LoweredIteration<'g>>, String> {
+    pub async fn lower<'g>(
+        self,
+        site: &Site<'_, 'g>,
+    ) -> Result<Option<LoweredIteration<'g>>, String> {
         require(
             site.output_count() >= self.initial_state.len(),
             "it has fewer outputs than states",
@@ -38,7 +41,7 @@ impl Iteration<'_> {
         loop {
             let inputs = [self.inputs_ahead, &state, self.inputs_behind].concat();
             let output_count = self.outputs_ahead + site.output_count();
-            let Some(results) = lower_body(site, self.body, inputs, output_count)? else {
+            let Some(results) = lower_body(site, self.body, inputs, output_count).await? else {
                 return Ok(None);
             };
             let (ahead, rest) = results.split_at(self.outputs_ahead);

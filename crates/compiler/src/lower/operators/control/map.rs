@@ -6,7 +6,7 @@ use super::{lower_body, require_tensors};
 use crate::ir::Value;
 use crate::lower::{Outcome, Site};
 
-pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+pub async fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let body = site.body("body")?;
     let length = site.input("input_sequence")?.sequence_length();
     let length = length.ok_or("its input 'input_sequence' is not a sequence")?;
@@ -14,7 +14,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let arguments: Vec<Value<'g>> = arguments.into_iter().map(Value::held).collect();
 
     let tensors = arguments.iter().map(|argument| argument.like()).collect();
-    let Some(results) = lower_body(site, body, tensors, site.output_count())? else {
+    let Some(results) = lower_body(site, body, tensors, site.output_count()).await? else {
         return Ok(Vec::new());
     };
     require_tensors(&results)?;

@@ -9,7 +9,7 @@ use super::iteration::{Iteration, Orders};
 use crate::ir::{Body, Fact, Graph};
 use crate::lower::{Outcome, Site};
 
-pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+pub async fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let body = site.body("body")?;
     let trip_count = site.input_or_absent("M");
     let condition = site.input_or_absent("cond");
@@ -25,7 +25,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         // The condition for the next iteration.
         outputs_ahead: 1,
     };
-    let Some(lowered) = iteration.lower(site)? else {
+    let Some(lowered) = iteration.lower(site).await? else {
         return Ok(Vec::new());
     };
 

@@ -13,7 +13,7 @@ fn state_len(site: &Site<'_, '_>, state_and_sources: &[Value<'_>]) -> Result<usi
     state_len.ok_or_else(|| "it has too few inputs".into())
 }
 
-pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+pub async fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let body = site.body("body")?;
     let state_and_sources = site.variadic_input("initial_state_and_scan_inputs")?;
     let (initial_state, sources) = state_and_sources.split_at(state_len(site, &state_and_sources)?);
@@ -41,7 +41,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         inputs_behind: &slices,
         outputs_ahead: 0,
     };
-    let Some(lowered) = iteration.lower(site)? else {
+    let Some(lowered) = iteration.lower(site).await? else {
         return Ok(Vec::new());
     };
     lowered.require_tensor_state()?;
@@ -58,7 +58,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 /// The form of opset 8, in which the first axis of every input and output is a batch, and the second is scanned.
-pub fn lower_batched<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+pub async fn lower_batched<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let body = site.body("body")?;
     let sequence_lens = site.input_or_absent("sequence_lens");
     let state_and_sources = site.variadic_input("initial_state_and_scan_inputs")?;
@@ -82,7 +82,7 @@ pub fn lower_batched<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         inputs_behind: &slices,
         outputs_ahead: 0,
     };
-    let Some(lowered) = iteration.lower(site)? else {
+    let Some(lowered) = iteration.lower(site).await? else {
         return Ok(Vec::new());
     };
     lowered.require_tensor_state()?;
