@@ -7,6 +7,9 @@ use crate::ir::{Fact, Graph, Source, Value};
 
 /// The plan will work with whatever elements a file has there.
 pub fn as_weight<'g>(graph: &'g Graph<'g>, number: usize) -> Value<'g> {
+    if let Some(packed) = graph.narrow_weight(number) {
+        return packed;
+    }
     let slot = &graph.model.slots[number];
     let fact = Fact {
         constant: true,
