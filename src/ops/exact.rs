@@ -201,7 +201,9 @@ fn exact_reduce<T: Number>(
             Reduction::Min => fold(row, Binary::Min),
             Reduction::Product => fold(row, Binary::Mul),
             Reduction::ArgMax => {
-                count((0..width).fold(0, |best, at| if row[at] > row[best] { at } else { best }))
+                let first_nan = row.iter().position(|x| x.partial_cmp(x).is_none());
+                let larger = |best: usize, at: usize| if row[at] > row[best] { at } else { best };
+                count(first_nan.unwrap_or_else(|| (0..width).fold(0, larger)))
             }
         };
         let reduced = T::elements(&permuted(&x, &order))

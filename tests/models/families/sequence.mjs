@@ -120,6 +120,20 @@ export const CASES = {
     outputs(g, g.op('OptionalHasElement', ['mask']), 'bool');
     return [{ mask: noise([3]) }];
   },
+  'loops that never run keep the sizes of what they collect'(g) {
+    const body = subgraph(g, [['int64', []], ['bool', []], ['float32', [2, 3]], ['float32', ['rows', 3]]], (inner, _, condition, steady, growing) => [
+      [condition, 'bool'],
+      [inner.op('Neg', [steady]), 'float32'],
+      [inner.op('Concat', [growing, steady], { axis: 0 }), 'float32'],
+      [inner.op('Abs', [steady]), 'float32'],
+    ]);
+    g.input('n', 'int64', []);
+    g.input('x', 'float32', [2, 3]);
+    const [, grown, collected] = g.op('Loop', ['n', '', 'x', 'x'], { body, out: ['steady', 'grown', 'collected'] });
+    outputs(g, [grown, collected]);
+    outputs(g, g.op('Shape', [grown]), 'int64');
+    return [0, 2].map((n) => ({ n: int(n), x: noise([2, 3]) }));
+  },
   'Scan of opset 8'(g) {
     g.opset = 8;
     const body = () => subgraph(g, Array(3).fill(['float32', [2]]), (inner, state, forward, backward) => {

@@ -238,6 +238,11 @@ impl Fact {
         }
     }
 
+    /// For where its symbols may stand for other sizes, such as in another iteration.
+    pub fn without_symbols(&self) -> Self {
+        self.either(self)
+    }
+
     /// A sequence of tensors of this type and shape.
     pub fn sequence_of(self, length: Dim) -> Self {
         Self {

@@ -19,9 +19,7 @@ pub const TABLE: Table = &[
     operator("ReduceL1", INPUTS, |site| {
         reduce_by(site, |axes, x| axes.sum(x.abs()))
     }),
-    operator("ReduceL2", INPUTS, |site| {
-        reduce_by(site, |axes, x| axes.sum(x * x).sqrt())
-    }),
+    operator("ReduceL2", INPUTS, |site| reduce_by(site, euclidean_norm)),
     operator("ReduceSumSquare", INPUTS, |site| {
         reduce_by(site, |axes, x| axes.sum(x * x))
     }),
@@ -129,13 +127,23 @@ fn reduce_by<'g>(
     Ok(vec![formula(Axes::of(site), data)])
 }
 
+/// For formulas whose steps would wrap around or be cut off in an integer type.
+fn as_float(x: Value<'_>) -> Value<'_> {
+    if x.dtype().is_float() {
+        x
+    } else {
+        x.cast(Dtype::F64)
+    }
+}
+
+fn euclidean_norm<'g>(axes: Axes<'g>, data: Value<'g>) -> Value<'g> {
+    let x = as_float(data);
+    axes.sum(x * x).sqrt().cast(data.dtype())
+}
+
 fn log_sum_exp<'g>(axes: Axes<'g>, data: Value<'g>) -> Value<'g> {
     let dtype = data.dtype();
-    let x = if dtype.is_float() {
-        data
-    } else {
-        data.cast(Dtype::F64)
-    };
+    let x = as_float(data);
     // The shift keeps the exponentials finite. It must be finite itself.
     let bound = if dtype == Dtype::F64 {
         f64::MAX

@@ -9,6 +9,9 @@ use crate::lower::{Site, require};
 
 /// A body may be lowered several times, so the work can multiply with each level of nesting. Past this many nodes, it is not.
 const WORK_LIMIT: usize = 2 * limits::NODES;
+/// Sizes of the state are good to know, but not worth much work. They are given up past either of these.
+const PASSES_WITH_SIZES: usize = 3;
+const WORK_LIMIT_WITH_SIZES: usize = 50_000;
 
 /// How a body is called. It takes `inputs_ahead`, the state, and `inputs_behind`. It gives `outputs_ahead` values, the
 /// next state, and the slices to collect.
@@ -27,7 +30,7 @@ pub struct LoweredIteration<'g> {
 }
 
 impl Iteration<'_> {
-    /// The state may change its shape from one iteration to the next. Its ranks are taken to hold, and the body is
+    /// The state may change its shape from one iteration to the next. Its shapes are taken to hold, and the body is
     /// lowered again while it gives a state that the facts do not cover. `None` if a node inside is refused.
     pub async fn lower<'g>(
         self,
@@ -37,8 +40,17 @@ impl Iteration<'_> {
             site.output_count() >= self.initial_state.len(),
             "it has fewer outputs than states",
         )?;
-        let mut state: Vec<Fact> = self.initial_state.into_iter().map(without_sizes).collect();
+        let mut state: Vec<Fact> = self
+            .initial_state
+            .iter()
+            .map(Fact::without_symbols)
+            .collect();
+        let mut passes = 0;
         loop {
+            if passes >= PASSES_WITH_SIZES || site.lowerer.work_done() > WORK_LIMIT_WITH_SIZES {
+                state = state.into_iter().map(without_sizes).collect();
+            }
+            passes += 1;
             let inputs = [self.inputs_ahead, &state, self.inputs_behind].concat();
             let output_count = self.outputs_ahead + site.output_count();
             let Some(results) = lower_body(site, self.body, inputs, output_count).await? else {
@@ -65,8 +77,8 @@ impl Iteration<'_> {
     }
 }
 
-/// What is likely to hold in later iterations too. An empty sequence stays so, since only then does the first tensor
-/// that a body adds tell the rank of all.
+/// An empty sequence stays so, since only then does the first tensor that a body adds
+/// tell the rank of all.
 fn without_sizes(fact: Fact) -> Fact {
     let form = match fact.form {
         Form::Tensor | Form::EMPTY_SEQUENCE => fact.form,
@@ -88,7 +100,7 @@ fn widen(state: &[Fact], next_state: &[Value<'_>]) -> Result<Vec<Fact>, String> 
     for (assumed, next) in state.iter().zip(next_state) {
         let next = next.fact();
         require(next.has_type_of(assumed), "its state changes its type")?;
-        let both = without_sizes(assumed.either(&next));
+        let both = assumed.either(&next);
         ranks_hold &= assumed.dims.is_none() || both.dims.is_some();
         widened.push(both);
     }

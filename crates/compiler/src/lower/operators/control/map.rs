@@ -19,11 +19,7 @@ pub async fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     };
     require_tensors(&results)?;
 
-    let sequence_of = |result: &Value<'_>| {
-        // The body's symbols stand for other sizes at each position.
-        let fact = result.fact();
-        fact.either(&fact).sequence_of(length)
-    };
+    let sequence_of = |result: &Value<'_>| result.fact().without_symbols().sequence_of(length);
     let facts = results.iter().map(sequence_of).collect();
     let is_sequence = |argument: &Value<'_>| argument.sequence_length().is_some();
     let call = call::SequenceMap {
