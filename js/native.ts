@@ -77,7 +77,7 @@ export function createNativeBridge(settings: NativeBridgeOptions = {}): NativeBr
   const nameOfRun = (key: string, runId: number | undefined): string => `${runId} ${key}`;
   return {
     load: tagged(async (key, model, given) => {
-      const options = check.loadOptions(given) as Partial<BridgeLoadOptions>;
+      const options = check.loadOptions(given, ['intent']) as Partial<BridgeLoadOptions>;
       const intent = check.oneOf(options.intent ?? 'cpu', 'intent', ['gpu', 'cpu']);
       const { host, loaded, events } = await sessions.load(check.text(key, 'key'), intent, {
         // A page's key is the model's URL, then '#' and a random part.

@@ -2,6 +2,7 @@
 import { typeError } from './errors.js';
 import {
   type ChromeTrace,
+  type Intent,
   loadSession,
   type ModelSource,
   type OutputTensor,
@@ -11,11 +12,16 @@ import {
 } from './index.js';
 import { Unproxied } from './page/unproxied.js';
 import type { Metadata, Tensor as WireTensor, WasmPaths, WasmSimd } from './protocol.js';
+import { ORT_WEBGPU_OPTIONS, refuseUnknown } from './worker/option-names.js';
+import * as check from './worker/validate.js';
 
 export { Tensor };
 
 const LOG_LEVELS = ['verbose', 'info', 'warning', 'error', 'fatal'] as const;
 const GPU_PROVIDERS = ['webgpu', 'webgl', 'webnn'];
+/** All that onnxruntime's JavaScript API defines, on any platform. */
+const PROVIDERS = [...GPU_PROVIDERS, 'wasm', 'cpu', 'coreml', 'cuda', 'dml', 'nnapi', 'qnn', 'tensorrt', 'xnnpack'];
+const LOCATIONS = ['cpu', 'cpu-pinned', 'gpu-buffer', 'ml-tensor', 'texture', 'none'];
 
 export interface Env {
   logLevel?: (typeof LOG_LEVELS)[number];
@@ -51,6 +57,31 @@ export interface CreateOptions extends Omit<SessionOptions, 'externalData' | 'pr
 function wasmPaths(): WasmPaths | undefined {
   const paths = env.wasm.wasmPaths;
   return typeof paths === 'object' ? { mjs: paths.mjs?.toString(), wasm: paths.wasm?.toString() } : paths || undefined;
+}
+
+function providerName(provider: unknown, index: number): string {
+  const where = `options.executionProviders[${index}]`;
+  if (typeof provider === 'string') return check.oneOf(provider, where, PROVIDERS);
+  const settings = check.fields(provider, where);
+  if (settings.name === 'webgpu') refuseUnknown(settings, where, ORT_WEBGPU_OPTIONS);
+  return check.oneOf(settings.name, `${where}.name`, PROVIDERS);
+}
+
+function intentOf(providers: unknown): Intent {
+  check.expect(Array.isArray(providers), 'options.executionProviders', 'an array', providers);
+  const [first = 'wasm'] = providers.map(providerName);
+  return GPU_PROVIDERS.includes(first) ? 'gpu' : 'cpu';
+}
+
+function keepsAnyOnGpu(where: unknown): boolean {
+  const name = 'options.preferredOutputLocation';
+  const locations = typeof where === 'string' ? [where] : Object.values(check.fields(where, name));
+  return locations.map((location) => check.oneOf(location, name, LOCATIONS)).includes('gpu-buffer');
+}
+
+function externalFiles(list: unknown): SessionOptions['externalData'] {
+  check.expect(Array.isArray(list), 'options.externalData', 'an array', list);
+  return list.map((entry) => (typeof entry === 'string' ? { path: entry, url: entry } : entry));
 }
 
 export class InferenceSession extends Unproxied {
@@ -93,24 +124,17 @@ export class InferenceSession extends Unproxied {
     }
     if (second !== undefined && (typeof second !== 'object' || !second))
       throw typeError('The session options must be an object.');
-    const {
-      executionProviders: [first] = [],
-      externalData,
-      preferredOutputLocation: where = 'cpu',
-      ...rest
-    } = second ?? {};
-    const onGpu = GPU_PROVIDERS.includes((typeof first === 'object' ? first.name : first) ?? 'wasm');
-    const { session } = await loadSession(model, onGpu ? 'gpu' : 'cpu', {
+    const { executionProviders, externalData, preferredOutputLocation, ...rest } = second ?? {};
+    const where = preferredOutputLocation ?? 'cpu';
+    const { session } = await loadSession(model, intentOf(executionProviders ?? []), {
       threads: env.wasm.numThreads || undefined,
       simd: env.wasm.simd,
       wasmPaths: wasmPaths(),
       logSeverityLevel: LOG_LEVELS.indexOf(env.logLevel ?? 'warning'),
-      profile: rest.enableProfiling,
+      profile: !!rest.enableProfiling,
       ...rest,
-      externalData: externalData?.map((entry) => (typeof entry === 'string' ? { path: entry, url: entry } : entry)),
-      preferredOutputLocation: (typeof where === 'string' ? [where] : Object.values(where)).includes('gpu-buffer')
-        ? 'gpu-buffer'
-        : 'cpu',
+      externalData: externalFiles(externalData ?? []),
+      preferredOutputLocation: keepsAnyOnGpu(where) ? 'gpu-buffer' : 'cpu',
     });
     return new InferenceSession(session, (name) => (typeof where === 'string' ? where : where[name]) === 'gpu-buffer');
   }
@@ -129,7 +153,7 @@ export class InferenceSession extends Unproxied {
         outputs[name] = new Tensor(output.type, await output.getData(true), output.dims);
       } else if (output.type === 'float16' && globalThis.Float16Array) {
         // onnxruntime-web gives values rather than bits wherever the platform can hold them.
-        outputs[name] = new Tensor('float16', new Float16Array(output.data.buffer), output.dims);
+        outputs[name] = new Tensor('float16', new Float16Array((output.data as Uint16Array).buffer), output.dims);
       }
     }
     return outputs;

@@ -6,7 +6,6 @@ import { HostedRuns, warnUnheeded } from '../hosted/runs.js';
 import type { Load, Runner } from '../page/arm.js';
 import { fromRaw } from '../raw-tensor.js';
 import type { Preference } from '../worker/model-files.js';
-import * as check from '../worker/validate.js';
 import type { Bridge, BridgeLoaded } from './bridge-types.js';
 import { restoreCode } from './code-tag.js';
 
@@ -32,7 +31,7 @@ export async function loadOnBridge(
 ): Promise<Runner | undefined> {
   const { manifest, intent, options, emit } = load;
   const { isCrash, isOff } = armSwitch;
-  const { freeDimensionOverrides, allowSoftwareGpu } = check.loadOptions(options);
+  const { freeDimensionOverrides, allowSoftwareGpu } = options;
   const { name, model, externalData, keep, remedy } = await readFiles(manifest, options, preference);
   if (isOff()) return undefined;
 

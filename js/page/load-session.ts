@@ -1,5 +1,6 @@
 import { isForAnotherRuntime, typeError } from '../errors.js';
 import { MODEL_CACHE } from '../worker/model-cache.js';
+import { checkOptions } from './check-options.js';
 import { notify, subscribe } from './listeners.js';
 import type { Backend, BackendEvent, Intent, ModelSource, SessionOptions } from './load-options.js';
 import { manifestOf } from './manifest.js';
@@ -43,13 +44,12 @@ export function loadSession<Other, M extends ModelName = ModelName>(
 export async function loadSession(
   model: ModelSource,
   intent: Intent,
-  { otherwise, ...options }: SessionOptions & { otherwise?: Otherwise<unknown> } = {},
+  given?: SessionOptions & { otherwise?: Otherwise<unknown> },
 ): Promise<{ session: unknown; realizedBackend: string }> {
   if (intent !== 'gpu' && intent !== 'cpu')
     throw typeError(`The intent must be 'gpu' or 'cpu', but is '${String(intent)}'.`);
+  const { otherwise, ...options } = checkOptions(given);
   const { remote } = options;
-  if (remote && typeof remote.load !== 'function')
-    throw typeError("The option remote takes the result of remoteSession(), from the package's subpath ./remote.");
   const load = { manifest: await manifestOf(model, options), intent, options, emit };
   try {
     const runner = remote ? await remote.load(load) : ((await loadNatively(load)) ?? (await loadOnWeb(load)));

@@ -17,8 +17,7 @@ export type SessionSpec = ExecutionSpec | { provider?: string; type?: undefined 
 
 async function load({ manifest, options, emit }: Load, spec: SessionSpec, given: RemoteSettings): Promise<Runner> {
   const settings = settingsFor(given);
-  const { signal } = options;
-  const { freeDimensionOverrides } = check.loadOptions(options);
+  const { signal, freeDimensionOverrides } = options;
   const named = 'api' in spec || 'specFile' in spec || !!spec.type;
   if (manifest.externalData?.length) throw typeError('externalData cannot be uploaded. Serve the model by its name.');
   if (named && manifest.sha256)

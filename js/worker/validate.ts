@@ -1,6 +1,7 @@
 // Checks of request payloads. The engine checks tensors.
 import { rangeError, typeError } from '../errors.js';
 import type { Bytes, ExternalData, LoadOptions, Manifest, RunRequest } from '../protocol.js';
+import { ORT_OPTIONS, ORT_WEBGPU_OPTIONS, refuseUnknown } from './option-names.js';
 
 export type Fields = Record<string, unknown>;
 
@@ -98,13 +99,22 @@ const CHOICES = {
   profile: [true, false],
 };
 
-export function loadOptions(value: unknown): LoadOptions {
-  const options = fields(value ?? {}, 'options');
+/** A Map, a promise or the like is an object too, but has no fields to read. */
+function record(value: unknown, name: string): Fields {
+  expect(Object.prototype.toString.call(value) === '[object Object]', name, 'an object', value);
+  return value as Fields;
+}
+
+/** `others` are the names of further options, which the caller checks. */
+export function loadOptions(value: unknown, others: readonly string[] = []): LoadOptions {
+  const options = record(value ?? {}, 'options');
+  refuseUnknown(options, 'options', [...others, ...Object.keys(CHOICES), 'webgpu', ...ORT_OPTIONS]);
+  refuseUnknown(record(options.webgpu ?? {}, 'options.webgpu'), 'options.webgpu', ORT_WEBGPU_OPTIONS);
   for (const [name, allowed] of Object.entries(CHOICES)) {
     if (options[name] != null) oneOf<unknown>(options[name], `options.${name}`, allowed);
   }
   if (options.logSeverityLevel != null) integer(options.logSeverityLevel, 'options.logSeverityLevel', 0, 4);
-  const overrides = fields(options.freeDimensionOverrides ?? {}, 'options.freeDimensionOverrides');
+  const overrides = record(options.freeDimensionOverrides ?? {}, 'options.freeDimensionOverrides');
   for (const [name, size] of Object.entries(overrides)) {
     integer(size, `options.freeDimensionOverrides.${name}`, 0, 2 ** 31 - 1);
   }
