@@ -1,5 +1,6 @@
 // The harness's page. Each export is an operation that crates/cli/src/harness calls; tensors cross as files.
 import type { EngineInfo, LoadOptions, Manifest, Operations, RuntimeSettings, Stats, Tensor, TensorType } from '../protocol.js';
+import { fromRaw, toRaw } from '../raw-tensor.js';
 import type { GpuCounts } from './probe.js';
 
 export interface StoredTensor {
@@ -12,11 +13,6 @@ export interface StoredTensor {
 
 type Calls = Operations & { 'gpu-counts': { payload: undefined; result: GpuCounts } };
 
-const ARRAYS = {
-  float16: Uint16Array, float32: Float32Array, float64: Float64Array, bool: Uint8Array,
-  int8: Int8Array, int16: Int16Array, int32: Int32Array, int64: BigInt64Array,
-  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, uint64: BigUint64Array,
-};
 const sessionId = 'model';
 
 /** A worker with one session: a package's, or the peer's. */
@@ -71,16 +67,17 @@ export async function run(request: { id: number; folder: string; inputs: StoredT
   const subject = subjects.get(id)!;
   const read = async ({ name, type, dims, file }: StoredTensor): Promise<[string, Tensor]> => {
     const bytes = await (await fetch(`${folder}/${file}`)).arrayBuffer();
-    return [name, { type, dims, data: new ARRAYS[type](bytes) }];
+    return [name, fromRaw(name, { type, dims, data: bytes })];
   };
   subject.inputs = Object.fromEntries(await Promise.all(request.inputs.map(read)));
   const start = performance.now();
   const results = await subject.run();
   const ms = performance.now() - start;
   const outputs: StoredTensor[] = [];
-  for (const [name, { type, dims, data }] of Object.entries(results)) {
+  for (const [name, result] of Object.entries(results)) {
+    const { type, dims, data } = toRaw(name, result);
     const file = `output-${outputs.length}`;
-    const { ok } = await fetch(`${folder}/${file}`, { method: 'PUT', body: new Blob([data as BufferSource]) });
+    const { ok } = await fetch(`${folder}/${file}`, { method: 'PUT', body: new Blob([data]) });
     if (!ok) throw new Error(`The output '${name}' could not be written to the temporary folder.`);
     outputs.push({ name, type, dims, file });
   }

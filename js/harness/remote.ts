@@ -2,7 +2,7 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf } from '../errors.js';
-import { bytesOf, type RawTensor } from '../raw-tensor.js';
+import { type RawTensor, viewInput } from '../raw-tensor.js';
 import type { ExecutionSpec, Perf, RemoteError, RemoteSettings } from '../remote.js';
 import { DATA, describeEndpoints, describeRemote, dispatchToRemote, PERF } from '../remote.js';
 import type { StoredTensor } from './page.js';
@@ -57,9 +57,10 @@ export async function runRemote(request: RunRequest): Promise<{ outputs: StoredT
   const result = await dispatchToRemote(request.spec, inputs, DATA, request.settings);
   const ms = performance.now() - start;
   const outputs: StoredTensor[] = [];
-  for (const [name, { type, dims, data }] of Object.entries(result.outputs)) {
+  for (const [name, output] of Object.entries(result.outputs)) {
+    const { type, dims, bytes } = viewInput(name, output);
     const file = `output-${outputs.length}`;
-    await writeFile(path.join(request.folder, file), bytesOf(data)!);
+    await writeFile(path.join(request.folder, file), bytes);
     outputs.push({ name, type, dims, file });
   }
   return { outputs, ms };

@@ -1,9 +1,11 @@
 // The command as a user runs it, and the one model that its tests compile.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import path from 'node:path';
+import protobuf from 'protobufjs/minimal.js';
 import { ROOT } from '../support/build.mjs';
-import { Graph } from '../support/onnx.mjs';
+import { DTYPE, Graph } from '../support/onnx.mjs';
 import { tensor } from '../support/tensors.mjs';
 
 /** `root` is the checkout or installed package whose command runs. */
@@ -28,6 +30,12 @@ export async function succeed(args, env, root) {
 }
 
 export const parseLines = (text) => text.trim().split('\n').map((line) => JSON.parse(line));
+
+/** Writes a tensor as ONNX's test data has it. */
+export function saveProto(name, { type, dims, data }) {
+  const writer = dims.reduce((writer, dim) => writer.uint32(8).int64(dim), protobuf.Writer.create());
+  writeFileSync(name, writer.uint32(16).int32(DTYPE[type]).uint32(74).bytes(new Uint8Array(data.buffer)).finish());
+}
 
 /** One transformer layer, spelt out as exporters do, so that every fusion has something to do. */
 export function transformerLayer({ seed = 1, hidden = 64 } = {}) {

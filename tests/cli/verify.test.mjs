@@ -3,12 +3,11 @@ import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { before, test } from 'node:test';
-import protobuf from 'protobufjs/minimal.js';
 import { buildPackage, scratch } from '../support/build.mjs';
-import { DTYPE, Graph } from '../support/onnx.mjs';
+import { Graph } from '../support/onnx.mjs';
 import { reference } from '../support/reference.mjs';
 import { tensor } from '../support/tensors.mjs';
-import { kiln, parseLines, succeed, transformerLayer } from './common.mjs';
+import { kiln, parseLines, saveProto, succeed, transformerLayer } from './common.mjs';
 
 const folder = scratch();
 const file = (...parts) => path.join(folder, ...parts);
@@ -20,11 +19,6 @@ async function verify(...args) {
   const { code, stdout, stderr } = await kiln(['verify', ...args, '--json']);
   assert.ok(stdout, stderr);
   return { code, ...JSON.parse(stdout) };
-}
-
-function saveProto(name, { type, dims, data }) {
-  const writer = dims.reduce((writer, dim) => writer.uint32(8).int64(dim), protobuf.Writer.create());
-  writeFileSync(name, writer.uint32(16).int32(DTYPE[type]).uint32(74).bytes(new Uint8Array(data.buffer)).finish());
 }
 
 test('every engine build is compared with onnxruntime-web', async () => {

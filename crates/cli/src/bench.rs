@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use onnx_kiln_onnx::Graph;
 use onnx_kiln_perf::job::{Job, default_baseline_branch};
 use onnx_kiln_perf::{record, table};
 use onnx_kiln_wire::{Provider, percentile};
@@ -15,8 +16,10 @@ use serde_json::{Map, Value, json};
 use crate::harness::choice::PackageFlags;
 use crate::harness::compare::{Tolerance, compare};
 use crate::harness::engine::Engine;
-use crate::harness::inputs::{InputFlags, describe};
+use crate::harness::inputs::{Candidates, InputFlags, describe};
 use crate::harness::lab::{Lab, Peer};
+use crate::harness::search::{Found, search};
+use crate::harness::spread;
 use crate::harness::subject::{Metrics, Subject};
 use crate::harness::tensor::{Tensors, named};
 use crate::model::Model;
@@ -100,13 +103,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut measurements = Vec::new();
     for model in &models {
         let graph = model.graph()?;
-        let sets = args
+        let fixed = args.package.compile.options().dims;
+        let candidates = args
             .inputs
-            .sets(&graph.inputs, &args.package.compile.options().dims)?;
-        let lab = Lab::new(&args.package, model, &graph, args.peer)?;
+            .candidates(&model.graph_with_constants()?, &fixed)?;
+        let mut lab = Lab::new(&args.package, model, &graph, args.peer)?;
+        let engines = lab.engines(&[Provider::Burn]);
+        let sets = find_sets(&lab, &engines, &candidates)
+            .with_context(|| format!("Cannot measure {}", model.given))?;
+        lab.close_browser();
         let bench = Bench {
             args,
             lab: &lab,
+            graph: &graph,
             tolerance: Tolerance::of(&graph, None),
             sets: &sets,
         };
@@ -120,7 +129,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         } else {
             model.stem()
         };
-        for engine in lab.engines(&[Provider::Burn]) {
+        for engine in engines {
             for inputs in &sets {
                 let shape = describe(inputs);
                 let case = format!("{name} on {} with {shape}", engine.name);
@@ -150,9 +159,27 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Sets of inputs that the model runs on, no two with the same shapes. The quickest engine at hand says which those are.
+fn find_sets(lab: &Lab, engines: &[Engine], candidates: &Candidates) -> Result<Vec<Tensors>> {
+    let engine = engines.iter().min_by_key(|engine| engine.is_gpu());
+    let engine = engine.context("There is no engine")?;
+    let Some(mut judge) = lab.open(engine)? else {
+        return Ok(Vec::new());
+    };
+    let findings = search(candidates, &mut *judge, &engine.name)?;
+    let mut sets = Vec::<Tensors>::new();
+    for Found { inputs, .. } in findings.found {
+        if sets.iter().all(|set| describe(set) != describe(&inputs)) {
+            sets.push(inputs);
+        }
+    }
+    Ok(sets)
+}
+
 struct Bench<'a> {
     args: &'a Args,
     lab: &'a Lab,
+    graph: &'a Graph,
     tolerance: Tolerance,
     sets: &'a [Tensors],
 }
@@ -192,14 +219,7 @@ impl Bench<'_> {
                 .open_peer(peer, engine)
                 .and_then(|peer| Side::start(peer, inputs))
                 .context(failed)?;
-            for (name, expected) in &peer.outputs {
-                let difference = compare(named(&sides[0].outputs, name), expected, self.tolerance);
-                ensure!(
-                    difference.matches,
-                    "'{name}' is {}. Run `onnx-kiln verify`.",
-                    difference.detail
-                );
-            }
+            self.check(inputs, &sides[0].outputs, &peer.outputs)?;
             sides.push(peer);
         }
         self.take_turns(&mut sides)?;
@@ -225,6 +245,28 @@ impl Bench<'_> {
             );
         }
         Ok(Some((metrics, ours.subject.device())))
+    }
+
+    /// A wrong result is not worth timing. One that is undecided is.
+    fn check(&self, inputs: &Tensors, ours: &Tensors, peers: &Tensors) -> Result<()> {
+        let mut spreads = None;
+        for (name, expected) in peers {
+            let difference = compare(named(ours, name), expected, self.tolerance);
+            if difference.matches {
+                continue;
+            }
+            if spreads.is_none() && self.args.peer == Some(Peer::Web) {
+                spreads = spread::measure(self.lab, self.graph, &[inputs])?.pop();
+            }
+            let spread = spreads.as_ref().and_then(|spreads| spreads.get(name));
+            ensure!(
+                spread.is_some_and(|spread| spread.explains(difference.distance)),
+                "'{name}' is {}. Run `onnx-kiln verify`.",
+                difference.detail
+            );
+            eprintln!("warning: '{name}' is undecided: the peer differs as much from itself.");
+        }
+        Ok(())
     }
 
     fn take_turns(&self, sides: &mut [Side]) -> Result<()> {

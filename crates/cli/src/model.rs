@@ -88,6 +88,11 @@ impl Model {
         onnx_kiln_compiler::read_graph(&self.path).map_err(|error| anyhow!(self.describe(&error)))
     }
 
+    /// The graph with the small tensors of its external data, where those are at hand, since shapes may be among them.
+    pub fn graph_with_constants(&self) -> Result<Graph> {
+        onnx_kiln_compiler::read(&self.path).or_else(|_| self.graph())
+    }
+
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }

@@ -7,6 +7,7 @@
 //! the graph and no faster.
 
 mod error;
+pub mod examples;
 mod file;
 mod ir;
 mod lower;
@@ -24,7 +25,7 @@ use onnx_kiln_plan::{Header, Plan};
 use serde::{Deserialize, Serialize};
 
 pub use self::error::{Error, Problem};
-pub use self::file::read_graph;
+pub use self::file::{read, read_graph};
 use self::lower::Lowered;
 pub use self::lower::{InnerValue, operators};
 pub use self::outline::Outline;
@@ -66,7 +67,7 @@ pub struct Compiled {
 }
 
 pub fn compile(path: &Path, options: &Options) -> Result<Compiled, Error> {
-    compile_graph(&file::read(path)?, options)
+    compile_graph(&read(path)?, options)
 }
 
 pub fn compile_graph(model: &onnx::Graph, options: &Options) -> Result<Compiled, Error> {

@@ -29,6 +29,13 @@ pub struct Worker<'a> {
     adapter: Option<String>,
 }
 
+/// Whether onnxruntime-web rewrites the graph before it runs it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Optimisation {
+    On,
+    Off,
+}
+
 /// Since the worker started.
 #[derive(Deserialize)]
 struct GpuCounts {
@@ -90,7 +97,8 @@ impl Browser {
         let simd = kind.map_or(json!(false), Value::from);
         let runtime = json!({ "wasmThreads": engine.threads, "wasmSimd": simd });
         let url = format!("{}/worker.js", self.publish(package)?);
-        let (worker, loaded) = self.load(&url, engine.is_gpu(), runtime, files)?;
+        let (worker, loaded) =
+            self.load(&url, engine.is_gpu(), Optimisation::On, runtime, files)?;
         let got = &loaded["engine"];
         let is_wanted =
             engine.is_gpu() || (got["simd"] == simd && got["threads"] == engine.threads);
@@ -103,10 +111,21 @@ impl Browser {
     }
 
     /// Loads the model on onnxruntime-web.
-    pub fn open_peer(&self, is_on_gpu: bool, threads: u32, files: &Files) -> Result<Worker<'_>> {
+    pub fn open_peer(
+        &self,
+        is_on_gpu: bool,
+        threads: u32,
+        optimisation: Optimisation,
+        files: &Files,
+    ) -> Result<Worker<'_>> {
         let url: String = self.driver.call("peer", Value::Null)?;
-        let (mut worker, _) =
-            self.load(&url, is_on_gpu, json!({ "wasmThreads": threads }), files)?;
+        let (mut worker, _) = self.load(
+            &url,
+            is_on_gpu,
+            optimisation,
+            json!({ "wasmThreads": threads }),
+            files,
+        )?;
         worker.is_peer = true;
         Ok(worker)
     }
@@ -115,6 +134,7 @@ impl Browser {
         &self,
         url: &str,
         is_on_gpu: bool,
+        optimisation: Optimisation,
         runtime: Value,
         files: &Files,
     ) -> Result<(Worker<'_>, Value)> {
@@ -127,7 +147,10 @@ impl Browser {
             is_peer: false,
             adapter: None,
         };
-        let options = json!({ "executionProvider": if is_on_gpu { "webgpu" } else { "wasm" } });
+        let options = json!({
+            "executionProvider": if is_on_gpu { "webgpu" } else { "wasm" },
+            "graphOptimizationLevel": if optimisation == Optimisation::On { "all" } else { "disabled" },
+        });
         let manifest = self.manifest(files)?;
         let request = json!({ "id": id, "worker": url, "runtime": runtime, "manifest": manifest, "options": options });
         let loaded: Value = self.driver.call("open", request)?;

@@ -1,16 +1,15 @@
-//! A model's inputs: from files where the user gave some, and otherwise seeded noise.
+//! A model's inputs: from files where the user gave some, and otherwise drawn as the compiler's examples say.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use onnx_kiln_onnx::{Dim, Dtype, Port};
+use onnx_kiln_compiler::examples::{Draft, Examples, Given, Situation, Values, dimension_names};
+use onnx_kiln_onnx::{Dtype, Graph, Port};
 
 use super::tensor::{Tensor, Tensors};
 
-/// Suits networks that halve an image five times, and is a plausible sentence.
-const DEFAULT_SIZE: usize = 32;
 const MOST_ELEMENTS: usize = 1 << 28;
 
 #[derive(clap::Args)]
@@ -19,7 +18,7 @@ pub struct InputFlags {
     /// Sizes for one set of inputs, as in batch=1,sequence=128 or image=1x3x224x224; repeat it for more sets
     #[arg(long = "shape", value_name = "NAME=SIZE,…", value_parser = shape)]
     shapes: Vec<BTreeMap<String, Vec<usize>>>,
-    /// The bounds of an input's seeded values [default: -1:1 for floats, 0:1 for others]
+    /// The bounds of an input's seeded values [default: what suits the input]
     #[arg(long = "range", value_name = "NAME=LOW:HIGH", value_parser = range)]
     ranges: Vec<(String, (f64, f64))>,
     /// Take an input from an .npy file or an ONNX .pb tensor
@@ -100,146 +99,160 @@ pub fn describe(inputs: &Tensors) -> String {
     }
 }
 
-fn free_names(port: &Port) -> impl Iterator<Item = (usize, &str)> {
-    let dims = port.shape.iter().flatten().enumerate();
-    dims.filter_map(|(axis, dim)| {
-        if let Dim::Free(name) = dim {
-            Some((axis, name.as_str()))
-        } else {
-            None
-        }
+/// The inputs that may be tried, before any is drawn.
+pub struct Candidates<'a> {
+    flags: &'a InputFlags,
+    files: BTreeMap<&'a str, Tensor>,
+    /// The situations for each `--shape`, or for the defaults.
+    pub sets: Vec<Vec<Situation>>,
+}
+
+fn port<'a>(graph: &'a Graph, name: &str) -> Result<&'a Port> {
+    let found = graph.inputs.iter().find(|port| port.name == name);
+    found.with_context(|| {
+        let quoted = |port: &Port| format!("'{}'", port.name);
+        let names: Vec<_> = graph.inputs.iter().map(quoted).collect();
+        format!(
+            "The model has no input '{name}'. It has {}",
+            names.join(", ")
+        )
     })
-    .filter(|(_, name)| !name.is_empty())
+}
+
+/// Adds one `--shape` to what is given. A file's shape stands.
+fn with_shape(
+    mut given: Given,
+    shape: &BTreeMap<String, Vec<usize>>,
+    graph: &Graph,
+) -> Result<Given> {
+    let dimensions = dimension_names(graph);
+    for (name, dims) in shape {
+        match dims[..] {
+            [size] if dimensions.contains(name) => {
+                given.sizes.insert(name.clone(), size);
+            }
+            _ if port(graph, name).is_ok() => {
+                given.shapes.entry(name.clone()).or_insert(dims.clone());
+            }
+            _ => bail!(
+                "'{name}' in --shape is no input or dimension of the model. `onnx-kiln check` lists them."
+            ),
+        }
+    }
+    for Port { name, shape, .. } in &graph.inputs {
+        ensure!(
+            shape.is_some() || given.shapes.contains_key(name),
+            "'{name}' has no declared shape. Add --shape {name}=1x…"
+        );
+    }
+    Ok(given)
 }
 
 impl InputFlags {
-    /// One set of inputs for each `--shape`. `fixed` holds the dimensions that the build fixed.
-    pub fn sets(&self, ports: &[Port], fixed: &BTreeMap<String, usize>) -> Result<Vec<Tensors>> {
-        let port = |name: &str| {
-            ports
-                .iter()
-                .find(|port| port.name == name)
-                .with_context(|| {
-                    let names: Vec<_> = ports
-                        .iter()
-                        .map(|port| format!("'{}'", port.name))
-                        .collect();
-                    format!(
-                        "The model has no input '{name}'. It has {}",
-                        names.join(", ")
-                    )
-                })
-        };
-        self.ranges
-            .iter()
-            .try_for_each(|(name, _)| port(name).map(drop))?;
-        let given = self
-            .files
-            .iter()
-            .map(|(name, path)| Ok((name.as_str(), read(path, Some(port(name)?.dtype))?)));
-        let given = given.collect::<Result<BTreeMap<_, _>>>()?;
+    /// `fixed` holds the dimensions that the build fixed.
+    pub fn candidates(
+        &self,
+        graph: &Graph,
+        fixed: &BTreeMap<String, usize>,
+    ) -> Result<Candidates<'_>> {
+        for (name, _) in &self.ranges {
+            port(graph, name)?;
+        }
+        let (mut files, mut given) = (BTreeMap::new(), Given::default());
+        given.sizes.clone_from(fixed);
+        for (name, path) in &self.files {
+            let tensor = read(path, Some(port(graph, name)?.dtype))?;
+            given.shapes.insert(name.clone(), tensor.dims.clone());
+            files.insert(name.as_str(), tensor);
+        }
         let shapes = if self.shapes.is_empty() {
             &[BTreeMap::new()][..]
         } else {
             &self.shapes
         };
 
-        let set = |shape: &BTreeMap<String, Vec<usize>>| {
-            let whole = |port: &Port| {
-                given
-                    .get(&*port.name)
-                    .map(|tensor| &tensor.dims)
-                    .or(shape.get(&port.name))
-            };
-            let mut sizes: BTreeMap<&str, usize> = fixed
-                .iter()
-                .map(|(name, size)| (name.as_str(), *size))
-                .collect();
-            for (name, value) in shape {
-                match value[..] {
-                    [size] if ports.iter().flat_map(free_names).any(|free| free.1 == name) => {
-                        sizes.insert(name, size);
-                    }
-                    _ if port(name).is_ok() => {}
-                    _ => bail!(
-                        "'{name}' in --shape is no input or dimension of the model. `onnx-kiln check` lists them."
-                    ),
-                }
-            }
-            for (port, dims) in ports.iter().filter_map(|port| Some((port, whole(port)?))) {
-                sizes.extend(
-                    free_names(port).filter_map(|(axis, name)| Some((name, *dims.get(axis)?))),
-                );
-            }
-            let mut random = fastrand::Rng::with_seed(self.seed);
-            let mut tensors = Vec::new();
-            for port in ports {
-                let dims = whole(port)
-                    .cloned()
-                    .map_or_else(|| default_dims(port, &mut sizes), Ok)?;
-                let tensor = given
-                    .get(&*port.name)
-                    .cloned()
-                    .map_or_else(|| self.noise(port, dims, &mut random), Ok);
-                tensors.push((
-                    port.name.clone(),
-                    tensor.with_context(|| format!("Cannot make the input '{}'", port.name))?,
-                ));
-            }
-            Ok(tensors)
+        let examples = Examples::new(graph);
+        let mut candidates = Candidates {
+            flags: self,
+            files,
+            sets: Vec::new(),
         };
-        shapes.iter().map(set).collect()
+        for shape in shapes {
+            let situations = examples.situations(&with_shape(given.clone(), shape, graph)?);
+            let first = situations
+                .iter()
+                .find_map(|situation| situation.attempts.first());
+            let first = first.context(
+                "The expressions in the inputs' shapes come to no size. Give sizes with --shape.",
+            )?;
+            // A mistake in the flags shows now, and not after the build.
+            candidates.draw(first)?;
+            candidates.sets.push(situations);
+        }
+        Ok(candidates)
+    }
+}
+
+impl Candidates<'_> {
+    /// Each `--shape` is one set of inputs.
+    pub fn wants_every_situation(&self) -> bool {
+        self.flags.shapes.is_empty()
     }
 
-    fn noise(&self, port: &Port, dims: Vec<usize>, random: &mut fastrand::Rng) -> Result<Tensor> {
-        ensure!(port.dtype.is_wire(), "its type is {}", port.dtype);
+    pub fn draw(&self, drafts: &[Draft]) -> Result<Tensors> {
+        let mut random = fastrand::Rng::with_seed(self.flags.seed);
+        let mut tensors = Vec::new();
+        for draft in drafts {
+            let name = &draft.name;
+            let tensor = match self.files.get(name.as_str()) {
+                Some(tensor) => tensor.clone(),
+                None => self
+                    .draw_one(draft, &mut random)
+                    .with_context(|| format!("Cannot make the input '{name}'"))?,
+            };
+            tensors.push((name.clone(), tensor));
+        }
+        Ok(tensors)
+    }
+
+    fn draw_one(&self, draft: &Draft, random: &mut fastrand::Rng) -> Result<Tensor> {
+        let (dtype, dims) = (draft.dtype, draft.dims.clone());
+        ensure!(dtype.is_wire(), "its type is {dtype}");
         let count = dims
             .iter()
             .try_fold(1usize, |product, &dim| product.checked_mul(dim));
         let count = count.filter(|&count| count <= MOST_ELEMENTS);
         let count =
             count.with_context(|| format!("{dims:?} is more than {MOST_ELEMENTS} elements"))?;
-        let is_float = port.dtype.is_float();
-        // 0 and 1 are valid as token ids, masks and segment ids alike.
-        let chosen = self
+        let range = self
+            .flags
             .ranges
             .iter()
-            .rfind(|(name, _)| *name == port.name)
-            .map(|&(_, bounds)| bounds);
-        let (low, high) = chosen.unwrap_or((if is_float { -1.0 } else { 0.0 }, 1.0));
-        let mut next = || match is_float {
-            true => low + (high - low) * random.f64(),
-            false => low + ((high - low + 1.0) * random.f64()).floor(),
-        };
-        Tensor::from_numbers(port.dtype, dims, (0..count).map(|_| next()))
-    }
-}
-
-/// Chooses the free dimensions that `sizes` lacks, and notes them there for the inputs that share them.
-fn default_dims<'a>(port: &'a Port, sizes: &mut BTreeMap<&'a str, usize>) -> Result<Vec<usize>> {
-    let name = &port.name;
-    let shape = port
-        .shape
-        .as_ref()
-        .with_context(|| format!("'{name}' has no declared shape. Add --shape {name}=1x…"))?;
-    let size = |(axis, dim): (usize, &'a Dim)| match dim {
-        Dim::Fixed(size) => *size as usize,
-        Dim::Free(name) => {
-            let is_batch = (axis == 0 && shape.len() > 1) || name.to_lowercase().contains("batch");
-            let default = if is_batch { 1 } else { DEFAULT_SIZE };
-            if name.is_empty() {
-                default
-            } else {
-                *sizes.entry(name).or_insert(default)
+            .rfind(|(name, _)| *name == draft.name);
+        match (&draft.values, range) {
+            (Values::Words(_), Some(_)) => bail!("it holds strings, which have no --range"),
+            (Values::Words(words), None) => {
+                let word = |_| words[random.usize(..words.len())].as_str();
+                Ok(Tensor::from_strings(dims, (0..count).map(word)))
+            }
+            (_, Some(&(_, (low, high)))) | (&Values::Uniform { low, high }, None) => {
+                let number = |_| match dtype.is_float() {
+                    true => low + (high - low) * random.f64(),
+                    false => low + ((high - low + 1.0) * random.f64()).floor(),
+                };
+                Tensor::from_numbers(dtype, dims, (0..count).map(number))
+            }
+            (Values::Cycle(numbers), None) => {
+                Tensor::from_numbers(dtype, dims, numbers.iter().copied().cycle().take(count))
             }
         }
-    };
-    Ok(shape.iter().enumerate().map(size).collect())
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use clap::Parser;
+    use onnx_kiln_onnx::Dim;
 
     use super::*;
 
@@ -256,7 +269,7 @@ mod tests {
             dtype,
             shape: Some(shape),
         };
-        let ports = [
+        let inputs = vec![
             port("ids", Dtype::I64, vec![free("n"), free("length")]),
             port(
                 "state",
@@ -264,9 +277,14 @@ mod tests {
                 vec![Dim::Fixed(2), free("n"), free("")],
             ),
         ];
-        Line::try_parse_from(["verify"].into_iter().chain(flags.split_whitespace()))?
-            .flags
-            .sets(&ports, &BTreeMap::new())
+        let graph = Graph {
+            inputs,
+            ..Graph::default()
+        };
+        let line = Line::try_parse_from(["verify"].into_iter().chain(flags.split_whitespace()))?;
+        let candidates = line.flags.candidates(&graph, &BTreeMap::new())?;
+        let first = |set: &Vec<Situation>| candidates.draw(&set[0].attempts[0]);
+        candidates.sets.iter().map(first).collect()
     }
 
     #[test]

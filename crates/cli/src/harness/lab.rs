@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use onnx_kiln_onnx::Graph;
 use onnx_kiln_wire::{ErrorKind, Provider};
 
-use super::browser::{self, Browser};
+use super::browser::{self, Browser, Optimisation};
 use super::choice::{Package, PackageFlags};
 use super::engine::{Engine, Place};
 use super::native::{Host, Refusal};
@@ -109,6 +109,11 @@ impl Lab {
         }
     }
 
+    /// The next worker starts in a new one, which has compiled no code and no shader.
+    pub fn close_browser(&mut self) {
+        self.browser.take();
+    }
+
     /// `None` for a native GPU that this machine lacks, unless it was asked for by name.
     pub fn open(&self, engine: &Engine) -> Result<Option<Box<dyn Subject + '_>>> {
         let lacks_gpu = |error: &anyhow::Error| {
@@ -156,7 +161,22 @@ impl Lab {
 
     /// Loads these files on onnxruntime-web's CPU, whose results are the reference.
     pub fn open_reference(&self, files: &Files) -> Result<Box<dyn Subject + '_>> {
-        Ok(Box::new(self.browser()?.open_peer(false, 1, files)?))
+        Ok(Box::new(self.browser()?.open_peer(
+            false,
+            1,
+            Optimisation::On,
+            files,
+        )?))
+    }
+
+    /// The reference, running the graph node by node as the file has it.
+    pub fn open_unoptimised_reference(&self) -> Result<Box<dyn Subject + '_>> {
+        Ok(Box::new(self.browser()?.open_peer(
+            false,
+            1,
+            Optimisation::Off,
+            &self.files,
+        )?))
     }
 
     /// Loads the model on the peer, with the threads and, where it has one, the kind of device of `like`.
@@ -165,6 +185,7 @@ impl Lab {
             (Peer::Web, ..) => Box::new(self.browser()?.open_peer(
                 like.is_gpu(),
                 like.threads,
+                Optimisation::On,
                 &self.files,
             )?),
             (Peer::Ort, Place::Native(_), Some(Package { dir, .. })) => Box::new(Host::open(

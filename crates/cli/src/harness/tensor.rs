@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use half::f16;
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use onnx_kiln_onnx::write::{self, Proto};
-use onnx_kiln_onnx::{Data, Dtype, Reader};
+use onnx_kiln_onnx::{Data, Dtype, Reader, strings};
 
 /// By name, in the model's order.
 pub type Tensors = Vec<(String, Tensor)>;
@@ -13,7 +13,7 @@ pub type Tensors = Vec<(String, Tensor)>;
 pub struct Tensor {
     pub dtype: Dtype,
     pub dims: Vec<usize>,
-    /// Little-endian, in row-major order.
+    /// Little-endian, in row-major order. Strings are packed.
     pub bytes: Vec<u8>,
 }
 
@@ -62,8 +62,30 @@ impl Tensor {
         Ok(Self { dtype, dims, bytes })
     }
 
+    pub fn from_strings(dims: Vec<usize>, texts: impl Iterator<Item = impl AsRef<[u8]>>) -> Self {
+        Self {
+            dtype: Dtype::STRING,
+            dims,
+            bytes: strings::pack(texts),
+        }
+    }
+
+    /// The bytes of each element.
+    pub fn elements(&self) -> Box<dyn Iterator<Item = &[u8]> + '_> {
+        match self.dtype {
+            Dtype::STRING => Box::new(strings::unpack(&self.bytes)),
+            dtype => Box::new(self.bytes.chunks_exact(dtype.bits() / 8)),
+        }
+    }
+
+    /// There are none in a tensor of strings.
     pub fn numbers(&self) -> impl Iterator<Item = f64> {
-        self.bytes
+        let bytes = if self.dtype == Dtype::STRING {
+            &[]
+        } else {
+            &self.bytes[..]
+        };
+        bytes
             .chunks_exact(self.dtype.bits() / 8)
             .map(|bytes| match (self.dtype, bytes) {
                 (Dtype::F16, &[a, b]) => f16::from_le_bytes([a, b]).into(),
@@ -77,10 +99,14 @@ impl Tensor {
     /// NumPy makes float64 and int64 unless told otherwise, so a file often has a wider type than its input.
     pub fn cast(self, dtype: Dtype) -> Result<Self> {
         if dtype == self.dtype {
-            Ok(self)
-        } else {
-            Self::from_numbers(dtype, self.dims.clone(), self.numbers())
+            return Ok(self);
         }
+        ensure!(
+            dtype != Dtype::STRING && self.dtype != Dtype::STRING,
+            "it holds {}, and the input takes {dtype}",
+            self.dtype
+        );
+        Self::from_numbers(dtype, self.dims.clone(), self.numbers())
     }
 
     pub fn describe(&self) -> String {
@@ -126,18 +152,18 @@ fn from_npy(mut data: &[u8]) -> Result<Tensor> {
     let npyz::DType::Plain(element) = header.dtype() else {
         bail!("it holds records, not numbers")
     };
-    let size = element.size_field() as usize;
+    let size = element.num_bytes().unwrap_or(0);
     let of_family = |family: &str| Dtype::from_wire(&format!("{family}{}", size * 8));
     let dtype = match element.type_char() {
         TypeChar::Bool => Some(Dtype::BOOL),
         TypeChar::Float => of_family("float"),
         TypeChar::Int => of_family("int"),
         TypeChar::Uint => of_family("uint"),
+        TypeChar::UnicodeStr if size > 0 => Some(Dtype::STRING),
         _ => None,
     };
-    let dtype = dtype.with_context(|| {
-        format!("its type, {element}, is not a kind of number that models take")
-    })?;
+    let dtype =
+        dtype.with_context(|| format!("its type, {element}, is not one that models take"))?;
     let dims: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
     let expected = dims
         .iter()
@@ -153,10 +179,29 @@ fn from_npy(mut data: &[u8]) -> Result<Tensor> {
     } else {
         data.to_vec()
     };
+    let is_text = dtype == Dtype::STRING;
     if element.endianness() == Endianness::Big {
-        bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        let unit = if is_text { size_of::<char>() } else { size };
+        bytes.chunks_exact_mut(unit).for_each(<[u8]>::reverse);
+    }
+    if is_text {
+        return Ok(Tensor::from_strings(
+            dims,
+            bytes.chunks_exact(size).map(from_utf32),
+        ));
     }
     Ok(Tensor { dtype, dims, bytes })
+}
+
+/// NumPy pads each string with NULs to the length of the longest.
+fn from_utf32(bytes: &[u8]) -> String {
+    let codes = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&code| u32::from_le_bytes(code));
+    let characters = codes.map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER));
+    characters.collect::<String>().trim_end_matches('\0').into()
 }
 
 /// NumPy saves a transposed array with its first axis varying fastest.
@@ -209,6 +254,14 @@ mod tests {
             transposed,
             ("uint8[2, 3]".into(), vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0])
         );
+    }
+
+    #[test]
+    fn npy_strings_lose_their_padding() {
+        let data = [0xe9, 0, 97, 98].map(u32::to_le_bytes).concat();
+        let expected = Tensor::from_strings(vec![2], ["é", "ab"].into_iter());
+        assert_eq!(npy("<U2", "False", "2,", &data).unwrap(), expected);
+        assert!(expected.cast(Dtype::F32).is_err());
     }
 
     #[test]

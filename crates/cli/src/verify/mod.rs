@@ -1,26 +1,31 @@
 //! `onnx-kiln verify`: every engine beside onnxruntime-web.
 
 mod locate;
+mod report;
 mod samples;
+mod trial;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use onnx_kiln_perf::table;
+use onnx_kiln_onnx::Graph;
 use onnx_kiln_wire::Provider;
-use serde::Serialize;
 use serde_json::json;
 
 use crate::harness::choice::PackageFlags;
-use crate::harness::compare::{Difference, Tolerance, compare};
-use crate::harness::engine::Place;
+use crate::harness::compare::Tolerance;
+use crate::harness::engine::{Engine, Place};
 use crate::harness::inputs::InputFlags;
 use crate::harness::lab::{Lab, Peer, WEB_PEER};
-use crate::harness::tensor::named;
+use crate::harness::search::{Skipped, search};
+use crate::harness::spread;
 use crate::model::Model;
 use crate::progress::Step;
 use samples::Sample;
+use trial::{Trial, Verdict};
+
+const NO_REFERENCE: &str = "There is nothing to compare with";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +33,7 @@ pub struct Args {
     model: String,
     #[command(flatten)]
     package: PackageFlags,
-    /// The largest error allowed, as a share of the output's largest value [default: 0.001, or 0.01 for float16]
+    /// The largest error allowed, as a share of the output's largest value; nothing is then undecided [default: 0.001, or 0.01 for float16]
     #[arg(long, value_name = "SHARE", value_parser = crate::model::non_negative)]
     tolerance: Option<f64>,
     /// After a mismatch, build the model with every value as an output, and name the first node that differs
@@ -44,113 +49,65 @@ pub struct Args {
     data: Option<PathBuf>,
 }
 
-/// One engine build on one set of inputs.
-#[derive(Serialize)]
-struct Trial<'a> {
-    engine: &'a str,
-    inputs: &'a str,
-    /// Why it gave no outputs.
-    error: Option<String>,
-    outputs: Vec<Output<'a>>,
-}
-
-#[derive(Serialize)]
-struct Output<'a> {
-    name: &'a str,
-    reference: &'a str,
-    #[serde(flatten)]
-    difference: Difference,
-}
-
-impl Trial<'_> {
-    fn differs(&self) -> bool {
-        self.outputs.iter().any(|output| !output.difference.matches)
-    }
+/// Where the model runs, and on what.
+struct Setup {
+    lab: Lab,
+    samples: Vec<Sample>,
+    skipped: Vec<Skipped>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let model = Model::locate(&args.model)?;
-    let (graph, options) = (model.graph()?, args.package.compile.options());
+    let graph = model.graph()?;
     let tolerance = Tolerance::of(&graph, args.tolerance);
-    let mut samples = match &args.data {
-        Some(folder) => samples::stored(folder, &graph)?,
-        None => args
-            .inputs
-            .sets(&graph.inputs, &options.dims)?
-            .into_iter()
-            .map(Sample::new)
-            .collect(),
+    let Setup {
+        lab,
+        samples,
+        skipped,
+    } = match &args.data {
+        Some(folder) => with_stored_inputs(args, &model, &graph, samples::stored(folder, &graph)?)?,
+        None => with_made_up_inputs(args, &model, &graph)?,
     };
-    let needed_peer = (!all_have_references(&samples)).then_some(Peer::Web);
-    let lab = Lab::new(&args.package, &model, &graph, needed_peer)?;
-    add_peer_outputs(&lab, &mut samples)?;
 
     let engines = lab.engines(&[Provider::Burn, Provider::Ort]);
-    let (mut trials, mut first_mismatch) = (Vec::new(), None);
-    for engine in &engines {
-        let _step = Step::start(format!("Running {}", engine.name));
-        let Some(mut subject) = lab
-            .open(engine)
-            .map_err(|error| format!("{error:#}"))
-            .transpose()
-        else {
-            continue;
-        };
-        for sample in &samples {
-            let mut trial = Trial {
-                engine: &engine.name,
-                inputs: &sample.label,
-                error: None,
-                outputs: Vec::new(),
-            };
-            let subject = subject.as_mut().map_err(|error| error.clone());
-            match subject.and_then(|subject| {
-                subject
-                    .run(&sample.inputs)
-                    .map_err(|error| format!("{error:#}"))
-            }) {
-                Err(error) => trial.error = Some(error),
-                Ok((outputs, _)) => {
-                    for (reference, expected) in &sample.references {
-                        trial
-                            .outputs
-                            .extend(expected.iter().map(|(name, tensor)| Output {
-                                name,
-                                reference,
-                                difference: compare(named(&outputs, name), tensor, tolerance),
-                            }));
-                    }
-                }
-            }
-            // A server's model cannot be built again with more outputs.
-            let can_locate = trial.differs() && !matches!(engine.place, Place::Remote(_));
-            first_mismatch = first_mismatch.or(can_locate.then_some((engine, sample)));
-            trials.push(trial);
-        }
+    let mut trials = run_engines(&lab, &engines, &samples, tolerance);
+    if args.tolerance.is_none() {
+        allow_for_spread(&lab, &graph, &samples, &mut trials)?;
+    }
+    let verdict = trials.iter().map(Trial::verdict).max();
+    let verdict = verdict.unwrap_or(Verdict::Matches);
+    if !args.json {
+        report::print(&trials, &samples, tolerance, verdict);
     }
 
-    let ok = trials
+    // A server's model cannot be built again with more outputs.
+    let first_mismatch = trials
         .iter()
-        .all(|trial| trial.error.is_none() && !trial.differs());
-    if !args.json {
-        print(&trials, tolerance, ok);
-    }
+        .find(|trial| trial.differs() && !matches!(trial.engine.place, Place::Remote(_)));
     let search = locate::Search {
         lab: &lab,
         model: &model,
         graph: &graph,
         tolerance,
     };
+    let options = args.package.compile.options();
     let located = first_mismatch
         .filter(|_| args.locate)
-        .map(|(engine, sample)| search.run(options, engine, &sample.inputs));
+        .map(|trial| search.run(options, trial.engine, &trial.sample.inputs));
     let located = located
         .transpose()
         .context("The first node that differs could not be found")?;
     match located {
         _ if args.json => println!(
             "{:#}",
-            json!({ "version": 1, "ok": ok, "trials": trials, "located": located })
+            json!({
+                "version": 1,
+                "ok": verdict == Verdict::Matches,
+                "verdict": verdict,
+                "trials": trials.iter().map(Trial::to_json).collect::<Vec<_>>(),
+                "skipped": skipped,
+                "located": located,
+            })
         ),
         Some(finding) => println!("{finding}"),
         None if first_mismatch.is_some() => {
@@ -158,112 +115,124 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
         None => {}
     }
-    Ok(if ok {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
+    Ok(verdict.exit_code())
+}
+
+fn with_made_up_inputs(args: &Args, model: &Model, graph: &Graph) -> Result<Setup> {
+    let fixed = args.package.compile.options().dims;
+    let candidates = args
+        .inputs
+        .candidates(&model.graph_with_constants()?, &fixed)?;
+    let lab = Lab::new(&args.package, model, graph, Some(Peer::Web))?;
+    let findings = {
+        let _step = Step::start(format!("Running {WEB_PEER}"));
+        let mut peer = lab.open_reference(&lab.files).with_context(|| {
+            format!(
+                "{NO_REFERENCE}, unless --data gives stored outputs: {WEB_PEER} failed to load the model. It says"
+            )
+        })?;
+        search(&candidates, &mut *peer, WEB_PEER).context(NO_REFERENCE)?
+    };
+    Ok(Setup {
+        lab,
+        samples: findings
+            .found
+            .into_iter()
+            .map(Sample::found_by_peer)
+            .collect(),
+        skipped: findings.skipped,
     })
 }
 
-fn all_have_references(samples: &[Sample]) -> bool {
-    samples.iter().all(|sample| !sample.references.is_empty())
-}
-
-fn add_peer_outputs(lab: &Lab, samples: &mut [Sample]) -> Result<()> {
+fn with_stored_inputs(
+    args: &Args,
+    model: &Model,
+    graph: &Graph,
+    mut samples: Vec<Sample>,
+) -> Result<Setup> {
+    let needs_peer = samples.iter().any(|sample| sample.references.is_empty());
+    let lab = Lab::new(&args.package, model, graph, needs_peer.then_some(Peer::Web))?;
     let _step = Step::start(format!("Running {WEB_PEER}"));
     let outputs = lab.open_reference(&lab.files).and_then(|mut peer| {
-        samples
-            .iter()
-            .map(|sample| Ok(peer.run(&sample.inputs)?.0))
-            .collect::<Result<Vec<_>>>()
+        let run = |sample: &Sample| Ok(peer.run(&sample.inputs)?.0);
+        samples.iter().map(run).collect::<Result<Vec<_>>>()
     });
     match outputs {
-        Ok(outputs) => samples
-            .iter_mut()
-            .zip(outputs)
-            .for_each(|(sample, outputs)| sample.references.insert(0, (WEB_PEER, outputs))),
-        Err(error) if all_have_references(samples) => {
-            eprintln!(
-                "warning: {WEB_PEER} cannot run the model, so only the stored outputs are compared: {error:#}"
-            );
+        Ok(outputs) => {
+            for (sample, outputs) in samples.iter_mut().zip(outputs) {
+                sample.references.insert(0, (WEB_PEER, outputs));
+            }
         }
-        Err(error) => {
-            let advice =
-                "If made-up inputs do not suit the model, pass --shape, --range, --input or --data";
+        Err(error) if needs_peer => {
             return Err(error.context(format!(
-                "{WEB_PEER} failed, so there is nothing to compare with. {advice}. It says"
+                "{NO_REFERENCE}: --data has no output_N.pb, and {WEB_PEER} failed. It says"
             )));
+        }
+        Err(error) => eprintln!(
+            "warning: {WEB_PEER} cannot run the model, so only the stored outputs are compared: {error:#}"
+        ),
+    }
+    Ok(Setup {
+        lab,
+        samples,
+        skipped: Vec::new(),
+    })
+}
+
+fn run_engines<'a>(
+    lab: &Lab,
+    engines: &'a [Engine],
+    samples: &'a [Sample],
+    tolerance: Tolerance,
+) -> Vec<Trial<'a>> {
+    let describe = |error: anyhow::Error| format!("{error:#}");
+    let mut trials = Vec::new();
+    for engine in engines {
+        let _step = Step::start(format!("Running {}", engine.name));
+        let Some(mut subject) = lab.open(engine).map_err(describe).transpose() else {
+            continue;
+        };
+        for sample in samples {
+            let outputs = match &mut subject {
+                Ok(subject) => subject.run(&sample.inputs).map_err(describe),
+                Err(error) => Err(error.clone()),
+            };
+            let outputs = outputs.map(|(outputs, _)| outputs);
+            trials.push(Trial::new(engine, sample, outputs, tolerance));
+        }
+    }
+    trials
+}
+
+/// Measures how far the peer is from itself on the samples where an output differs, and judges those outputs again.
+fn allow_for_spread(
+    lab: &Lab,
+    graph: &Graph,
+    samples: &[Sample],
+    trials: &mut [Trial],
+) -> Result<()> {
+    let is_doubtful = |sample: &&Sample| {
+        let peer_ran = sample
+            .references
+            .iter()
+            .any(|(source, _)| *source == WEB_PEER);
+        peer_ran
+            && trials
+                .iter()
+                .any(|trial| trial.is_on(sample) && trial.differs())
+    };
+    let doubtful: Vec<_> = samples.iter().filter(is_doubtful).collect();
+    if doubtful.is_empty() {
+        return Ok(());
+    }
+    let inputs: Vec<_> = doubtful.iter().map(|sample| &sample.inputs).collect();
+    for (sample, spreads) in doubtful
+        .into_iter()
+        .zip(spread::measure(lab, graph, &inputs)?)
+    {
+        for trial in trials.iter_mut().filter(|trial| trial.is_on(sample)) {
+            trial.allow_for(&spreads);
         }
     }
     Ok(())
-}
-
-fn print(trials: &[Trial], tolerance: Tolerance, ok: bool) {
-    let mut rows = vec![
-        [
-            "engine",
-            "inputs",
-            "output",
-            "against",
-            "largest error",
-            "largest value",
-            "",
-        ]
-        .map(String::from)
-        .to_vec(),
-    ];
-    let mut notes = Vec::new();
-    for Trial {
-        engine,
-        inputs,
-        error,
-        outputs,
-    } in trials
-    {
-        if let Some(error) = error {
-            rows.push(
-                [engine, inputs, "-", "-", "-", "-", "FAILED"]
-                    .map(String::from)
-                    .to_vec(),
-            );
-            notes.push(format!("{engine} failed on {inputs}: {error}"));
-        }
-        for Output {
-            name,
-            reference,
-            difference,
-        } in outputs
-        {
-            let (error, value) = (
-                format!("{:.1e}", difference.largest_error),
-                table::number(difference.largest_value),
-            );
-            let verdict = if difference.matches { "ok" } else { "DIFFERS" };
-            rows.push(
-                [engine, inputs, *name, reference, &error, &value, verdict]
-                    .map(String::from)
-                    .to_vec(),
-            );
-            if !difference.matches {
-                notes.push(format!(
-                    "{engine} on {inputs}, against {reference}: '{name}' is {}.",
-                    difference.detail
-                ));
-            }
-        }
-    }
-    if matches!(tolerance, Tolerance::Quantized) {
-        notes.push(
-            "The model rounds activations to 8 bits, so floats are judged by their root mean square error.".into(),
-        );
-    }
-    notes.push(
-        if ok {
-            "Every output matches."
-        } else {
-            "The package does not match."
-        }
-        .into(),
-    );
-    println!("{}\n{}", table::render(&rows, 4, ""), notes.join("\n"));
 }

@@ -7,21 +7,27 @@ use anyhow::{Context, Result, ensure};
 use onnx_kiln_onnx::Graph;
 
 use crate::harness::inputs::{describe, read};
+use crate::harness::lab::WEB_PEER;
+use crate::harness::search::Found;
 use crate::harness::tensor::Tensors;
 
 pub struct Sample {
+    /// The inputs' shapes, or the name of their folder.
     pub label: String,
+    /// How the model is used, if it has several ways.
+    pub situation: Option<String>,
     pub inputs: Tensors,
     /// Expected outputs, under the name of their source.
     pub references: Vec<(&'static str, Tensors)>,
 }
 
 impl Sample {
-    pub fn new(inputs: Tensors) -> Self {
+    pub fn found_by_peer(found: Found) -> Self {
         Self {
-            label: describe(&inputs),
-            inputs,
-            references: Vec::new(),
+            label: describe(&found.inputs),
+            situation: Some(found.situation).filter(|label| !label.is_empty()),
+            inputs: found.inputs,
+            references: vec![(WEB_PEER, found.outputs)],
         }
     }
 }
@@ -84,6 +90,7 @@ fn stored_set(folder: &Path, graph: &Graph) -> Result<Sample> {
         .into_owned();
     Ok(Sample {
         label,
+        situation: None,
         inputs,
         references: if outputs.is_empty() {
             Vec::new()
