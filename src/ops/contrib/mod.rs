@@ -1,3 +1,5 @@
 //! Operators that began as ONNX Runtime's own.
 
+mod bounds;
+mod experts;
 mod linear_attention;

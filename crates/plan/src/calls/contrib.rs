@@ -13,6 +13,18 @@ macro_rules! contrib_calls {
             LinearAttention(query: Any, key: Any, value: Any, past_state: Any, decay: Any, beta: Any) {
                 query_heads: usize, key_heads: Option<usize>, state_heads: usize, scale: Option<f32>, gives_states: bool
             }: Wait;
+
+            /// Packs each matrix of `[experts, columns, depth]`.
+            PackExperts(weights: Any) { precision: Precision }: Product;
+            /// Takes the inputs of `PackNBits`, each with one more axis ahead, for the experts.
+            PackQuantizedExperts(weights: Host, scales: Host, zero_points: Host) { blocks: Blocks }: Product;
+            /// Multiplies each token by the matrices that `choices`, which is `[tokens, k]`, names for it. `x` is
+            /// `[tokens, 1 or k, depth]`. Gives `[tokens, k, columns]`.
+            ExpertLinear(x: Any, experts: Any, choices: Host) {}: Product;
+            ExpertBlockLinear(x: Any, experts: Any, choices: Host) {}: Product;
+
+            /// Gives the integers `x`, if each lies from `least` to `most`. The error calls them `what`.
+            CheckBounds(x: Host, least: Host, most: Host) { what: std::borrow::Cow<'static, str> }: Pass;
         }
     };
 }

@@ -21,6 +21,11 @@ pub const TABLE: Table = &[
         &["input", "weight", "bias", "past_state"],
         causal_conv,
     ),
+    operator(
+        "com.microsoft.CausalConvWithState",
+        &["input", "weight", "bias", "past_state"],
+        microsoft_causal_conv,
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,6 +119,26 @@ fn convolve_volume<'g>(
     let by_depth =
         convolved.reshape_to_sizes(&[slices.shape_between(0, 2), convolved.shape_between(1, 4)]);
     Ok(by_depth.transpose(SWAP_CHANNELS_AND_DEPTH))
+}
+
+/// ONNX's operator, with attributes for other forms.
+fn microsoft_causal_conv<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    const PLAIN_FORM: &[(&str, i64)] = &[
+        ("ndim", 1),
+        ("channels_last", 0),
+        ("state_window", 0),
+        ("state_length", 0),
+        ("state_channels_last", -1),
+        ("state_update_capacity", 0),
+        ("input_channels", 0),
+        ("input_channel_offset", 0),
+    ];
+    for &(name, plain) in PLAIN_FORM {
+        if site.int(name).is_some_and(|stated| stated != plain) {
+            return Err(format!("its attribute '{name}' must be {plain}"));
+        }
+    }
+    causal_conv(site)
 }
 
 /// A depthwise filter this short is a sum of shifted products, which fuses into one pass.

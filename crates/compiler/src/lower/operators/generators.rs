@@ -9,6 +9,12 @@ use crate::lower::{Outcome, Site, Table, operator};
 pub const TABLE: Table = &[
     operator("ConstantOfShape", &["input"], constant_of_shape),
     operator("Range", &["start", "limit", "delta"], range),
+    operator(
+        "com.microsoft.Range",
+        &["start", "limit", "delta"],
+        microsoft_range,
+    ),
+    operator("com.microsoft.Trilu", &["input", "k"], trilu),
     operator("Trilu", &["input", "k"], trilu),
     operator("EyeLike", &["input"], eye_like),
 ];
@@ -32,9 +38,18 @@ fn only_element(scalar: Value<'_>) -> Dim {
 fn range<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     // Floats are counted in float64, which is no worse than any type that this attribute asks for.
     site.ignore(&["stash_type"]);
+    count_by(site, site.input("delta")?)
+}
+
+/// Its step is optional.
+fn microsoft_range<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let one = site.graph.scalar(site.input("start")?.dtype(), 1.0);
+    count_by(site, site.optional_input("delta").unwrap_or(one))
+}
+
+fn count_by<'g>(site: &Site<'_, 'g>, delta: Value<'g>) -> Outcome<'g> {
     let start = site.input("start")?;
     let limit = site.input("limit")?;
-    let delta = site.input("delta")?;
     let counts_up = only_element(start) == Dim::Known(0) && only_element(delta) == Dim::ONE;
     let len = if counts_up {
         only_element(limit)

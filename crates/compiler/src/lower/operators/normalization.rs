@@ -96,7 +96,7 @@ fn root_mean_square<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 /// Normalises each position of the second axis by itself.
-fn normalize_channels<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Value<'g> {
+pub fn normalize_channels<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Value<'g> {
     site.ignore(&["stash_type"]);
     let absent = site.graph.absent();
     x.normalize(
@@ -110,7 +110,7 @@ fn normalize_channels<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Value<'g> {
     )
 }
 
-fn scale_channels<'g>(x: Value<'g>, scale: Value<'g>, bias: Value<'g>) -> Value<'g> {
+pub fn scale_channels<'g>(x: Value<'g>, scale: Value<'g>, bias: Value<'g>) -> Value<'g> {
     x * scale.along(x, 1) + bias.along(x, 1)
 }
 
@@ -174,8 +174,17 @@ fn local_response<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 
 fn mean_variance<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let x = site.input("X")?;
-    let axes = site.ints("axes").unwrap_or(&[0, 2, 3]);
+    // `across_channels` and `normalize_variance` belong to the form before opset 9.
+    let default_axes: &[i64] = if site.flag("across_channels", false) {
+        &[0, 1, 2, 3]
+    } else {
+        &[0, 2, 3]
+    };
+    let axes = site.ints("axes").unwrap_or(default_axes);
     let deviation = x - x.reduce(Reduction::Mean, axes);
+    if !site.flag("normalize_variance", true) {
+        return Ok(vec![deviation]);
+    }
     let variance = (deviation * deviation).reduce(Reduction::Mean, axes);
     Ok(vec![
         deviation / (variance.sqrt() + site.number("epsilon", 1e-9)),

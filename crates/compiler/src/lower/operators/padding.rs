@@ -10,6 +10,11 @@ use crate::lower::{Outcome, Site, Table, operator, require};
 
 pub const TABLE: Table = &[
     operator("Pad", &["data", "pads", "constant_value", "axes"], pad),
+    operator(
+        "com.microsoft.Pad",
+        &["data", "pads", "value"],
+        microsoft_pad,
+    ),
     operator("CenterCropPad", &["input_data", "shape"], center_crop_pad),
 ];
 
@@ -36,6 +41,23 @@ fn pad<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         pads,
         fill,
         axes,
+    };
+    Ok(vec![site.graph.call(
+        call::Pad { mode },
+        inputs,
+        same_rank(data),
+    )])
+}
+
+/// Its pads may be a matrix of one row.
+fn microsoft_pad<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let data = site.input("data")?;
+    let mode = site.choice("mode", MODES)?;
+    let inputs = inputs::Pad {
+        data,
+        pads: site.input("pads")?.reshape(&[-1]),
+        fill: site.input_or_absent("value"),
+        axes: site.graph.absent(),
     };
     Ok(vec![site.graph.call(
         call::Pad { mode },

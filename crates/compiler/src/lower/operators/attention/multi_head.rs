@@ -87,7 +87,7 @@ pub fn separate<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     } = new_heads(site)?;
     let past_key = site.optional_float_input("past_key");
     let past_value = site.optional_float_input("past_value");
-    let (past_length, key, value) = match SharedBuffer::of(site, past_key) {
+    let (past_length, key, value) = match SharedBuffer::of(site, past_key, key) {
         Some(buffer) => (
             buffer.past_length,
             buffer.append(site.float_input("past_key")?, key),

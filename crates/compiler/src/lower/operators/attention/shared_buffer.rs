@@ -6,6 +6,7 @@ use onnx_kiln_plan::{Addressing, call, inputs};
 use super::heads::{BATCH, Cached, LENGTH, per_batch};
 use crate::ir::Value;
 use crate::lower::Site;
+use crate::lower::operators::contrib::bounds::within;
 
 pub struct SharedBuffer<'g> {
     pub past_length: Value<'g>,
@@ -15,12 +16,14 @@ pub struct SharedBuffer<'g> {
 
 impl<'g> SharedBuffer<'g> {
     /// `None` where the cache grows with each run.
-    pub fn of(site: &Site<'_, 'g>, past_key: Option<Value<'g>>) -> Option<Self> {
+    pub fn of(site: &Site<'_, 'g>, past_key: Option<Value<'g>>, key: Value<'g>) -> Option<Self> {
         let past_length = site.optional_input("past_sequence_length");
         let cache_indirection = site.optional_input("cache_indirection");
-        let past_length = past_key.and(past_length)?;
+        let (past_key, past_length) = past_key.zip(past_length)?;
+        let past_length = past_length.cast(Dtype::I64).reshape(&[1]);
+        let room = past_key.size_of(LENGTH) - key.size_of(LENGTH);
         Some(Self {
-            past_length: past_length.cast(Dtype::I64).reshape(&[1]),
+            past_length: within("past_sequence_length", past_length, 0.0, room),
             cache_indirection,
         })
     }
@@ -28,12 +31,8 @@ impl<'g> SharedBuffer<'g> {
     pub fn append(&self, past: Value<'g>, new: Value<'g>) -> Cached<'g> {
         let graph = past.graph;
         let count = new.size_of(LENGTH);
-        // Unlike a slice, a scatter refuses a place that the buffer does not have.
         let past_length = self.past_length;
-        let first_place = past_length
-            .less(0.0)
-            .select(past.size_of(LENGTH), past_length);
-        let places = (count.count_up() + first_place).unsqueeze(&[1]);
+        let places = (count.count_up() + past_length).unsqueeze(&[1]);
         let inputs = inputs::Scatter {
             data: past,
             indices: places.expand(new.shape()),
@@ -61,6 +60,12 @@ impl<'g> SharedBuffer<'g> {
             .unsqueeze(&[1, 3]);
         // ONNX Runtime follows beams only in a step of one token.
         let is_followed = count.equal(1.0).min(beams.greater(1.0));
+        let stated_beams = within(
+            "a beam in cache_indirection",
+            is_followed.select(stated_beams, 0.0),
+            0.0,
+            beams - 1.0,
+        );
         let sources = is_followed.select(rows / beams * beams + stated_beams, rows);
         past.gather_elements(sources.expand(past.shape()), BATCH)
     }

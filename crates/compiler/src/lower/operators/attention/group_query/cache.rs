@@ -5,6 +5,7 @@ use super::tokens::NewTokens;
 use crate::ir::Value;
 use crate::lower::Site;
 use crate::lower::operators::attention::heads::{Cached, LENGTH, swap_heads_and_length};
+use crate::lower::operators::contrib::bounds::within;
 use crate::lower::operators::indexing::gather_tuples;
 use crate::lower::operators::padding::padded;
 
@@ -46,12 +47,14 @@ impl<'g> Cache<'g> {
         let window_size = local_window_size.ok_or("a sliding cache needs a local_window_size")?;
         let past_key = site.input("past_key")?;
         let capacity = past_key.size_of(LENGTH);
-        // Looking up the window's last place fails in a cache that is too small for it.
-        let last_place = capacity
-            .count_up()
-            .gather(site.graph.ints(&[window_size - 1]), 0);
+        let capacity = within(
+            "the capacity of a sliding cache",
+            capacity,
+            window_size as f64,
+            f64::from(i32::MAX),
+        );
         let sliding = Sliding {
-            capacity: capacity.max(last_place),
+            capacity,
             window_size,
         };
         Ok(Self {

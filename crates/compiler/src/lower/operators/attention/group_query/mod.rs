@@ -41,7 +41,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let new = new_heads(site)?;
     let mut query = normalized(site, new.query, "q_norm_weight", "q_norm_epsilon");
     let mut key = normalized(site, new.key, "k_norm_weight", "k_norm_epsilon");
-    let tokens = NewTokens::of(site, query)?;
+    let tokens = NewTokens::of(site, query, key)?;
     let interleaved = site.flag("rotary_interleaved", false);
     if let Some(angles) = rotary_angles(site, &tokens)? {
         query = angles.rotate(query, interleaved);

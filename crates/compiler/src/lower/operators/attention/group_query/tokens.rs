@@ -5,6 +5,7 @@ use onnx_kiln_onnx::Dtype;
 use crate::ir::Value;
 use crate::lower::Site;
 use crate::lower::operators::attention::heads::LENGTH;
+use crate::lower::operators::contrib::bounds::within;
 
 /// Where this run's tokens lie in their sequences.
 #[derive(Clone, Copy)]
@@ -20,16 +21,23 @@ pub struct NewTokens<'g> {
 }
 
 impl<'g> NewTokens<'g> {
-    pub fn of(site: &Site<'_, 'g>, query: Value<'g>) -> Result<Self, String> {
+    pub fn of(site: &Site<'_, 'g>, query: Value<'g>, key: Value<'g>) -> Result<Self, String> {
         let count = query.size_of(LENGTH);
         let total_length = site
             .input("total_sequence_length")?
             .cast(Dtype::I64)
             .reshape(&[1]);
         let last_positions = site.input("seqlens_k")?.cast(Dtype::I64).reshape(&[-1, 1]);
-        let ends = last_positions + 1.0;
-        // Each sequence's new tokens start where its own past ends, except in a prompt, which is padded behind.
         let is_first_prompt = count.equal(total_length);
+        let past_length = match site.optional_input("past_key") {
+            Some(_) if site.flag("sliding_window_cache", false) => total_length,
+            Some(past_key) => past_key.size_of(LENGTH),
+            None => site.graph.ints(&[0]),
+        };
+        let longest = total_length.min(past_length + key.size_of(LENGTH));
+        let shortest = is_first_prompt.is_zero().select(count, count.min(1.0));
+        let ends = within("seqlens_k", last_positions, shortest - 1.0, longest - 1.0) + 1.0;
+        // Each sequence's new tokens start where its own past ends, except in a prompt, which is padded behind.
         let starts = is_first_prompt.is_zero().select(ends - count, 0.0);
         Ok(Self {
             count,
