@@ -160,7 +160,8 @@ def vision() -> None:
     Network("mobilenet", hf.MobileNetV1Model(hf.MobileNetV1Config(depth_multiplier=0.125, tf_padding=False)), image, by_image)
 
     latent = {"sample": torch.randn(2, WIDTH, 4, 4), "context": torch.randn(2, 5, WIDTH)}
-    Network("unet", UNetBlock(), latent, by_image, 17).fuse("fused", "unet")
+    # The optimiser's fusion of a U-Net's attention fails with today's NumPy.
+    Network("unet", UNetBlock(), latent, by_image, 17).fuse("fused", "unet", enable_attention=False)
     Network("perceptron", Perceptron(), {"x": torch.randn(3, 16)}, by_image)
 
 

@@ -2,4 +2,5 @@
 
 mod bounds;
 mod experts;
+mod factors;
 mod linear_attention;

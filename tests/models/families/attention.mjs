@@ -40,21 +40,26 @@ function promptAndStep(g, cache = (length, seed) => noise([2, 2, length, 16], { 
 const GROUPED_INPUTS = ['q', 'k', 'v', 'pastKey', 'pastValue', 'last', 'total'];
 
 const grouped = {
-  'GroupQueryAttention with sinks, in both directions, and with its scores'(g) {
+  'GroupQueryAttention with sinks, and in both directions'(g) {
     const sunk = [...GROUPED_INPUTS, '', '', '', '', g.random([4], 3)];
     const forms = [
       [GROUPED_INPUTS, { smooth_softmax: 1 }],
       [GROUPED_INPUTS, { causal: 0 }],
       [sunk, { local_window_size: 3 }],
-      [sunk, { qk_output: 2 }],
-      [GROUPED_INPUTS, { qk_output: 1, softcap: 0.5 }],
+      [sunk, { softcap: 0.5 }],
     ];
     for (const [at, [inputs, options]] of forms.entries()) {
-      const out = named(`y${at}_`, options.qk_output ? 4 : 3);
-      g.op('GroupQueryAttention', inputs, { ...GROUPED, ...options, out });
-      outputs(g, [out[0], ...out.slice(3)]);
+      outputs(g, g.op('GroupQueryAttention', inputs, { ...GROUPED, ...options, out: named(`y${at}_`, 3) })[0]);
     }
     return promptAndStep(g);
+  },
+  'GroupQueryAttention with its scores'(g) {
+    const sunk = [...GROUPED_INPUTS, '', '', '', '', g.random([4], 3)];
+    for (const qk_output of [1, 2]) {
+      outputs(g, g.op('GroupQueryAttention', sunk, { ...GROUPED, qk_output, local_window_size: 3, out: named(`y${qk_output}_`, 4) }));
+    }
+    // onnxruntime-web does not write the scores of padding.
+    return promptAndStep(g).map((run) => ({ ...run, last: tensor('int32', [2], () => run.total.data[0] - 1) }));
   },
   "GroupQueryAttention on another layer's cache"(g) {
     const inputs = [...GROUPED_INPUTS, g.random([8, 8]), g.random([8, 8])];
@@ -104,6 +109,16 @@ for (const [bits, type, depth] of [[8, 'int8', 16], [4, 'uint8', 8]]) {
 }
 
 const others = {
+  'heads of unknown rank'(g) {
+    for (const name of ['q', 'kv']) g.input(name, 'float32');
+    outputs(g, g.op('MultiHeadAttention', ['q', 'kv', 'kv', g.random([24])], { domain, num_heads: 2 }));
+    const tables = [g.random([6, 2]), g.random([6, 2])];
+    outputs(g, g.op('RotaryEmbedding', ['kv', g.input('positions', 'int64'), ...tables], { domain }));
+    return [
+      { q: noise([1, 3, 8]), kv: noise([1, 2, 8], { seed: 2 }), positions: ints(3) },
+      { q: noise([2, 3, 8]), kv: noise([2, 2, 2, 4], { seed: 2 }), positions: tensor('int64', [2, 2], [4, 0, 1, 5]) },
+    ];
+  },
   'RotaryEmbedding with attributes that change nothing'(g) {
     const inputs = ['x', tensor('int64', [1, 3], [2, 0, 1]), g.random([4, 2]), g.random([4, 2])];
     outputs(g, g.op('RotaryEmbedding', inputs, { domain, scale: 0.5, is_packed_batching: 1 }));

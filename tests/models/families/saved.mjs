@@ -37,7 +37,9 @@ const layers = {
     outputs(g, g.op('TransposeMatMul', ['x', 'x'], { domain, transA: 1, alpha: 0.5 }));
     outputs(g, g.op('FusedMatMul', ['x', 'x'], { domain, transBatchA: 1, transBatchB: 1, transB: 1 }));
     outputs(g, g.op('FusedMatMul', ['x', 'x'], { domain, transBatchA: 1, transBatchB: 1, transA: 1 }));
-    return declare(g, { x: noise([2, 3, 4, 5]) });
+    outputs(g, g.op('FusedMatMul', [g.input('any', 'float32'), 'any'], { domain, transBatchA: 1, transBatchB: 1, transB: 1 }));
+    const [inputs] = declare(g, { x: noise([2, 3, 4, 5]) });
+    return [[2, 3, 4], [2, 3, 2, 4]].map((dims) => ({ ...inputs, any: noise(dims) }));
   },
   'layers that ONNX Runtime has for other devices'(g, { forReference }) {
     const [filter, lastFilter, matrix, bias] = [[4, 4, 1, 3], [4, 2, 3, 4], [4, 4], [4]].map((dims) => g.random(dims));
@@ -175,6 +177,20 @@ const experts = {
 };
 
 const others = {
+  'normalisations of float64'(g) {
+    const [scale, bias] = [1, 2].map((seed) => noise([4], { type: 'float64', seed }));
+    outputs(g, g.op('LayerNormalization', ['x', scale, bias]), 'float64');
+    outputs(g, g.op('SimplifiedLayerNormalization', ['x', scale]), 'float64');
+    outputs(g, g.op('Shrink', ['x'], { bias: 0.25, lambd: 0.5 }), 'float64');
+    outputs(g, g.op('Shrink', ['whole'], { bias: 0.5, lambd: 1.5 }), 'int32');
+    return declare(g, { x: noise([2, 3, 4], { type: 'float64' }), whole: tensor('int32', [7], (at) => at - 3) });
+  },
+  'BatchNormalization with parameters for each position'(g) {
+    g.opset = 7;
+    const parameters = [1, 2, 3, 4].map((seed) => noise([3, 4], { low: 0.5, seed }));
+    outputs(g, g.op('BatchNormalization', ['x', ...parameters], { spatial: 0 }));
+    return declare(g, { x: noise([2, 3, 4]) });
+  },
   "ONNX Runtime's forms of ONNX's operators"(g) {
     outputs(g, [g.op('Range', [number(1), number(5.5)], { domain }), g.op('Range', [number(4), number(1), number(-0.5)], { domain })]);
     outputs(g, g.op('Trilu', ['x', scalar('int64', 1)], { domain, upper: 0 }));

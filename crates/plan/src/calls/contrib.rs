@@ -1,5 +1,19 @@
 //! The calls of operators that began as ONNX Runtime's own.
 
+impl crate::call::ArrangeFactor {
+    /// The new order of a factor's axes.
+    pub fn axes(&self, rank: usize) -> Vec<usize> {
+        let mut axes: Vec<usize> = (0..rank).collect();
+        if rank >= 2 && self.rotates_batch {
+            axes[..rank - 1].rotate_left(1);
+        }
+        if rank >= 2 && self.swaps_matrix_axes {
+            axes.swap(rank - 2, rank - 1);
+        }
+        axes
+    }
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! contrib_calls {
@@ -13,6 +27,10 @@ macro_rules! contrib_calls {
             LinearAttention(query: Any, key: Any, value: Any, past_state: Any, decay: Any, beta: Any) {
                 query_heads: usize, key_heads: Option<usize>, state_heads: usize, scale: Option<f32>, gives_states: bool
             }: Wait;
+
+            /// FusedMatMul's transposition, for a factor of any rank. `rotates_batch` moves the first axis behind the
+            /// others of the batch.
+            ArrangeFactor(factor: Any) { swaps_matrix_axes: bool, rotates_batch: bool }: View;
 
             /// Packs each matrix of `[experts, columns, depth]`.
             PackExperts(weights: Any) { precision: Precision }: Product;

@@ -1,5 +1,6 @@
 //! Activation functions.
 
+use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Binary, Unary};
 
 use super::elementwise::{binary, of_one, of_two, unary, with_bias};
@@ -118,9 +119,19 @@ fn gelu_form(site: &Site<'_, '_>) -> Result<Unary, String> {
 }
 
 fn shrink<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let x = site.float_input("input")?;
+    let input = site.input("input")?;
+    // Integers are shrunk as floats, and then truncated.
+    let x = if input.dtype().is_float() {
+        input
+    } else {
+        input.cast(Dtype::F64)
+    };
     let bias = site.number("bias", 0.0);
     let lambd = site.number("lambd", 0.5);
     let unless_below = x.greater(lambd).select(x - bias, 0.0);
-    Ok(vec![x.less(-lambd).select(x + bias, unless_below)])
+    Ok(vec![
+        x.less(-lambd)
+            .select(x + bias, unless_below)
+            .cast(input.dtype()),
+    ])
 }

@@ -70,17 +70,32 @@ fn slide<'g>(
 ) -> Result<Value<'g>, String> {
     let Factors { x, weights, .. } = factors;
     if spatial_rank(site, x, weights)? == 3 {
-        return convolve_volume(site, factors, direction);
+        return by_slices(site, factors, direction, &|images, geometry| {
+            Ok(images.build(direction.product(geometry)))
+        });
     }
     let geometry = conv_geometry(site, x, weights)?;
     Ok(factors.build(direction.product(geometry)))
 }
 
+/// Carries out the 2-D convolution that a 3-D one comes down to.
+type ConvolveImages<'a, 'g> = &'a dyn Fn(Factors<'g>, Geometry) -> Result<Value<'g>, String>;
+
+/// As a 3-D Conv, whose attributes it reads.
+pub fn convolve_volume_with<'g>(
+    site: &Site<'_, 'g>,
+    volume: Factors<'g>,
+    convolve_images: ConvolveImages<'_, 'g>,
+) -> Result<Value<'g>, String> {
+    by_slices(site, volume, Direction::Forward, convolve_images)
+}
+
 /// Each depth of the output is an image of a 2-D convolution, whose channels are the slices under the filter there.
-fn convolve_volume<'g>(
+fn by_slices<'g>(
     site: &Site<'_, 'g>,
     volume: Factors<'g>,
     direction: Direction,
+    convolve_images: ConvolveImages<'_, 'g>,
 ) -> Result<Value<'g>, String> {
     const SWAP_CHANNELS_AND_DEPTH: &[i64] = &[0, 2, 1, 3, 4];
     let Factors { x, weights, .. } = volume;
@@ -115,7 +130,7 @@ fn convolve_volume<'g>(
         weights: filter,
         ..volume
     };
-    let convolved = flat.build(direction.product(in_slice));
+    let convolved = convolve_images(flat, in_slice)?;
     let by_depth =
         convolved.reshape_to_sizes(&[slices.shape_between(0, 2), convolved.shape_between(1, 4)]);
     Ok(by_depth.transpose(SWAP_CHANNELS_AND_DEPTH))

@@ -1,11 +1,13 @@
 //! Normalisations.
 
+use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Reduction, call};
 
-use super::elementwise::reciprocal;
+use super::elementwise::{reciprocal, with_bias};
 use super::padding::padded;
 use super::reduction::Axes;
 use crate::ir::{Operand, Value};
+use crate::lower::site::unsupported_type;
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 pub const TABLE: Table = &[
@@ -31,8 +33,10 @@ pub const TABLE: Table = &[
 /// One multiplication and one addition, by constants, which a pass moves into the layer before.
 fn batch<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     site.ignore(&["momentum", "is_test"]);
-    let is_inference = !site.flag("training_mode", false) && site.flag("spatial", true);
-    require(is_inference, "training is not supported")?;
+    require(
+        !site.flag("training_mode", false),
+        "training is not supported",
+    )?;
     let x = site.input("X")?;
     let scale = site.input("scale")?.cast(x.dtype());
     let bias = site.input("B")?.cast(x.dtype());
@@ -41,11 +45,16 @@ fn batch<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 
     let factor = scale / (variance + site.number("epsilon", 1e-5)).sqrt();
     let offset = bias - mean * factor;
-    Ok(vec![x * factor.along(x, 1) + offset.along(x, 1)])
+    // Before opset 9, each position of a channel may have parameters of its own.
+    if !site.flag("spatial", true) {
+        return Ok(vec![x * factor + offset]);
+    }
+    Ok(vec![scale_channels(x, factor, offset)])
 }
 
 /// What some nodes give beside the normalised values.
 pub struct Statistics<'g> {
+    /// Zero where the values are not centred.
     pub mean: Value<'g>,
     pub inv_std_dev: Value<'g>,
 }
@@ -53,10 +62,11 @@ pub struct Statistics<'g> {
 impl<'g> Statistics<'g> {
     pub fn of(x: Value<'g>, how: &call::Normalize) -> Self {
         let axes = Axes::starting_at(x, how.axis);
-        let mean = axes.mean(x);
-        let deviation = if how.centered { x - mean } else { x };
+        let centre = how.centered.then(|| axes.mean(x));
+        let deviation = centre.map_or(x, |mean| x - mean);
         let variance = axes.mean(deviation * deviation);
         let inv_std_dev = reciprocal((variance + f64::from(how.epsilon)).sqrt());
+        let mean = centre.unwrap_or_else(|| 0.0.beside(x).expand(variance.shape()));
         Self { mean, inv_std_dev }
     }
 }
@@ -65,59 +75,92 @@ fn epsilon(site: &Site<'_, '_>) -> f32 {
     site.float("epsilon").unwrap_or(1e-5)
 }
 
-fn layer<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    site.ignore(&["stash_type"]);
-    let x = site.float_input("X")?;
-    let scale = site.float_input("Scale")?;
-    let axis = site.int("axis").unwrap_or(-1);
-    let how = call::Normalize {
-        axis,
-        epsilon: epsilon(site),
-        centered: true,
-    };
+/// An input of any float type.
+fn real_input<'g>(site: &Site<'_, 'g>, name: &str) -> Result<Value<'g>, String> {
+    let input = site.input(name)?;
+    if input.dtype().is_float() {
+        Ok(input)
+    } else {
+        Err(unsupported_type(input.dtype()))
+    }
+}
+
+/// By the kernel, or in float64 by its formula. `scale` and `bias` may be absent.
+fn normalized<'g>(
+    x: Value<'g>,
+    scale: Value<'g>,
+    bias: Value<'g>,
+    how: call::Normalize,
+) -> Value<'g> {
+    let typed = |factor: Value<'g>| factor.present().map(|factor| factor.cast(x.dtype()));
+    let (scale, bias) = (typed(scale), typed(bias));
+    if x.dtype() == Dtype::F32 {
+        let absent = x.graph.absent();
+        return x.normalize(scale.unwrap_or(absent), bias.unwrap_or(absent), how);
+    }
     let Statistics { mean, inv_std_dev } = Statistics::of(x, &how);
-    let y = x.normalize(scale, site.float_input_or_absent("B"), how);
-    Ok(vec![y, mean, inv_std_dev])
+    let standard = (x - mean) * inv_std_dev;
+    with_bias(scale.map_or(standard, |scale| standard * scale), bias)
+}
+
+fn over_last_axes(site: &Site<'_, '_>, centered: bool) -> call::Normalize {
+    call::Normalize {
+        axis: site.int("axis").unwrap_or(-1),
+        epsilon: epsilon(site),
+        centered,
+    }
+}
+
+/// The type of the statistics that a node gives. float32 stands in for the narrower ones.
+fn stash_dtype(site: &Site<'_, '_>) -> Dtype {
+    match site.int("stash_type").map(Dtype::from_number) {
+        Some(Dtype::F64) => Dtype::F64,
+        _ => Dtype::F32,
+    }
+}
+
+fn layer<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    let x = real_input(site, "X")?;
+    let scale = real_input(site, "Scale")?;
+    let how = over_last_axes(site, true);
+    let Statistics { mean, inv_std_dev } = Statistics::of(x, &how);
+    let y = normalized(x, scale, site.input_or_absent("B"), how);
+    let stash = stash_dtype(site);
+    Ok(vec![y, mean.cast(stash), inv_std_dev.cast(stash)])
 }
 
 fn root_mean_square<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    site.ignore(&["stash_type"]);
-    let x = site.float_input("X")?;
-    let scale = site.float_input("scale")?;
-    let axis = site.int("axis").unwrap_or(-1);
-    let how = call::Normalize {
-        axis,
-        epsilon: epsilon(site),
-        centered: false,
-    };
+    let x = real_input(site, "X")?;
+    let scale = real_input(site, "scale")?;
+    let how = over_last_axes(site, false);
     let inv_std_dev = Statistics::of(x, &how).inv_std_dev;
-    let y = x.normalize(scale, site.float_input_or_absent("B"), how);
-    Ok(vec![y, inv_std_dev])
+    let y = normalized(x, scale, site.input_or_absent("B"), how);
+    Ok(vec![
+        y.cast(scale.dtype()),
+        inv_std_dev.cast(stash_dtype(site)),
+    ])
 }
 
 /// Normalises each position of the second axis by itself.
 pub fn normalize_channels<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Value<'g> {
     site.ignore(&["stash_type"]);
     let absent = site.graph.absent();
-    x.normalize(
-        absent,
-        absent,
-        call::Normalize {
-            axis: 2,
-            epsilon: epsilon(site),
-            centered: true,
-        },
-    )
+    let how = call::Normalize {
+        axis: 2,
+        epsilon: epsilon(site),
+        centered: true,
+    };
+    normalized(x, absent, absent, how)
 }
 
 pub fn scale_channels<'g>(x: Value<'g>, scale: Value<'g>, bias: Value<'g>) -> Value<'g> {
-    x * scale.along(x, 1) + bias.along(x, 1)
+    x * scale.cast(x.dtype()).along(x, 1) + bias.cast(x.dtype()).along(x, 1)
 }
 
 fn instance<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let input = site.float_input("input")?;
-    let scale = site.float_input("scale")?;
-    let bias = site.float_input("B")?;
+    let input = real_input(site, "input")?;
+    let scale = real_input(site, "scale")?;
+    let bias = real_input(site, "B")?;
     Ok(vec![scale_channels(
         normalize_channels(site, input),
         scale,
@@ -126,9 +169,9 @@ fn instance<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 fn group<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let x = site.float_input("X")?;
-    let scale = site.float_input("scale")?;
-    let bias = site.float_input("bias")?;
+    let x = real_input(site, "X")?;
+    let scale = real_input(site, "scale")?;
+    let bias = real_input(site, "bias")?;
     let groups = x.reshape(&[0, site.count("num_groups")?, -1]);
     let normalized = normalize_channels(site, groups);
     let y = if site.opset() < 21 {

@@ -1,6 +1,7 @@
 //! Matrix products.
 
-use super::UNKNOWN_RANK;
+use onnx_kiln_plan::{call, inputs};
+
 use super::indexing::gather_tuples;
 use crate::ir::Value;
 use crate::lower::{Outcome, Site, Table, operator, require};
@@ -18,25 +19,21 @@ pub const TABLE: Table = &[
 ];
 
 /// FusedMatMul's and Gemm's ways of rearranging a factor.
-pub struct Arrangement {
-    swaps_matrix_axes: bool,
-    /// Whether the first axis moves behind the others of the batch.
-    rotates_batch: bool,
-}
+pub struct Arrangement(call::ArrangeFactor);
 
 impl Arrangement {
     pub fn of_a(site: &Site<'_, '_>) -> Self {
-        Self {
+        Self(call::ArrangeFactor {
             swaps_matrix_axes: site.flag("transA", false),
             rotates_batch: site.flag("transBatchA", false),
-        }
+        })
     }
 
     pub fn of_b(site: &Site<'_, '_>) -> Self {
-        Self {
+        Self(call::ArrangeFactor {
             swaps_matrix_axes: site.flag("transB", false),
             rotates_batch: site.flag("transBatchB", false),
-        }
+        })
     }
 
     /// `assumed_rank` holds where the factor's own is not known.
@@ -45,22 +42,27 @@ impl Arrangement {
         factor: Value<'_>,
         assumed_rank: Option<usize>,
     ) -> Result<Value<'_>, String> {
-        let is_plain = !self.swaps_matrix_axes && !self.rotates_batch;
+        let Self(call) = self;
+        let is_plain = !call.swaps_matrix_axes && !call.rotates_batch;
         if is_plain || factor.rank() == Some(1) {
             return Ok(factor);
         }
-        let Some(rank @ 2..) = factor.rank().or(assumed_rank) else {
-            return Err(UNKNOWN_RANK.into());
-        };
-        let mut perm: Vec<i64> = (0..rank as i64).collect();
-        if self.rotates_batch {
-            let first = perm.remove(0);
-            perm.insert(rank - 2, first);
+        match factor.rank().or(assumed_rank) {
+            Some(0) => Err("it takes no scalars".into()),
+            Some(rank) => {
+                let perm: Vec<i64> = call
+                    .axes(rank)
+                    .into_iter()
+                    .map(|axis| axis as i64)
+                    .collect();
+                Ok(factor.transpose(&perm))
+            }
+            None => {
+                Ok(factor
+                    .graph
+                    .call(call, inputs::ArrangeFactor { factor }, factor.moved(None)))
+            }
         }
-        if self.swaps_matrix_axes {
-            perm.swap(rank - 2, rank - 1);
-        }
-        Ok(factor.transpose(&perm))
     }
 }
 

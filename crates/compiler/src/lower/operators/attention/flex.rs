@@ -1,6 +1,6 @@
 //! FlexAttention, whose subgraphs change the scores and the probabilities.
 
-use super::heads::{Heads, softmax_dtype};
+use super::heads::{Heads, softmax_dtype, standard_inputs};
 use crate::ir::Value;
 use crate::lower::operators::softmax::softmax;
 use crate::lower::{Outcome, Site, require};
@@ -9,12 +9,8 @@ pub const INPUTS: &[&str] = &["Q", "K", "V"];
 
 /// The subgraphs' nodes join the formula, so the passes fuse those that only mask or scale the scores.
 pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let [query, key, value] = [site.input("Q")?, site.input("K")?, site.input("V")?];
+    let [query, key, value] = standard_inputs(site)?;
     let dtype = query.dtype();
-    require(
-        dtype.is_float() && key.dtype() == dtype && value.dtype() == dtype,
-        "it takes floats of one type",
-    )?;
     let may_be_heads = |x: &Value<'g>| x.rank().is_none_or(|rank| rank == 4);
     require(
         [query, key, value].iter().all(may_be_heads),

@@ -4,9 +4,9 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Adjustment, call, inputs};
 
 use crate::ir::Value;
-use crate::lower::Site;
 use crate::lower::operators::padding::padded;
 use crate::lower::operators::softmax::softmax;
+use crate::lower::{Site, require};
 
 /// The axes of `[batch, heads, length, depth]`, which is the shape of all tensors here.
 pub const BATCH: i64 = 0;
@@ -25,6 +25,36 @@ pub fn split_heads(x: Value<'_>, heads: i64) -> Value<'_> {
 
 pub fn join_heads(x: Value<'_>) -> Value<'_> {
     swap_heads_and_length(x).reshape(&[0, 0, -1])
+}
+
+/// Heads of which only a run knows whether they are joined, in 3 dimensions, or split, in 4.
+#[derive(Clone, Copy)]
+pub struct JoinedOrSplit<'g>(pub Value<'g>);
+
+impl<'g> JoinedOrSplit<'g> {
+    pub fn is_split(self) -> Value<'g> {
+        self.0.shape().size().equal(4.0)
+    }
+
+    /// Joined heads become one wide head.
+    fn in_four_axes(self) -> Value<'g> {
+        let Self(x) = self;
+        x.reshape_to_sizes(&[
+            x.size_of(BATCH),
+            x.graph.ints(&[-1]),
+            x.shape_between(-2, i64::MAX),
+        ])
+    }
+
+    pub fn joined(self) -> Value<'g> {
+        join_heads(self.in_four_axes())
+    }
+
+    /// Gives joined heads the form that these have.
+    pub fn restore(self, joined: Value<'g>) -> Value<'g> {
+        let by_token = joined.reshape_like(swap_heads_and_length(self.in_four_axes()));
+        swap_heads_and_length(by_token).reshape_like(self.0)
+    }
 }
 
 pub fn append_to_cache<'g>(past: Option<Value<'g>>, new: Value<'g>) -> Value<'g> {
@@ -102,7 +132,7 @@ impl<'g> Heads<'g> {
             value,
             mask: None,
             sink: None,
-            softmax_dtype: Dtype::F32,
+            softmax_dtype: query.dtype(),
         }
     }
 
@@ -112,7 +142,7 @@ impl<'g> Heads<'g> {
 
     /// Adds `penalty` to each score that is not allowed.
     pub fn allow(&mut self, is_allowed: Value<'g>, penalty: f64) {
-        let zero = is_allowed.graph.scalar(Dtype::F32, 0.0);
+        let zero = is_allowed.graph.scalar(self.query.dtype(), 0.0);
         self.add_bias(is_allowed.select(zero, penalty));
     }
 
@@ -125,10 +155,9 @@ impl<'g> Heads<'g> {
         self.key.size_of(LENGTH).count_up()
     }
 
-    /// True for the keys in each query's window, unless that has no bounds. `first_query` is its position among the
-    /// keys.
-    pub fn is_in_window(&self, first_query: Value<'g>, window: Window) -> Option<Value<'g>> {
-        let queries = self.query_positions() + first_query;
+    /// True for the keys in each query's window, unless that has no bounds. `queries` is a column of their
+    /// positions among the keys.
+    pub fn is_in_window(&self, queries: Value<'g>, window: Window) -> Option<Value<'g>> {
         let keys = self.key_positions();
         let is_recent = window
             .behind
@@ -209,10 +238,12 @@ impl<'g> Heads<'g> {
             scores
         };
         let masked_scores = biases.iter().fold(capped_scores, |sum, &bias| sum + bias);
-        let probabilities = softmax(masked_scores.cast(self.softmax_dtype), -1).cast(Dtype::F32);
+        let probabilities =
+            softmax(masked_scores.cast(self.softmax_dtype), -1).cast(scores.dtype());
         let stepwise_output = self.weigh_values(probabilities);
 
-        let output = if is_capped || self.softmax_dtype != Dtype::F32 {
+        let is_single = [scores.dtype(), self.softmax_dtype, self.value.dtype()] == [Dtype::F32; 3];
+        let output = if is_capped || !is_single {
             stepwise_output
         } else {
             let (query, scale) = self.query_and_scale(site);
@@ -244,6 +275,20 @@ impl<'g> Heads<'g> {
 /// Keys, as MatMul takes them.
 fn transposed(key: Value<'_>) -> Value<'_> {
     key.transpose(&[BATCH, HEADS, DEPTH, LENGTH])
+}
+
+/// The inputs `Q`, `K` and `V` of ONNX's own operators.
+pub fn standard_inputs<'g>(site: &Site<'_, 'g>) -> Result<[Value<'g>; 3], String> {
+    let [query, key, value] = [site.input("Q")?, site.input("K")?, site.input("V")?];
+    require(
+        query.dtype().is_float() && value.dtype().is_float(),
+        "it takes floats",
+    )?;
+    require(
+        key.dtype() == query.dtype(),
+        "its Q and K have different types",
+    )?;
+    Ok([query, key, value])
 }
 
 /// What the attribute `softmax_precision` asks for. float32 stands in for float16.

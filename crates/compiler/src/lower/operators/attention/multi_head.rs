@@ -3,7 +3,8 @@
 use onnx_kiln_onnx::Dtype;
 
 use super::heads::{
-    Attended, BATCH, Cached, Heads, LENGTH, append_to_cache, join_heads, per_batch, split_heads,
+    Attended, BATCH, Cached, Heads, JoinedOrSplit, LENGTH, append_to_cache, join_heads, per_batch,
+    split_heads,
 };
 use super::shared_buffer::SharedBuffer;
 use crate::ir::Value;
@@ -121,24 +122,36 @@ fn length_of<'g>(site: &Site<'_, 'g>, past: Option<Value<'g>>) -> Value<'g> {
 
 /// MultiHeadAttention's query, key and value, with their biases.
 fn new_heads<'g>(site: &Site<'_, 'g>) -> Result<Heads<'g>, String> {
-    let [query, mut key, mut value] = unpacked(site)?;
+    let [query, key, value] = unpacked(site)?;
+    require(
+        query.rank().is_none_or(|rank| rank == 3),
+        "its query must have 3 dimensions",
+    )?;
     let num_heads = site.count("num_heads")?;
 
     // The biases of the query, the key and the value lie one after the other.
     let bias = site.optional_float_input("bias");
     let bias_and_split = |x: Value<'g>, bias_start: Value<'g>| {
+        // Keys and values that are split already have had their bias.
+        let (joined, bias) = match x.rank() {
+            Some(4) => return x,
+            Some(_) => (x, bias),
+            None => {
+                let x = JoinedOrSplit(x);
+                let unless_split = |bias| x.is_split().is_zero().select(bias, 0.0);
+                (x.joined(), bias.map(unless_split))
+            }
+        };
         let own_bias =
-            bias.map(|bias| bias.slice_between(0, bias_start, bias_start + x.size_of(2)));
-        split_heads(with_bias(x, own_bias), num_heads)
+            bias.map(|bias| bias.slice_between(0, bias_start, bias_start + joined.size_of(2)));
+        split_heads(with_bias(joined, own_bias), num_heads)
     };
     let hidden_size = query.size_of(2);
-    let query = bias_and_split(query, site.graph.ints(&[0]));
-    // Keys and values that are split already have had their bias.
-    if key.rank() != Some(4) {
-        key = bias_and_split(key, hidden_size);
-        value = bias_and_split(value, hidden_size + hidden_size);
-    }
-    Ok(Heads::new(query, key, value))
+    Ok(Heads::new(
+        bias_and_split(query, site.graph.ints(&[0])),
+        bias_and_split(key, hidden_size),
+        bias_and_split(value, hidden_size + hidden_size),
+    ))
 }
 
 /// The last of the query and the key that is given also holds those that are not, as

@@ -1,8 +1,9 @@
 //! Rotary position embeddings.
 
-use super::heads::{DEPTH, HEADS, LENGTH, join_heads, split_heads, swap_heads_and_length};
+use super::heads::{
+    DEPTH, HEADS, JoinedOrSplit, LENGTH, join_heads, split_heads, swap_heads_and_length,
+};
 use crate::ir::Value;
-use crate::lower::operators::UNKNOWN_RANK;
 use crate::lower::{Outcome, Site};
 
 pub const STANDARD_INPUTS: &[&str] = &["X", "cos_cache", "sin_cache", "position_ids"];
@@ -107,32 +108,46 @@ fn embed<'g>(
         angles = angles.first(rotary_embedding_dim / 2);
     }
 
-    let has_joined_heads = input.rank().ok_or(UNKNOWN_RANK)? == 3;
-    let x = match site.int("num_heads") {
-        _ if !has_joined_heads => input,
-        Some(num_heads @ 1..) => split_heads(input, num_heads),
+    let joined_depth = |joined: Value<'g>| match site.int("num_heads") {
+        Some(num_heads @ 1..) => joined.size_of(-1) / num_heads as f64,
         // All of a head's features turn.
-        _ => {
-            let shape = Value::concat(&[site.graph.ints(&[0, 0, -1]), angles.pairs() * 2.0], 0);
-            swap_heads_and_length(input.reshape_to(shape, false))
+        _ => angles.pairs() * 2.0,
+    };
+    let split = |joined: Value<'g>, depth: Value<'g>| {
+        let shape = Value::concat(&[site.graph.ints(&[0, 0, -1]), depth], 0);
+        swap_heads_and_length(joined.reshape_to(shape, false))
+    };
+    let turn = |x: Value<'g>| {
+        let at_positions = |ids| angles.at(token_positions(ids, x.size_of(LENGTH)));
+        let angles = position_ids.map_or(angles, at_positions);
+        angles.rotate(x, site.flag("interleaved", false))
+    };
+    let output = match (input.rank(), site.int("num_heads")) {
+        (Some(4), _) => turn(input),
+        (Some(3), Some(num_heads @ 1..)) => join_heads(turn(split_heads(input, num_heads))),
+        (Some(3), _) => join_heads(turn(split(input, joined_depth(input)))),
+        (Some(_), _) => return Err("its input must have 3 or 4 dimensions".into()),
+        (None, _) => {
+            let either = JoinedOrSplit(input);
+            let depth = either
+                .is_split()
+                .select(input.size_of(-1), joined_depth(input));
+            either.restore(join_heads(turn(split(either.joined(), depth))))
         }
     };
-    if let Some(position_ids) = position_ids {
-        angles = angles.at(token_positions(position_ids, x.size_of(LENGTH))?);
-    }
-    let turned = angles.rotate(x, site.flag("interleaved", false));
-    Ok(vec![if has_joined_heads {
-        join_heads(turned)
-    } else {
-        turned
-    }])
+    Ok(vec![output])
 }
 
 /// As `[batch, length]`. A single number is the position of the first token.
-fn token_positions<'g>(position_ids: Value<'g>, length: Value<'g>) -> Result<Value<'g>, String> {
+fn token_positions<'g>(position_ids: Value<'g>, length: Value<'g>) -> Value<'g> {
     match position_ids.rank() {
-        Some(2) => Ok(position_ids),
-        Some(0 | 1) => Ok((length.count_up() + position_ids.reshape(&[])).unsqueeze(&[0])),
-        _ => Err("the rank of its positions is not known".into()),
+        Some(0 | 1) => (length.count_up() + position_ids.reshape(&[])).unsqueeze(&[0]),
+        Some(_) => position_ids,
+        None => {
+            let is_single = position_ids.size().equal(1.0);
+            let row_len = is_single.is_zero().select(length, 1.0);
+            let rows = position_ids.reshape_to_sizes(&[length.graph.ints(&[-1]), row_len]);
+            rows + is_single.select(length.count_up(), 0.0)
+        }
     }
 }

@@ -5,6 +5,7 @@ use onnx_kiln_plan::Reduction;
 
 use super::heads::{
     Heads, LENGTH, Window, append_to_cache, join_heads, per_batch, softmax_dtype, split_heads,
+    standard_inputs,
 };
 use crate::ir::Value;
 use crate::lower::operators::padding::padded;
@@ -24,9 +25,7 @@ pub const INPUTS: &[&str] = &[
 const QK_MATMUL_OUTPUT: usize = 3;
 
 pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let mut query = site.float_input("Q")?;
-    let mut key = site.float_input("K")?;
-    let mut value = site.float_input("V")?;
+    let [mut query, mut key, mut value] = standard_inputs(site)?;
     let q_num_heads = site.int("q_num_heads");
     let kv_num_heads = site.int("kv_num_heads");
     let has_joined_heads = query.rank().map_or(q_num_heads.is_some(), |rank| rank == 3);
@@ -38,10 +37,11 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         key = split_heads(key, kv_num_heads);
         value = split_heads(value, kv_num_heads);
     }
-    let present_key = append_to_cache(site.optional_input("past_key"), key);
-    let present_value = append_to_cache(site.optional_input("past_value"), value);
+    let past = |name, new: Value<'g>| site.optional_input(name).map(|past| past.cast(new.dtype()));
+    let present_key = append_to_cache(past("past_key", key), key);
+    let present_value = append_to_cache(past("past_value", value), value);
     let mut heads = Heads::new(query, present_key, present_value);
-    heads.softmax_dtype = softmax_dtype(site, Dtype::F32)?;
+    heads.softmax_dtype = softmax_dtype(site, query.dtype())?;
 
     // A query that may see no key gives zeros.
     let is_blind = apply_masks(site, &mut heads)?;
@@ -87,7 +87,10 @@ fn apply_masks<'g>(
         (None, Some(lengths)) => lengths - heads.query.size_of(LENGTH),
         (None, None) => site.graph.ints(&[0]),
     };
-    if let Some(is_in_window) = heads.is_in_window(first_query, Window { behind, ahead }) {
+    if let Some(is_in_window) = heads.is_in_window(
+        heads.query_positions() + first_query,
+        Window { behind, ahead },
+    ) {
         heads.allow(is_in_window, f64::NEG_INFINITY);
     }
 
@@ -107,7 +110,9 @@ fn apply_attn_mask<'g>(heads: &mut Heads<'g>, mask: Value<'g>) -> Result<(), Str
     };
     match mask.dtype() {
         Dtype::BOOL => heads.allow(over_all_keys(0.0), f64::NEG_INFINITY),
-        Dtype::F32 => heads.add_bias(over_all_keys(f64::NEG_INFINITY)),
+        Dtype::F32 | Dtype::F64 => {
+            heads.add_bias(over_all_keys(f64::NEG_INFINITY).cast(key.dtype()))
+        }
         other => return Err(format!("a mask of the type {other} is not supported")),
     }
     Ok(())

@@ -85,18 +85,19 @@ fn hide_keys<'g>(
     places: NewTokens<'g>,
     local_window_size: Option<i64>,
 ) -> Value<'g> {
-    let is_written = heads.key_positions().less(per_batch(places.ends));
-    heads.allow(is_written, f32::MIN.into());
     // The window includes the query's own position.
     let window = Window {
         behind: local_window_size.map(|size| size - 1),
         ahead: site.flag("causal", true).then_some(0),
     };
-    let Some(is_in_window) = heads.is_in_window(per_batch(places.starts), window) else {
-        return is_written;
-    };
-    heads.allow(is_in_window, f64::NEG_INFINITY);
-    is_in_window.min(is_written)
+    // A query in the padding sees what its sequence's last token does.
+    let queries =
+        (heads.query_positions() + per_batch(places.starts)).min(per_batch(places.ends) - 1.0);
+    let is_written = heads.key_positions().less(per_batch(places.ends));
+    let is_in_window = heads.is_in_window(queries, window);
+    let is_visible = is_in_window.map_or(is_written, |is_in_window| is_in_window.min(is_written));
+    heads.allow(is_visible, f64::NEG_INFINITY);
+    is_visible
 }
 
 /// Each head's RMS normalisation, if the node has weights for one.
