@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import path from 'node:path';
 import { after, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
+import { colourNamer } from '../models/classical.mjs';
 import { everyType, spin } from '../support/fixtures.mjs';
 import { generalNativePackage } from '../support/native.mjs';
 import { Graph } from '../support/onnx.mjs';
@@ -43,6 +44,15 @@ test('the general engine takes external data', async () => {
   const { session } = await loadSession(file, 'cpu', { externalData });
   assert.equal(session.engine.compiled, false);
   assertClose(await session.run(inputs), await reference(file, inputs, { external: ['split.data'] }));
+});
+
+test('strings cross the bridge in both directions', async () => {
+  const { graph, feeds, expected } = colourNamer();
+  const { session } = await loadSession(graph.save(model('colours')), 'cpu');
+  assert.deepEqual([session.engine.backend, session.inputMetadata[0].type], ['native', 'string']);
+  assertClose(await session.run(feeds), expected);
+  await assert.rejects(session.run({ colour: { ...feeds.colour, data: ['red', 1, 'red'] } }), { code: 'input-type' });
+  await assert.rejects(session.run({ colour: { ...feeds.colour, dims: [2] } }), { code: 'input-length' });
 });
 
 test('an unsupported graph is refused with all of its unsupported nodes', async () => {

@@ -180,6 +180,9 @@ test('outputs in JSON are read where that is exact, and a reply that does not ad
   answer = json({ outputs: [{ ...y, data: [[1], [-2]] }] });
   assert.deepEqual((await dispatch([server])).outputs, { y: tensor('int64', [2, 1], [1, -2]) });
 
+  answer = json({ outputs: [{ ...y, datatype: 'BYTES', data: [['é'], ['']] }] });
+  assert.deepEqual((await dispatch([server])).outputs, { y: tensor('string', [2, 1], ['é', '']) });
+
   const sized = (size, more) => ({ outputs: [{ ...y, parameters: { binary_data_size: size }, ...more }] });
   const lies = [
     json({}),
@@ -187,6 +190,8 @@ test('outputs in JSON are read where that is exact, and a reply that does not ad
     json({ outputs: [{ ...y, data: [1, 2 ** 53] }] }),
     json({ outputs: [{ ...y, data: [1] }] }),
     json({ outputs: [{ ...y, datatype: 'UINT8', data: [1, 256] }] }),
+    json({ outputs: [{ ...y, datatype: 'BYTES', data: ['a', 1] }] }),
+    binary(sized(8, { datatype: 'BYTES' }), Buffer.from([0, 0, 0, 0, 1, 0, 0, 0])),
     json({ outputs: Array(2).fill({ ...y, data: [1, 2] }) }),
     json({ outputs: [{ ...y, data: [1, 2] }] }, 200, { 'inference-header-content-length': 999 }),
     binary(sized(16), Buffer.alloc(8)),

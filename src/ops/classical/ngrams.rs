@@ -14,33 +14,49 @@ use crate::{Context, Result, Value};
 /// The empty prefix.
 const ROOT: usize = 0;
 
+#[derive(Clone, Copy)]
+struct Ngram {
+    /// In the output.
+    column: usize,
+    weight: f64,
+}
+
+impl Ngram {
+    fn note(self, score: NgramScore, scores: &mut [f64]) {
+        let total = &mut scores[self.column];
+        match score {
+            NgramScore::Count => *total += 1.0,
+            NgramScore::Weight => *total = self.weight,
+            NgramScore::WeightedCount => *total += self.weight,
+        }
+    }
+}
+
 /// A tree of the n-grams' prefixes. Tokens and prefixes go by numbers.
 struct Vocabulary {
     tokens: HashMap<Key, usize>,
     /// From a prefix and a token to the prefix that they make.
     longer: HashMap<(usize, usize), usize>,
-    /// For each prefix that is an n-gram, its column in the output.
-    columns: Vec<Option<usize>>,
+    /// For each prefix, the n-gram that it is.
+    ngrams: Vec<Option<Ngram>>,
     width: usize,
-    /// By column, as ONNX Runtime reads them. It may be empty.
-    weights: Vec<f64>,
 }
 
 impl Vocabulary {
-    fn add(&mut self, ngram: impl Iterator<Item = Key>, column: usize) -> Result<()> {
+    fn add(&mut self, keys: impl Iterator<Item = Key>, ngram: Ngram) -> Result<()> {
         let mut prefix = ROOT;
-        for key in ngram {
+        for key in keys {
             let unused = self.tokens.len();
             let token = *self.tokens.entry(key).or_insert(unused);
             prefix = *self
                 .longer
                 .entry((prefix, token))
-                .or_insert(self.columns.len());
-            if prefix == self.columns.len() {
-                self.columns.push(None);
+                .or_insert(self.ngrams.len());
+            if prefix == self.ngrams.len() {
+                self.ngrams.push(None);
             }
         }
-        let earlier = self.columns[prefix].replace(column);
+        let earlier = self.ngrams[prefix].replace(ngram);
         ensure!(
             earlier.is_none(),
             ModelMalformed,
@@ -49,12 +65,12 @@ impl Vocabulary {
         Ok(())
     }
 
-    /// Counts the n-grams that `tokens` begins with. A token that is in none of them is `None`.
-    fn count_leading(
+    /// Finds the n-grams that `tokens` begins with. A token that is in none of them is `None`.
+    fn find_leading(
         &self,
         tokens: impl Iterator<Item = Option<usize>>,
         min_length: usize,
-        counts: &mut [f64],
+        found: &mut impl FnMut(Ngram),
     ) {
         let mut prefix = ROOT;
         for (length, token) in (1..).zip(tokens) {
@@ -62,13 +78,14 @@ impl Vocabulary {
                 return;
             };
             prefix = longer;
-            if let Some(column) = self.columns[prefix].filter(|_| length >= min_length) {
-                counts[column] += 1.0;
+            if let Some(ngram) = self.ngrams[prefix].filter(|_| length >= min_length) {
+                found(ngram);
             }
         }
     }
 
     fn count(&self, row: &[Option<usize>], how: &call::CountNgrams, counts: &mut [f64]) {
+        let mut found = |ngram: Ngram| ngram.note(how.score, counts);
         let most_skipped = if how.max_length == 1 {
             0
         } else {
@@ -83,22 +100,7 @@ impl Vocabulary {
             };
             for start in 0..row.len() {
                 let tokens = row[start..].iter().copied().step_by(skipped + 1);
-                self.count_leading(tokens.take(how.max_length), min_length, counts);
-            }
-        }
-    }
-
-    fn weigh(&self, counts: &mut [f64], score: NgramScore) {
-        for (column, count) in counts
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, count)| **count > 0.0)
-        {
-            let weight = self.weights.get(column).copied().unwrap_or(1.0);
-            match score {
-                NgramScore::Count => {}
-                NgramScore::Weight => *count = weight,
-                NgramScore::WeightedCount => *count *= weight,
+                self.find_leading(tokens.take(how.max_length), min_length, &mut found);
             }
         }
     }
@@ -136,7 +138,7 @@ impl Run for call::PackNgrams {
             lengths.len(),
             columns.len()
         );
-        let limit = lists.weights.present().map_or(MAX_ELEMENTS, Value::len) as i64;
+        let limit = MAX_ELEMENTS as i64;
         if let Some(column) = columns.iter().find(|column| !(0..limit).contains(column)) {
             bail!(
                 ModelMalformed,
@@ -148,14 +150,18 @@ impl Run for call::PackNgrams {
         let mut vocabulary = Vocabulary {
             tokens: HashMap::new(),
             longer: HashMap::new(),
-            columns: vec![None],
+            ngrams: vec![None],
             width: columns.iter().max().map_or(0, |&last| last as usize + 1),
-            weights: lists.weights.floats().collect(),
         };
         let strings = cx.strings.borrow();
         let mut pool = keys_of(&strings, &lists.pool).skip(starts[0] as usize);
+        let mut weights = lists.weights.floats();
         for (length, column) in lengths.into_iter().zip(columns) {
-            vocabulary.add(pool.by_ref().take(length), column as usize)?;
+            let ngram = Ngram {
+                column: column as usize,
+                weight: weights.next().unwrap_or(1.0),
+            };
+            vocabulary.add(pool.by_ref().take(length), ngram)?;
         }
         Ok(pack(vocabulary))
     }
@@ -181,7 +187,6 @@ impl Run for call::CountNgrams {
         for number in 0..rows {
             let row: Vec<Option<usize>> = tokens.by_ref().take(row_len).collect();
             vocabulary.count(&row, self, counts.row(number));
-            vocabulary.weigh(counts.row(number), self.score);
         }
         Value::from_floats(Dtype::F32, &dims, counts.elements.into_iter())
     }

@@ -82,7 +82,10 @@ impl Classifier<'_> {
             (None, None) => (lone, None),
             (Some(second), None) => (second, Some([voted, second])),
             (None, Some(_)) => (voted, Some([voted, 0.0])),
-            (Some(_), Some(&base)) => (raised(base), Some([-raised(base), raised(base)])),
+            (Some(_), Some(&base)) => (
+                raised(base),
+                Some([first.map_or(0.0, |_| -raised(base)), raised(base)]),
+            ),
         };
         match pair {
             Some(pair) => write_scores(&pair.map(Some), self.transform, scores),

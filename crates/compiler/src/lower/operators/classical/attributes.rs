@@ -6,8 +6,7 @@ use onnx_kiln_plan::PostTransform;
 use crate::ir::Value;
 use crate::lower::Site;
 
-/// In the order of TreeEnsemble's numbers for them.
-pub const POST_TRANSFORMS: &[(&str, PostTransform)] = &[
+const POST_TRANSFORMS: &[(&str, PostTransform)] = &[
     ("NONE", PostTransform::None),
     ("SOFTMAX", PostTransform::Softmax),
     ("LOGISTIC", PostTransform::Logistic),

@@ -1,10 +1,10 @@
 //! Ensembles of decision trees.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Aggregate, call, inputs};
+use onnx_kiln_plan::{Aggregate, PostTransform, call, inputs};
 
 use super::attributes::{
-    ANY_FLOATS, FLOATS, INTEGERS, List, POST_TRANSFORMS, STRINGS, class_labels, post_transform,
+    ANY_FLOATS, FLOATS, INTEGERS, List, STRINGS, class_labels, post_transform,
 };
 use super::{features, for_each_row, packed, scores_for};
 use crate::ir::Value;
@@ -185,6 +185,14 @@ fn numbered<T: Copy>(
 }
 
 fn ensemble<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    // As ONNX Runtime numbers them. The specification has Softmax ahead of Logistic.
+    const TRANSFORMS: &[PostTransform] = &[
+        PostTransform::None,
+        PostTransform::Logistic,
+        PostTransform::Softmax,
+        PostTransform::SoftmaxZero,
+        PostTransform::Probit,
+    ];
     const AGGREGATES: &[Aggregate] = &[
         Aggregate::Average,
         Aggregate::Sum,
@@ -193,10 +201,9 @@ fn ensemble<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     ];
     let features = tree_features(site)?;
     let targets = target_count(site)?;
-    let (_, transform) = numbered(site, "post_transform", 0, POST_TRANSFORMS)?;
     let regress = call::ForestRegress {
         aggregate: numbered(site, "aggregate_function", 1, AGGREGATES)?,
-        transform,
+        transform: numbered(site, "post_transform", 0, TRANSFORMS)?,
         dtype: features.dtype(),
     };
     let inputs = inputs::ForestRegress {
