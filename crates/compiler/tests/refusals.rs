@@ -65,10 +65,9 @@ fn what_a_lowering_does_not_understand_is_refused() {
             "the type bfloat16 is not supported",
         ),
         (
-            "input x text 2; y = Shape x",
+            "input x text 2; y = Neg x",
             "the type string is not supported",
         ),
-        ("input x text 2; y = Identity x", "has the type string"),
         (
             "input x f32 2; const p i64 2 = 1 1; y = Pad x p mode=mirror",
             "the mode 'mirror' is not supported",

@@ -2,7 +2,6 @@
 //! zero turns on the last bit of a sum, so each method here has ONNX Runtime's precision and order of terms.
 
 use super::*;
-use crate::memory::zeroed;
 
 /// An input element along one axis.
 #[derive(Clone, Copy)]

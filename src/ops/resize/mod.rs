@@ -6,6 +6,7 @@ use onnx_kiln_plan::{Aspect, Coordinates, Filter, Resizing, Rounding};
 
 use super::*;
 use crate::backend::{Remap, Taps};
+use crate::memory::zeroed;
 
 /// One resized axis.
 struct Axis {
@@ -181,37 +182,38 @@ fn weight(filter: &Filter, distance: f32) -> f32 {
     }
 }
 
-fn taps(filter: &Filter, Axis { scale, sources, .. }: &Axis, size: usize) -> Taps {
+fn taps(filter: &Filter, Axis { scale, sources, .. }: &Axis, size: usize) -> Result<Taps> {
     let stretch = if filter.antialias {
         scale.min(1.0)
     } else {
         1.0
     };
-    let radius = (if filter.cubic.is_some() { 2.0 } else { 1.0 } / stretch).ceil() as i64;
-    let mut taps = Taps {
-        per_output: 2 * radius as usize,
-        indices: Vec::new(),
-        weights: Vec::new(),
-    };
-    for &source in sources {
-        let (first, below) = (taps.weights.len(), source.floor() as i32);
-        for index in (1 - radius..=radius).map(|step| i64::from(below) + step) {
+    let radius = (if filter.cubic.is_some() { 2.0 } else { 1.0 } / stretch).ceil() as usize;
+    let per_output = radius.saturating_mul(2);
+    let len = element_count(&[sources.len(), per_output])?;
+    let (mut indices, mut weights) = (zeroed::<u32>(len)?, zeroed::<f32>(len)?);
+    let outputs = indices
+        .chunks_mut(per_output)
+        .zip(weights.chunks_mut(per_output));
+    for (&source, (indices, weights)) in sources.iter().zip(outputs) {
+        let first = i64::from(source.floor() as i32) + 1 - radius as i64;
+        for (tap, index) in (first..).take(per_output).enumerate() {
             let inside = index.clamp(0, size as i64 - 1);
-            let counts = inside == index || !filter.exclude_outside;
-            taps.indices.push(inside as u32);
-            taps.weights.push(if counts {
-                weight(filter, (index as f32 - source).abs() * stretch)
-            } else {
-                0.0
-            });
+            indices[tap] = inside as u32;
+            if inside == index || !filter.exclude_outside {
+                weights[tap] = weight(filter, (index as f32 - source).abs() * stretch);
+            }
         }
-        let total: f32 = taps.weights[first..].iter().sum();
-        taps.weights[first..]
-            .iter_mut()
-            .filter(|_| total != 0.0)
-            .for_each(|weight| *weight /= total);
+        let total: f32 = weights.iter().sum();
+        if total != 0.0 {
+            weights.iter_mut().for_each(|weight| *weight /= total);
+        }
     }
-    taps
+    Ok(Taps {
+        per_output,
+        indices,
+        weights,
+    })
 }
 
 /// As in ONNX Runtime and PyTorch, antialiasing passes over an axis that keeps its size.
@@ -274,7 +276,7 @@ impl Run for call::ResizeSmooth {
         // The last axis goes first: it is the slowest to resample, and the tensor usually grows.
         for step in resized_axes.iter().rev() {
             element_count(&with_size(y.dims(), step.axis, step.sources.len()))?;
-            let taps = taps(filter, step, x.dims()[step.axis]);
+            let taps = taps(filter, step, x.dims()[step.axis])?;
             y = float(call!(cx.engine, resample(&cx.view(&y)?, step.axis, &taps))?);
         }
         extrapolate(how, cx, y, x.dims(), &resized_axes)

@@ -8,6 +8,7 @@ use crate::ops::*;
 
 /// The most samples along one side of a region.
 const MAX_SAMPLES: usize = 1 << 16;
+const MAX_REGIONS: usize = 1 << 22;
 
 /// The rows of `rois`, which have `N` numbers each.
 fn rows_of<const N: usize>(rois: &Value) -> Result<Vec<[f32; N]>> {
@@ -16,6 +17,12 @@ fn rows_of<const N: usize>(rois: &Value) -> Result<Vec<[f32; N]>> {
         ShapeMismatch,
         "rois must have {N} numbers to a row, not the shape {:?}.",
         rois.dims()
+    );
+    ensure!(
+        rois.dims()[0] <= MAX_REGIONS,
+        LimitExceeded,
+        "{} regions are past the limit of {MAX_REGIONS}.",
+        rois.dims()[0]
     );
     let numbers: Vec<f32> = rois.floats().map(|number| number as f32).collect();
     Ok(numbers.as_chunks().0.to_vec())

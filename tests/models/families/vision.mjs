@@ -11,10 +11,10 @@ const GRID_SAMPLES = [
   { rank: 2, mode: 'bilinear', domain: 'com.microsoft' },
 ];
 
-const { GridSample: _, ...OTHERS } = DRAWS;
+const OTHERS = Object.entries(DRAWS).filter(([name]) => name !== 'GridSample');
 
 export const CASES = {
-  ...Object.fromEntries(Object.entries(OTHERS).map(([name, draw]) => [name, drawn(draw, 5)])),
+  ...Object.fromEntries(OTHERS.map(([name, draw]) => [name, drawn(draw, 5)])),
   'RoiAlign of opset 10': drawn(DRAWS.RoiAlign, 3, 10),
   GridSample(g) {
     g.opset = 20;
