@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { reference } from '../support/reference.mjs';
 import { assertClose, noise, tensor } from '../support/tensors.mjs';
-import { feeder, ints } from './builders.mjs';
+import { bytes, feeder, ints } from './builders.mjs';
 import { runner, writeModels } from './harness.mjs';
 import { DRAWS, addNode, drawn } from './vision/draws.mjs';
 
@@ -28,6 +28,7 @@ const AGREED = {
   ...Object.fromEntries(Object.entries(DRAWS).map(([name, draw]) => [`drawn nodes of ${name}`, drawn(draw, 60)])),
   'the means of many regions': manyRegions('avg'),
   'the maxima of many regions': manyRegions('max'),
+  'Resize of uint8 along axes in reverse order': node('Resize', [bytes('uint8', [9, 14]), '', floats([2], [1.7, 0.6])], { mode: 'cubic', antialias: 1, axes: [1, 0] }),
   'a dilated average with ceil_mode, whose last window fits': node('AveragePool', [noise([1, 2, 7])], disputed),
 };
 

@@ -105,11 +105,16 @@ fn changed_axes(how: &Resizing, x: &Value, [roi, scales, sizes]: [&Value; 3]) ->
         };
         if scale != 1.0 || crop != [0.0, 1.0] {
             let source = |at: usize| source_of(how, at as f32, [input, output], scale, crop);
-            resized_axes.push(Axis {
-                axis,
-                scale,
-                sources: (0..dims[axis]).map(source).collect(),
-            });
+            // The order of `axes` must not decide the order of rounding.
+            let place = resized_axes.partition_point(|other: &Axis| other.axis < axis);
+            resized_axes.insert(
+                place,
+                Axis {
+                    axis,
+                    scale,
+                    sources: (0..dims[axis]).map(source).collect(),
+                },
+            );
         }
     }
     Ok(resized_axes)
