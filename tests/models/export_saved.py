@@ -134,7 +134,8 @@ def language() -> None:
     gpt2 = hf.GPT2Config(vocab_size=99, n_embd=WIDTH, n_layer=2, n_head=HEADS, use_cache=False, **EAGER)
     Network("gpt2", hf.GPT2Model(gpt2), text, by_token).fuse_as_optimum("gpt2")
     llama = hf.LlamaConfig(**words, num_key_value_heads=2, use_cache=False, **EAGER)
-    Network("llama", hf.LlamaModel(llama), text, by_token).fuse("fused", "gpt2")
+    # Once fused, this export takes one sequence alone.
+    Network("llama", hf.LlamaModel(llama), {name: x[1:] for name, x in text.items()}, by_token).fuse("fused", "gpt2")
     clip = hf.CLIPTextConfig(**words, **EAGER)
     Network("clip", hf.CLIPTextModel(clip), text, by_token).fuse("fused", "clip")
 

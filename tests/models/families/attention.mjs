@@ -124,6 +124,13 @@ const others = {
     outputs(g, g.op('RotaryEmbedding', inputs, { domain, scale: 0.5, is_packed_batching: 1 }));
     return declare(g, { x: noise([1, 3, 8]) });
   },
+  MRotaryEmbedding(g) {
+    const inputs = ['x', 'positions', g.random([9, 6]), g.random([9, 6])];
+    outputs(g, g.op('MRotaryEmbedding', inputs, { domain, num_heads: 2, rotary_embedding_dim: 12, mrope_section: [1, 3, 2], scale: 0.5 }));
+    const partial = { num_heads: 1, rotary_embedding_dim: 12, interleaved: 1 };
+    outputs(g, g.op('MRotaryEmbedding', inputs, { domain, mrope_section: [3, 2, 1], mrope_layout: 1, ...partial }));
+    return declare(g, { x: noise([2, 3, 24]), positions: noise([3, 2, 3], { type: 'int64', low: 0, high: 9 }) });
+  },
   LinearAttention(g, { forReference }) {
     const { feed, runs } = feeder(g);
     const tokens = (width, seed) => feed(noise([2, 3, width], { seed }));

@@ -191,7 +191,9 @@ const others = {
     outputs(g, g.op('BatchNormalization', ['x', ...parameters], { spatial: 0 }));
     return declare(g, { x: noise([2, 3, 4]) });
   },
-  "ONNX Runtime's forms of ONNX's operators"(g) {
+  "ONNX Runtime's forms of ONNX's operators"(g, { forReference }) {
+    const copies = forReference ? ['Identity', 'Identity'] : ['MemcpyFromHost', 'MemcpyToHost'];
+    outputs(g, g.op(copies[1], [g.op('Neg', [g.op(copies[0], ['x'])])]));
     outputs(g, [g.op('Range', [number(1), number(5.5)], { domain }), g.op('Range', [number(4), number(1), number(-0.5)], { domain })]);
     outputs(g, g.op('Trilu', ['x', scalar('int64', 1)], { domain, upper: 0 }));
     outputs(g, g.op('Pad', ['x', tensor('int64', [1, 6], [0, 1, 2, 0, 0, -1]), tensor('float32', [1], [7])], { domain }));

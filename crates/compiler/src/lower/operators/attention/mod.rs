@@ -34,6 +34,11 @@ pub const TABLE: Table = &[
         rotary::microsoft,
     ),
     operator(
+        "com.microsoft.MRotaryEmbedding",
+        rotary::MICROSOFT_INPUTS,
+        rotary::multimodal,
+    ),
+    operator(
         "com.microsoft.Attention",
         multi_head::PROJECTING_INPUTS,
         multi_head::projecting,

@@ -1,9 +1,13 @@
 //! Rotary position embeddings.
 
+use onnx_kiln_plan::Binary;
+
 use super::heads::{
     DEPTH, HEADS, JoinedOrSplit, LENGTH, join_heads, split_heads, swap_heads_and_length,
 };
 use crate::ir::Value;
+use crate::lower::operators::contrib::bounds::within;
+use crate::lower::operators::shape::pick;
 use crate::lower::{Outcome, Site};
 
 pub const STANDARD_INPUTS: &[&str] = &["X", "cos_cache", "sin_cache", "position_ids"];
@@ -17,6 +21,18 @@ pub struct Angles<'g> {
 }
 
 impl<'g> Angles<'g> {
+    /// The node's tables, as far as it uses them.
+    fn of(site: &Site<'_, 'g>) -> Result<Self, String> {
+        let tables = Self {
+            cos: site.float_input("cos_cache")?,
+            sin: site.float_input("sin_cache")?,
+        };
+        Ok(match site.int("rotary_embedding_dim") {
+            Some(rotary_embedding_dim @ 1..) => tables.first(rotary_embedding_dim / 2),
+            _ => tables,
+        })
+    }
+
     /// Looks up tables that have a row for each position.
     pub fn at(self, positions: Value<'g>) -> Self {
         Self {
@@ -78,36 +94,79 @@ impl<'g> Angles<'g> {
 }
 
 pub fn standard<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    embed(
-        site,
-        site.float_input("X")?,
-        site.optional_input("position_ids"),
-    )
+    let tables = Angles::of(site)?;
+    let position_ids = site.optional_input("position_ids");
+    embed(site, site.float_input("X")?, &|length| match position_ids {
+        Some(position_ids) => tables.at(token_positions(position_ids, length)),
+        None => tables,
+    })
 }
 
 pub fn microsoft<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     // Neither changes what ONNX Runtime computes.
     site.ignore(&["scale", "is_packed_batching"]);
-    embed(
-        site,
-        site.float_input("input")?,
-        Some(site.input("position_ids")?),
-    )
+    let tables = Angles::of(site)?;
+    let position_ids = site.input("position_ids")?;
+    embed(site, site.float_input("input")?, &|length| {
+        tables.at(token_positions(position_ids, length))
+    })
 }
 
+/// Each token has a position in time, height and width, and each pair of features turns by one of the three.
+pub fn multimodal<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
+    const MAX_SECTION: i64 = 1 << 15;
+    site.ignore(&["is_packed_batching"]);
+    let tables = Angles::of(site)?;
+    let are_sizes = |sizes: &&[i64]| sizes.iter().all(|size| (0..=MAX_SECTION).contains(size));
+    let Some(&[time, height, width]) = site.ints("mrope_section").filter(are_sizes) else {
+        return Err(format!(
+            "its mrope_section must be 3 numbers from 0 to {MAX_SECTION}"
+        ));
+    };
+    let stated_pairs = site.graph.ints(&[time + height + width]);
+    let pairs = within(
+        "the sum of mrope_section",
+        stated_pairs,
+        tables.pairs(),
+        tables.pairs(),
+    )
+    .count_up();
+    let (is_height, is_width) = match site.int("mrope_layout").unwrap_or(0) {
+        0 => (
+            pairs.greater((time - 1) as f64),
+            pairs.greater((time + height - 1) as f64),
+        ),
+        1 => {
+            let every_third = |first: f64, count: i64| {
+                let is_turn = pairs.binary(Binary::Fmod, 3.0).equal(first);
+                is_turn.min(pairs.less(3.0 * count as f64))
+            };
+            (every_third(1.0, height), every_third(2.0, width))
+        }
+        _ => return Err("its mrope_layout must be 0 or 1".into()),
+    };
+
+    let all_three = tables.at(site.input("position_ids")?);
+    let scale = site.number("scale", 1.0);
+    let merged = |angles: Value<'g>| {
+        let [by_time, by_height, by_width] = [0, 1, 2].map(|stream| pick(angles, 0, stream));
+        is_width.select(by_width, is_height.select(by_height, by_time)) * scale
+    };
+    let angles = Angles {
+        cos: merged(all_three.cos),
+        sin: merged(all_three.sin),
+    };
+    embed(site, site.float_input("input")?, &|_| angles)
+}
+
+/// `angles_for` takes the number of tokens in a sequence.
 fn embed<'g>(
     site: &Site<'_, 'g>,
     input: Value<'g>,
-    position_ids: Option<Value<'g>>,
+    angles_for: &dyn Fn(Value<'g>) -> Angles<'g>,
 ) -> Outcome<'g> {
-    let mut angles = Angles {
-        cos: site.input("cos_cache")?,
-        sin: site.input("sin_cache")?,
-    };
-    if let Some(rotary_embedding_dim @ 1..) = site.int("rotary_embedding_dim") {
-        angles = angles.first(rotary_embedding_dim / 2);
-    }
-
+    // The length is the last axis but one, whether the heads are joined or split.
+    let angles = angles_for(input.size_of(-2));
     let joined_depth = |joined: Value<'g>| match site.int("num_heads") {
         Some(num_heads @ 1..) => joined.size_of(-1) / num_heads as f64,
         // All of a head's features turn.
@@ -117,11 +176,7 @@ fn embed<'g>(
         let shape = Value::concat(&[site.graph.ints(&[0, 0, -1]), depth], 0);
         swap_heads_and_length(joined.reshape_to(shape, false))
     };
-    let turn = |x: Value<'g>| {
-        let at_positions = |ids| angles.at(token_positions(ids, x.size_of(LENGTH)));
-        let angles = position_ids.map_or(angles, at_positions);
-        angles.rotate(x, site.flag("interleaved", false))
-    };
+    let turn = |x: Value<'g>| angles.rotate(x, site.flag("interleaved", false));
     let output = match (input.rank(), site.int("num_heads")) {
         (Some(4), _) => turn(input),
         (Some(3), Some(num_heads @ 1..)) => join_heads(turn(split_heads(input, num_heads))),

@@ -9,6 +9,9 @@ use crate::lower::operators::indexing::gather_tuples;
 use crate::lower::{Outcome, Site, Table, operator};
 
 pub const TABLE: Table = &[
+    // A file that was saved for another device marks where tensors cross to it.
+    operator("MemcpyFromHost", &["X"], |site| Ok(vec![site.input("X")?])),
+    operator("MemcpyToHost", &["X"], |site| Ok(vec![site.input("X")?])),
     operator("com.microsoft.ExpandDims", &["X", "axis"], |site| {
         let axes = site.input("axis")?.cast(Dtype::I64).reshape(&[1]);
         Ok(vec![site.input("X")?.unsqueeze_axes(axes)])
