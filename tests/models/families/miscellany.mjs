@@ -55,6 +55,11 @@ export const CASES = {
     const logits = tensor('float32', [2, 4], [0, 1, -Infinity, 2, 900, 899, 901, -900]);
     return declare(g, { p: tensor('float32', [101], (at) => at / 100), logits });
   },
+  'the norm of integers whose squares would wrap around'(g, { forReference }) {
+    const norm = (x) => g.op('ReduceL2', [x]);
+    namer(g)(forReference ? g.op('Cast', [norm(g.op('Cast', ['x'], { to: DTYPE.float64 }))], { to: DTYPE.int32 }) : norm('x'), 'int32');
+    return declare(g, { x: tensor('int32', [3], [30_000, 40_000, 120_000]) });
+  },
   'operators that ONNX retired'(g) {
     g.opset = 8;
     const factors = { alpha: 1.5, beta: -0.25 };
@@ -64,6 +69,7 @@ export const CASES = {
       g.op('ImageScaler', ['x'], { scale: 0.5, bias: [0.5, -1.5, 2.5] }),
       g.op('Crop', ['x'], { border: [1, 2, 0, 1] }),
       g.op('Crop', ['x'], { border: [2, 1, 0, 0], scale: [3, 2] }),
+      ...[0, 1].map((flag) => g.op('MeanVarianceNormalization', ['x'], { across_channels: flag, normalize_variance: flag })),
       g.op('DynamicSlice', ['x', 'starts', ints(9, -1), ints(3, 1)]),
     ]);
     return declare(g, { x: noise([2, 3, 5, 6]), starts: ints(2, 1) });

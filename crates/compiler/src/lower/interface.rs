@@ -6,8 +6,8 @@ use onnx_kiln_onnx::{self as onnx, Dtype, Id, Node, Port, limits};
 use onnx_kiln_plan::{FixedDim, MAIN_BODY};
 
 use super::{InnerValue, Lowerer};
-use crate::ir::{Dim, Fact, Value};
-use crate::{Error, Options};
+use crate::ir::{Dim, Fact, Graph, Value};
+use crate::{Error, Options, Problem};
 
 /// Gives each free dimension that the options name its size.
 pub fn fix_dims(inputs: &mut [Port], options: &Options) -> Vec<FixedDim> {
@@ -67,11 +67,14 @@ fn unsupported_port(side: &str, port: &Port) -> Error {
     ))
 }
 
-fn sequence_output(port: &Port) -> Error {
+/// Blames the node at the cursor.
+fn sequence_output(graph: &Graph<'_>, port: &Port) -> Error {
+    let node = &graph.model.nodes[graph.cursor.get().origin];
     let name = port.name.escape_debug();
-    Error::new(format!(
-        "The output '{name}' is a sequence, which the worker's messages cannot carry. Join its tensors in the model, as torch.stack and torch.cat do."
-    ))
+    let reason = format!(
+        "the model's output '{name}' is a sequence, which the worker's messages cannot carry. Join its tensors in the model, as torch.stack and torch.cat do"
+    );
+    Error::unsupported(vec![Problem::new(node, reason)])
 }
 
 pub fn check_input_types(inputs: &[Port]) -> Result<(), Error> {
@@ -143,7 +146,9 @@ impl<'g> Outputs<'g> {
     fn push(&mut self, mut port: Port, value: Option<Value<'g>>) -> Result<(), Error> {
         let value = value.ok_or_else(|| unsupported_port("output", &port))?;
         value.lend_name();
-        let value = value.into_tensor().ok_or_else(|| sequence_output(&port))?;
+        let value = value
+            .into_tensor()
+            .ok_or_else(|| sequence_output(value.graph, &port))?;
         if port.dtype == Dtype::UNDEFINED {
             port.dtype = value.dtype();
         }
