@@ -6,6 +6,7 @@ export type { CodedError } from './errors.js';
 export type { Models } from './models.js';
 export type { Bridge } from './native/bridge-types.js';
 export type { Canvas } from './page/canvas.js';
+export { checkModel, type CheckOptions } from './page/check-model.js';
 export { type RequestOptions, WorkerClient, type WorkerClientOptions } from './page/client.js';
 export {
   createInferenceEngine,
@@ -26,7 +27,7 @@ export type { Feed, Feeds, ModelName, OutputName, Results, RunOptions, Session }
 export { type OutputTensor, Tensor } from './page/tensor.js';
 export { type ChromeTrace, type ProfiledRun, toChromeTrace, type TraceEvent } from './page/trace.js';
 export type * as Protocol from './protocol.js';
-export type { EngineInfo, ErrorCode, Metadata, Status, TensorType, Timings } from './protocol.js';
+export type { CheckResult, EngineInfo, ErrorCode, Metadata, Status, TensorType, Timings } from './protocol.js';
 
 // Before TypeScript 6, only @types/webgpu or @webgpu/types declares these. Empty declarations merge with theirs.
 declare global {

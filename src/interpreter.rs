@@ -24,17 +24,22 @@ async fn plan(graph: &Graph, fuse: bool, pause: Pause<'_>) -> Result<Rc<dyn Code
         fuse,
         ..Options::default()
     };
-    let mut planning = pin!(onnx_kiln_compiler::plan(graph, &options));
+    match in_slices(onnx_kiln_compiler::plan(graph, &options), pause).await? {
+        Ok(plan) => Ok(Rc::new(plan)),
+        Err(refusal) => Err(Error::new(
+            ErrorKind::ModelUnsupported,
+            format!("{refusal:#}"),
+        )),
+    }
+}
+
+/// Drives a future of the compiler, which is pending only to make way for others.
+pub(crate) async fn in_slices<T>(work: impl Future<Output = T>, pause: Pause<'_>) -> Result<T> {
+    let mut work = pin!(work);
     let mut slice_started = Instant::now();
     loop {
-        match poll_fn(|task| Poll::Ready(planning.as_mut().poll(task))).await {
-            Poll::Ready(Ok(plan)) => return Ok(Rc::new(plan)),
-            Poll::Ready(Err(refusal)) => {
-                return Err(Error::new(
-                    ErrorKind::ModelUnsupported,
-                    format!("{refusal:#}"),
-                ));
-            }
+        match poll_fn(|task| Poll::Ready(work.as_mut().poll(task))).await {
+            Poll::Ready(result) => return Ok(result),
             Poll::Pending if slice_started.elapsed() < SLICE => {}
             Poll::Pending => {
                 pause().await?;

@@ -93,6 +93,10 @@ export class WorkerClient extends Unproxied {
     return this.request('configure-runtime', settings);
   }
 
+  checkModel(payload: Payload<'check-model'>, options?: RequestOptions): Promise<Result<'check-model'>> {
+    return this.request('check-model', payload, options);
+  }
+
   loadSession(payload: Payload<'load-session'>, options?: RequestOptions): Promise<Result<'load-session'>> {
     return this.request('load-session', payload, options);
   }

@@ -1,5 +1,5 @@
 // What an engine exports. src/bindings implements it.
-import type { DeviceTensor, LoadOptions, Metadata, ProfileEntry, Tensor } from '../protocol.js';
+import type { CheckResult, DeviceTensor, ExampleSizes, LoadOptions, Metadata, ProfileEntry, Tensor } from '../protocol.js';
 
 export interface Bindings {
   (options: {
@@ -18,7 +18,7 @@ export interface Glue {
 
 export interface Engine {
   load(url: string, sha256: string | undefined): Loader;
-  /** A loader that keeps no weights. It only tells whether this engine has the model. */
+  /** A loader that keeps no weights. It only tells whether this engine has the model, or checks it. */
   identify(url: string): Loader;
   gpuBytes(): number;
   /** Only in the webgpu engine. */
@@ -40,6 +40,10 @@ export interface Loader {
   contentHash(): bigint;
   /** Consumes the loader. */
   finish(options: Pick<LoadOptions, 'freeDimensionOverrides' | 'enableGraphCapture'>, pause: Pause): Promise<Model>;
+  /** Only in a general engine: the external data that is still to come. */
+  missingFiles(): string[];
+  /** Only in a general engine. Consumes the loader. */
+  check(sizes: Required<ExampleSizes>, pause: Pause): Promise<CheckResult>;
   free(): void;
 }
 

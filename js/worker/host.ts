@@ -1,7 +1,8 @@
 // Routes requests to sessions, and sees to it that each gets exactly one reply.
-import { codeOf, failure, messageOf, toWire } from '../errors.js';
+import { abortError, codeOf, failure, messageOf, toWire } from '../errors.js';
 import type { Port } from '../platform.js';
 import type { EngineLocations, Locate, Operation, Request, RequestId, Result, RuntimeSettings } from '../protocol.js';
+import { checkModel, exampleSizes } from './check.js';
 import { EngineFiles } from './engine-files.js';
 import { Engines } from './engines.js';
 import { drawTensor, readTensor } from './gpu.js';
@@ -78,6 +79,16 @@ export class Host {
 
   readonly #handlers: Handlers = {
     'configure-runtime': (payload, job) => this.#configure(payload, job),
+
+    'check-model': (payload, job) => {
+      const request = check.fields(payload, 'payload');
+      const manifest = check.manifest(request.manifest, this.#base);
+      const sizes = exampleSizes(request);
+      if (!this.#settings) this.#configure({}, job);
+      const stop = new AbortController();
+      job.cancel = () => stop.abort(abortError());
+      return checkModel(this.engines!, manifest, sizes, stop.signal);
+    },
 
     'load-session': (payload, job) => {
       const request = check.fields(payload, 'payload');

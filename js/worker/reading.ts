@@ -1,7 +1,7 @@
 // Streams a model's files into an engine.
 import { codeOf, failure } from '../errors.js';
 import { nextTask } from '../platform.js';
-import type { Manifest } from '../protocol.js';
+import type { ExternalData, Manifest } from '../protocol.js';
 import type { Loader } from './bindings.js';
 import type { ModelFile } from './model-file.js';
 import type { ModelFiles } from './model-files.js';
@@ -29,6 +29,17 @@ export class Reading {
 
   async readAll(loader: Loader, call: Call): Promise<void> {
     await this.#stream(loader, call, (file) => file.read(), () => false);
+  }
+
+  /** Like `readAll`, but stops after the .onnx file if the manifest lacks external data. Returns the paths of that. */
+  async readIfComplete(loader: Loader, call: Call): Promise<string[]> {
+    let unlisted: string[] | undefined;
+    const lacksFiles = (): boolean => {
+      unlisted ??= loader.missingFiles().filter((path) => !this.#listed(path));
+      return unlisted.length > 0;
+    };
+    await this.#stream(loader, call, (file) => file.read(), lacksFiles);
+    return unlisted ?? [];
   }
 
   /**
@@ -60,8 +71,12 @@ export class Reading {
     }
   }
 
+  #listed(path: string): ExternalData | undefined {
+    return this.manifest.externalData?.find((listed) => plainPath(listed.path) === plainPath(path));
+  }
+
   #openExternal(path: string): ModelFile {
-    const entry = this.manifest.externalData?.find((listed) => plainPath(listed.path) === plainPath(path));
+    const entry = this.#listed(path);
     if (!entry) {
       throw failure(
         'external-data-missing',

@@ -1,3 +1,6 @@
+#[cfg(feature = "any")]
+mod check;
+
 use std::rc::Rc;
 
 use js_sys::{Array, Function, Object, Promise, Uint8Array};

@@ -79,6 +79,14 @@ impl Loader {
             .is_some_and(|graph| self.candidates.is_sure_to_be_compiled(graph))
     }
 
+    /// Once the .onnx file has ended.
+    pub fn graph(&self) -> Result<&Graph> {
+        match &self.graph {
+            Some(graph) => Ok(graph),
+            None => bail!(InvalidArgument, "The graph has not been read."),
+        }
+    }
+
     /// Takes the next bytes of the current file.
     pub fn push(&mut self, chunk: &[u8]) -> Result<()> {
         self.content.write(chunk);
