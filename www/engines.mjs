@@ -30,12 +30,12 @@ function publish(site, progress) {
 /**
  * Each build takes the earlier engines from the cache, with the same build id, so open pages can go on using them.
  * @param {{site: string, models: string[], engines: string[]}} demo
- * @param {() => Promise<void>} onFirst called when the package has its first engine
+ * @param {() => Promise<void>} [onFirst] called when the package has its first engine
  * @returns {Promise<number>} the exit code of the build that failed, or zero
  */
 export async function buildEngines({ site, models, engines }, onFirst) {
   const order = soonestFirst(engines);
-  const flags = ['--out', path.join(site, 'pkg'), '--name', 'demo-models'];
+  const flags = ['--any', '--out', path.join(site, 'pkg'), '--name', 'demo-models'];
   for (const done of order.keys()) {
     const ready = order.slice(0, done + 1);
     const code = await kiln('build', ...models, ...flags, '--engines', ready.join());
@@ -44,7 +44,7 @@ export async function buildEngines({ site, models, engines }, onFirst) {
       return code;
     }
     publish(site, { ready, building: order.slice(done + 1), failed: [] });
-    if (done === 0) await onFirst();
+    if (done === 0) await onFirst?.();
   }
   return 0;
 }

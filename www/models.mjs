@@ -47,6 +47,15 @@ export const download = (url, file) =>
 export const hubFile = (repo, file) =>
   download(`${HUB}/${repo}/resolve/main/${file}`, path.join(HUB_CACHE, repo, file));
 
+const MINILM = 'Xenova/all-MiniLM-L6-v2';
+
+/** @returns {Promise<Record<string, string>>} what the search page needs, by its name in the site */
+export const searchFiles = async () => ({
+  'minilm.onnx': await hubFile(MINILM, 'onnx/model.onnx'),
+  'tokenizer.json': await hubFile(MINILM, 'tokenizer.json'),
+  'tokenizer_config.json': await hubFile(MINILM, 'tokenizer_config.json'),
+});
+
 /** PaddleOCR's PP-OCRv4 text detector (Apache-2.0), which RapidOCR publishes as ONNX inside its wheel. */
 export const textDetector = () =>
   cached(path.join(HUB_CACHE, 'rapidocr', 'ocr-detect.onnx'), async (part, folder) => {

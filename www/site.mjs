@@ -4,22 +4,20 @@ import { cpSync, mkdirSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { build } from 'esbuild';
 import sirv from 'sirv';
 import { useProgram } from '../bin/programs.js';
 import { ROOT, runMain, say, SetupError } from '../bin/system.js';
 import { useWasmBindgen, useWasmRust } from '../bin/toolchain.js';
 import { buildEngines } from './engines.mjs';
-import { hubFile, textDetector } from './models.mjs';
+import { searchFiles, textDetector } from './models.mjs';
+import { buildPages } from './pages.mjs';
 
-const MINILM = 'Xenova/all-MiniLM-L6-v2';
-const WWW = path.join(ROOT, 'www');
-
-// Cross-origin isolation lets the CPU engine use threads.
+// Cross-origin isolation lets the CPU engine use threads. A visitor's model may come from any host.
 const HEADERS = {
   'cross-origin-opener-policy': 'same-origin',
   'cross-origin-embedder-policy': 'require-corp',
-  'content-security-policy': "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'",
+  'content-security-policy':
+    "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src 'self' blob:; connect-src 'self' http: https:",
 };
 
 const { values: options } = parseArgs({
@@ -27,7 +25,8 @@ const { values: options } = parseArgs({
     port: { type: 'string', default: process.env.PORT ?? '8080' },
     engines: { type: 'string', default: 'webgpu,cpu,ndarray' },
     detector: { type: 'string' },
-    out: { type: 'string', default: path.join(WWW, 'public') },
+    out: { type: 'string', default: path.join(ROOT, 'www', 'public') },
+    'no-serve': { type: 'boolean', default: false },
   },
 });
 const site = path.resolve(options.out);
@@ -35,9 +34,7 @@ const site = path.resolve(options.out);
 /** @returns {Promise<string[]>} the .onnx files in the site */
 async function placeModels() {
   const files = {
-    'minilm.onnx': await hubFile(MINILM, 'onnx/model.onnx'),
-    'tokenizer.json': await hubFile(MINILM, 'tokenizer.json'),
-    'tokenizer_config.json': await hubFile(MINILM, 'tokenizer_config.json'),
+    ...(await searchFiles()),
     'ocr-detect.onnx':
       options.detector ??
       (await textDetector().catch(({ message }) => {
@@ -54,19 +51,6 @@ async function placeModels() {
   return Object.keys(files)
     .filter((name) => files[name] && name.endsWith('.onnx'))
     .map((name) => path.join(folder, name));
-}
-
-async function buildPages() {
-  cpSync(path.join(WWW, 'static'), site, { recursive: true });
-  const resolve = () => ({ path: './pkg/index.js', external: true });
-  await build({
-    entryPoints: ['search', 'image'].map((name) => path.join(WWW, 'src', `${name}.ts`)),
-    outdir: site,
-    bundle: true,
-    format: 'esm',
-    minify: true,
-    plugins: [{ name: 'package', setup: (bundler) => bundler.onResolve({ filter: /^demo-models$/ }, resolve) }],
-  });
 }
 
 async function serve() {
@@ -91,9 +75,10 @@ async function compilePrograms() {
 await runMain(async () => {
   const rust = useWasmRust();
   const engines = options.engines.split(',').map((name) => name.trim());
-  const prepared = Promise.all([placeModels(), rust.then(compilePrograms), buildPages()]);
-  const built = prepared.then(([models]) => buildEngines({ site, models, engines }, serve));
+  const prepared = Promise.all([placeModels(), rust.then(compilePrograms), buildPages(site)]);
+  const onFirst = options['no-serve'] ? undefined : serve;
+  const built = prepared.then(([models]) => buildEngines({ site, models, engines }, onFirst));
   const [code] = await Promise.all([built, rust.then(useWasmBindgen)]);
-  if (code === 0) console.log('All engines are ready.');
+  if (code === 0) console.log(`All engines are ready. Any static host can serve ${site}.`);
   return code;
 });

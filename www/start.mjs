@@ -1,4 +1,4 @@
-// `npm start`
+// `npm start` and `npm run build:site`
 import { installPackages, npm } from '../scripts/packages.mjs';
 
 installPackages();

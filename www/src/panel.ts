@@ -1,102 +1,96 @@
-// The engine switch, download bar and timing table that both pages have.
+// Keeps a page's model loaded on the engine that its menu names.
 import type { Intent, Session, SessionOptions } from 'demo-models';
-import { currentPackage, followEngines, hasEngine } from './engines.js';
+import { perform, showDownload, showProgress } from './activity.js';
+import { element, remember } from './dom.js';
+import { type EngineName, currentPackage, describeEngine, engineList, findGpu, hasEngine } from './engines.js';
+import { codeOf } from './messages.js';
+import type { Timings } from './timings.js';
 
-const CHOICES: Record<string, [Intent, SessionOptions]> = {
-  auto: ['gpu', {}],
-  webgpu: ['gpu', { allowSoftwareGpu: true }],
-  cpu: ['cpu', {}],
-  ndarray: ['cpu', { simd: false }],
+type Choice = EngineName | 'auto';
+
+export interface Demo {
+  model: string;
+  options?: SessionOptions;
+  timings: Pick<Timings, 'record'>;
+  /** Gets the session when it needs it, so that it can refuse bad input first. Resolves with what to say. */
+  work(loaded: () => Promise<Session>, signal: AbortSignal): Promise<string>;
+}
+
+const CHOICES: Record<Choice, { intent: Intent; options: SessionOptions }> = {
+  auto: { intent: 'gpu', options: {} },
+  webgpu: { intent: 'gpu', options: { allowSoftwareGpu: true } },
+  cpu: { intent: 'cpu', options: {} },
+  ndarray: { intent: 'cpu', options: { simd: false } },
 };
 
-export const element = <E extends HTMLElement>(id: string): E => document.getElementById(id) as E;
+const select = element<HTMLSelectElement>('engine');
 
-export function show(message: string, failed = false): void {
-  Object.assign(element('status'), { textContent: message, className: failed ? 'failed' : '' });
+async function whyNotOnGpu(choice: Choice): Promise<string> {
+  const gpu = await findGpu();
+  if (gpu === 'none') return 'This browser has no WebGPU.';
+  if (gpu === 'software' && choice === 'auto') return 'WebGPU is only emulated here, so the CPU is faster.';
+  return 'WebGPU did not start, so the CPU has taken over.';
 }
 
-function describe({ engine: { backend, simd, threads, adapter } }: Session): string {
-  if (backend === 'ndarray') return 'ndarray';
-  if (backend === 'wgpu') return `WebGPU, ${adapter?.software ? 'software' : adapter?.vendor || 'unnamed'} adapter`;
-  return `CPU, ${simd === 'relaxed' ? 'relaxed SIMD' : 'SIMD128'}, ${threads} thread${threads > 1 ? 's' : ''}`;
-}
-
-const rows = new Map<string, HTMLTableRowElement>();
-
-/** Puts a time in the row of the session's engine. Column 1 is the load. */
-export function record(session: Session, column: number, ms: number): void {
-  const name = describe(session);
-  const table = element<HTMLTableElement>('timings');
-  if (!rows.has(name)) {
-    const row = table.tBodies[0]!.insertRow();
-    for (const { cellIndex } of table.rows[0]!.cells) row.insertCell().textContent = cellIndex ? '–' : name;
-    rows.set(name, row);
-  }
-  for (const [engine, row] of rows) row.classList.toggle('current', engine === name);
-  rows.get(name)!.cells[column]!.textContent = `${ms.toFixed(ms < 100 ? 1 : 0)} ms`;
-}
-
-function showReason({ reason }: { reason?: string }): void {
-  if (reason) element('reason').textContent += `${reason} `;
-}
-
-async function load(model: string, choice: string, extra: SessionOptions): Promise<Session> {
-  const [intent, options] = CHOICES[choice === 'auto' && !hasEngine('webgpu') ? 'cpu' : choice]!;
-  const { loadSession, onBackendEvent } = await currentPackage();
-  onBackendEvent(showReason);
-  const bar = element<HTMLProgressElement>('progress');
-  const start = performance.now();
+async function load(demo: Demo, choice: Choice, signal: AbortSignal): Promise<Session> {
+  element('engine-in-use').textContent = '–';
   element('reason').textContent = '';
-  const { session } = await loadSession(model, intent, {
+  showProgress('Loading the engine…');
+  const { loadSession } = await currentPackage();
+  const { intent, options } = CHOICES[choice === 'auto' && !hasEngine('webgpu') ? 'cpu' : choice];
+  const start = performance.now();
+  const { session } = await loadSession(demo.model, intent, {
     ...options,
-    ...extra,
+    ...demo.options,
     cache: true,
-    onProgress({ loadedBytes, totalBytes, progress }) {
-      bar.value = progress ?? 0;
-      show(
-        `Loading the model: ${(loadedBytes / 1e6).toFixed(1)}${totalBytes ? ` of ${(totalBytes / 1e6).toFixed(1)}` : ''} MB`,
-      );
+    signal,
+    onProgress({ loadedBytes, totalBytes }) {
+      if (document.body.ariaBusy === 'true') showDownload('the model', loadedBytes, totalBytes);
     },
   });
-  element('engine-in-use').textContent = describe(session);
-  record(session, 1, performance.now() - start);
+  signal.addEventListener('abort', () => session.release());
+  demo.timings.record(session, 'Load', performance.now() - start);
+  element('engine-in-use').textContent = describeEngine(session.engine);
+  if (intent === 'gpu' && session.engine.backend !== 'wgpu') element('reason').textContent = await whyNotOnGpu(choice);
   return session;
 }
 
-/**
- * Loads `model` on the chosen engine and calls `work`, then again after each change of engine. Returns a function
- * that asks for `work` once more; requests that come while it is busy are merged into one.
- */
-export function drive(model: string, options: SessionOptions, work: (session: Session) => Promise<string>): () => void {
-  const select = element<HTMLSelectElement>('engine');
-  const enginesKnown = followEngines(select, element('building'));
-  let current: { choice: string; session: Session } | undefined;
-  let [busy, wanted] = [false, false];
+/** Does the demo's work now, and after each change of engine. Returns a function that starts it afresh. */
+export function drive(demo: Demo): () => void {
+  let engine: { session: Promise<Session>; life: AbortController } | undefined;
 
-  async function step(): Promise<void> {
-    await enginesKnown;
-    const choice = select.value;
-    if (current?.choice !== choice) {
-      await current?.session.release();
-      current = undefined;
-      element('engine-in-use').textContent = '–';
-      current = { choice, session: await load(model, choice, options) };
-    }
-    show('Running…');
-    show(await work(current.session));
+  function dropEngine(): void {
+    engine?.life.abort();
+    engine = undefined;
   }
 
-  async function refresh(): Promise<void> {
-    wanted = true;
-    if (busy) return;
-    for (document.body.ariaBusy = String((busy = true)); wanted;) {
-      wanted = false;
-      await step().catch((error: Error) => show(error.message, true));
-    }
-    document.body.ariaBusy = String((busy = false));
+  function startEngine(): NonNullable<typeof engine> {
+    const life = new AbortController();
+    const session = load(demo, select.value as Choice, life.signal);
+    session.catch(() => life.signal.aborted || dropEngine());
+    return { session, life };
   }
 
-  select.addEventListener('change', refresh);
-  void refresh();
+  async function task(signal: AbortSignal): Promise<string> {
+    const { session } = (engine ??= startEngine());
+    const loaded = (): Promise<Session> => session.finally(() => signal.throwIfAborted());
+    try {
+      return await demo.work(loaded, signal);
+    } catch (error) {
+      if (codeOf(error) === 'worker-failed') dropEngine();
+      throw error;
+    }
+  }
+
+  const refresh = (): void => void perform(task);
+  engineList.addEventListener('change', () => {
+    for (const option of select.options) option.disabled = option.value !== 'auto' && !hasEngine(option.value);
+  });
+  remember(select);
+  select.addEventListener('change', () => {
+    dropEngine();
+    refresh();
+  });
+  refresh();
   return refresh;
 }

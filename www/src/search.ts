@@ -1,91 +1,95 @@
 // Ranks sentences by the cosine between their MiniLM embeddings and the query's.
-import { Tokenizer } from '@huggingface/tokenizers';
-import { type Session, Tensor } from 'demo-models';
-import { drive, element, record } from './panel.js';
+import type { Session } from 'demo-models';
+import { showProgress } from './activity.js';
+import { counted, create, element, remember } from './dom.js';
+import { type Embedding, embed, loadTokenizer, similarity } from './embeddings.js';
+import { Complaint } from './messages.js';
+import { drive } from './panel.js';
+import { type Passage, passagesOf } from './passages.js';
+import { Timings } from './timings.js';
 
-/** The length that the model was trained for. */
-const MAX_TOKENS = 256;
 const BATCH = 16;
 const SHOWN = 50;
+/** A search waits this long for the next keystroke. */
+const TYPING_PAUSE_MS = 50;
+const MAX_CHARACTERS = 1_000_000;
 
-const json = async (name: string): Promise<object> => (await fetch(`models/${name}.json`)).json();
-const tokenizer = Promise.all([json('tokenizer'), json('tokenizer_config')]).then((files) => new Tokenizer(...files));
-
-async function tokenize(text: string): Promise<number[]> {
-  const { ids } = (await tokenizer).encode(text);
-  return ids.length > MAX_TOKENS ? [...ids.slice(0, MAX_TOKENS - 1), ids.at(-1)!] : ids;
+interface Match {
+  excerpt: string;
+  score: number;
 }
 
-async function embed(session: Session, texts: string[]): Promise<Float32Array[]> {
-  const rows = await Promise.all(texts.map(tokenize));
-  const length = Math.max(...rows.map((row) => row.length));
-  const padded = (value: (id: number) => number): Tensor =>
-    new Tensor(
-      'int64',
-      rows.flatMap((row) => [...row.map(value), ...Array<number>(length - row.length).fill(0)]),
-      [rows.length, length],
-    );
-  const feeds = { input_ids: padded((id) => id), attention_mask: padded(() => 1), token_type_ids: padded(() => 0) };
-  const { data, dims } = (await session.run(feeds)).last_hidden_state!;
-  const width = dims[2]!;
-  return rows.map((row, index) => {
-    const sum = new Float32Array(width);
-    for (let i = 0; i < row.length * width; i++) sum[i % width]! += data[index * length * width + i] as number;
-    const norm = Math.hypot(...sum);
-    return sum.map((value) => value / norm);
-  });
+const sentences = element<HTMLTextAreaElement>('sentences');
+const query = element<HTMLInputElement>('query');
+const timings = new Timings(['Sentences', 'Query']);
+let embeddings = new WeakMap<Session, Map<string, Embedding>>();
+
+function readLines(): string[] {
+  if (sentences.value.length + query.value.length > MAX_CHARACTERS) {
+    throw new Complaint(`That is too much text. This page takes ${counted(MAX_CHARACTERS, 'character')}.`);
+  }
+  const lines = sentences.value.split('\n').map((line) => line.trim());
+  return [...new Set(lines.filter(Boolean))];
 }
 
-function resultItem({ text, score }: { text: string; score: number }): HTMLLIElement {
-  const item = document.createElement('li');
-  const meter = Object.assign(document.createElement('meter'), { value: score });
-  const span = (textContent: string): HTMLElement => Object.assign(document.createElement('span'), { textContent });
-  item.append(span(text), meter, span(score.toFixed(2)));
-  return item;
-}
-
-const [sentences, query] = [element<HTMLTextAreaElement>('sentences'), element<HTMLInputElement>('query')];
-const embeddings = new WeakMap<Session, Map<string, Float32Array>>();
-
-async function search(session: Session): Promise<string> {
-  const texts = [
-    ...new Set(
-      sentences.value
-        .split('\n')
-        .map((line) => line.trim())
-        .filter(Boolean),
-    ),
-  ];
-  const known = new Map([...(embeddings.get(session) ?? [])].filter(([text]) => texts.includes(text)));
+/** Embeds the texts that this session has not seen. Only the time for all of them compares with another engine's. */
+async function embedAll(session: Session, texts: Set<string>, signal: AbortSignal): Promise<Map<string, Embedding>> {
+  const known = new Map([...(embeddings.get(session) ?? [])].filter(([text]) => texts.has(text)));
   embeddings.set(session, known);
   // Sorted by length, so that a batch needs little padding.
-  const fresh = texts.filter((text) => !known.has(text)).sort((a, b) => a.length - b.length);
-  let start = performance.now();
+  const fresh = [...texts].filter((text) => !known.has(text)).sort((a, b) => a.length - b.length);
+  const start = performance.now();
   for (let first = 0; first < fresh.length; first += BATCH) {
+    const share = known.size / texts.size;
+    showProgress(`Reading the sentences: ${Math.floor(100 * share)}%`, share);
     const batch = fresh.slice(first, first + BATCH);
-    (await embed(session, batch)).forEach((vector, index) => known.set(batch[index]!, vector));
+    const vectors = await embed(session, batch, signal);
+    batch.forEach((text, index) => known.set(text, vectors[index]!));
   }
-  if (fresh.length) record(session, 2, (performance.now() - start) / fresh.length);
-
-  if (!texts.length || !query.value.trim()) {
-    element('results').replaceChildren();
-    return texts.length ? 'Type a query.' : 'Paste some sentences.';
-  }
-  start = performance.now();
-  const [wanted] = await embed(session, [query.value]);
-  record(session, 3, performance.now() - start);
-  const scored = texts.map((text) => ({
-    text,
-    score: known.get(text)!.reduce((sum, value, i) => sum + value * wanted![i]!, 0),
-  }));
-  element('results').replaceChildren(
-    ...scored
-      .sort((a, b) => b.score - a.score)
-      .slice(0, SHOWN)
-      .map(resultItem),
-  );
-  return `Searched ${texts.length} sentence${texts.length > 1 ? 's' : ''}.`;
+  if (fresh.length && fresh.length === texts.size) timings.record(session, 'Sentences', performance.now() - start);
+  return known;
 }
 
-const refresh = drive('models/minilm.onnx', {}, search);
-for (const field of [sentences, query]) field.addEventListener('input', refresh);
+function resultItem({ excerpt, score }: Match): HTMLLIElement {
+  const meter = create('meter', { value: score, ariaLabel: 'Similarity' });
+  return create('li', {}, create('span', {}, excerpt), meter, create('span', {}, score.toFixed(2)));
+}
+
+async function search(loaded: () => Promise<Session>, signal: AbortSignal): Promise<string> {
+  await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
+  signal.throwIfAborted();
+  const lines = readLines().map(passagesOf);
+  const [session] = await Promise.all([loaded(), loadTokenizer()]);
+  const known = await embedAll(session, new Set(lines.flat().map(({ text }) => text)), signal);
+  if (!lines.length || !query.value.trim()) {
+    element('results').replaceChildren();
+    return lines.length ? 'Type a query.' : 'Paste some sentences.';
+  }
+
+  const start = performance.now();
+  const [wanted] = await embed(session, [query.value], signal);
+  timings.record(session, 'Query', performance.now() - start);
+
+  const byScore = (a: Match, b: Match): number => b.score - a.score;
+  const match = ({ text, excerpt }: Passage): Match => ({ excerpt, score: similarity(known.get(text)!, wanted!) });
+  const matches = lines.map((passages) => passages.map(match).sort(byScore)[0]!).sort(byScore);
+  element('results').replaceChildren(...matches.slice(0, SHOWN).map(resultItem));
+  const searched = `Searched ${counted(lines.length, 'sentence')}.`;
+  return lines.length > SHOWN ? `${searched} The best ${SHOWN} are shown.` : searched;
+}
+
+remember(sentences);
+remember(query);
+const refresh = drive({ model: 'models/minilm.onnx', timings, work: search });
+sentences.addEventListener('input', () => {
+  timings.forget('Sentences', 'Query');
+  refresh();
+});
+query.addEventListener('input', () => {
+  timings.forget('Query');
+  refresh();
+});
+element('again').addEventListener('click', () => {
+  embeddings = new WeakMap();
+  refresh();
+});

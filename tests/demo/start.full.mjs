@@ -1,4 +1,4 @@
-// `npm start` in a new clone, used as a visitor would. $DEMO_SCREENSHOTS names a folder for pictures of the pages.
+// `npm start` in a new clone, used as a visitor would.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { appendFileSync, cpSync, existsSync } from 'node:fs';
@@ -7,6 +7,8 @@ import { createInterface } from 'node:readline';
 import { after, before, test } from 'node:test';
 import { GPU_CANVAS, launch } from '../support/browser.mjs';
 import { ROOT, exec, scratch } from '../support/build.mjs';
+import { writeFixtures } from '../support/fixtures.mjs';
+import { DESKTOP, chooseFiles, mapAt, settled } from './site.mjs';
 
 let demo, browser, origin;
 
@@ -33,27 +35,21 @@ before(async () => {
 after(() => Promise.all([browser?.close(), demo.kill()]));
 
 async function open(t, name) {
-  const page = await browser.newPage({ viewport: { width: 1200, height: 820 } });
+  const page = await browser.newPage({ viewport: DESKTOP });
   const problems = [];
   page.on('pageerror', (error) => problems.push(error.message));
   page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
   t.after(async () => {
-    if (process.env.DEMO_SCREENSHOTS)
-      await page.screenshot({ path: path.join(process.env.DEMO_SCREENSHOTS, `${name}.png`) });
     await page.close();
     assert.deepEqual(problems, []);
   });
   await page.goto(`${origin}${name}.html`);
-  const settle = async () => {
-    await page.locator('body[aria-busy=false]').waitFor({ timeout: 300_000 });
-    assert.equal(await page.getAttribute('#status', 'class'), '', await page.textContent('#status'));
-  };
-  await settle();
-  return { page, settle };
+  await settled(page);
+  return page;
 }
 
 test('the search page works with the first engine, and gains the others without a reload', async (t) => {
-  const { page, settle } = await open(t, 'index');
+  const page = await open(t, 'index');
   const best = () => page.locator('#results li span').first().textContent();
   assert.match(await best(), /dough/);
   assert.match(await page.textContent('#engine-in-use'), /CPU/);
@@ -63,7 +59,7 @@ test('the search page works with the first engine, and gains the others without 
   await page.locator('#building:empty').waitFor({ state: 'attached', timeout: 3_600_000 });
   await page.fill('#sentences', 'It will rain.\n\n<b>Cats</b> purr.\nStocks fell.');
   await page.fill('#query', 'pets');
-  await settle();
+  await settled(page);
   assert.equal(await best(), '<b>Cats</b> purr.');
   for (const [engine, label] of [
     ['webgpu', /WebGPU/],
@@ -71,7 +67,7 @@ test('the search page works with the first engine, and gains the others without 
     ['cpu', /CPU, .*SIMD/],
   ]) {
     await page.selectOption('#engine', engine);
-    await settle();
+    await settled(page);
     assert.equal(await best(), '<b>Cats</b> purr.');
     assert.match(await page.textContent('#engine-in-use'), label);
     assert.match(await page.innerText('#timings .current'), /(\s+[\d.]+ ms){3}/);
@@ -79,23 +75,24 @@ test('the search page works with the first engine, and gains the others without 
 });
 
 test('the image page marks the text, on the CPU and straight from the GPU', async (t) => {
-  const { page, settle } = await open(t, 'image');
+  const page = await open(t, 'image');
   for (const [engine, source] of [
     ['cpu', /the CPU/],
     ['webgpu', /the GPU/],
   ]) {
     await page.selectOption('#engine', engine);
-    await settle();
+    await settled(page);
     assert.match(await page.textContent('#status'), source);
-    const picture = await page.locator('#map canvas').screenshot();
-    const [heading, blank] = await page.evaluate(async (bytes) => {
-      const context = new OffscreenCanvas(512, 320).getContext('2d');
-      context.drawImage(await createImageBitmap(new Blob([bytes])), 0, 0, 512, 320);
-      return [
-        [150, 48],
-        [430, 210],
-      ].map(([x, y]) => context.getImageData(x, y, 1, 1).data[0]);
-    }, new Uint8Array(picture));
+    const [heading, blank] = await mapAt(page, [[0.29, 0.15], [0.84, 0.66]]);
     assert(heading > 200 && blank < 30, `${engine} gave ${heading} on text and ${blank} beside it`);
   }
+});
+
+test("a visitor's model runs on the general engines, under the demo's content security policy", async (t) => {
+  const page = await open(t, 'model');
+  await chooseFiles(page, '#files', path.join(writeFixtures().models, 'dense.onnx'));
+  await settled(page);
+  await page.click('#trial button');
+  assert.equal(await settled(page), 'dense.onnx ran on 5 of 5 engines.');
+  assert.equal(await page.locator('#outcomes .agrees').count(), 4);
 });
