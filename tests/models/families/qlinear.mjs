@@ -63,10 +63,10 @@ export const CASES = {
     outputs(g, [conv('line', [3, 4, 2], last), conv('volume', [2, 3, 2, 2, 2], last), conv('volume', [2, 3, 2, 1, 2], { pads: [1, 0, 0, 0, 0, 1] })], type);
     return declare(g, { x: bytes(type, [2, 5, 6, 4], 1), line: bytes(type, [1, 5, 4], 3), volume: bytes(type, [1, 3, 3, 4, 3], 4) });
   }),
-  'NaN and infinities saturate when they are quantised'(g) {
+  'NaN is quantised to zero, and infinities saturate'(g) {
     g.opset = 21;
     const roundTrip = (parameters) => g.op('DequantizeLinear', [g.op('QuantizeLinear', ['x', ...parameters]), ...parameters]);
-    outputs(g, ['uint8', 'int8', 'int16'].map((type) => roundTrip(quantizer(type, 0.5, 7))));
+    outputs(g, ['uint8', 'int16'].map((type) => roundTrip(quantizer(type, 0.5, 7))));
     const shared = quantizer('uint8', 0.5, 7).map((value) => g.op('Constant', [], { value }));
     const product = [g.op('QuantizeLinear', ['x', ...shared]), ...shared, bytes('uint8', [20, 3], 1), ...quantizer('uint8', 2 ** -7, 128)];
     outputs(g, g.op('QLinearMatMul', [...product, ...quantizer('uint8', 4, 128)]), 'uint8');

@@ -1,7 +1,7 @@
 //! Writes the quantisation that no kernel took over as plain arithmetic.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Geometry, Reduction};
+use onnx_kiln_plan::{Geometry, Reduction, Unary};
 
 use crate::ir::{
     Factors, Granularity, Graph, IntegerProduct, Operand, Product, ProductShape, Quantization,
@@ -44,9 +44,9 @@ fn levels(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
         levels = levels + spread(zero_point, data, granularity).cast(Dtype::F32);
     }
     let (lowest, highest) = dtype.range();
-    // NaN becomes the lowest level, as in ONNX Runtime. `max` would leave it in a tensor of integers.
-    let (lowest, highest) = (lowest as f64, highest as f64);
-    levels.greater(lowest).select(levels, lowest).min(highest)
+    let clamped = levels.clamp(lowest as f64, highest as f64);
+    // NaN becomes zero, as in ONNX Runtime. Otherwise a device would keep it in a tensor of integers.
+    clamped.unary(Unary::IsNan).select(0.0.beside(clamped), clamped)
 }
 
 fn quantize(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
