@@ -46,7 +46,9 @@ fn levels(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {
     let (lowest, highest) = dtype.range();
     let clamped = levels.clamp(lowest as f64, highest as f64);
     // NaN becomes zero, as in ONNX Runtime. Otherwise a device would keep it in a tensor of integers.
-    clamped.unary(Unary::IsNan).select(0.0.beside(clamped), clamped)
+    clamped
+        .unary(Unary::IsNan)
+        .select(0.0.beside(clamped), clamped)
 }
 
 fn quantize(inputs: Quantization<'_>, dtype: Dtype) -> Value<'_> {

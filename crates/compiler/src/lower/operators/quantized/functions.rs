@@ -141,10 +141,20 @@ fn average_pool<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 fn global_average_pool<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let channels = Channels::of(site, site.input("X")?.rank())?;
+    if !site.flag("channels_last", false) {
+        return single(site, &|x| Axes::spatial(x).mean(x));
+    }
+    let how = Reducing {
+        reduction: Reduction::Mean,
+        keep_dims: true,
+        none_if_empty: true,
+    };
     single(site, &|x| {
-        let image = channels.to_front(x);
-        channels.back(Axes::spatial(image).mean(image))
+        let inner_axes = match x.rank() {
+            Some(rank) => x.graph.ints(&Vec::from_iter(1..rank as i64 - 1)),
+            None => x.shape().size().count_up().slice(0, 1, -1),
+        };
+        x.reduce_over(inner_axes, how)
     })
 }
 
