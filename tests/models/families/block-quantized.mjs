@@ -2,12 +2,9 @@
 import { DTYPE } from '../../support/onnx.mjs';
 import { noise, tensor } from '../../support/tensors.mjs';
 import { bytes, declare, ints, number, outputs } from '../builders.mjs';
+import { narrow } from '../quantized/narrow.mjs';
 
 const domain = 'com.microsoft';
-const count = (dims) => dims.reduce((product, size) => product * size, 1);
-
-/** Random elements of int4, uint4, int2 or uint2. */
-const narrow = (type, dims, seed) => ({ ...bytes('uint8', [Math.ceil((count(dims) * type.at(-1)) / 8)], seed), type, dims });
 
 /** The unsigned number at a position of packed bytes. */
 const codeAt = ({ data }, bits, at) => (data[Math.floor((at * bits) / 8)] >> ((at * bits) % 8)) & (2 ** bits - 1);

@@ -84,6 +84,11 @@ export const CASES = {
     const [ids, mask] = [tensor('int32', [2, 3], [0, 19, 4, 4, 7, 1]), tensor('int32', [2, 3], [1, 1, 1, 1, 1, 0])];
     return declare(g, { ids, mask, hidden: noise([2, 3, 16]), bytes: bytes('uint8', [2, 3, 16], 3), past: noise([2, 2, 2, 4, 8]) });
   },
+  'ConvInteger on a volume'(g) {
+    const inputs = ['x', bytes('uint8', [4, 3, 2, 2, 3], 2), scalar('uint8', 99), scalar('uint8', 131)];
+    outputs(g, g.op('ConvInteger', inputs, { group: 2, pads: [1, 0, 1, 2, 1, 0], strides: [2, 1, 1] }), 'int32');
+    return declare(g, { x: bytes('uint8', [2, 6, 4, 3, 4], 1) });
+  },
   MatMulInteger16(g) {
     const shorts = (dims, seed) => noise(dims, { type: 'int16', low: -32768, high: 32767, seed });
     outputs(g, g.op('MatMulInteger16', ['x', shorts([9, 4], 2)], { domain }), 'int32');

@@ -40,6 +40,18 @@ fn checked<'g>(
     };
     if granularity.block_size > 0 {
         tensors.check_blocks(data.dims())?;
+    } else if let Some(size) = data.dim(granularity.axis).known() {
+        for count in [tensors.scale, tensors.zero_point]
+            .into_iter()
+            .filter_map(Value::len)
+        {
+            if count != 1 && count as i64 != size {
+                let axis = granularity.axis;
+                return Err(format!(
+                    "it has {count} scales or zero points for the {size} positions of axis {axis}"
+                ));
+            }
+        }
     }
     Ok(tensors)
 }

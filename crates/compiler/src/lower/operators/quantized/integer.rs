@@ -1,10 +1,12 @@
 //! Products of integers that give their exact sums.
 
 use onnx_kiln_onnx::Dtype;
+use onnx_kiln_plan::Geometry;
 
 use super::operands::byte_input;
-use crate::ir::{EXACT_DEPTH, IntegerProduct};
-use crate::lower::operators::window::conv_geometry;
+use crate::ir::{EXACT_DEPTH, Factors, IntegerProduct, Value};
+use crate::lower::operators::convolution::convolve_volume_with;
+use crate::lower::operators::window::{conv_geometry, spatial_rank};
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 /// A convolution takes several calls for each run of channels that is summed at once. This allows a 3×3 filter 28,672
@@ -49,8 +51,45 @@ fn matmul_16<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 fn conv<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let x = byte_input(site, "x")?;
     let weights = byte_input(site, "w")?;
-    let geometry = conv_geometry(site, x, weights)?;
+    let x_zero_point = site.input_or_absent("x_zero_point");
+    let weight_zero_point = site.input_or_absent("w_zero_point");
+    let convolve = |x: Value<'g>, weights: Value<'g>, geometry: Geometry| {
+        check_filter(weights, geometry)?;
+        let geometry = Some(geometry);
+        Ok(IntegerProduct {
+            x,
+            weights,
+            x_zero_point,
+            weight_zero_point,
+            geometry,
+        }
+        .build())
+    };
+    if spatial_rank(site, x, weights)? != 3 {
+        return Ok(vec![convolve(
+            x,
+            weights,
+            conv_geometry(site, x, weights)?,
+        )?]);
+    }
 
+    // A volume's depth is padded with zeros, so its zero point is taken off for that long.
+    let zero_point = match x_zero_point.present() {
+        Some(zero_point) => zero_point.reshape(&[]).cast(Dtype::F32),
+        None => site.graph.scalar(Dtype::F32, 0.0),
+    };
+    let volume = Factors::new(x.cast(Dtype::F32) - zero_point, weights);
+    let sums = convolve_volume_with(site, volume, &|flat, geometry| {
+        convolve(
+            (flat.x + zero_point).retype(x.dtype()),
+            flat.weights,
+            geometry,
+        )
+    })?;
+    Ok(vec![sums])
+}
+
+fn check_filter(weights: Value<'_>, geometry: Geometry) -> Result<(), String> {
     let filter_dims = weights.fact().known_dims().filter(|dims| dims.len() > 2);
     let filter_dims = filter_dims.ok_or("its filter's shape is not known")?;
     // Without groups, the channels can be summed a few at a time.
@@ -74,12 +113,5 @@ fn conv<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         ));
     }
 
-    let product = IntegerProduct {
-        x,
-        weights,
-        x_zero_point: site.input_or_absent("x_zero_point"),
-        weight_zero_point: site.input_or_absent("w_zero_point"),
-        geometry: Some(geometry),
-    };
-    Ok(vec![product.build()])
+    Ok(())
 }
