@@ -21,6 +21,13 @@ const isHuge = (x, type) => Number.isFinite(x) && Math.abs(x) >= OVERFLOWING[typ
 
 const SUMS = /^(Reduce(Sum|Mean|L\w+|Prod|SumSquare)|Cum\w+|\w*MatMul|\w*Gemm|Einsum|\w*Conv\w*|(Global)?(Average|Lp)Pool|Sum|Mean|\w+Loss|Scatter\w+)$/;
 
+/** Whether a forest has base values, and a leaf with weights for fewer targets than those. */
+function lacksVotes({ attributes }) {
+  const baseValues = attributes.base_values ?? attributes.base_values_as_tensor?.data ?? [];
+  const leaves = attributes.nodes_modes.filter((mode) => mode === 'LEAF');
+  return (attributes.target_ids ?? attributes.class_ids).length < leaves.length * baseValues.length;
+}
+
 export const KNOWN = [
   {
     name: 'overflow on the way to a sum or a product',
@@ -35,18 +42,23 @@ export const KNOWN = [
   {
     name: 'NaN in the window of a pool',
     reason: 'The specification is silent. We pass it on, as PyTorch and Max do. The reference drops it, and the peer drops it in some positions.',
-    applies: (finding) => hasNode(finding, /Pool$/) && hasElement(finding, Number.isNaN) && differsOnly(finding, ({ actual }) => Number.isNaN(actual)),
+    applies: (finding) => hasNode(finding, /Pool$|^MaxpoolWithMask$/) && hasElement(finding, Number.isNaN) && differsOnly(finding, ({ actual }) => Number.isNaN(actual)),
   },
   {
     name: 'MaxPool of negative infinities',
     reason: 'The peer starts from the lowest finite number, and so never gives an infinity.',
-    applies: (finding) => hasNode(finding, /MaxPool$/) && differsOnly(finding, ({ actual, expected }) => Number.isNaN(actual) || (Math.abs(actual) === Infinity && Math.abs(expected) > 3.4e38)),
+    applies: (finding) => hasNode(finding, /MaxPool$|^MaxpoolWithMask$/) && differsOnly(finding, ({ actual, expected }) => Number.isNaN(actual) || (Math.abs(actual) === Infinity && Math.abs(expected) > 3.4e38)),
+  },
+  {
+    name: 'QuantizeLinear of NaN, or far outside its range',
+    reason: 'NaN has no code. The specification saturates other numbers, as we do, but the peer and the reference overflow an int32 first.',
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^QuantizeLinear$/) && hasElement(finding, (x) => !(Math.abs(x) < 1e7)),
   },
   {
     name: 'float32 constants in a float64 formula',
     reason: 'The peer and the reference round the constants of these functions to float32.',
     applies: (finding) =>
-      hasNode(finding, /^(HardSwish|\w*Gelu|GeGLU|Selu)$/, takes((type) => type === 'float64')) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 3e-7 * Math.max(1, Math.abs(expected))),
+      hasNode(finding, /^(HardSwish|\w*Gelu|GeGLU|Selu|\w+Window)$/, ({ outputs }) => outputs[0].type === 'float64') && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 3e-7 * Math.max(1, Math.abs(expected))),
   },
   {
     name: 'a real function of integers',
@@ -57,6 +69,68 @@ export const KNOWN = [
     name: "the peer's QGemm with a depth of 0",
     reason: 'It leaves the result unwritten.',
     applies: (finding) => finding.fault === 'value' && hasNode(finding, /^QGemm$/) && sourcesOf(finding.graph).some(isEmpty),
+  },
+  {
+    name: "the peer's numbers for TreeEnsemble's transforms",
+    reason: 'It takes 1 for the logistic function and 2 for softmax. The specification has them the other way round.',
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => [1, 2].includes(attributes.post_transform)),
+  },
+  {
+    name: "the peer's SAME padding with dilations",
+    reason: 'Its pools pad for the undilated window, so their result is smaller than the specification says.',
+    applies: (finding) =>
+      ['shape', 'value'].includes(finding.fault) && hasNode(finding, /Pool$/, ({ attributes }) => attributes.auto_pad?.startsWith('SAME') && attributes.dilations?.some((each) => each > 1)),
+  },
+  {
+    name: "the peer's SAME padding with long strides",
+    reason: 'Where a stride exceeds the window it pads by a negative amount, which shifts the windows. The specification pads by 0.',
+    applies: (finding) =>
+      finding.fault === 'value' && hasNode(finding, /Pool$/, ({ attributes }) => attributes.auto_pad?.startsWith('SAME') && attributes.strides?.some((stride, axis) => stride > attributes.kernel_shape[axis])),
+  },
+  {
+    name: "the peer's MatMulNBits with g_idx",
+    reason: 'It ignores packed zero points then, and reads weights of 2 bits as if they had 4.',
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^MatMulNBits$/, ({ inputs, attributes }) => inputs[4] && (inputs[3]?.type === 'uint8' || attributes.bits === 2)),
+  },
+  {
+    name: "the peer's MatMulBnb4 without transB",
+    reason: 'It transposes the weights whatever the attribute says.',
+    applies: (finding) => ['value', 'shape'].includes(finding.fault) && hasNode(finding, /^MatMulBnb4$/, ({ attributes }) => attributes.transB === 0),
+  },
+  {
+    name: "the peer's base values",
+    reason: 'It leaves out the base value of a target for which no leaf on the way had a weight. The specification adds it.',
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^TreeEnsemble\w+$/, lacksVotes),
+  },
+  {
+    name: "the peer's mean of a row with an infinity",
+    reason: 'It updates a running mean, which becomes NaN.',
+    applies: (finding) => hasNode(finding, /LayerNormalization$/) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual) === Infinity && Number.isNaN(expected)),
+  },
+  {
+    name: "the reference's interpolation of integers",
+    reason: 'The specification does not say how the result is rounded. We truncate like the peer, and the reference rounds to the nearest.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^(Resize|Upsample)$/, ({ inputs, attributes }) => isInteger(inputs[0].type) && ['linear', 'cubic'].includes(attributes.mode)),
+  },
+  {
+    name: "the peer's Bernoulli",
+    reason: "It runs the schema's function, which gives 1 with the probability 1 - p. We follow the text.",
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^Bernoulli$/),
+  },
+  {
+    name: "the reference's classical models on integers",
+    reason: "It rounds their coefficients and results to the input's type.",
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /Regressor$|Classifier$/, takes(isInteger)),
+  },
+  {
+    name: "the reference's binary forests",
+    reason: 'With one score, it takes the other for its complement even where weights are negative. The peer negates it.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^TreeEnsembleClassifier$/, ({ attributes }) => !attributes.class_ids.some(Boolean)),
+  },
+  {
+    name: "the reference's SequenceInsert at the end",
+    reason: 'It wraps the position behind the last tensor round to 0.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^SequenceInsert$/, ({ inputs }) => inputs[2]?.value.data[0] > 1),
   },
   {
     name: "the reference's scores before a soft cap",

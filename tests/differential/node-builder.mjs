@@ -2,7 +2,7 @@
 // in the schema. This keeps those that the chosen version has, picks among the optional ones, and binds their types.
 import { typesOf } from './schemas.mjs';
 import { produced } from './surroundings.mjs';
-import { ANY_VALUES, NARROW, NUMERIC_TYPES, filled, shape, size, tensorOf, times } from './values.mjs';
+import { ANY_VALUES, NARROW, TYPES, filled, shape, size, tensorOf, times } from './values.mjs';
 
 export class NodeBuilder {
   #inputs = new Map();
@@ -82,7 +82,7 @@ export class NodeBuilder {
   }
 
   /** The type that a variable of the schema stands for. The first call settles it, among `allowed`. */
-  type(variable, allowed = NUMERIC_TYPES) {
+  type(variable, allowed = TYPES) {
     if (!this.#types.has(variable)) {
       const types = typesOf(this.schema, variable).filter((type) => allowed.includes(type));
       const usual = types.includes('float32') ? times(Math.ceil(1.5 * types.length), () => 'float32') : [];

@@ -63,7 +63,9 @@ function largestFinite(graph) {
 }
 
 /** The least size of the numbers that an operator rounds, however small its result is. */
-function floorOf(name, graph) {
+function floorOf({ schema: { name }, attributes }, graph) {
+  // Near 0, the probit's formula is the root of a difference that cancels.
+  if (['PROBIT', 4].includes(attributes.post_transform)) return 50;
   if (INTERPOLATING.has(name)) return 4 * largestFinite(graph);
   if (OF_INTEGERS.has(name)) return 100;
   return NEAR_ONE.has(name) ? 0.25 : 0;
@@ -105,7 +107,7 @@ export function shaken(graph, { hasRandomUniform = true } = {}) {
 
     for (const [at, result] of results.entries()) {
       if (result === node.outputs[at]) continue;
-      shake(result, floorOf(name, graph));
+      shake(result, floorOf(node, graph));
       g.nodes.at(-1).outputs = [node.outputs[at]];
     }
   }

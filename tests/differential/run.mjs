@@ -1,5 +1,5 @@
 // The differential tester's command. docs/architecture.md describes it.
-import { writeFileSync } from 'node:fs';
+import { appendFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { Tester, groupBy, summary } from './campaign.mjs';
 import { ENGINE_NAMES } from './engines.mjs';
@@ -25,14 +25,15 @@ if (options.help || !isValid) {
   process.exit(options.help ? 0 : 2);
 }
 
+if (options.log) writeFileSync(options.log, '');
 const tester = await Tester.open();
 try {
   const verdicts = [];
   for await (const verdict of tester.verdicts({ engines, count, first, only: new RegExp(`^(${options.only})$`) })) {
     verdicts.push({ ...verdict, mismatches: undefined });
+    if (options.log) appendFileSync(options.log, `${JSON.stringify(verdicts.at(-1))}\n`);
     if (verdicts.length % 1000 === 0) console.error(`${verdicts.length} of ${count * engines.length}`);
   }
-  if (options.log) writeFileSync(options.log, verdicts.map((verdict) => `${JSON.stringify(verdict)}\n`).join(''));
   console.log(summary(verdicts));
 
   const chosen = verdicts.filter(({ kind }) => kind === options.explain);

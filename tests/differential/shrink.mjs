@@ -2,7 +2,7 @@
 import { generate } from './generate.mjs';
 import { encode, pruned } from './graph.mjs';
 
-const MAX_ATTEMPTS = 150;
+const MAX_ATTEMPTS = 80;
 
 /** Generates the graph again with simpler decisions, for as long as it still `fails`. */
 async function withSimplerDecisions(subject, seed, fails) {

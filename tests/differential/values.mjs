@@ -2,6 +2,7 @@
 import { ARRAYS, tensor } from '../support/tensors.mjs';
 
 export const NUMERIC_TYPES = Object.keys(ARRAYS).filter((type) => type !== 'string');
+export const TYPES = [...NUMERIC_TYPES, 'string'];
 export const isFloat = (type) => ['float32', 'float16', 'float64'].includes(type);
 export const product = (dims) => dims.reduce((total, size) => total * size, 1);
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));

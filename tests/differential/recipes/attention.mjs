@@ -12,8 +12,8 @@ function sizes(n) {
   return { batch: n.size(3), heads: n.size(3), queries: n.size(17), width: n.size(33), past: n.pick([1, 0, 5, 31]) };
 }
 
-/** The inputs of a cache come together or not at all. */
-function wantsCache(n, ...names) {
+/** These inputs come together or not at all. */
+function together(n, ...names) {
   const isWanted = names.some((name) => n.wants(name));
   if (isWanted) n.need(...names);
   return isWanted;
@@ -32,7 +32,7 @@ function standard(n) {
   n.set('q_num_heads', queryHeads);
   n.set('kv_num_heads', heads);
 
-  const isCached = wantsCache(n, 'past_key', 'past_value');
+  const isCached = together(n, 'past_key', 'past_value');
   n.data('past_key', [batch, heads, past, width]);
   n.data('past_value', [batch, heads, past, valueWidth]);
   n[isCached ? 'need' : 'omit']('>present_key', '>present_value');
@@ -74,7 +74,7 @@ function quantizedInput(n, name, dims, quantizerDims = []) {
 
 function packed(n) {
   const { batch, heads, queries, width, past } = sizes(n);
-  const isCached = wantsCache(n, 'past');
+  const isCached = together(n, 'past');
   const valueWidth = !isCached && n.wants('qkv_hidden_sizes') ? n.size(9) : width;
   const [depth, widths] = [n.size(17), [width, width, valueWidth].map((each) => heads * each)];
   const columns = widths[0] + widths[1] + widths[2];
@@ -101,7 +101,7 @@ function packed(n) {
 
 function multiHead(n) {
   const { batch, heads, queries, width, past } = sizes(n);
-  const isCached = wantsCache(n, 'past_key', 'past_value');
+  const isCached = together(n, 'past_key', 'past_value');
   const [keys, valueWidth] = isCached ? [queries, width] : [n.pick([queries, n.size(33)]), n.pick([width, n.size(9)])];
   const isSplit = !isCached && valueWidth === width && n.chance(0.2);
   const total = keys + (isCached ? past : 0);
@@ -124,7 +124,7 @@ function groupQuery(n) {
   const isRotary = n.flag('do_rotary');
   const [heads, width] = [drawn.heads, (isRotary ? 16 : 8) * n.size(2)];
   const queryHeads = heads * n.pick([1, 2, 3]);
-  const past = wantsCache(n, 'past_key', 'past_value') ? drawn.past : 0;
+  const past = together(n, 'past_key', 'past_value') ? drawn.past : 0;
   const queries = past && n.chance(0.5) ? 1 : drawn.queries;
   // The peer continues a cache by several tokens for one sequence only.
   const batch = past && queries > 1 ? 1 : drawn.batch;
@@ -133,7 +133,7 @@ function groupQuery(n) {
   n.set('num_heads', queryHeads);
   n.set('kv_num_heads', heads);
 
-  const isPacked = !wantsCache(n, 'key', 'value');
+  const isPacked = !together(n, 'key', 'value');
   n.data('query', [batch, queries, (isPacked ? queryHeads + 2 * heads : queryHeads) * width]);
   for (const name of ['key', 'value']) n.data(name, [batch, queries, heads * width]);
   for (const name of ['past_key', 'past_value']) n.data(name, [batch, heads, past, width]);
@@ -203,16 +203,15 @@ function rotary(n) {
 
 function embedding(n) {
   const [batch, length, width, words] = [n.size(3), n.size(9), n.size(), n.size(17)];
-  const segmentInputs = ['segment_ids', 'segment_embedding', 'segment_embedding_quant', 'segment_embedding_scale', 'segment_embedding_zero_point'];
-  wantsCache(n, ...segmentInputs);
+  together(n, 'segment_ids', 'segment_embedding', 'segment_embedding_scale', 'segment_embedding_zero_point');
   n.data('input_ids', [batch, length], { range: [0, words - 1] });
   n.data('segment_ids', [batch, length], { range: [0, 1] });
   n.data('position_ids', [n.pick([batch, 1]), length], { range: [0, length] });
   n.weight('mask', [batch, length], { values: times(batch * length, (at) => at % length <= at / length) });
   const tables = { word_embedding: [words, width], position_embedding: [length + 1, width], segment_embedding: [2, width], gamma: [width], beta: [width] };
   for (const [name, dims] of Object.entries(tables)) {
-    if (n.has(name)) n.weight(name, dims, { ...UNIT, constant: true });
-    else quantizedInput(n, `${name}_quant`, dims);
+    if (n.has(`${name}_scale`)) quantizedInput(n, n.has(name) ? name : `${name}_quant`, dims);
+    else n.weight(name, dims, { ...UNIT, constant: true });
   }
   epsilon(n);
   n.need('>mask_index');

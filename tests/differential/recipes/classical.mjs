@@ -1,8 +1,7 @@
 // Linear models, support vector machines and preprocessing, from ai.onnx.ml; and operators on text.
 import { POST_TRANSFORMS, classLabels, features, floats, forEach, inDomain } from '../recipe-parts.mjs';
-import { FINITE, NUMERIC_TYPES, WORDS, tensorOf, times } from '../values.mjs';
+import { FINITE, WORDS, tensorOf, times } from '../values.mjs';
 
-const WITH_STRINGS = [...NUMERIC_TYPES, 'string'];
 const SUFFIXES = { int64: 'int64', float32: 'float', string: 'string' };
 
 const keysOf = (type) => (type === 'string' ? WORDS : [3, -1, 0, 7, 2, 100]);
@@ -49,7 +48,7 @@ function twoWay(n) {
 
 function labelEncoder(n) {
   if (n.has('classes_strings')) return twoWay(n);
-  const [from, to] = ['T1', 'T2'].map((variable) => n.type(variable, WITH_STRINGS));
+  const [from, to] = ['T1', 'T2'].map((variable) => n.type(variable));
   n.data('X', n.shape(1, 3), { among: keysOf(from) });
   for (const [stem, type, list] of [['keys', from, keysOf(from).slice(0, 4)], ['values', to, keysOf(to).slice(1, 5)]]) {
     const isTensor = !SUFFIXES[type] || (n.has('keys_tensor') && n.chance(0.3));
@@ -64,7 +63,7 @@ function labelEncoder(n) {
 }
 
 function termFrequencies(n) {
-  const type = n.type('T', WITH_STRINGS);
+  const type = n.type('T');
   const [a, b, c] = keysOf(type).toSpliced(2, 1);
   const pool = type === 'string' ? 'pool_strings' : 'pool_int64s';
   const shortest = n.between(1, 3);
@@ -72,7 +71,7 @@ function termFrequencies(n) {
   n.need(pool);
   n.set(pool, [a, b, a, b, c, a, b, b, a, b, c]);
   n.set('ngram_counts', [0, 2, 8]);
-  n.set('ngram_indexes', n.chance(0.3) ? n.axes(7, 6) : times(6, (index) => index));
+  n.set('ngram_indexes', n.axes(6, 6));
   n.set('weights', floats(n, 6));
   n.set('min_gram_length', shortest);
   n.set('max_gram_length', n.between(shortest, 3));
@@ -131,7 +130,7 @@ const MODELS = {
     n.attribute(`replaced_value_${suffix}`, isFloat ? [NaN, 0, 0.5] : [0, -2]);
   },
   OneHotEncoder(n) {
-    const type = n.type('T', WITH_STRINGS);
+    const type = n.type('T');
     const name = type === 'string' ? 'cats_strings' : 'cats_int64s';
     const categories = keysOf(type).slice(0, 4);
     n.need(name);
@@ -140,7 +139,6 @@ const MODELS = {
   },
   ArrayFeatureExtractor(n) {
     const dims = n.shape(1, 3, { filled: true });
-    n.type('T', WITH_STRINGS);
     n.data('X', dims);
     n.weight('Y', n.shape(0, 2, { filled: true, room: 9 }), { range: [0, dims.at(-1) - 1] });
   },
@@ -166,10 +164,10 @@ export const RECIPES = {
   },
   ...forEach('StringSplit StringNormalizer', (n) => {
     const splits = n.op === 'StringSplit';
-    n.data('X', splits ? n.shape(0, 2, { room: 30 }) : [...n.pick([[], [1]]), n.size(9)], PHRASES);
+    n.data('X', splits ? n.shape(0, 2, { room: 30 }) : [...n.pick([[], [1]]), n.size(9)], splits ? PHRASES : { among: ['a', 'cat', 'Cat', 'DOG', 'né'] });
     n.attribute('delimiter', [',', ' ', '']);
     n.attribute('maxsplit', [1, 2, 0]);
-    n.attribute('stopwords', [['a'], ['cat', 'a b']]);
+    n.attribute('stopwords', [['a'], ['cat', 'DOG']]);
     n.attribute('case_change_action', ['NONE', 'LOWER', 'UPPER']);
     n.attribute('locale', ['C.UTF-8']);
     n.flag('is_case_sensitive');

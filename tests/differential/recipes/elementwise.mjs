@@ -1,7 +1,7 @@
 // Functions of one element, or of one element from each operand.
 import { DTYPE } from '../../support/onnx.mjs';
 import { forEach } from '../recipe-parts.mjs';
-import { ANY_VALUES, FINITE, isFloat, limitsOf, times } from '../values.mjs';
+import { FINITE, isFloat, limitsOf, times } from '../values.mjs';
 
 const COEFFICIENTS = [0.5, 1, 2.5, 0.1, -0.75];
 
@@ -34,11 +34,16 @@ function variadic(n) {
   times(n.pick([1, 2, 2, 3, 8]), () => n.data('data_0', n.opset < 8 ? dims : n.narrowed(dims)));
 }
 
-/** A float outside an integer type's range has no defined cast. */
+/** A float outside an integer type's range has no defined cast, and the digits of a long fraction are not specified. */
+function castable(from, to) {
+  if (from === 'string') return { among: ['0', '7', '100', ...(isFloat(to) ? ['-2.5', '1e-3', 'INF', '-inf', 'NaN'] : [])] };
+  if (!isFloat(from) || isFloat(to) || to === 'bool') return {};
+  return to === 'string' ? { among: [0, 1, -2.5, 100, NaN, -Infinity] } : { range: [limitsOf(to)[0] ? -120 : 0, 120] };
+}
+
 function castInput(n) {
   const [from, to] = [n.type('T1'), n.type('T2')];
-  const isBounded = isFloat(from) && !isFloat(to) && to !== 'bool';
-  n.data('input', n.shape(), isBounded ? { range: [limitsOf(to)[0] ? -120 : 0, 120] } : { kinds: ANY_VALUES });
+  n.data('input', n.shape(), castable(from, to));
   n.attribute('saturate', [1, 1, 1, 0]);
   n.attribute('round_mode', ['up', 'down', 'nearest']);
   return to;
