@@ -1,15 +1,19 @@
-// The known differences. None is a fault of ours: each is a fault of the peer or the reference, or a result that the
-// specification leaves open. `applies` gets what the judge found: `{ graph, engine, fault, mismatches, peer }`.
+// The known differences. Each is a result that the specification leaves open, a fault of the peer or the reference, or a
+// documented limit that ends in a clear refusal. A wrong result of ours never belongs here.
+// `applies` gets what the judge found: `{ graph, engine, fault, text, mismatches, peer }`.
 import { numbers } from '../support/tensors.mjs';
 import { allNodes, sourcesOf } from './graph.mjs';
 import { isFloat } from './values.mjs';
 
 const hasNode = ({ graph }, ops, test = () => true) => allNodes(graph).some((node) => ops.test(node.schema.name) && test(node));
 const hasElement = ({ graph }, test) => sourcesOf(graph).some(({ type, value }) => isFloat(type) && numbers(value).some((x) => test(x, type)));
+const hasNonFinite = ({ value }) => Boolean(value) && !numbers(value).every(Number.isFinite);
 const isEmpty = ({ value }) => value.data.length === 0;
 /** Whether the shapes agree, and every element that differs passes `test`. */
 const differsOnly = ({ mismatches }, test) => mismatches?.every((found) => found.index !== undefined && test(found));
 const hasOnlyReference = ({ peer, fault }) => Boolean(peer.error) && ['value', 'shape'].includes(fault);
+
+const refusal = (ops, reason) => (finding) => finding.fault === 'refusal' && hasNode(finding, ops) && reason.test(finding.text);
 
 const takes = (test) => (node) => test(node.inputs[0].type);
 const isInteger = (type) => /int/.test(type);
@@ -33,6 +37,17 @@ export const KNOWN = [
     name: 'overflow on the way to a sum or a product',
     reason: 'Whether partial results overflow depends on their order and their width, which no specification fixes.',
     applies: (finding) => hasNode(finding, SUMS) && hasElement(finding, isHuge) && differsOnly(finding, isNotFinite),
+  },
+  {
+    name: 'a weight that is not finite, over padding',
+    reason: 'The specification does not say whether the zeros around and between the pixels are multiplied, which gives NaN.',
+    applies: (finding) => hasNode(finding, /Conv(Transpose)?$/, ({ inputs }) => hasNonFinite(inputs[1])) && differsOnly(finding, isNotFinite),
+  },
+  {
+    name: 'statistics of float64 in float32',
+    reason: 'The peer and the reference take them in the `stash_type` or the `softmax_precision`. We keep all digits.',
+    applies: (finding) =>
+      hasNode(finding, /^((Group|Layer|RMS)Normalization|Attention)$/, takes((type) => type === 'float64')) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 1e-4 * Math.max(1, Math.abs(expected))),
   },
   {
     name: 'overflow of a variance',
@@ -133,6 +148,16 @@ export const KNOWN = [
     applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^SequenceInsert$/, ({ inputs }) => inputs[2]?.value.data[0] > 1),
   },
   {
+    name: "the reference's Softmax before opset 13",
+    reason: 'It works along one axis, as later opsets do. The specification joins all axes from that one on.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^(Softmax|LogSoftmax|Hardmax)$/, ({ schema }) => schema.since < 13),
+  },
+  {
+    name: "the reference's StringNormalizer",
+    reason: 'It also takes the accents off letters.',
+    applies: (finding) => hasOnlyReference(finding) && differsOnly(finding, ({ actual, expected }) => actual.normalize?.('NFD').replace(/\p{M}/gu, '') === expected),
+  },
+  {
     name: "the reference's scores before a soft cap",
     reason: 'With a `qk_matmul_output_mode` of 0 it gives the capped scores. The specification and the peer give the raw ones.',
     applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^Attention$/, ({ attributes, outputs }) => outputs[3] && attributes.softcap && !attributes.qk_matmul_output_mode),
@@ -146,5 +171,23 @@ export const KNOWN = [
     name: "the reference's MaxPool with SAME_LOWER",
     reason: 'It rounds the size of the result down, and the specification rounds it up.',
     applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^MaxPool$/, ({ attributes }) => attributes.auto_pad === 'SAME_LOWER'),
+  },
+  {
+    name: 'limit: float64 in the operators that sample images',
+    reason: 'Their kernels exist for float32 alone. docs/operators.md states it, and the refusal names the type.',
+    applies: refusal(/^(AffineGrid|DeformConv|GridSample|RoiAlign)$/, /the type float64 is not supported/),
+  },
+  {
+    name: 'limit: an input with no declared shape',
+    reason: 'The rank decides what these nodes compute. docs/operators.md states it, and the refusal asks for the rank.',
+    applies: (finding) =>
+      finding.graph.inputs.some(({ shape }) => !shape) && refusal(/^(CenterCropPad|Einsum|Unique|Q?Attention|MultiHeadAttention)$/, /rank is not known|mask must be known/)(finding),
+  },
+  {
+    name: 'limit: weights that are an input with free dimensions',
+    reason: 'The plan of these nodes depends on their sizes. docs/operators.md states it.',
+    applies: (finding) =>
+      finding.graph.inputs.some(({ shape }) => !shape?.every(Number.isInteger)) &&
+      refusal(/^(ConvInteger|CausalConvWithState|Q?MoE)$/, /filter's shape is not known|1 to 64 taps|must be known|equal blocks/)(finding),
   },
 ];

@@ -34,11 +34,14 @@ const FUNCTIONS = set(`
 
 /** Their formulas subtract numbers near 1, so the error near a result of 0 is absolute. */
 const NEAR_ONE = set(`
-  Sin Cos Sigmoid HardSigmoid HardSwish Elu Celu Selu Softplus Mish Swish SwiGLU GeGLU Gelu LogSoftmax ReduceLogSumExp
+  Sin Cos Sigmoid HardSigmoid HardSwish Elu Celu Selu Softplus Mish Swish LogSoftmax ReduceLogSumExp
   LogCumSumExp SoftmaxCrossEntropyLoss RNN GRU LSTM HannWindow HammingWindow BlackmanWindow MelWeightMatrix AffineGrid
-  Gelu BiasGelu FastGelu QuickGelu BiasSplitGelu GemmFastGelu DynamicQuantizeLSTM FusedConv FusedGemm CausalConvWithState
+  Gelu BiasGelu FastGelu QuickGelu GemmFastGelu DynamicQuantizeLSTM FusedConv FusedGemm CausalConvWithState
   RandomNormal RandomNormalLike RandomUniform RandomUniformLike LinearClassifier LinearRegressor SVMClassifier SVMRegressor
   TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ParametricSoftplus ScaledSiLU CDist`);
+
+/** The same error in a gate, which then multiplies another operand. */
+const GATED = set('SwiGLU GeGLU BiasSplitGelu GatedRMSNorm GatedAdd LinearAttentionGate');
 
 /** Their weights come from rounded coordinates, so the error is relative to the input's elements, not the result. */
 const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv CropAndResize');
@@ -67,6 +70,7 @@ function floorOf({ schema: { name }, attributes }, graph) {
   // Near 0, the probit's formula is the root of a difference that cancels.
   if (['PROBIT', 4].includes(attributes.post_transform)) return 50;
   if (INTERPOLATING.has(name)) return 4 * largestFinite(graph);
+  if (GATED.has(name)) return Math.min(largestFinite(graph), 100);
   if (OF_INTEGERS.has(name)) return 100;
   return NEAR_ONE.has(name) ? 0.25 : 0;
 }
