@@ -41,8 +41,8 @@ fn what_a_lowering_does_not_understand_is_refused() {
         ),
         ("input x f32 2; y = Add x", "its input 'B' is missing"),
         (
-            "input x f32 2 16; weight w u8 1 1 8; y = com.microsoft.MatMulNBits x w x w w K=16 N=1 block_size=16",
-            "its input 'g_idx' is not supported",
+            "input x f32 1; const a i64 1 = 0; y = Squeeze x a axes=0,",
+            "its input 'axes' is not supported",
         ),
         (
             "input x i64 1 1 1 1 1 1 1 1 1; a = Gather x x; y = Gather a a",
@@ -264,11 +264,12 @@ fn no_node_makes_the_compiler_panic() {
         } else {
             ""
         };
-        let graph = Reader::read(&sketch(&format!(
-            "{values}; y = {op} {} {attribute}",
-            inputs.join(" ")
-        )))
-        .unwrap();
+        let text = format!("{values}; y = {op} {} {attribute}", inputs.join(" "));
+        let graph = match Reader::read(&sketch(&text)) {
+            // These two never reach the compiler, so it is the reader that refuses them.
+            Err(_) if matches!(op, "Constant" | "Identity") => continue,
+            read => read.unwrap(),
+        };
         match compile_graph(&graph, &Options::default()) {
             Ok(_) => compiled += 1,
             Err(error) => assert!(!error.problems.is_empty(), "{op} {inputs:?}: {error}"),
