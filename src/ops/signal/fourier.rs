@@ -149,6 +149,9 @@ fn transform(signals: &Value, form: Fourier, window: Option<&Value>) -> Result<V
     for (start, place) in starts.positions().zip(places) {
         reader.read(start, weights.as_deref(), &mut input);
         fourier.apply(&input, &mut output);
+        if !form.inverse && !form.len.is_power_of_two() {
+            lift_off_branch_cut(&mut output);
+        }
         store(&output, dtype, place);
     }
     Ok(Value::from_bytes(dtype, &result_dims, result))
@@ -181,6 +184,20 @@ impl Reader<'_> {
                 position = position.wrapping_add_signed(between_numbers);
             }
         }
+    }
+}
+
+/// Gives the first bin the phase π rather than -π where it is real and negative, by less than float64 rounds.
+///
+/// PyTorch exports a phase as a formula that takes -π for an imaginary part of zero, though its own is π. ONNX Runtime
+/// hides that: unless the length is a power of two, its rounding always leaves this bin just above the axis. Vocoders
+/// that take phases as features sound different without it.
+fn lift_off_branch_cut(spectrum: &mut [f64]) {
+    if let [re, im, ..] = spectrum
+        && *re < 0.0
+        && *im == 0.0
+    {
+        *im = -*re * (f64::EPSILON / 16.0);
     }
 }
 

@@ -1,7 +1,7 @@
 // Spectra, their windows and filters, overlap-add, and the quantised LSTM. audio.test.mjs has more, on the CPU alone.
 import { DTYPE } from '../../support/onnx.mjs';
 import { noise, tensor } from '../../support/tensors.mjs';
-import { feeder, ints, number, outputs, scalar } from '../builders.mjs';
+import { bytes, feeder, ints, number, outputs, scalar } from '../builders.mjs';
 import { OPTIONAL, quantizedLstms } from '../quantized-lstm.mjs';
 
 const count = (value) => scalar('int64', value);
@@ -26,6 +26,16 @@ export const CASES = {
       g.op('STFT', [complex, count(3), '', count(12)], { onesided: 0 }),
     ]);
     return runs;
+  },
+
+  'the side of the axis on which a negative mean lies, which decides its exported phase'(g) {
+    const signal = g.input('signal', 'float32', [1, 500]);
+    for (const length of [16, 20, 21, 400]) {
+      const spectrum = g.op('STFT', [signal, count(50), '', count(length)]);
+      const imaginary = g.op('Slice', [spectrum, ints(0, 1), ints(1, 2), ints(2, 3)]);
+      outputs(g, g.op('Greater', [imaginary, number(0)]), 'bool');
+    }
+    return [{ signal: noise([1, 500], { low: -1.3, high: -0.7 }) }];
   },
 
   'DFT with its axis as an attribute'(g) {
@@ -81,6 +91,16 @@ export const CASES = {
       fold([1, 2 * 12, 2 * 3 * 2], [3, 4, 4], [2, 2, 3]),
     ]);
     return runs;
+  },
+
+  'a quantised convolution whose bias is rounded to integers in each run'(g) {
+    const [x, xScale, xZero] = g.op('DynamicQuantizeLinear', [g.input('x', 'float32', [1, 4, 'n'])], { out: ['q', 'step', 'zero'] });
+    const sums = g.op('ConvInteger', [x, bytes('uint8', [6, 4, 3]), xZero, scalar('uint8', 69)]);
+    const scale = g.op('Mul', [xScale, number(0.1)]);
+    const bias = g.op('Cast', [g.op('Floor', [g.op('Div', [g.random([6], 20), scale])])], { to: DTYPE.int32 });
+    const biased = g.op('Add', [sums, g.op('Reshape', [bias, ints(1, -1, 1)])]);
+    outputs(g, g.op('Mul', [g.op('Cast', [biased], { to: DTYPE.float32 }), scale]));
+    return [{ x: noise([1, 4, 9]) }, { x: tensor('float32', [1, 4, 3], () => 0) }];
   },
 
   'quantised LSTMs': quantizedLstms(
