@@ -58,9 +58,9 @@ function anyCol2Im(g, { pick, data, setting }) {
   g.opset = 18;
   const rank = pick([1, 2, 2, 3, 4]);
   const each = (choices, length = rank) => times(length, () => pick(choices));
-  const [block, strides, dilations] = [each([1, 2, 3]), each([1, 2, 4]), each([1, 1, 2])];
-  // onnxruntime-web departs from ONNX on some padded volumes.
-  const pads = each(rank > 2 ? [0] : [0, 0, 1, 3], 2 * rank);
+  const [block, strides, pads] = [each([1, 2, 3]), each([1, 2, 4]), each([0, 0, 1, 3], 2 * rank)];
+  // onnxruntime-web departs from ONNX on dilations, unless the image has two axes.
+  const dilations = each(rank === 2 ? [1, 1, 2] : [1]);
   const extent = (axis) => (block[axis] - 1) * dilations[axis] + 1;
   const image = times(rank, (axis) => extent(axis) + pick([0, 1, 3]));
   const blocks = image.map((size, axis) => Math.floor((size + pads[axis] + pads[rank + axis] - extent(axis)) / strides[axis]) + 1);
@@ -129,9 +129,9 @@ const KNOWN = {
     single('DFT', [floats([1, 2, 2], 4, 0, 0, 2), count(4)], { inverse: 1, onesided: 1 }),
     floats([1, 4, 1], 1, 0, 1, 2),
   ],
-  'Col2Im of a padded volume': [
-    single('Col2Im', [floats([1, 2, 3], 1, 2, 3, 10, 20, 30), ints(1, 1, 2), ints(1, 1, 2)], { pads: [0, 0, 1, 0, 0, 1] }),
-    floats([1, 1, 1, 1, 2], 12, 23),
+  'Col2Im of a dilated volume': [
+    single('Col2Im', [floats([1, 2, 3], 1, 2, 3, 10, 20, 30), ints(1, 1, 5), ints(1, 1, 2)], { dilations: [1, 1, 2] }),
+    floats([1, 1, 1, 1, 5], 1, 2, 13, 20, 30),
   ],
   'a window of no size': [single('HannWindow', [count(0)]), floats([0])],
   'Col2Im of large integers': [overlapping('int64', 1, 2n ** 60n, 3, 4), tensor('int64', [1, 1, 3], [1, 2n ** 60n + 3n, 4])],
