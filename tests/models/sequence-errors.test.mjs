@@ -45,6 +45,7 @@ const FAILURES = {
     },
     /each must be from 1 to 2/,
   ],
+  'a crop that is larger than its image': [(g) => g.op('Crop', [huge(g, 1, 1, 2, 2)], { border: [1, 0, 0, 0], scale: [2, 2] }), /invalid-value.*Crop/],
   'a determinant of what is not square': [(g) => g.op('Det', ['x']), /\[3, 2\] is not the shape of square matrices/],
   'too large a determinant': [(g) => g.op('Det', [huge(g, 20_000, 20_000)]), /20000 rows is past the limit/],
   'a draw from no class': [(g) => g.op('Multinomial', [tensor('float32', [1, 2], [NaN, -Infinity])]), /no class with a finite log-probability/],

@@ -197,3 +197,35 @@ fn the_compiler_pauses_inside_a_body() {
     }
     assert!(pauses >= 20, "{pauses} pauses");
 }
+
+#[test]
+fn a_body_is_not_refused_for_the_sizes_of_its_first_state() {
+    let float = |name| port(name, Dtype::F32);
+    let hidden_size = || vec![write::attribute("hidden_size", &Attribute::Int(4))];
+    let layer = |weights| write::node("RNN", &["x", "x", weights], &["y"], hidden_size());
+    let compile_node = |node: Proto| {
+        let first = write::tensor("first", Dtype::F32, &[1, 1, 1], &[0; 4]);
+        let graph = write::graph(&[node], &[first], &[float("x")], &[float("y")]);
+        let model = Reader::read(&write::model(graph, &[("", 17)]).0).unwrap();
+        compile_graph(&model, &Options::default())
+    };
+    let refusal = compile_node(layer("first")).unwrap_err().to_string();
+    assert!(
+        refusal.contains("is not the last dimension of R"),
+        "{refusal}"
+    );
+
+    let inputs = [
+        port("i", Dtype::I64),
+        port("go", Dtype::BOOL),
+        float("state"),
+    ];
+    let body = write::graph(
+        &[layer("state")],
+        &[],
+        &inputs,
+        &[port("go", Dtype::BOOL), float("y")],
+    );
+    let body = write::attribute("body", &Attribute::Body(0)).bytes(6, body);
+    compile_node(write::node("Loop", &["", "", "first"], &["y"], vec![body])).unwrap();
+}

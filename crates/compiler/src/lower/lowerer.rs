@@ -115,6 +115,15 @@ impl<'g> Lowerer<'g> {
         self.graph.node_count().max(self.nodes_lowered.get())
     }
 
+    pub fn refusal_count(&self) -> usize {
+        self.problems.borrow().len()
+    }
+
+    /// Forgets all later refusals, for nodes that will be lowered again.
+    pub fn keep_refusals(&self, count: usize) {
+        self.problems.borrow_mut().truncate(count);
+    }
+
     /// The nodes that were refused, then those of any body that have no lowering.
     pub fn take_problems(&self) -> Vec<Problem> {
         let mut problems = self.problems.take();

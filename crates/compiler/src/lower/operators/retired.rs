@@ -2,6 +2,8 @@
 
 use onnx_kiln_plan::Unary;
 
+use super::shape::split_part;
+use crate::ir::Value;
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 pub const TABLE: Table = &[
@@ -54,9 +56,14 @@ fn scaled_tanh<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     Ok(vec![(site.float_input("input")? * beta).tanh() * alpha])
 }
 
-/// The end of a slice that leaves out this many at the end of its axis.
-fn end_before(border: i64) -> i64 {
-    if border == 0 { i64::MAX } else { -border }
+/// Leaves out the borders of an axis, or keeps `size` elements behind the first border. As the middle part of a split,
+/// it fails if the axis is too short.
+fn crop_axis(images: Value<'_>, axis: i64, borders: [i64; 2], size: Option<i64>) -> Value<'_> {
+    let [before, after] = borders.map(|border| images.graph.ints(&[border]));
+    let rest = images.size_of(axis) - before;
+    let kept = size.map_or_else(|| rest - after, |size| images.graph.ints(&[size]));
+    let sizes = Value::concat(&[before, kept, rest - kept], 0);
+    split_part(images, sizes, axis, 1, 3)
 }
 
 fn crop<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
@@ -70,18 +77,13 @@ fn crop<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let &[left, top, right, bottom] = border else {
         return Err("it needs a 'border' of four sizes".into());
     };
-    let ends = match *scale {
-        [] => [end_before(bottom), end_before(right)],
-        [height, width] => [top.saturating_add(height), left.saturating_add(width)],
+    let (height, width) = match *scale {
+        [] => (None, None),
+        [height, width] => (Some(height), Some(width)),
         _ => return Err("its 'scale' is not a height and a width".into()),
     };
-    let [starts, ends, axes] = [[top, left], ends, [2, 3]].map(|list| site.graph.ints(&list));
-    Ok(vec![images.slice_by(
-        starts,
-        ends,
-        axes,
-        site.graph.absent(),
-    )])
+    let rows = crop_axis(images, 2, [top, bottom], height);
+    Ok(vec![crop_axis(rows, 3, [left, right], width)])
 }
 
 fn dynamic_slice<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {

@@ -47,13 +47,23 @@ impl Iteration<'_> {
             .collect();
         let mut passes = 0;
         loop {
+            let sizeless: Vec<Fact> = state.iter().cloned().map(without_sizes).collect();
             if passes >= PASSES_WITH_SIZES || site.lowerer.work_done() > WORK_LIMIT_WITH_SIZES {
-                state = state.into_iter().map(without_sizes).collect();
+                state.clone_from(&sizeless);
             }
             passes += 1;
+
+            let earlier_refusals = site.lowerer.refusal_count();
             let inputs = [self.inputs_ahead, &state, self.inputs_behind].concat();
             let output_count = self.outputs_ahead + site.output_count();
-            let Some(results) = lower_body(site, self.body, inputs, output_count).await? else {
+            let results = lower_body(site, self.body, inputs, output_count).await?;
+            // The first sizes need not suit a node that only later iterations reach.
+            if site.lowerer.refusal_count() > earlier_refusals && state != sizeless {
+                site.lowerer.keep_refusals(earlier_refusals);
+                passes = PASSES_WITH_SIZES;
+                continue;
+            }
+            let Some(results) = results else {
                 return Ok(None);
             };
             let (ahead, rest) = results.split_at(self.outputs_ahead);
