@@ -57,7 +57,7 @@ fn what_a_lowering_does_not_understand_is_refused() {
             "different types, float32 and int64",
         ),
         (
-            "input x f64 2; y = LayerNormalization x x",
+            "input x f64 1 1 2 2; y = GridSample x x",
             "the type float64 is not supported",
         ),
         (
