@@ -28,10 +28,11 @@ const layers = {
       ...{ HardSigmoid: both, ScaledTanh: both, ParametricSoftplus: both, Selu: { ...alpha, activation_gamma: 1.5 } },
     };
     for (const [activation, stated] of Object.entries(activations)) {
-      outputs(g, g.op('FusedGemm', ['x', g.random([6, 5]), g.random([6])], { domain, activation, transB: 1, ...stated }));
+      outputs(g, g.op('FusedGemm', ['x', 'weights', 'bias'], { domain, activation, transB: 1, ...stated }));
     }
+    outputs(g, g.op('FusedGemm', ['x', g.random([5, 6]), g.random([6])], { domain, activation: 'Elu', ...alpha }));
     outputs(g, g.op('FusedGemm', ['x', 'x', g.random([5, 1])], { domain, activation: 'Relu', transA: 1, alpha: 0.5, beta: float(2) }));
-    return declare(g, { x: noise([3, 5]) });
+    return declare(g, { x: noise([3, 5]), weights: noise([6, 5], { seed: 2 }), bias: noise([6], { seed: 3 }) });
   },
   'products of rearranged factors'(g) {
     outputs(g, g.op('TransposeMatMul', ['x', 'x'], { domain, transA: 1, alpha: 0.5 }));
