@@ -84,6 +84,7 @@ const FAULTS = {
     [/the type string is not supported/, ['Scaler', { scale: [0.5] }, WORDS]],
     [/the type string is not supported/, ['Add', ONNX, WORDS, { inputs: ['x', 'x'] }]],
     [/the type string is not supported/, ['Gather', ONNX, WORDS, { inputs: [ROWS, 'x'] }]],
+    [/the type string is not supported/, ['ScatterElements', { ...ONNX, reduction: 'add' }, WORDS, { inputs: ['x', vector('int64', 0, 1), 'x'] }]],
     [/mix strings and numbers/, ['Concat', { ...ONNX, axis: 0 }, WORDS, { inputs: ['x', vector('int32', 1)] }]],
   ],
   'model-malformed': [
@@ -124,12 +125,6 @@ for (const [code, faults] of Object.entries(FAULTS)) {
     test(`${node[0]} fails with ${code}: ${message.source}`, () => assert.rejects(runNode(...node), { code, message }));
   }
 }
-
-test('the votes of one leaf add up', async () => {
-  const votes = { target_treeids: [0, 0, 0], target_nodeids: [2, 1, 2], target_ids: [0, 0, 0], target_weights: [0.5, 0.25, 0.125] };
-  const y = await runNode(...tree(votes, tensor('float32', [2, 2], [0, -1, 0, 1])));
-  assert.deepEqual([...y.data], [0.25, 0.625]);
-});
 
 test('NaN is in no set', async () => {
   const member = { ...ENSEMBLE, nodes_modes: vector('uint8', 6), membership_values: vector('float32', 0, -1, NaN) };

@@ -133,10 +133,10 @@ def save(out: Path, name: str, model, feeds: dict) -> None:
     (out / f"{name}.json").write_text(json.dumps({key: wire(array[TRAINED:]) for key, array in feeds.items()}))
 
 
-def export_estimator(out: Path, name: str, estimator, x: np.ndarray, y: np.ndarray) -> None:
+def export_estimator(out: Path, name: str, estimator, x: np.ndarray, y: np.ndarray, **wishes) -> None:
     estimator.fit(x[:TRAINED], y[:TRAINED])
     has_zipmap = is_classifier(estimator) and not isinstance(estimator, svm.LinearSVC)
-    options = {"zipmap": False} if has_zipmap else None
+    options = {"zipmap": False, **wishes} if has_zipmap else None
     save(out, name, to_onnx(estimator, x[:1], options=options, target_opset=OPSETS), {"X": x})
 
 
@@ -176,6 +176,8 @@ def main(out: Path) -> None:
     export_estimator(out, "two-models", multioutput.MultiOutputRegressor(linear_model.Ridge()), X, two_amounts)
     export_estimator(out, "doubles", ensemble.RandomForestClassifier(10, random_state=0), X.astype(np.float64), TARGETS["three"])
     export_estimator(out, "histograms", ensemble.HistGradientBoostingClassifier(max_iter=10), WITH_GAPS, TARGETS["two"])
+    few_trees = ensemble.RandomForestClassifier(3, random_state=0)
+    export_estimator(out, "paths", few_trees, X, TARGETS["three"], decision_path=True, decision_leaf=True)
     export_table(out)
     export_boosters(out)
 

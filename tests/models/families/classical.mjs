@@ -38,6 +38,19 @@ export const CASES = {
     return [{ ...x, ...vector }, { x: noise([1, 4], { seed: 2 }), ...vector }];
   },
 
+  'a pipeline with more weights than stay on the host'(g) {
+    const features = 100;
+    const scaled = g.op('Scaler', ['x'], { domain: ML, offset: drawn(g, features), scale: drawn(g, features) });
+    const [labels, types] = labelled(5, 'classlabels_ints');
+    const weights = { coefficients: drawn(g, 5 * features), intercepts: drawn(g, 5), post_transform: 'SOFTMAX' };
+    exposed(g, 'linear', 'LinearClassifier', [scaled], { ...weights, ...labels }, types);
+    const forest = forestByIds(g, 'class', { trees: 40, depth: 6, features, leaf: () => [[below(g, 5), g.next()]] });
+    exposed(g, 'forest', 'TreeEnsembleClassifier', [scaled], { ...forest, ...labels }, types);
+    exposed(g, 'encoded', 'LabelEncoder', ['forest 0'], { keys_strings: [NAMES[2], ...times(99, String)], values_floats: drawn(g, 100) });
+    g.domainOpsets[ML] = 2;
+    return [feed(g, 'x', noise([200, features]))];
+  },
+
   'forests that regress'(g) {
     g.domainOpsets[ML] = 3;
     const feeds = { ...feed(g, 'x', samples(g, [40, 3])), ...feed(g, 'doubles', samples(g, [40, 3], 'float64')) };
@@ -53,6 +66,10 @@ export const CASES = {
         const forest = forestByIds(g, 'target', { leaf: () => [[below(g, n_targets), 0.01 + 0.05 * g.next()]] });
         exposed(g, `${post_transform} ${n_targets}`, 'TreeEnsembleRegressor', ['x'], { ...forest, n_targets, post_transform });
       }
+    }
+    for (const n_targets of [1, 2]) {
+      const forest = forestByIds(g, 'target', { leaf: () => times(3, () => [0, g.next()]) });
+      exposed(g, `repeated votes ${n_targets}`, 'TreeEnsembleRegressor', ['x'], { ...forest, n_targets });
     }
     return [feeds, { ...feeds, x: samples(g, [1, 3]) }];
   },
@@ -130,6 +147,7 @@ export const CASES = {
     exposed(g, 'scaled alike', 'Scaler', ['picks'], { offset: [0.5], scale: [1.5] });
     exposed(g, 'scaled doubles', 'Scaler', ['vector'], { offset: floats([1e9, 0, 1]), scale: drawn(g, 3) });
     for (const norm of ['MAX', 'L1', 'L2']) exposed(g, norm, 'Normalizer', ['x'], { norm });
+    exposed(g, 'MAX with gaps', 'Normalizer', ['gaps'], { norm: 'MAX' });
     exposed(g, 'imputed', 'Imputer', ['gaps'], { imputed_value_floats: drawn(g, 3), replaced_value_float: float(NaN) });
     exposed(g, 'imputed zeros', 'Imputer', ['x'], { imputed_value_floats: [9.5], replaced_value_float: float(0) });
     exposed(g, 'imputed counts', 'Imputer', ['counts'], { imputed_value_int64s: [5, 6], replaced_value_int64: 2n ** 40n }, ['int64']);
@@ -195,6 +213,8 @@ export const CASES = {
     give('joined', 'Concat', ['x', strings([1, 3], ['p', 'q', 'r'])], { axis: 0 });
     give('cut', 'Slice', [g.op('Unsqueeze', ['x', ints(0)]), ints(-1), ints(-9), ints(2), ints(-2)]);
     give('repeated', 'Expand', ['x', ints(2, 1, 1)]);
+    give('marked', 'OneHot', [ints(1, 0), tensor('int64', [], [3]), strings([2], ['off', 'on'])]);
+    give('scattered', 'ScatterND', [g.op('Transpose', ['joined']), tensor('int64', [1, 2], [2, 0]), strings([1], ['new'])]);
     give('chosen', 'Where', [tensor('bool', [3], [1, 0, 1]), 'x', strings([], ['else'])]);
     return [x, { x: strings([1, 3], ['', '', 'x'.repeat(5000)]) }, { x: strings([0, 3], []) }];
   },

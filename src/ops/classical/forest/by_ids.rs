@@ -138,13 +138,24 @@ fn nodes(
     Ok(nodes)
 }
 
+/// With one target, ONNX Runtime counts no more than that. skl2onnx relies on it when it exports decision paths.
+fn keep_first_vote(node: &mut Node) {
+    if let Node::Leaf(votes) = node {
+        votes.end = votes.end.min(votes.start + 1);
+    }
+}
+
 impl Run for call::PackForestByIds {
     fn run(&self, cx: &Context<'_>, lists: Inputs<Self>) -> Result<Value> {
         let positions = Positions::of(&lists)?;
         let (votes, vote_starts) = votes_by_node(&lists, &positions, self.targets)?;
+        let mut nodes = nodes(cx, &lists, &positions, &vote_starts)?;
+        if self.targets == 1 {
+            nodes.iter_mut().for_each(keep_first_vote);
+        }
         let trees = Trees {
             roots: roots(&lists.nodes_treeids),
-            nodes: nodes(cx, &lists, &positions, &vote_starts)?,
+            nodes,
             votes,
             members: Vec::new(),
             targets: self.targets,

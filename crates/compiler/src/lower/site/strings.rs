@@ -1,6 +1,6 @@
 //! Which operators take strings. A run holds each as a number, so any other would compute nonsense with it.
 
-use onnx_kiln_onnx::Dtype;
+use onnx_kiln_onnx::{Attribute, Dtype, Node};
 
 use super::{Site, require, unsupported_type};
 
@@ -14,13 +14,41 @@ enum Accepts {
     Any,
 }
 
-fn accepts(op: &str) -> Accepts {
+fn combines_updates(node: &Node) -> bool {
+    matches!(node.attribute("reduction"), Some(Attribute::Text(reduction)) if reduction != "none")
+}
+
+fn accepts(node: &Node) -> Accepts {
+    let op = node.op.as_str();
     match op {
-        "CenterCropPad" | "Compress" | "DepthToSpace" | "Expand" | "Flatten" | "Gather"
-        | "GatherElements" | "GatherND" | "Reshape" | "ReverseSequence" | "Shape" | "Size"
-        | "Slice" | "SpaceToDepth" | "Split" | "SplitToSequence" | "Squeeze" | "Tile"
-        | "Transpose" | "Unsqueeze" => Accepts::Together(&[0]),
+        "CenterCropPad"
+        | "Compress"
+        | "DepthToSpace"
+        | "Expand"
+        | "Flatten"
+        | "Gather"
+        | "GatherElements"
+        | "GatherND"
+        | "Reshape"
+        | "ReverseSequence"
+        | "Shape"
+        | "Size"
+        | "Slice"
+        | "SpaceToDepth"
+        | "Split"
+        | "SplitToSequence"
+        | "Squeeze"
+        | "Tile"
+        | "Transpose"
+        | "Trilu"
+        | "Unsqueeze"
+        | "com.microsoft.ExpandDims" => Accepts::Together(&[0]),
         "Pad" => Accepts::Together(&[0, 2]),
+        "Scatter" | "ScatterElements" | "ScatterND" if !combines_updates(node) => {
+            Accepts::Together(&[0, 2])
+        }
+        "TensorScatter" => Accepts::Together(&[0, 1]),
+        "OneHot" => Accepts::Together(&[2]),
         "Where" => Accepts::Together(&[1, 2]),
         "Concat" | "Equal" | "StringConcat" => Accepts::All,
         "StringNormalizer"
@@ -45,7 +73,7 @@ impl Site<'_, '_> {
         {
             return Ok(());
         }
-        let accepted = accepts(&self.node.op);
+        let accepted = accepts(self.node);
         let mut has_numbers = false;
         for (position, input) in self.inputs.iter().enumerate() {
             let is_accepted = match accepted {

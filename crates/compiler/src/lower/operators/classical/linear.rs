@@ -10,7 +10,7 @@ use crate::lower::operators::elementwise::with_bias;
 use crate::lower::{Outcome, Site, Table, operator};
 
 pub const TABLE: Table = &[
-    operator("ai.onnx.ml.LinearClassifier", &["X"], classifier),
+    operator("ai.onnx.ml.LinearClassifier", &["X"], classifier).with_integer_weights(),
     operator("ai.onnx.ml.LinearRegressor", &["X"], regressor),
 ];
 

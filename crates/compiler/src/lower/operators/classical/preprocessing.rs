@@ -5,7 +5,7 @@ use onnx_kiln_plan::{Reduction, Unary};
 
 use super::as_rows;
 use super::attributes::{FLOATS, INTEGERS, List, long};
-use crate::ir::{Dim, Value};
+use crate::ir::{Dim, Operand, Value};
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 pub const TABLE: Table = &[
@@ -74,10 +74,18 @@ fn binarize<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     Ok(vec![is_above.cast(x.dtype())])
 }
 
+/// Of each row, passing over NaN.
+fn largest_number(x: Value<'_>) -> Value<'_> {
+    let lowest = f64::NEG_INFINITY.beside(x);
+    x.unary(Unary::IsNan)
+        .select(lowest, x)
+        .reduce(Reduction::Max, &[-1])
+}
+
 fn normalize<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     type Norm = for<'g> fn(Value<'g>) -> Value<'g>;
     const NORMS: &[(&str, Norm)] = &[
-        ("MAX", |x| x.reduce(Reduction::Max, &[-1])),
+        ("MAX", largest_number),
         ("L1", |x| x.abs().reduce(Reduction::Sum, &[-1])),
         ("L2", |x| (x * x).reduce(Reduction::Sum, &[-1]).sqrt()),
     ];
