@@ -4,7 +4,7 @@
 mod sketch;
 
 use onnx_kiln_compiler::examples::{Draft, Examples, Given, Situation, Values};
-use onnx_kiln_onnx::Reader;
+use onnx_kiln_onnx::{Data, Dtype, Graph, Port, Reader, Slot, strings};
 
 fn situations_given(text: &str, sizes: &[(&str, usize)]) -> Vec<Situation> {
     let graph = Reader::read(&sketch::sketch(text)).unwrap();
@@ -202,4 +202,34 @@ fn each_value_that_selects_something_is_a_situation() {
     let labels: Vec<_> = found.iter().map(|situation| &situation.label).collect();
     assert_eq!(labels, ["", "flag=0", "mode=0"]);
     assert_eq!(found[0].attempts[0][1].values, cycle(&[7.0]));
+}
+
+#[test]
+fn the_other_value_of_a_flag_is_tried_with_an_empty_cache() {
+    let found = situations(&format!("input flag bool 1\n{DECODER}\noutput flag"));
+    assert_eq!(found[3].label, "empty cache, flag=0");
+}
+
+#[test]
+fn strings_come_from_those_that_the_graph_knows() {
+    let dtype = Dtype::STRING;
+    let keys = Slot {
+        value: 1,
+        dtype,
+        dims: vec![2],
+        data: Data::Bytes(strings::pack(["cat", "dog"])),
+    };
+    let word = Port {
+        name: "word".into(),
+        dtype,
+        shape: Some(Vec::new()),
+    };
+    let graph = Graph {
+        inputs: vec![word],
+        slots: vec![keys],
+        ..Graph::default()
+    };
+    let drafts = &Examples::new(&graph).situations(&Given::default())[0].attempts[0];
+    let expected = ["cat", "dog", "unknown word"].map(String::from);
+    assert_eq!(drafts[0].values, Values::Words(expected.into()));
 }

@@ -174,13 +174,15 @@ impl<'a> Examples<'a> {
                 choice: None,
             })
             .collect();
-        let usual = settings[0];
+        // An empty cache suits a branch that ignores it as well as one that reads it.
+        let mut caches = settings.iter().filter_map(|setting| setting.cache);
+        let cache = caches.find(|cache| cache.past == 0);
         for (input, port) in self.model.inputs.iter().enumerate() {
             if self.value_with_cache(input).is_none() {
                 let choices = values::choices(port, &self.uses.inputs[input]);
                 settings.extend(choices.into_iter().skip(1).map(|value| Setting {
                     choice: Some((input, value)),
-                    ..usual
+                    cache,
                 }));
             }
         }

@@ -1,6 +1,6 @@
 //! The values that make sense for an input.
 
-use onnx_kiln_onnx::{self as onnx, Attribute, Dtype, Port};
+use onnx_kiln_onnx::{self as onnx, Data, Dtype, Port, strings};
 use serde::Serialize;
 
 use super::names::{Role, has_word};
@@ -8,9 +8,10 @@ use super::uses::InputUses;
 
 const SAMPLE_RATE: f64 = 16_000.0;
 const OTHER_SAMPLE_RATE: f64 = 8_000.0;
-/// Of the constants that an input is compared with, and of a model's words.
+/// Of the constants that an input is compared with.
 const MOST_CHOICES: usize = 4;
 const MOST_WORDS: usize = 64;
+const MOST_WORDS_OF_A_LIST: usize = 16;
 /// The longest row that is spelt out. Positions start again after it, and masks have no padding.
 const LONGEST_ROW: usize = 1 << 20;
 
@@ -46,12 +47,14 @@ pub struct Lengths {
 
 /// The strings that the graph's operators know, and one that they do not.
 pub fn words_of(model: &onnx::Graph) -> Vec<String> {
-    let attributes = model.nodes.iter().flat_map(|node| &node.attributes);
-    let lists = attributes.filter_map(|(_, attribute)| match attribute {
-        Attribute::Texts(texts) => Some(texts.iter().take(MOST_WORDS / MOST_CHOICES)),
+    let lists = model.slots.iter().filter_map(|slot| match &slot.data {
+        Data::Bytes(packed) if slot.dtype == Dtype::STRING => Some(strings::unpack(packed)),
         _ => None,
     });
-    let known = lists.flatten().take(MOST_WORDS).cloned();
+    let words = lists.flat_map(|list| list.take(MOST_WORDS_OF_A_LIST));
+    let known = words
+        .take(MOST_WORDS)
+        .map(|word| String::from_utf8_lossy(word).into_owned());
     known.chain(["unknown word".into()]).collect()
 }
 
