@@ -140,7 +140,8 @@ fn coded_linear() {
                 .unwrap()
                 .linear(&x, epilogue)
                 .unwrap()
-        });
+                .to_vec()
+        })
     });
 }
 
