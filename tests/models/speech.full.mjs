@@ -9,7 +9,7 @@ import { hubFile } from '../support/hub.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { reference } from '../support/reference.mjs';
 import { noise, tensor } from '../support/tensors.mjs';
-import { outputs, scalar } from './builders.mjs';
+import { number, outputs, scalar } from './builders.mjs';
 import { runner } from './harness.mjs';
 
 const REPOSITORY = 'onnx-community/Kokoro-82M-v1.0-ONNX';
@@ -28,12 +28,14 @@ const feeds = (tokens, styleFactor = 1) => ({
   speed: tensor('float32', [1], [1]),
 });
 
-/** For each frame, the level of each bin in decibels. */
-async function spectrogram({ waveform }) {
+/** For each frame, the level in decibels of each bin, or of this many mel bands. */
+async function spectrogram({ waveform }, bands) {
   const g = new Graph();
   const [sound, length] = [g.input('sound', 'float32', waveform.dims), scalar('int64', FRAME)];
   const spectrum = g.op('STFT', [sound, scalar('int64', FRAME / 4), g.op('HannWindow', [length]), length]);
-  outputs(g, g.op('ReduceL2', [spectrum], { axes: [-1], out: 'magnitudes' }));
+  const ofBins = g.op('ReduceL2', [spectrum], { axes: [-1], keepdims: 0 });
+  const filters = () => g.op('MelWeightMatrix', [scalar('int64', bands), length, scalar('int64', 24_000), number(0), number(12_000)]);
+  outputs(g, g.op('Identity', [bands ? g.op('MatMul', [ofBins, filters()]) : ofBins], { out: 'magnitudes' }));
   const { magnitudes } = await reference(g.encode(), { sound: waveform });
   const [, frames, bins] = magnitudes.dims;
   const levels = magnitudes.data.map((magnitude) => 20 * Math.log10(magnitude + 1e-3));
@@ -41,8 +43,8 @@ async function spectrogram({ waveform }) {
 }
 
 /** The mean difference in decibels, with time warped to fit: a phoneme's duration is rounded too. */
-async function distance(first, second) {
-  const [rows, columns] = [await spectrogram(first), await spectrogram(second)];
+async function distance(first, second, bands) {
+  const [rows, columns] = [await spectrogram(first, bands), await spectrogram(second, bands)];
   let totals = [0, ...columns.map(() => Infinity)];
   for (const row of rows) {
     const above = totals;
@@ -59,15 +61,15 @@ const run = await runner(path.dirname(FLOAT), [], ['cpu'], ['--any']);
 const peerOnFloats = await reference(FLOAT, feeds(HELLO));
 
 /** Our speech may be `allowance` times as far from the peer's as its `variant` is. Other words must not be that near. */
-async function assertSpeaks(t, file, { peer, variant, allowance }) {
+async function assertSpeaks(t, file, { peer, variant, allowance, bands }) {
   const ours = await run('cpu', file, feeds(HELLO));
   const peak = ours.waveform.data.reduce((largest, sample) => Math.max(largest, Math.abs(sample)), 0);
   assert(peak > 0.1 && peak < 2, `the peak is ${peak}`);
   const [length, expectedLength] = [ours, peer].map(({ waveform }) => waveform.data.length);
   assert(Math.abs(length / expectedLength - 1) < 0.1, `there are ${length} samples, not about ${expectedLength}`);
 
-  const [found, spread] = [await distance(ours, peer), await distance(variant, peer)];
-  const unrelated = await distance(await run('cpu', file, feeds(OTHER_WORDS)), peer);
+  const [found, spread] = [await distance(ours, peer, bands), await distance(variant, peer, bands)];
+  const unrelated = await distance(await run('cpu', file, feeds(OTHER_WORDS)), peer, bands);
   const figures = `ours ${found.toFixed(2)} dB, the peer's spread ${spread.toFixed(2)} dB, other words ${unrelated.toFixed(2)} dB`;
   t.diagnostic(figures);
   assert(found < allowance * spread && allowance * spread < unrelated, figures);
@@ -80,8 +82,8 @@ test('Kokoro speaks as on onnxruntime-web', async (t) => {
 });
 
 test('quantised Kokoro speaks as on onnxruntime-web', async (t) => {
-  // One activation that rounds the other way soon changes all later ones, in layers that no float input reaches. So two
-  // runtimes draw independent errors of quantisation, and may be √2 times as far apart as each is from the floats.
+  // One activation that rounds the other way soon changes all later ones, in layers that no float input reaches. So the
+  // yardstick is what quantisation itself does. It also moves the pitch, so bands are compared rather than bins.
   const peer = await reference(QUANTISED, feeds(HELLO));
-  await assertSpeaks(t, QUANTISED, { peer, variant: peerOnFloats, allowance: Math.SQRT2 });
+  await assertSpeaks(t, QUANTISED, { peer, variant: peerOnFloats, allowance: 1, bands: 20 });
 });
