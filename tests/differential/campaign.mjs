@@ -31,7 +31,7 @@ export class Tester {
     return graphs.map((_, at) => Object.fromEntries(names.map((engine, number) => [engine, lists[number][at]])));
   }
 
-  /** Yields `{ subject, seed, engine, kind, … }` for each of `count` graphs on each engine. */
+  /** Yields `{ subject, seed, engine, ms, kind, … }` for each of `count` graphs on each engine. */
   async *verdicts({ engines, count, first = 0, only }) {
     const subjectOf = subjects(only);
     for (let start = first; start < first + count; start += BATCH) {
@@ -43,7 +43,10 @@ export class Tester {
       };
       const [results] = await Promise.all([this.#results(engines, graphs), askPeer()]);
       for (const [at, seed] of seeds.entries()) {
-        for (const engine of engines) yield { subject: subjectOf(seed), seed, engine, ...(await trials[at].verdict(engine, results[at])) };
+        for (const engine of engines) {
+          const verdict = await trials[at].verdict(engine, results[at]);
+          yield { subject: subjectOf(seed), seed, engine, ms: results[at][engine].ms, ...verdict };
+        }
       }
     }
   }

@@ -33,6 +33,7 @@ export async function runAll(engine, jobs) {
   const results = [];
   for (const job of jobs) {
     const client = await clientOf(engine);
+    const started = performance.now();
     let timer;
     const hang = new Promise((resolve) => (timer = setTimeout(resolve, TIMEOUT_MS, { error: { code: 'hang', message: 'no reply' } })));
     const result = await Promise.race([run(client, engine, job), hang]);
@@ -43,7 +44,7 @@ export async function runAll(engine, jobs) {
       client.worker.terminate();
       clients.delete(engine);
     }
-    results.push(result);
+    results.push({ ...result, ms: Math.round(performance.now() - started) });
   }
   return results;
 }

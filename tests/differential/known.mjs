@@ -113,6 +113,16 @@ export const KNOWN = [
     applies: (finding) => ['value', 'shape'].includes(finding.fault) && hasNode(finding, /^MatMulBnb4$/, ({ attributes }) => attributes.transB === 0),
   },
   {
+    name: "the peer's MoE in float16",
+    reason: 'Its products come out as zeros.',
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^MoE$/, takes((type) => type === 'float16')),
+  },
+  {
+    name: "the peer's QLinearSoftmax past its range",
+    reason: 'Where the zero point puts a probability beyond the last code, it wraps round. We saturate.',
+    applies: (finding) => hasNode(finding, /^QLinearSoftmax$/, ({ inputs }) => ![0, -128].includes(inputs[4].value.data[0])) && differsOnly(finding, ({ actual }) => [127, 255].includes(actual)),
+  },
+  {
     name: "the peer's base values",
     reason: 'It leaves out the base value of a target for which no leaf on the way had a weight. The specification adds it.',
     applies: (finding) => finding.fault === 'value' && hasNode(finding, /^TreeEnsemble\w+$/, lacksVotes),
@@ -136,6 +146,11 @@ export const KNOWN = [
     name: "the reference's classical models on integers",
     reason: "It rounds their coefficients and results to the input's type.",
     applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /Regressor$|Classifier$/, takes(isInteger)),
+  },
+  {
+    name: "the reference's sets in TreeEnsemble",
+    reason: 'It takes a member of 0 for the end of its set.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => attributes.membership_values?.data.includes(0)),
   },
   {
     name: "the reference's binary forests",

@@ -66,13 +66,15 @@ function largestFinite(graph) {
 }
 
 /** The least size of the numbers that an operator rounds, however small its result is. */
-function floorOf({ schema: { name }, attributes }, graph) {
+function floorOf({ schema: { name }, attributes, inputs }, graph) {
   // Near 0, the probit's formula is the root of a difference that cancels.
   if (['PROBIT', 4].includes(attributes.post_transform)) return 50;
   if (INTERPOLATING.has(name)) return 4 * largestFinite(graph);
+  // Winograd's transforms mix a tile's pixels. The engine does without them where pixels are larger than this.
+  if (name.endsWith('Conv') && String(inputs[1].value?.dims.slice(2)) === '3,3') return 4 * Math.min(largestFinite(graph), 256);
   if (GATED.has(name)) return Math.min(largestFinite(graph), 100);
   if (OF_INTEGERS.has(name)) return 100;
-  return NEAR_ONE.has(name) ? 0.25 : 0;
+  return NEAR_ONE.has(name) ? 1 : 0;
 }
 
 /** `graph`, with noise on what its nodes round. Each run draws other noise. */

@@ -39,7 +39,10 @@ function standard(n) {
   if (!isCached) n.data('nonpad_kv_seqlen', [batch], { range: [1, keys] });
   const maskType = n.bind('U', n.pick([n.type('T1'), 'bool']));
   const stack = n.pick([[], [1, 1], [batch, 1], [batch, queryHeads], [queryHeads]]);
-  n.data('attn_mask', [...stack, n.chance(0.15) ? 1 : queries, keys + (isCached ? past : 0)], maskType === 'bool' ? {} : n.pick([UNIT, { among: [0, 0, -Infinity] }]));
+  const maskRows = n.chance(0.15) ? 1 : queries;
+  // The peer takes no mask of one row, and the reference makes the causal mask as small as this one.
+  if (n.wants('attn_mask') && maskRows < queries) n.omit('is_causal');
+  n.data('attn_mask', [...stack, maskRows, keys + (isCached ? past : 0)], maskType === 'bool' ? {} : n.pick([UNIT, { among: [0, 0, -Infinity] }]));
 
   n.flag('is_causal');
   n.attribute('softcap', [0, 2]);

@@ -79,7 +79,7 @@ function newForm(n) {
     leaf_weights: vector(floats(n, leaves.length)),
     ...(members.length ? { membership_values: vector(members) } : {}),
   });
-  n.set('nodes_hitrates', vector(branches.map(() => 1), 'float32'));
+  if (n.type('T') === 'float32') n.set('nodes_hitrates', vector(branches.map(() => 1)));
   n.set('nodes_missing_value_tracks_true', branches.map(({ missing }) => missing));
   n.attribute('aggregate_function', [1, 0, 2, 3]);
   n.attribute('post_transform', [0, 0, 1, 2, 3, 4]);
