@@ -71,9 +71,9 @@ export const KNOWN = [
   },
   {
     name: 'float32 constants in a float64 formula',
-    reason: 'The peer and the reference round the constants of these functions to float32.',
+    reason: 'The peer and the reference round constants or steps of these functions to float32.',
     applies: (finding) =>
-      hasNode(finding, /^(HardSwish|\w*Gelu|GeGLU|Selu|\w+Window)$/, ({ outputs }) => outputs[0].type === 'float64') && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 3e-7 * Math.max(1, Math.abs(expected))),
+      hasNode(finding, /^(HardSwish|\w*Gelu|GeGLU|Selu|\w+Window|TreeEnsemble)$/, ({ outputs }) => outputs[0].type === 'float64') && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 3e-7 * Math.max(1, Math.abs(expected))),
   },
   {
     name: 'a real function of integers',
@@ -148,6 +148,11 @@ export const KNOWN = [
     applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /Regressor$|Classifier$/, takes(isInteger)),
   },
   {
+    name: "the reference's LinearRegressor without intercepts",
+    reason: 'It adds NaN in their place.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^LinearRegressor$/, ({ attributes }) => !attributes.intercepts),
+  },
+  {
     name: "the reference's sets in TreeEnsemble",
     reason: 'It takes a member of 0 for the end of its set.',
     applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => attributes.membership_values?.data.includes(0)),
@@ -191,6 +196,16 @@ export const KNOWN = [
     name: 'limit: float64 in the operators that sample images',
     reason: 'Their kernels exist for float32 alone. docs/operators.md states it, and the refusal names the type.',
     applies: refusal(/^(AffineGrid|DeformConv|GridSample|RoiAlign)$/, /the type float64 is not supported/),
+  },
+  {
+    name: 'limit: Unique of strings',
+    reason: 'Inside a graph a string is a handle, which has no order. docs/operators.md states it.',
+    applies: refusal(/^Unique$/, /the type string is not supported/),
+  },
+  {
+    name: 'limit: GridSample of a volume with no declared shapes',
+    reason: 'It is taken for an image, and the run ends in an error. docs/operators.md states it.',
+    applies: (finding) => finding.graph.inputs.some(({ shape, value }) => !shape && value.dims.length === 5) && refusal(/^GridSample$/, /^shape-mismatch/)(finding),
   },
   {
     name: 'limit: an input with no declared shape',

@@ -9,6 +9,11 @@ export const inDomain = (domain, recipes) => Object.fromEntries(Object.entries(r
 /** A shape in ONNX's order, or with the channels moved to the end. */
 export const imageShape = ([batch, channels, ...sizes], isChannelsLast) => (isChannelsLast ? [batch, ...sizes, channels] : [batch, channels, ...sizes]);
 
+/** Now and then sets attributes that the peer may be too old to know, or that only its GPU kernels read. */
+export function rarely(n, attributes) {
+  for (const [name, value] of Object.entries(attributes)) if (n.choices.within(`rare ${name}`).chance(0.08)) n.set(name, value);
+}
+
 export const epsilon = (n) => n.attribute('epsilon', [1e-5, 1e-2, 1e-12, 0.5]);
 
 /** Options for weights that keep sums of products near 1. */

@@ -24,7 +24,7 @@ const EXACT = set(`
   Identity IsInf IsNaN Less LessOrEqual Max MaxPool MaxUnpool Min Neg NonMaxSuppression NonZero OneHot Pad QuantizeLinear
   ReduceMax ReduceMin Relu Reshape ReverseSequence Round Scatter Shape Sign Size Slice SpaceToDepth Split SplitToSequence
   Squeeze TensorScatter ThresholdedRelu Tile TopK Transpose Trilu Unique Unsqueeze Where Cast CastLike
-  Crop DynamicSlice ExpandDims UnfoldTensor MaxRoiPool MaxpoolWithMask SequenceAt SequenceConstruct SequenceInsert Optional
+  MemcpyFromHost MemcpyToHost Crop DynamicSlice ExpandDims UnfoldTensor MaxRoiPool MaxpoolWithMask SequenceAt SequenceConstruct SequenceInsert Optional
   OptionalGetElement ArrayFeatureExtractor Binarizer FeatureVectorizer Imputer LabelEncoder OneHotEncoder`);
 
 /** Each result is close to the function of its exact operands, so the noise goes on the result alone. */

@@ -1,6 +1,6 @@
 // Attention and embeddings of positions, in ONNX's forms and ONNX Runtime's.
 import { DTYPE } from '../../support/onnx.mjs';
-import { MODEST, SCALES, epsilon, forEach } from '../recipe-parts.mjs';
+import { MODEST, SCALES, epsilon, forEach, rarely } from '../recipe-parts.mjs';
 import { limitsOf, times } from '../values.mjs';
 
 const UNIT = { range: [-1, 1] };
@@ -155,6 +155,11 @@ function groupQuery(n) {
   n.attribute('softcap', [0, 2]);
   n.attribute('local_window_size', [-1, 1, 4]);
   n.attribute('qk_output', [0]);
+  n.attribute('causal', n.wants('local_window_size') ? [1] : [1, 0]);
+  together(n, 'q_norm_weight', 'k_norm_weight');
+  if (n.chance(0.3)) for (const name of ['q_norm_weight', 'k_norm_weight']) n.weight(name, [width], UNIT);
+  n.attribute('qk_norm_epsilon', [1e-6, 0.1]);
+  rarely(n, { q_norm_epsilon: 0.01, k_norm_epsilon: 0.5, sliding_window_cache: 0, kv_cache_bit_width: 0, k_quant_type: 'NONE', v_quant_type: 'NONE' });
   n.need('>present_key', '>present_value');
   n.omit('>output_qk');
 }
@@ -169,6 +174,7 @@ function linear(n) {
   n.set('q_num_heads', queryHeads);
   n.set('kv_num_heads', heads);
   n.attribute('chunk_size', [64, 4]);
+  rarely(n, { state_window: 0 });
   n.data('query', [batch, queries, queryHeads * width], UNIT);
   n.data('key', [batch, queries, heads * width], small);
   n.data('value', [batch, queries, valueHeads * valueWidth], UNIT);
@@ -204,6 +210,24 @@ function rotary(n) {
   for (const name of ['cos_cache', 'sin_cache']) n.weight(name, [...(isIndexed ? [length + 4] : [batch, length]), turned / 2 || half], UNIT);
 }
 
+/** Each pair of features turns by the position in time, height or width. */
+function multimodalRotary(n) {
+  const [batch, heads, length] = [n.size(3), n.size(3), n.size(9)];
+  const sections = times(3, () => n.size(4));
+  const half = sections[0] + sections[1] + sections[2];
+  const width = 2 * half + (n.attribute('rotary_embedding_dim', [0, 2 * half]) ? n.pick([0, 4]) : 0);
+  n.need('num_heads');
+  n.set('num_heads', heads);
+  n.set('mrope_section', sections);
+  n.flag('mrope_layout');
+  n.flag('interleaved');
+  n.attribute('scale', [1, 0.5]);
+  n.attribute('is_packed_batching', [0]);
+  n.data('input', n.chance(0.5) ? [batch, length, heads * width] : [batch, heads, length, width]);
+  n.data('position_ids', [3, batch, length], { range: [0, length + 3] });
+  for (const name of ['cos_cache', 'sin_cache']) n.weight(name, [length + 4, half], UNIT);
+}
+
 function embedding(n) {
   const [batch, length, width, words] = [n.size(3), n.size(9), n.size(), n.size(17)];
   together(n, 'segment_ids', 'segment_embedding', 'segment_embedding_scale', 'segment_embedding_zero_point');
@@ -230,5 +254,6 @@ export const RECIPES = {
   'com.microsoft.MultiHeadAttention': multiHead,
   'com.microsoft.GroupQueryAttention': groupQuery,
   'com.microsoft.RotaryEmbedding': rotary,
+  'com.microsoft.MRotaryEmbedding': multimodalRotary,
   ...forEach('com.microsoft.EmbedLayerNormalization com.microsoft.QEmbedLayerNormalization', embedding),
 };

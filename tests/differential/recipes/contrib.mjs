@@ -1,5 +1,5 @@
 // ONNX Runtime's own operators, other than those of attention and quantisation.
-import { MODEST, epsilon, forEach, inDomain, matrixSizes } from '../recipe-parts.mjs';
+import { MODEST, epsilon, forEach, inDomain, matrixSizes, rarely } from '../recipe-parts.mjs';
 import { FINITE, times } from '../values.mjs';
 
 const UNIT = { range: [-1, 1] };
@@ -38,6 +38,8 @@ function experts(n) {
   n.attribute('swiglu_limit', [7, 0.5]);
   const bits = n.attribute('expert_weight_bits', [4, 8], 4);
   const block = n.attribute('block_size', [16]);
+  rarely(n, { swiglu_limit_after_activation: 0, weights_prepacked: -1, accuracy_level: 0, quant_type: 'int' });
+  rarely(n, { fc1_expert_weight_bits: bits, fc2_expert_weight_bits: bits, fc3_expert_weight_bits: bits });
   n.data('input', [...n.pick([[], [1]]), tokens, width], UNIT);
   n.data('router_probs', [tokens, count], UNIT);
   for (const [layer, rows, depth] of [['fc1', isGated ? 2 * inner : inner, width], ['fc2', width, inner]]) {

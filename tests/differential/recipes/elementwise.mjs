@@ -52,7 +52,7 @@ function castInput(n) {
 export const RECIPES = {
   ...forEach(
     `Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor GeGLU Gelu HardSigmoid
-    HardSwish Identity IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh
+    HardSwish Identity IsInf IsNaN LeakyRelu Log Log1p MemcpyFromHost MemcpyToHost Mish Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh
     Softplus Softsign Sqrt SwiGLU Swish Tan Tanh ThresholdedRelu Affine ParametricSoftplus Scale
     ScaledTanh com.microsoft.Gelu com.microsoft.QuickGelu`,
     activation,

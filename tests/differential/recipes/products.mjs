@@ -1,5 +1,5 @@
 // Products of matrices, convolutions and pools.
-import { MODEST, batchSize, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, matrixSizes, slidingWindow } from '../recipe-parts.mjs';
+import { MODEST, batchSize, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, matrixSizes, rarely, slidingWindow } from '../recipe-parts.mjs';
 import { FINITE, product, times } from '../values.mjs';
 
 const WEIGHTS = { kinds: [...FINITE, 'special'] };
@@ -116,6 +116,7 @@ export const RECIPES = {
     n.data('past_state', [batch, channels, (kernel - 1) * dilation]);
     n.attribute('activation', ['none', 'silu', 'swish']);
     n.attribute('ndim', [1]);
+    rarely(n, { channels_last: 0, state_window: 0, state_length: 0, state_channels_last: -1, state_update_capacity: 0, input_channels: 0, input_channel_offset: 0 });
     n.omit('>state_update');
   }),
   ...forEach('AveragePool LpPool MaxPool com.microsoft.NhwcMaxPool com.microsoft.MaxpoolWithMask', pool),

@@ -1,6 +1,6 @@
 // Quantised operators.
 import { DTYPE } from '../../support/onnx.mjs';
-import { MODEST, SCALES, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, slidingWindow } from '../recipe-parts.mjs';
+import { MODEST, SCALES, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, rarely, slidingWindow } from '../recipe-parts.mjs';
 import { FINITE, NUMERIC_TYPES, limitsOf, times } from '../values.mjs';
 
 const WITH_NARROW = [...NUMERIC_TYPES, 'int4', 'uint4'];
@@ -82,6 +82,7 @@ function matMulNBits(n) {
   n.set('N', columns);
   // Level 4 lets the peer quantise the activations.
   n.attribute('accuracy_level', [0, 1]);
+  rarely(n, { weight_prepacked: 0 });
   n.data('A', [...n.shape(0, 2, { room: 40 }), depth], { kinds: FINITE });
   n.weight('B', [columns, blocks, (block * bits) / 8], { range: [0, 255], constant: n.chance(0.9) });
   n.weight('scales', n.pick([[columns * blocks], [columns, blocks]]), { range: [-0.05, 0.05] });
