@@ -66,7 +66,10 @@ export class Tester {
     const graph = await shrink(subject, seed, isAlike);
     const { trial, results, verdict } = await this.#examine(engine, graph);
     const sides = { ...results, peer: await trial.peer.answer(), reference: await trial.reference.answer() };
-    const said = ({ outputs, error }) => (outputs ? Object.values(outputs).map(showTensor).join('; ') : (error.message ?? error).replace(/\/\S+\/(\w+\.\w+:\d+)/g, '$1').slice(0, 400));
+    const said = ({ outputs, error }) =>
+      outputs
+        ? Object.values(outputs).map(showTensor).join('; ')
+        : (error.message ?? error).replace(/\/\S+\/(\w+\.\w+:\d+)/g, '$1').slice(0, 400);
     return [
       `${subject} on ${engine}: ${verdict.text}`,
       show(graph, '    '),
@@ -78,7 +81,11 @@ export class Tester {
 
 export function groupBy(list, keyOf) {
   const groups = new Map();
-  for (const item of list) groups.set(keyOf(item), groups.get(keyOf(item)) ?? []).get(keyOf(item)).push(item);
+  for (const item of list) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
   return groups;
 }
 
@@ -101,7 +108,8 @@ export function summary(verdicts) {
       lines.push(`${String(matching.length).padStart(7)} ${heading}`);
       if (kind !== 'known' && kind !== 'failed') continue;
       for (const [name, group] of groupBy(matching, ({ entry, subject, fault }) => entry ?? `${subject}, ${fault}`)) {
-        const example = kind === 'failed' ? ` (seed ${group[0].seed}: ${group[0].text.replaceAll('\n', ' ').slice(0, 200)})` : '';
+        const example =
+          kind === 'failed' ? ` (seed ${group[0].seed}: ${group[0].text.replaceAll('\n', ' ').slice(0, 200)})` : '';
         lines.push(`${String(group.length).padStart(11)} ${name}${example}`);
       }
     }

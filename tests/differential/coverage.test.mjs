@@ -21,7 +21,11 @@ function partsOf({ schema, attributes, inputs }) {
 }
 
 function neverGenerated(op) {
-  const missing = new Set(versionsOf(op).flatMap(wantedParts).filter((part) => !LEFT_OUT[op]?.[part]));
+  const missing = new Set(
+    versionsOf(op)
+      .flatMap(wantedParts)
+      .filter((part) => !LEFT_OUT[op]?.[part]),
+  );
   for (let seed = 0; missing.size && seed < MOST_SEEDS; seed++) {
     const nodes = allNodes(generate(op, seed).graph).filter((node) => node.op === op);
     for (const part of nodes.flatMap(partsOf)) missing.delete(part);
@@ -33,7 +37,10 @@ test('every operator that check accepts has a recipe', async () => {
   const printed = await exec(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), 'check', '--operators']);
   const accepted = printed.trim().split('\n');
   assert(accepted.includes('GRU'));
-  assert.deepEqual(accepted.filter((op) => !RECIPES[op]), []);
+  assert.deepEqual(
+    accepted.filter((op) => !RECIPES[op]),
+    [],
+  );
 });
 
 test('every version, attribute and optional input is generated', () => {

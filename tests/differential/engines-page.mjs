@@ -19,7 +19,8 @@ async function run(client, engine, { model, inputs }) {
   const loaded = await client.send('load-session', { sessionId, manifest: { graphBytes: model }, options });
   if (!loaded.ok) return { error: loaded.error };
   try {
-    if (loaded.result.engine.backend !== backend) return { error: { code: 'fallback', message: loaded.result.fallbackReason } };
+    if (loaded.result.engine.backend !== backend)
+      return { error: { code: 'fallback', message: loaded.result.fallbackReason } };
     const first = await client.send('run-session', { sessionId, inputs });
     const second = await client.send('run-session', { sessionId, inputs });
     const error = first.error ?? second.error;
@@ -35,7 +36,9 @@ export async function runAll(engine, jobs) {
     const client = await clientOf(engine);
     const started = performance.now();
     let timer;
-    const hang = new Promise((resolve) => (timer = setTimeout(resolve, TIMEOUT_MS, { error: { code: 'hang', message: 'no reply' } })));
+    const hang = new Promise(
+      (resolve) => (timer = setTimeout(resolve, TIMEOUT_MS, { error: { code: 'hang', message: 'no reply' } })),
+    );
     const result = await Promise.race([run(client, engine, job), hang]);
     clearTimeout(timer);
     client.replies.length = client.statuses.length = 0;

@@ -18,7 +18,10 @@ export async function openEngines() {
   return {
     run(engine, graphs) {
       const jobs = graphs.map((graph) => ({ model: Uint8Array.from(encode(graph)), inputs: feedsOf(graph) }));
-      return page.evaluate(async (request) => (await import('/differential/engines-page.mjs')).runAll(...request), [engine, jobs]);
+      return page.evaluate(
+        async (request) => (await import('/differential/engines-page.mjs')).runAll(...request),
+        [engine, jobs],
+      );
     },
     close: () => browser.close().finally(server.close),
   };

@@ -47,7 +47,8 @@ function ofPattern({ since = FIRST_OPSET, build }, choices) {
 /** Returns the graph, and the decisions that made it. `forced` overrules some. */
 export function generate(subject, seed, forced) {
   const choices = new Choices(`${subject} ${seed}`, { forced });
-  const [builder, results] = subject in PATTERNS ? ofPattern(PATTERNS[subject], choices) : aroundOperator(subject, choices);
+  const [builder, results] =
+    subject in PATTERNS ? ofPattern(PATTERNS[subject], choices) : aroundOperator(subject, choices);
   const outputs = consumed(builder, choices.within('after'), results);
   return { graph: pruned(builder.finish([...new Set(outputs)])), decisions: choices.made };
 }

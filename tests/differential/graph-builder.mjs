@@ -60,7 +60,9 @@ export class GraphBuilder {
 
   /** Whether this opset has all of `ops`, for a first output of this type. */
   allows(type, ...ops) {
-    return ops.map((op) => this.schema(op)).every((schema) => schema && typesOf(schema, schema.outputs[0].type).includes(type));
+    return ops
+      .map((op) => this.schema(op))
+      .every((schema) => schema && typesOf(schema, schema.outputs[0].type).includes(type));
   }
 
   /** Adds a node as it is given, and returns its outputs. An output without a type is left out. */

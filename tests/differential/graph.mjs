@@ -32,7 +32,13 @@ export function pruned(graph, outputs = graph.outputs) {
     nodes.unshift(node);
     for (const name of namesReadBy(node)) needed.add(name);
   }
-  return { ...graph, inputs: graph.inputs.filter(isNeeded), constants: graph.constants.filter(isNeeded), nodes, outputs };
+  return {
+    ...graph,
+    inputs: graph.inputs.filter(isNeeded),
+    constants: graph.constants.filter(isNeeded),
+    nodes,
+    outputs,
+  };
 }
 
 function attributeOf(node, name, opsets) {
@@ -75,7 +81,10 @@ const SHOWN_ELEMENTS = 24;
 export const showNumber = (value) => (Object.is(value, -0) ? '-0' : String(value));
 
 export function showTensor(value) {
-  const digits = (element) => (element && typeof element === 'number' && value.type !== 'float64' && !Number.isInteger(element) ? +element.toPrecision(7) : element);
+  const digits = (element) =>
+    element && typeof element === 'number' && value.type !== 'float64' && !Number.isInteger(element)
+      ? +element.toPrecision(7)
+      : element;
   const elements = [...numbers({ ...value, data: value.data.slice(0, SHOWN_ELEMENTS) })].map(digits).map(showNumber);
   return `${value.type}[${value.dims}] {${elements.join(', ')}${value.data.length > SHOWN_ELEMENTS ? ', …' : ''}}`;
 }
@@ -89,11 +98,16 @@ function showAttribute(value, indent) {
 
 function lines({ inputs, constants, nodes, outputs }, indent) {
   const showNode = (node) => {
-    const attributes = Object.entries(node.attributes).map(([name, value]) => `${name}=${showAttribute(value, indent)}`);
+    const attributes = Object.entries(node.attributes).map(
+      ([name, value]) => `${name}=${showAttribute(value, indent)}`,
+    );
     return `${node.outputs.map(nameOf).join(', ')} = ${node.op}(${[...node.inputs.map(nameOf), ...attributes].join(', ')})`;
   };
   return [
-    ...inputs.map(({ name, shape, value }) => `input ${name}${shape ? `[${shape}]` : ' of any shape'}${value ? ` = ${showTensor(value)}` : ''}`),
+    ...inputs.map(
+      ({ name, shape, value }) =>
+        `input ${name}${shape ? `[${shape}]` : ' of any shape'}${value ? ` = ${showTensor(value)}` : ''}`,
+    ),
     ...constants.map(({ name, value }) => `const ${name} = ${showTensor(value)}`),
     ...nodes.map(showNode),
     `output ${outputs.map(nameOf).join(', ')}`,

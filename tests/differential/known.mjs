@@ -1,19 +1,23 @@
 // The known differences. Each is a result that the specification leaves open, a fault of the peer or the reference, or a
 // documented limit that ends in a clear refusal. A wrong result of ours never belongs here.
-// `applies` gets what the judge found: `{ graph, engine, fault, text, mismatches, peer }`.
+// `applies` gets what the judge found: `{ graph, engine, fault, text, mismatches, peer }`, where `peer` has
+// its `outputs` or its `error`.
 import { numbers } from '../support/tensors.mjs';
 import { allNodes, sourcesOf } from './graph.mjs';
 import { isFloat } from './values.mjs';
 
-const hasNode = ({ graph }, ops, test = () => true) => allNodes(graph).some((node) => ops.test(node.schema.name) && test(node));
-const hasElement = ({ graph }, test) => sourcesOf(graph).some(({ type, value }) => isFloat(type) && numbers(value).some((x) => test(x, type)));
+const hasNode = ({ graph }, ops, test = () => true) =>
+  allNodes(graph).some((node) => ops.test(node.schema.name) && test(node));
+const hasElement = ({ graph }, test) =>
+  sourcesOf(graph).some(({ type, value }) => isFloat(type) && numbers(value).some((x) => test(x, type)));
 const hasNonFinite = ({ value }) => Boolean(value) && !numbers(value).every(Number.isFinite);
 const isEmpty = ({ value }) => value.data.length === 0;
 /** Whether the shapes agree, and every element that differs passes `test`. */
 const differsOnly = ({ mismatches }, test) => mismatches?.every((found) => found.index !== undefined && test(found));
 const hasOnlyReference = ({ peer, fault }) => Boolean(peer.error) && ['value', 'shape'].includes(fault);
 
-const refusal = (ops, reason) => (finding) => finding.fault === 'refusal' && hasNode(finding, ops) && reason.test(finding.text);
+const refusal = (ops, reason) => (finding) =>
+  finding.fault === 'refusal' && hasNode(finding, ops) && reason.test(finding.text);
 
 const takes = (test) => (node) => test(node.inputs[0].type);
 const isInteger = (type) => /int/.test(type);
@@ -23,7 +27,8 @@ const isNotFinite = ({ actual, expected }) => !Number.isFinite(actual) || !Numbe
 const OVERFLOWING = { float16: 256, float32: 2 ** 64, float64: 2 ** 512 };
 const isHuge = (x, type) => Number.isFinite(x) && Math.abs(x) >= OVERFLOWING[type];
 
-const SUMS = /^(Reduce(Sum|Mean|L\w+|Prod|SumSquare)|Cum\w+|\w*MatMul|\w*Gemm|Einsum|\w*Conv\w*|(Global)?(Average|Lp)Pool|Sum|Mean|\w+Loss|Scatter\w+)$/;
+const SUMS =
+  /^(Reduce(Sum|Mean|L\w+|Prod|SumSquare)|Cum\w+|\w*MatMul|\w*Gemm|Einsum|\w*Conv\w*|(Global)?(Average|Lp)Pool|Sum|Mean|\w+Loss|Scatter\w+)$/;
 
 /** Whether a forest has base values, and a leaf with weights for fewer targets than those. */
 function lacksVotes({ attributes }) {
@@ -40,102 +45,183 @@ export const KNOWN = [
   },
   {
     name: 'a weight that is not finite, over padding',
-    reason: 'The specification does not say whether the zeros around and between the pixels are multiplied, which gives NaN.',
-    applies: (finding) => hasNode(finding, /Conv(Transpose)?$/, ({ inputs }) => hasNonFinite(inputs[1])) && differsOnly(finding, isNotFinite),
+    reason:
+      'The specification does not say whether the zeros around and between the pixels are multiplied, which gives NaN.',
+    applies: (finding) =>
+      hasNode(finding, /Conv(Transpose)?$/, ({ inputs }) => hasNonFinite(inputs[1])) &&
+      differsOnly(finding, isNotFinite),
   },
   {
     name: 'statistics of float64 in float32',
     reason: 'The peer and the reference take them in the `stash_type` or the `softmax_precision`. We keep all digits.',
     applies: (finding) =>
-      hasNode(finding, /^((Group|Layer|RMS)Normalization|Attention)$/, takes((type) => type === 'float64')) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 1e-4 * Math.max(1, Math.abs(expected))),
+      hasNode(
+        finding,
+        /^((Group|Layer|RMS)Normalization|Attention)$/,
+        takes((type) => type === 'float64'),
+      ) &&
+      differsOnly(
+        finding,
+        ({ actual, expected }) => Math.abs(actual - expected) <= 1e-4 * Math.max(1, Math.abs(expected)),
+      ),
   },
   {
     name: 'overflow of a variance',
-    reason: 'The specification takes it in float32, as we do. The peer takes it in float64, or as a difference of two infinities.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /Normalization$/) && hasElement(finding, (x, type) => type !== 'float16' && isHuge(x, type)),
+    reason:
+      'The specification takes it in float32, as we do. The peer takes it in float64, or as a difference of two infinities.',
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(finding, /Normalization$/) &&
+      hasElement(finding, (x, type) => type !== 'float16' && isHuge(x, type)),
   },
   {
     name: 'NaN in the window of a pool',
-    reason: 'The specification is silent. We pass it on, as PyTorch and Max do. The reference drops it, and the peer drops it in some positions.',
-    applies: (finding) => hasNode(finding, /Pool$|^MaxpoolWithMask$/) && hasElement(finding, Number.isNaN) && differsOnly(finding, ({ actual }) => Number.isNaN(actual)),
+    reason:
+      'The specification is silent. We pass it on, as PyTorch and Max do. The reference drops it, and the peer drops it in some positions.',
+    applies: (finding) =>
+      hasNode(finding, /Pool$|^MaxpoolWithMask$/) &&
+      hasElement(finding, Number.isNaN) &&
+      differsOnly(finding, ({ actual }) => Number.isNaN(actual)),
   },
   {
     name: 'MaxPool of negative infinities',
     reason: 'The peer starts from the lowest finite number, and so never gives an infinity.',
-    applies: (finding) => hasNode(finding, /MaxPool$|^MaxpoolWithMask$/) && differsOnly(finding, ({ actual, expected }) => Number.isNaN(actual) || (Math.abs(actual) === Infinity && Math.abs(expected) > 3.4e38)),
+    applies: (finding) =>
+      hasNode(finding, /MaxPool$|^MaxpoolWithMask$/) &&
+      differsOnly(
+        finding,
+        ({ actual, expected }) =>
+          Number.isNaN(actual) || (Math.abs(actual) === Infinity && Math.abs(expected) > 3.4e38),
+      ),
   },
   {
     name: 'QuantizeLinear of NaN, or far outside its range',
-    reason: 'NaN has no code. The specification saturates other numbers, as we do, but the peer and the reference overflow an int32 first.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^QuantizeLinear$/) && hasElement(finding, (x) => !(Math.abs(x) < 1e7)),
+    reason:
+      'NaN has no code. The specification saturates other numbers, as we do, but the peer and the reference overflow an int32 first.',
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(finding, /^QuantizeLinear$/) &&
+      hasElement(finding, (x) => !(Math.abs(x) < 1e7)),
   },
   {
     name: 'float32 constants in a float64 formula',
     reason: 'The peer and the reference round constants or steps of these functions to float32.',
     applies: (finding) =>
-      hasNode(finding, /^(HardSwish|\w*Gelu|GeGLU|Selu|\w+Window|TreeEnsemble)$/, ({ outputs }) => outputs[0].type === 'float64') && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) <= 3e-7 * Math.max(1, Math.abs(expected))),
+      hasNode(
+        finding,
+        /^(HardSwish|\w*Gelu|GeGLU|Selu|\w+Window|TreeEnsemble)$/,
+        ({ outputs }) => outputs[0].type === 'float64',
+      ) &&
+      differsOnly(
+        finding,
+        ({ actual, expected }) => Math.abs(actual - expected) <= 3e-7 * Math.max(1, Math.abs(expected)),
+      ),
   },
   {
     name: 'a real function of integers',
-    reason: 'The specification allows these types, but does not say where results are rounded, or what the logarithm of a negative sum is.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^(Erf|ReduceLogSum|ReduceLogSumExp)$/, takes(isInteger)),
+    reason:
+      'The specification allows these types, but does not say where results are rounded, or what the logarithm of a negative sum is.',
+    applies: (finding) =>
+      finding.fault === 'value' && hasNode(finding, /^(Erf|ReduceLogSum|ReduceLogSumExp)$/, takes(isInteger)),
   },
   {
     name: "the peer's QGemm with a depth of 0",
     reason: 'It leaves the result unwritten.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^QGemm$/) && sourcesOf(finding.graph).some(isEmpty),
+    applies: (finding) =>
+      finding.fault === 'value' && hasNode(finding, /^QGemm$/) && sourcesOf(finding.graph).some(isEmpty),
   },
   {
     name: "the peer's numbers for TreeEnsemble's transforms",
     reason: 'It takes 1 for the logistic function and 2 for softmax. The specification has them the other way round.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => [1, 2].includes(attributes.post_transform)),
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => [1, 2].includes(attributes.post_transform)),
   },
   {
     name: "the peer's SAME padding with dilations",
     reason: 'Its pools pad for the undilated window, so their result is smaller than the specification says.',
     applies: (finding) =>
-      ['shape', 'value'].includes(finding.fault) && hasNode(finding, /Pool$/, ({ attributes }) => attributes.auto_pad?.startsWith('SAME') && attributes.dilations?.some((each) => each > 1)),
+      ['shape', 'value'].includes(finding.fault) &&
+      hasNode(
+        finding,
+        /Pool$/,
+        ({ attributes }) => attributes.auto_pad?.startsWith('SAME') && attributes.dilations?.some((each) => each > 1),
+      ),
   },
   {
     name: "the peer's SAME padding with long strides",
-    reason: 'Where a stride exceeds the window it pads by a negative amount, which shifts the windows. The specification pads by 0.',
+    reason:
+      'Where a stride exceeds the window it pads by a negative amount, which shifts the windows. The specification pads by 0.',
     applies: (finding) =>
-      finding.fault === 'value' && hasNode(finding, /Pool$/, ({ attributes }) => attributes.auto_pad?.startsWith('SAME') && attributes.strides?.some((stride, axis) => stride > attributes.kernel_shape[axis])),
+      finding.fault === 'value' &&
+      hasNode(
+        finding,
+        /Pool$/,
+        ({ attributes }) =>
+          attributes.auto_pad?.startsWith('SAME') &&
+          attributes.strides?.some((stride, axis) => stride > attributes.kernel_shape[axis]),
+      ),
   },
   {
     name: "the peer's MatMulNBits with g_idx",
     reason: 'It ignores packed zero points then, and reads weights of 2 bits as if they had 4.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^MatMulNBits$/, ({ inputs, attributes }) => inputs[4] && (inputs[3]?.type === 'uint8' || attributes.bits === 2)),
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(
+        finding,
+        /^MatMulNBits$/,
+        ({ inputs, attributes }) => inputs[4] && (inputs[3]?.type === 'uint8' || attributes.bits === 2),
+      ),
   },
   {
     name: "the peer's MatMulBnb4 without transB",
     reason: 'It transposes the weights whatever the attribute says.',
-    applies: (finding) => ['value', 'shape'].includes(finding.fault) && hasNode(finding, /^MatMulBnb4$/, ({ attributes }) => attributes.transB === 0),
+    applies: (finding) =>
+      ['value', 'shape'].includes(finding.fault) &&
+      hasNode(finding, /^MatMulBnb4$/, ({ attributes }) => attributes.transB === 0),
   },
   {
     name: "the peer's MoE in float16",
     reason: 'Its products come out as zeros.',
-    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^MoE$/, takes((type) => type === 'float16')),
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(
+        finding,
+        /^MoE$/,
+        takes((type) => type === 'float16'),
+      ),
   },
   {
     name: "the peer's QLinearSoftmax past its range",
     reason: 'Where the zero point puts a probability beyond the last code, it wraps round. We saturate.',
-    applies: (finding) => hasNode(finding, /^QLinearSoftmax$/, ({ inputs }) => ![0, -128].includes(inputs[4].value.data[0])) && differsOnly(finding, ({ actual }) => [127, 255].includes(actual)),
+    applies: (finding) =>
+      hasNode(finding, /^QLinearSoftmax$/, ({ inputs }) => ![0, -128].includes(inputs[4].value.data[0])) &&
+      differsOnly(finding, ({ actual }) => [127, 255].includes(actual)),
   },
   {
     name: "the peer's base values",
-    reason: 'It leaves out the base value of a target for which no leaf on the way had a weight. The specification adds it.',
+    reason:
+      'It leaves out the base value of a target for which no leaf on the way had a weight. The specification adds it.',
     applies: (finding) => finding.fault === 'value' && hasNode(finding, /^TreeEnsemble\w+$/, lacksVotes),
   },
   {
     name: "the peer's mean of a row with an infinity",
     reason: 'It updates a running mean, which becomes NaN.',
-    applies: (finding) => hasNode(finding, /LayerNormalization$/) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual) === Infinity && Number.isNaN(expected)),
+    applies: (finding) =>
+      hasNode(finding, /LayerNormalization$/) &&
+      differsOnly(finding, ({ actual, expected }) => Math.abs(actual) === Infinity && Number.isNaN(expected)),
   },
   {
     name: "the reference's interpolation of integers",
-    reason: 'The specification does not say how the result is rounded. We truncate like the peer, and the reference rounds to the nearest.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^(Resize|Upsample)$/, ({ inputs, attributes }) => isInteger(inputs[0].type) && ['linear', 'cubic'].includes(attributes.mode)),
+    reason:
+      'The specification does not say how the result is rounded. We truncate like the peer, and the reference rounds to the nearest.',
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(
+        finding,
+        /^(Resize|Upsample)$/,
+        ({ inputs, attributes }) => isInteger(inputs[0].type) && ['linear', 'cubic'].includes(attributes.mode),
+      ),
   },
   {
     name: "the peer's Bernoulli",
@@ -150,47 +236,71 @@ export const KNOWN = [
   {
     name: "the reference's LinearRegressor without intercepts",
     reason: 'It adds NaN in their place.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^LinearRegressor$/, ({ attributes }) => !attributes.intercepts),
+    applies: (finding) =>
+      hasOnlyReference(finding) && hasNode(finding, /^LinearRegressor$/, ({ attributes }) => !attributes.intercepts),
   },
   {
     name: "the reference's sets in TreeEnsemble",
     reason: 'It takes a member of 0 for the end of its set.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => attributes.membership_values?.data.includes(0)),
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => attributes.membership_values?.data.includes(0)),
   },
   {
     name: "the reference's binary forests",
-    reason: 'With one score, it takes the other for its complement even where weights are negative. The peer negates it.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^TreeEnsembleClassifier$/, ({ attributes }) => !attributes.class_ids.some(Boolean)),
+    reason:
+      'With one score, it takes the other for its complement even where weights are negative. The peer negates it.',
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^TreeEnsembleClassifier$/, ({ attributes }) => !attributes.class_ids.some(Boolean)),
   },
   {
     name: "the reference's SequenceInsert at the end",
     reason: 'It wraps the position behind the last tensor round to 0.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^SequenceInsert$/, ({ inputs }) => inputs[2]?.value.data[0] > 1),
+    applies: (finding) =>
+      hasOnlyReference(finding) && hasNode(finding, /^SequenceInsert$/, ({ inputs }) => inputs[2]?.value.data[0] > 1),
   },
   {
     name: "the reference's Softmax before opset 13",
     reason: 'It works along one axis, as later opsets do. The specification joins all axes from that one on.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^(Softmax|LogSoftmax|Hardmax)$/, ({ schema }) => schema.since < 13),
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^(Softmax|LogSoftmax|Hardmax)$/, ({ schema }) => schema.since < 13),
   },
   {
     name: "the reference's StringNormalizer",
     reason: 'It also takes the accents off letters.',
-    applies: (finding) => hasOnlyReference(finding) && differsOnly(finding, ({ actual, expected }) => actual.normalize?.('NFD').replace(/\p{M}/gu, '') === expected),
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      differsOnly(finding, ({ actual, expected }) => actual.normalize?.('NFD').replace(/\p{M}/gu, '') === expected),
   },
   {
     name: "the reference's scores before a soft cap",
-    reason: 'With a `qk_matmul_output_mode` of 0 it gives the capped scores. The specification and the peer give the raw ones.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^Attention$/, ({ attributes, outputs }) => outputs[3] && attributes.softcap && !attributes.qk_matmul_output_mode),
+    reason:
+      'With a `qk_matmul_output_mode` of 0 it gives the capped scores. The specification and the peer give the raw ones.',
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(
+        finding,
+        /^Attention$/,
+        ({ attributes, outputs }) => outputs[3] && attributes.softcap && !attributes.qk_matmul_output_mode,
+      ),
   },
   {
     name: "the reference's scales for each filter",
     reason: 'QLinearConv and ConvInteger broadcast them as if there were two spatial axes.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^(QLinearConv|ConvInteger)$/, ({ inputs }) => inputs.some((input) => input?.value && ![0, 1, 4].includes(input.value.dims.length))),
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^(QLinearConv|ConvInteger)$/, ({ inputs }) =>
+        inputs.some((input) => input?.value && ![0, 1, 4].includes(input.value.dims.length)),
+      ),
   },
   {
     name: "the reference's MaxPool with SAME_LOWER",
     reason: 'It rounds the size of the result down, and the specification rounds it up.',
-    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^MaxPool$/, ({ attributes }) => attributes.auto_pad === 'SAME_LOWER'),
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^MaxPool$/, ({ attributes }) => attributes.auto_pad === 'SAME_LOWER'),
   },
   {
     name: 'limit: float64 in the operators that sample images',
@@ -205,19 +315,29 @@ export const KNOWN = [
   {
     name: 'limit: GridSample of a volume with no declared shapes',
     reason: 'It is taken for an image, and the run ends in an error. docs/operators.md states it.',
-    applies: (finding) => finding.graph.inputs.some(({ shape, value }) => !shape && value.dims.length === 5) && refusal(/^GridSample$/, /^shape-mismatch/)(finding),
+    applies: (finding) =>
+      finding.graph.inputs.some(({ shape, value }) => !shape && value.dims.length === 5) &&
+      refusal(/^GridSample$/, /^shape-mismatch/)(finding),
   },
   {
     name: 'limit: an input with no declared shape',
-    reason: 'The rank decides what these nodes compute. docs/operators.md states it, and the refusal asks for the rank.',
+    reason:
+      'The rank decides what these nodes compute. docs/operators.md states it, and the refusal asks for the rank.',
     applies: (finding) =>
-      finding.graph.inputs.some(({ shape }) => !shape) && refusal(/^(CenterCropPad|Einsum|Unique|Q?Attention|MultiHeadAttention)$/, /rank is not known|mask must be known/)(finding),
+      finding.graph.inputs.some(({ shape }) => !shape) &&
+      refusal(
+        /^(CenterCropPad|Einsum|Unique|Q?Attention|MultiHeadAttention)$/,
+        /rank is not known|mask must be known/,
+      )(finding),
   },
   {
     name: 'limit: weights that are an input with free dimensions',
     reason: 'The plan of these nodes depends on their sizes. docs/operators.md states it.',
     applies: (finding) =>
       finding.graph.inputs.some(({ shape }) => !shape?.every(Number.isInteger)) &&
-      refusal(/^(ConvInteger|CausalConvWithState|Q?MoE)$/, /filter's shape is not known|1 to 64 taps|must be known|equal blocks/)(finding),
+      refusal(
+        /^(ConvInteger|CausalConvWithState|Q?MoE)$/,
+        /filter's shape is not known|1 to 64 taps|must be known|equal blocks/,
+      )(finding),
   },
 ];

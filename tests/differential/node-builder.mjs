@@ -134,7 +134,10 @@ export class NodeBuilder {
     if (!this.#formal(name) || !this.wants(name)) return undefined;
     const choices = this.choices.within(`${name}${this.#inputs.get(name)?.length ?? ''}`);
     const type = options.type ?? this.typeOf(name);
-    const elements = (sizes) => (options.values ? tensorOf(type, sizes, options.values) : filled(choices, type, sizes, { kinds: this.kinds, ...options }));
+    const elements = (sizes) =>
+      options.values
+        ? tensorOf(type, sizes, options.values)
+        : filled(choices, type, sizes, { kinds: this.kinds, ...options });
     if (NARROW[type]) return this.connect(name, this.graph.constant(elements(dims)));
     return this.connect(name, place(choices, type, elements));
   }
@@ -142,7 +145,9 @@ export class NodeBuilder {
   /** An input that is usually fed, and often comes through other operators. `options` are those of `filled`. */
   data(name, dims, options = {}) {
     const keepValues = Boolean(options.range || options.among);
-    return this.#source(name, dims, options, (choices, type, elements) => produced(this.graph, choices, { type, dims, elements, keepValues }));
+    return this.#source(name, dims, options, (choices, type, elements) =>
+      produced(this.graph, choices, { type, dims, elements, keepValues }),
+    );
   }
 
   /** An input that is usually a constant. `options` may also give its `values`. */
@@ -168,7 +173,8 @@ export class NodeBuilder {
 
   #chosenOutputs() {
     const choices = this.choices.within('outputs');
-    const isThere = ({ name, option }, at) => option !== 'Optional' || (this.#wanted.get(`>${name}`) ?? choices.chance(0.5) === at > 0);
+    const isThere = ({ name, option }, at) =>
+      option !== 'Optional' || (this.#wanted.get(`>${name}`) ?? choices.chance(0.5) === at > 0);
     const types = this.schema.outputs.map((output, at) => (isThere(output, at) ? this.type(output.type) : undefined));
     return types.some(Boolean) ? types : [this.type(this.schema.outputs[0].type)];
   }
@@ -176,6 +182,8 @@ export class NodeBuilder {
   /** Adds the node, and returns its outputs. */
   finish() {
     const inputs = this.schema.inputs.flatMap(({ name }) => this.#inputs.get(name) ?? [undefined]);
-    return this.graph.add(this.op, inputs, this.#attributes, this.#outputTypes ?? this.#chosenOutputs()).filter(Boolean);
+    return this.graph
+      .add(this.op, inputs, this.#attributes, this.#outputTypes ?? this.#chosenOutputs())
+      .filter(Boolean);
   }
 }

@@ -2,16 +2,25 @@
 import { times } from './values.mjs';
 
 /** One recipe for several operators. */
-export const forEach = (names, recipe) => Object.fromEntries(names.trim().split(/\s+/).map((name) => [name, recipe]));
+export const forEach = (names, recipe) =>
+  Object.fromEntries(
+    names
+      .trim()
+      .split(/\s+/)
+      .map((name) => [name, recipe]),
+  );
 
-export const inDomain = (domain, recipes) => Object.fromEntries(Object.entries(recipes).map(([name, recipe]) => [`${domain}.${name}`, recipe]));
+export const inDomain = (domain, recipes) =>
+  Object.fromEntries(Object.entries(recipes).map(([name, recipe]) => [`${domain}.${name}`, recipe]));
 
 /** A shape in ONNX's order, or with the channels moved to the end. */
-export const imageShape = ([batch, channels, ...sizes], isChannelsLast) => (isChannelsLast ? [batch, ...sizes, channels] : [batch, channels, ...sizes]);
+export const imageShape = ([batch, channels, ...sizes], isChannelsLast) =>
+  isChannelsLast ? [batch, ...sizes, channels] : [batch, channels, ...sizes];
 
 /** Now and then sets attributes that the peer may be too old to know, or that only its GPU kernels read. */
 export function rarely(n, attributes) {
-  for (const [name, value] of Object.entries(attributes)) if (n.choices.within(`rare ${name}`).chance(0.08)) n.set(name, value);
+  for (const [name, value] of Object.entries(attributes))
+    if (n.choices.within(`rare ${name}`).chance(0.08)) n.set(name, value);
 }
 
 export const epsilon = (n) => n.attribute('epsilon', [1e-5, 1e-2, 1e-12, 0.5]);
@@ -24,7 +33,10 @@ export const SCALES = { range: [0.01, 0.08] };
  * Sets the attributes of a sliding window over one to three axes. Returns them as the node will use them, with the
  * `sizes` of an input that the window fits in.
  */
-export function slidingWindow(n, { rank = n.pick([1, 2, 2, 2, 2, 3]), autoPads = ['NOTSET', 'NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER'] } = {}) {
+export function slidingWindow(
+  n,
+  { rank = n.pick([1, 2, 2, 2, 2, 3]), autoPads = ['NOTSET', 'NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER'] } = {},
+) {
   const isSquare = n.chance(0.5);
   const each = (options) => (isSquare ? Array(rank).fill(n.pick(options)) : times(rank, () => n.pick(options)));
   const listed = (name, list, otherwise) => (n.set(name, list) ? list : list.map(() => otherwise));
@@ -35,12 +47,18 @@ export function slidingWindow(n, { rank = n.pick([1, 2, 2, 2, 2, 3]), autoPads =
   const dilations = listed('dilations', each([1, 1, 2, 3]), 1);
   const autoPad = n.attribute('auto_pad', autoPads, 'NOTSET');
   if (autoPad !== 'NOTSET') n.omit('pads');
-  const pads = listed('pads', [...kernel, ...kernel].map((length) => n.between(0, length - 1)), 0);
+  const pads = listed(
+    'pads',
+    [...kernel, ...kernel].map((length) => n.between(0, length - 1)),
+    0,
+  );
 
   const reach = kernel.map((length, axis) => (length - 1) * dilations[axis] + 1);
   const least = reach.map((length, axis) => Math.max(1, length - pads[axis] - pads[axis + rank]));
   const sizes = least.map((length) => length - 1 + n.size([130, 17, 5][rank - 1]));
-  const positions = sizes.map((length, axis) => Math.floor((length + pads[axis] + pads[axis + rank] - reach[axis]) / strides[axis]) + 1);
+  const positions = sizes.map(
+    (length, axis) => Math.floor((length + pads[axis] + pads[axis + rank] - reach[axis]) / strides[axis]) + 1,
+  );
   return { rank, kernel, strides, dilations, pads, autoPad, reach, sizes, positions };
 }
 
@@ -74,7 +92,11 @@ export function gemmShapes(n) {
   const { rows, depth, columns } = matrixSizes(n);
   n.attribute('alpha', [1, 0.5, -2]);
   n.attribute('beta', [1, 0.5, -2, 0]);
-  return { a: n.flag('transA') ? [depth, rows] : [rows, depth], b: n.flag('transB') ? [columns, depth] : [depth, columns], result: [rows, columns] };
+  return {
+    a: n.flag('transA') ? [depth, rows] : [rows, depth],
+    b: n.flag('transB') ? [columns, depth] : [depth, columns],
+    result: [rows, columns],
+  };
 }
 
 export const POST_TRANSFORMS = ['NONE', 'NONE', 'LOGISTIC', 'SOFTMAX', 'SOFTMAX_ZERO', 'PROBIT'];
@@ -96,7 +118,14 @@ export function features(n, options = { kinds: ['ordinary', 'ties'] }) {
 export function classLabels(n, integerName) {
   const isText = n.bind('T2', n.pick(['int64', 'string'])) === 'string';
   const name = isText ? 'classlabels_strings' : integerName;
-  const labels = (isText ? ['no', 'yes', 'maybe', ''] : n.pick([[0, 1, 2, 3], [7, -1, 3, 20]])).slice(0, n.pick([2, 2, 3, 4]));
+  const labels = (
+    isText
+      ? ['no', 'yes', 'maybe', '']
+      : n.pick([
+          [0, 1, 2, 3],
+          [7, -1, 3, 20],
+        ])
+  ).slice(0, n.pick([2, 2, 3, 4]));
   n.need(name);
   n.set(name, labels);
   return labels.length;

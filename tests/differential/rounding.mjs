@@ -50,7 +50,14 @@ const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv CropAn
 const OF_INTEGERS = set('QGemm MatMulIntegerToFloat DynamicQuantizeMatMul QAttention');
 
 /** Inputs that decide a shape, or a branch of the formula. */
-const NEVER_SHAKEN = { Resize: ['roi', 'scales'], Upsample: ['scales'], TreeEnsemble: ['X'], TreeEnsembleClassifier: ['X'], TreeEnsembleRegressor: ['X'], MelWeightMatrix: ['lower_edge_hertz', 'upper_edge_hertz'] };
+const NEVER_SHAKEN = {
+  Resize: ['roi', 'scales'],
+  Upsample: ['scales'],
+  TreeEnsemble: ['X'],
+  TreeEnsembleClassifier: ['X'],
+  TreeEnsembleRegressor: ['X'],
+  MelWeightMatrix: ['lower_edge_hertz', 'upper_edge_hertz'],
+};
 
 const hasFloats = ({ inputs, outputs }) => [...inputs, ...outputs].some((value) => isFloat(value?.type));
 
@@ -61,8 +68,14 @@ const rounds = (node) => castsToHalf(node) || (!EXACT.has(node.schema.name) && h
 export const isExact = (graph) => !allNodes(graph).some(rounds);
 
 function largestFinite(graph) {
-  const sizeOf = ({ value }) => numbers(value).reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
-  return Math.max(0, ...sourcesOf(graph).filter(({ type }) => isFloat(type)).map(sizeOf));
+  const sizeOf = ({ value }) =>
+    numbers(value).reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
+  return Math.max(
+    0,
+    ...sourcesOf(graph)
+      .filter(({ type }) => isFloat(type))
+      .map(sizeOf),
+  );
 }
 
 /** The least size of the numbers that an operator rounds, however small its result is. */
@@ -71,7 +84,8 @@ function floorOf({ schema: { name }, attributes, inputs }, graph) {
   if (['PROBIT', 4].includes(attributes.post_transform)) return 50;
   if (INTERPOLATING.has(name)) return 4 * largestFinite(graph);
   // Winograd's transforms mix a tile's pixels. The engine does without them where pixels are larger than this.
-  if (name.endsWith('Conv') && String(inputs[1].value?.dims.slice(2)) === '3,3') return 4 * Math.min(largestFinite(graph), 256);
+  if (name.endsWith('Conv') && String(inputs[1].value?.dims.slice(2)) === '3,3')
+    return 4 * Math.min(largestFinite(graph), 256);
   if (GATED.has(name)) return Math.min(largestFinite(graph), 100);
   if (OF_INTEGERS.has(name)) return 100;
   return NEAR_ONE.has(name) ? 1 : 0;
@@ -141,19 +155,36 @@ export function mismatches(actual, answers, { exact }) {
   return Object.keys(answers[0].outputs).flatMap((output) => {
     const given = actual[output];
     const fitting = answers.filter(({ outputs }) => label(outputs[output]) === label(given));
-    if (!fitting.length) return [{ output, text: `${output} is ${label(given)}, not ${label(answers[0].outputs[output])}` }];
+    if (!fitting.length)
+      return [{ output, text: `${output} is ${label(given)}, not ${label(answers[0].outputs[output])}` }];
 
     const columns = fitting.map(({ outputs, variants = [] }) => ({
       expected: numbers(outputs[output]),
-      variants: variants.map((run) => run[output]).filter((value) => label(value) === label(given)).map(numbers),
+      variants: variants
+        .map((run) => run[output])
+        .filter((value) => label(value) === label(given))
+        .map(numbers),
     }));
     const fits = (element, index, { expected, variants }) =>
-      same(element, expected[index]) || (!exact && isNear(element, expected[index], given.type, variants.map((run) => run[index])));
+      same(element, expected[index]) ||
+      (!exact &&
+        isNear(
+          element,
+          expected[index],
+          given.type,
+          variants.map((run) => run[index]),
+        ));
     const found = [];
     numbers(given).forEach((element, index) => {
       if (columns.some((column) => fits(element, index, column))) return;
       const expected = columns[0].expected[index];
-      found.push({ output, index, actual: element, expected, text: `${output}[${index}] is ${showNumber(element)}, not ${showNumber(expected)}` });
+      found.push({
+        output,
+        index,
+        actual: element,
+        expected,
+        text: `${output}[${index}] is ${showNumber(element)}, not ${showNumber(expected)}`,
+      });
     });
     return found;
   });

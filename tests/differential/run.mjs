@@ -15,11 +15,22 @@ const USAGE = `node tests/differential/run.mjs [options]
 
 const text = (otherwise) => ({ type: 'string', default: otherwise });
 const { values: options } = parseArgs({
-  options: { count: text('1000'), seed: text('0'), engine: text('cpu'), only: text('.*'), shrink: text('1'), explain: text('failed'), log: text(''), help: { type: 'boolean' } },
+  options: {
+    count: text('1000'),
+    seed: text('0'),
+    engine: text('cpu'),
+    only: text('.*'),
+    shrink: text('1'),
+    explain: text('failed'),
+    log: text(''),
+    help: { type: 'boolean' },
+  },
 });
 const engines = options.engine.split(',');
 const [count, first, shrinks] = [options.count, options.seed, options.shrink].map(Number);
-const isValid = [count, first, shrinks].every((number) => Number.isInteger(number) && number >= 0) && engines.every((name) => ENGINE_NAMES.includes(name));
+const isValid =
+  [count, first, shrinks].every((number) => Number.isInteger(number) && number >= 0) &&
+  engines.every((name) => ENGINE_NAMES.includes(name));
 if (options.help || !isValid) {
   console.error(USAGE);
   process.exit(options.help ? 0 : 2);

@@ -8,7 +8,8 @@ export const ONNX_PACKAGES = ['onnx==1.24.0'];
 export const FIRST_OPSET = 7;
 
 const SCRIPT = fileURLToPath(new URL('export_schemas.py', import.meta.url));
-const exported = async (packages) => JSON.parse(readFileSync(path.join(await generated(SCRIPT, packages), 'schemas.json')));
+const exported = async (packages) =>
+  JSON.parse(readFileSync(path.join(await generated(SCRIPT, packages), 'schemas.json')));
 const [standard, contrib] = await Promise.all([exported(ONNX_PACKAGES), exported(['onnxruntime==1.32.0'])]);
 
 /** The interpreter that exported ONNX's schemas. It may have left the cache since. */
@@ -24,7 +25,8 @@ for (const schema of all.sort((a, b) => a.since - b.since)) {
   history.set(op, [...(history.get(op) ?? []), { ...schema, op, isStandard: standardNames.has(op) }]);
 }
 
-export const lastOpset = (domain) => Math.max(...standard.schemas.filter((schema) => schema.domain === domain).map(({ since }) => since));
+export const lastOpset = (domain) =>
+  Math.max(...standard.schemas.filter((schema) => schema.domain === domain).map(({ since }) => since));
 
 /** The schema that holds in `opset` of the operator's domain, if any does. */
 export function schemaOf(op, opset) {

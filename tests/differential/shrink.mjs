@@ -8,7 +8,7 @@ const MAX_ATTEMPTS = 80;
 async function withSimplerDecisions(subject, seed, fails) {
   let best = generate(subject, seed);
   const tried = new Set([encode(best.graph).join()]);
-  for (let hasShrunk = true; hasShrunk; ) {
+  for (let hasShrunk = true; hasShrunk;) {
     hasShrunk = false;
     for (const key of [...best.decisions.keys()]) {
       const value = best.decisions.get(key) ?? 0;

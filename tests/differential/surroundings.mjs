@@ -3,7 +3,6 @@
 import { DTYPE } from '../support/onnx.mjs';
 import { filled, isFloat, product, times } from './values.mjs';
 
-const replaced = (dims, axis, size) => dims.with(axis, size);
 const weights = (g, choices, type, dims) => g.constant(filled(choices, type, dims, { range: [-0.7, 0.7] }));
 
 /** Each makes a value of the shape `dims` from `earlier(otherDims)`, or nothing if it cannot. Only elements move. */
@@ -22,11 +21,16 @@ const MOVES = [
     const span = dims[axis] * Math.abs(step);
     const [start, end] = step > 0 ? [1, span + 1] : [span, 0];
     const steps = step === 1 ? {} : { steps: [step] };
-    return g.op('Slice', [earlier(replaced(dims, axis, span + 2))], { starts: [start], ends: [end], axes: [axis], ...steps });
+    return g.op('Slice', [earlier(dims.with(axis, span + 2))], {
+      starts: [start],
+      ends: [end],
+      axes: [axis],
+      ...steps,
+    });
   },
   function expanded(g, choices, { type, dims }, earlier) {
     if (!dims.length || !g.allows(type, 'Expand')) return undefined;
-    return g.op('Expand', [earlier(replaced(dims, choices.below(dims.length), 1))], { shape: dims });
+    return g.op('Expand', [earlier(dims.with(choices.below(dims.length), 1))], { shape: dims });
   },
   function reshaped(g, choices, { dims }, earlier) {
     if (!product(dims)) return undefined;
@@ -36,7 +40,11 @@ const MOVES = [
     if (!dims.length) return undefined;
     const axis = choices.below(dims.length);
     const first = choices.between(0, dims[axis]);
-    return g.op('Concat', [first, dims[axis] - first].map((size) => earlier(replaced(dims, axis, size))), { axis });
+    return g.op(
+      'Concat',
+      [first, dims[axis] - first].map((size) => earlier(dims.with(axis, size))),
+      { axis },
+    );
   },
 ];
 
@@ -47,16 +55,18 @@ const COMPUTATIONS = [
     return g.allows(type, op) ? g.op(op, [earlier(dims)]) : undefined;
   },
   function scaled(g, choices, { type, dims }, earlier) {
-    return type === 'float32' ? g.op(choices.pick(['Mul', 'Add', 'Div']), [earlier(dims), g.number(type, choices.pick([2, 0.5, -1]))]) : undefined;
+    return type === 'float32'
+      ? g.op(choices.pick(['Mul', 'Add', 'Div']), [earlier(dims), g.number(type, choices.pick([2, 0.5, -1]))])
+      : undefined;
   },
   function convolved(g, choices, { type, dims }, earlier) {
     if (type !== 'float32' || ![3, 4].includes(dims.length) || !product(dims) || dims[1] > 70) return undefined;
     const filters = weights(g, choices, type, [dims[1], 2, ...dims.slice(2).fill(1)]);
-    return g.op('Conv', [earlier(replaced(dims, 1, 2)), filters]);
+    return g.op('Conv', [earlier(dims.with(1, 2)), filters]);
   },
   function multiplied(g, choices, { type, dims }, earlier) {
     if (type !== 'float32' || !dims.length || !product(dims)) return undefined;
-    return g.op('MatMul', [earlier(replaced(dims, -1, 2)), weights(g, choices, type, [2, dims.at(-1)])]);
+    return g.op('MatMul', [earlier(dims.with(-1, 2)), weights(g, choices, type, [2, dims.at(-1)])]);
   },
 ];
 
@@ -85,10 +95,17 @@ const CONSUMERS = [
   (g, x) => [shapeOf(g, x)],
   (g, x) => [g.op('Transpose', [x])],
   (g, x) => [g.op('Reshape', [g.op('Transpose', [x]), shapeOf(g, x)], g.opset >= 14 ? { allowzero: 1 } : {})],
-  (g, x) => [g.op('Concat', times(2, () => g.op('Unsqueeze', [x], { axes: [0] })), { axis: 0 })],
+  (g, x) => [
+    g.op(
+      'Concat',
+      times(2, () => g.op('Unsqueeze', [x], { axes: [0] })),
+      { axis: 0 },
+    ),
+  ],
   (g, x) => (x.type === 'float32' ? [g.op('Relu', [g.op('Add', [x, g.number(x.type, 0.25)])])] : [x]),
   (g, x) => (x.type === 'float32' ? [x, g.op('Mul', [g.op('Neg', [x]), g.number(x.type, 3)])] : [x]),
-  (g, x) => (isFloat(x.type) || x.type === 'string' ? [x] : [g.op('Cast', [x], { to: DTYPE.float32, type: 'float32' })]),
+  (g, x) =>
+    isFloat(x.type) || x.type === 'string' ? [x] : [g.op('Cast', [x], { to: DTYPE.float32, type: 'float32' })],
 ];
 
 /** The graph's outputs, given those of the operator under test. */

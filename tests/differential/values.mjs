@@ -8,12 +8,18 @@ export const product = (dims) => dims.reduce((total, size) => total * size, 1);
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 /** Primes, and sizes on both sides of a vector, a tile and a workgroup. */
-const SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 24, 31, 32, 33, 63, 64, 65, 67, 127, 129, 257, 1025];
+const SIZES = [
+  1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 24, 31, 32, 33, 63, 64, 65, 67, 127, 129, 257, 1025,
+];
 
 export const size = (choices, most = 70) => choices.pick(SIZES.filter((each) => each <= Math.max(most, 1)));
 
 /** `room` bounds the number of elements. Now and then an axis is empty, unless `filled`. */
-export function shape(choices, rank, { room = choices.pick([600, 600, 3000, 3000, 3000, 40000]), filled = false } = {}) {
+export function shape(
+  choices,
+  rank,
+  { room = choices.pick([600, 600, 3000, 3000, 3000, 40000]), filled = false } = {},
+) {
   const dims = Array(rank).fill(1);
   for (const axis of choices.shuffled([...dims.keys()]).reverse()) dims[axis] = size(choices, room / product(dims));
   if (rank && !filled && choices.chance(0.05)) dims[choices.below(rank)] = 0;
@@ -34,7 +40,7 @@ export const NARROW = { uint4: 4, int4: 4, uint2: 2, int2: 2 };
 function packed(type, dims, list) {
   const bits = NARROW[type];
   const data = new Uint8Array(Math.ceil((list.length * bits) / 8));
-  list.forEach((value, at) => (data[(at * bits) >> 3] |= (value & (2 ** bits - 1)) << (at * bits) % 8));
+  list.forEach((value, at) => (data[(at * bits) >> 3] |= (value & (2 ** bits - 1)) << ((at * bits) % 8)));
   return { type, dims, data };
 }
 
@@ -77,7 +83,8 @@ export const ANY_VALUES = [...FINITE, 'special', 'special', 'edges', 'edges'];
 
 function integer(type, kind, next, rarely) {
   const [least, greatest] = limitsOf(type);
-  if (kind === 'edges' && rarely()) return among([least, least + 1n, greatest, greatest - 1n, greatest / 2n + 2n], next);
+  if (kind === 'edges' && rarely())
+    return among([least, least + 1n, greatest, greatest - 1n, greatest / 2n + 2n], next);
   const reach = Math.min(kind === 'wide' ? 30000 : 6, Number(greatest));
   const low = least ? -reach : 0;
   return Math.floor(low + (reach + 1 - low) * next());
@@ -92,10 +99,14 @@ export function filled(choices, type, dims, { kinds = ANY_VALUES, range, among: 
   if (type === 'bool') return tensorOf(type, dims, () => next() < 0.6);
   if (range) {
     const [low, high] = range.map(Number);
-    return tensorOf(type, dims, () => (isFloat(type) ? low + (high - low) * next() : Math.floor(low + (high + 1 - low) * next())));
+    return tensorOf(type, dims, () =>
+      isFloat(type) ? low + (high - low) * next() : Math.floor(low + (high + 1 - low) * next()),
+    );
   }
   const kind = choices.pick(kinds);
   const share = Math.min(0.6, choices.pick([200, 3]) / product(dims));
   const rarely = () => next() < share;
-  return tensorOf(type, dims, () => (isFloat(type) ? FLOAT_KINDS[kind](next, rarely, type) : integer(type, kind, next, rarely)));
+  return tensorOf(type, dims, () =>
+    isFloat(type) ? FLOAT_KINDS[kind](next, rarely, type) : integer(type, kind, next, rarely),
+  );
 }

@@ -7,8 +7,13 @@ ort.env.logLevel = 'fatal';
 
 const OPTIONS = { graphOptimizationLevel: 'disabled', logSeverityLevel: 4 };
 
-const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
-const wire = ({ type, data, dims }) => ({ type, dims: [...dims], data: type === 'float16' ? new Uint16Array(data.buffer) : data });
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
+const wire = ({ type, data, dims }) => ({
+  type,
+  dims: [...dims],
+  data: type === 'float16' ? new Uint16Array(data.buffer) : data,
+});
 
 async function runs({ model, inputs, count }) {
   const session = await ort.InferenceSession.create(model, OPTIONS);
@@ -26,6 +31,7 @@ parentPort.on('message', (request) =>
   runs(request).then(
     (results) => parentPort.postMessage({ runs: results }),
     // What is no error status of ONNX Runtime's is a trap or an abort, after which its memory cannot be trusted.
-    (error) => parentPort.postMessage({ error: String(error?.message ?? error), isBroken: !/ERROR_CODE/.test(error?.message) }),
+    (error) =>
+      parentPort.postMessage({ error: String(error?.message ?? error), isBroken: !/ERROR_CODE/.test(error?.message) }),
   ),
 );

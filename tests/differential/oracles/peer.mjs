@@ -20,7 +20,11 @@ export class Peer {
 
   /** Returns `{ runs }`, with the outputs of `count` runs, or `{ error }`. */
   async run(graph, count = 1) {
-    this.#worker ??= new Worker(new URL('peer-worker.mjs', import.meta.url), { stdout: true, stderr: true, execArgv: [] });
+    this.#worker ??= new Worker(new URL('peer-worker.mjs', import.meta.url), {
+      stdout: true,
+      stderr: true,
+      execArgv: [],
+    });
     this.#worker.postMessage({ model: encode(backdated(graph)), inputs: feedsOf(graph), count });
     const replied = once(this.#worker, 'message', { signal: AbortSignal.timeout(TIMEOUT_MS) });
     const [reply] = await replied.catch((error) => [{ error: error.message, isBroken: true }]);
@@ -32,7 +36,9 @@ export class Peer {
     const noisy = shaken(graph, { hasRandomUniform: graph.opsets[''] <= LAST_RANDOM_OPSET });
     const reply = await this.run(noisy, count);
     // It plans its buffers by inferred shapes, and infers those of some caches wrongly.
-    return reply.runs ? reply : this.run({ ...noisy, inputs: noisy.inputs.map((input) => ({ ...input, shape: undefined })) }, count);
+    return reply.runs
+      ? reply
+      : this.run({ ...noisy, inputs: noisy.inputs.map((input) => ({ ...input, shape: undefined })) }, count);
   }
 
   async close() {

@@ -21,7 +21,11 @@ function together(n, ...names) {
 
 function standard(n) {
   const { batch, heads, queries, width, past } = sizes(n);
-  const [queryHeads, keys, valueWidth] = [heads * n.pick([1, 2, 3]), n.pick([queries, n.size(33)]), n.pick([width, n.size(17)])];
+  const [queryHeads, keys, valueWidth] = [
+    heads * n.pick([1, 2, 3]),
+    n.pick([queries, n.size(33)]),
+    n.pick([width, n.size(17)]),
+  ];
   const isFlat = n.chance(0.5);
   const laidOut = (count, length, last) => (isFlat ? [batch, length, count * last] : [batch, count, length, last]);
   n.bind('T2', n.type('T1'));
@@ -42,7 +46,11 @@ function standard(n) {
   const maskRows = n.chance(0.15) ? 1 : queries;
   // The peer takes no mask of one row, and the reference makes the causal mask as small as this one.
   if (n.wants('attn_mask') && maskRows < queries) n.omit('is_causal');
-  n.data('attn_mask', [...stack, maskRows, keys + (isCached ? past : 0)], maskType === 'bool' ? {} : n.pick([UNIT, { among: [0, 0, -Infinity] }]));
+  n.data(
+    'attn_mask',
+    [...stack, maskRows, keys + (isCached ? past : 0)],
+    maskType === 'bool' ? {} : n.pick([UNIT, { among: [0, 0, -Infinity] }]),
+  );
 
   n.flag('is_causal');
   n.attribute('softcap', [0, 2]);
@@ -159,7 +167,14 @@ function groupQuery(n) {
   together(n, 'q_norm_weight', 'k_norm_weight');
   if (n.chance(0.3)) for (const name of ['q_norm_weight', 'k_norm_weight']) n.weight(name, [width], UNIT);
   n.attribute('qk_norm_epsilon', [1e-6, 0.1]);
-  rarely(n, { q_norm_epsilon: 0.01, k_norm_epsilon: 0.5, sliding_window_cache: 0, kv_cache_bit_width: 0, k_quant_type: 'NONE', v_quant_type: 'NONE' });
+  rarely(n, {
+    q_norm_epsilon: 0.01,
+    k_norm_epsilon: 0.5,
+    sliding_window_cache: 0,
+    kv_cache_bit_width: 0,
+    k_quant_type: 'NONE',
+    v_quant_type: 'NONE',
+  });
   n.need('>present_key', '>present_value');
   n.omit('>output_qk');
 }
@@ -192,7 +207,11 @@ function flexible(n) {
   n.data('K', [batch, heads, keys, width]);
   n.data('V', [batch, heads, keys, n.size(9)]);
   n.attribute('softmax_precision', [DTYPE.float32]);
-  for (const name of ['score_mod', 'prob_mod']) n.set(name, n.graph.body((body) => [body.op('Tanh', [body.parameter(type)])]));
+  for (const name of ['score_mod', 'prob_mod'])
+    n.set(
+      name,
+      n.graph.body((body) => [body.op('Tanh', [body.parameter(type)])]),
+    );
 }
 
 function rotary(n) {
@@ -207,7 +226,8 @@ function rotary(n) {
   n.data(n.schema.inputs[0].name, isFlat ? [batch, length, 2 * heads * half] : [batch, heads, length, 2 * half]);
   const isOffset = !n.schema.isStandard && n.chance(0.3);
   const isIndexed = n.data('position_ids', isOffset ? [1] : [batch, length], { range: [0, isOffset ? 4 : length + 3] });
-  for (const name of ['cos_cache', 'sin_cache']) n.weight(name, [...(isIndexed ? [length + 4] : [batch, length]), turned / 2 || half], UNIT);
+  for (const name of ['cos_cache', 'sin_cache'])
+    n.weight(name, [...(isIndexed ? [length + 4] : [batch, length]), turned / 2 || half], UNIT);
 }
 
 /** Each pair of features turns by the position in time, height or width. */
@@ -235,7 +255,13 @@ function embedding(n) {
   n.data('segment_ids', [batch, length], { range: [0, 1] });
   n.data('position_ids', [n.pick([batch, 1]), length], { range: [0, length] });
   n.weight('mask', [batch, length], { values: times(batch * length, (at) => at % length <= at / length) });
-  const tables = { word_embedding: [words, width], position_embedding: [length + 1, width], segment_embedding: [2, width], gamma: [width], beta: [width] };
+  const tables = {
+    word_embedding: [words, width],
+    position_embedding: [length + 1, width],
+    segment_embedding: [2, width],
+    gamma: [width],
+    beta: [width],
+  };
   for (const [name, dims] of Object.entries(tables)) {
     if (n.has(`${name}_scale`)) quantizedInput(n, n.has(name) ? name : `${name}_quant`, dims);
     else n.weight(name, dims, { ...UNIT, constant: true });

@@ -1,6 +1,6 @@
 // Linear models, support vector machines and preprocessing, from ai.onnx.ml; and operators on text.
 import { POST_TRANSFORMS, classLabels, features, floats, forEach, inDomain } from '../recipe-parts.mjs';
-import { FINITE, WORDS, tensorOf, times } from '../values.mjs';
+import { FINITE, WORDS, isFloat, tensorOf, times } from '../values.mjs';
 
 const SUFFIXES = { int64: 'int64', float32: 'float', string: 'string' };
 
@@ -50,7 +50,10 @@ function labelEncoder(n) {
   if (n.has('classes_strings')) return twoWay(n);
   const [from, to] = ['T1', 'T2'].map((variable) => n.type(variable));
   n.data('X', n.shape(1, 3), { among: keysOf(from) });
-  for (const [stem, type, list] of [['keys', from, keysOf(from).slice(0, 4)], ['values', to, keysOf(to).slice(1, 5)]]) {
+  for (const [stem, type, list] of [
+    ['keys', from, keysOf(from).slice(0, 4)],
+    ['values', to, keysOf(to).slice(1, 5)],
+  ]) {
     const isTensor = !SUFFIXES[type] || (n.has('keys_tensor') && n.chance(0.3));
     const name = isTensor ? `${stem}_tensor` : `${stem}_${SUFFIXES[type]}s`;
     n.need(name);
@@ -122,12 +125,15 @@ const MODELS = {
     n.attribute('threshold', [0.5, -1]);
   },
   Imputer(n) {
-    const isFloat = n.type('T').startsWith('float');
-    const count = n.pick([features(n, { among: [0, 1, -2, ...(isFloat ? [NaN, 0.5] : [])] }), 1]);
-    const suffix = isFloat ? 'float' : 'int64';
+    const hasFloats = isFloat(n.type('T'));
+    const count = n.pick([features(n, { among: [0, 1, -2, ...(hasFloats ? [NaN, 0.5] : [])] }), 1]);
+    const suffix = hasFloats ? 'float' : 'int64';
     n.need(`imputed_value_${suffix}s`, `replaced_value_${suffix}`);
-    n.set(`imputed_value_${suffix}s`, times(count, (at) => 10 + at));
-    n.attribute(`replaced_value_${suffix}`, isFloat ? [NaN, 0, 0.5] : [0, -2]);
+    n.set(
+      `imputed_value_${suffix}s`,
+      times(count, (at) => 10 + at),
+    );
+    n.attribute(`replaced_value_${suffix}`, hasFloats ? [NaN, 0, 0.5] : [0, -2]);
   },
   OneHotEncoder(n) {
     const type = n.type('T');
@@ -146,7 +152,10 @@ const MODELS = {
     const [rows, widths] = [n.size(9), times(n.between(1, 3), () => n.size(9))];
     for (const width of widths) n.data('X', [rows, width]);
     n.need('inputdimensions');
-    n.set('inputdimensions', widths.map((width) => Math.max(1, width + n.pick([0, 0, 1, -1]))));
+    n.set(
+      'inputdimensions',
+      widths.map((width) => Math.max(1, width + n.pick([0, 0, 1, -1]))),
+    );
   },
   CategoryMapper: twoWay,
   LabelEncoder: labelEncoder,
@@ -164,7 +173,11 @@ export const RECIPES = {
   },
   ...forEach('StringSplit StringNormalizer', (n) => {
     const splits = n.op === 'StringSplit';
-    n.data('X', splits ? n.shape(0, 2, { room: 30 }) : [...n.pick([[], [1]]), n.size(9)], splits ? PHRASES : { among: ['a', 'cat', 'Cat', 'DOG', 'né'] });
+    n.data(
+      'X',
+      splits ? n.shape(0, 2, { room: 30 }) : [...n.pick([[], [1]]), n.size(9)],
+      splits ? PHRASES : { among: ['a', 'cat', 'Cat', 'DOG', 'né'] },
+    );
     n.attribute('delimiter', [',', ' ', '']);
     n.attribute('maxsplit', [1, 2, 0]);
     n.attribute('stopwords', [['a'], ['cat', 'DOG']]);

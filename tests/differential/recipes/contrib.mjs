@@ -5,13 +5,16 @@ import { FINITE, times } from '../values.mjs';
 const UNIT = { range: [-1, 1] };
 
 /** The inputs in `rows` have one element for each feature, and all others the same shape. */
-const featurewise = (rows, widthFactor = 1) => (n) => {
-  const [batch, length, width] = n.shape(3, 3, { filled: true });
-  const row = [width * widthFactor];
-  for (const { name } of n.schema.inputs) n.data(name, rows.includes(name) ? row : [batch, length, ...row], { kinds: FINITE });
-  n.attribute('activation', ['silu', 'sigmoid']);
-  epsilon(n);
-};
+const featurewise =
+  (rows, widthFactor = 1) =>
+  (n) => {
+    const [batch, length, width] = n.shape(3, 3, { filled: true });
+    const row = [width * widthFactor];
+    for (const { name } of n.schema.inputs)
+      n.data(name, rows.includes(name) ? row : [batch, length, ...row], { kinds: FINITE });
+    n.attribute('activation', ['silu', 'sigmoid']);
+    epsilon(n);
+  };
 
 function groupNorm(n) {
   n.need('channels_last');
@@ -27,7 +30,8 @@ function groupNorm(n) {
 function experts(n) {
   const [count, tokens, width, inner] = [n.size(4), n.size(9), 16 * n.size(2), 16 * n.size(2)];
   n.need('activation_type', 'k');
-  const isGated = n.attribute('activation_type', ['relu', 'gelu', 'silu', 'identity', 'swiglu', 'swiglu', 'swiglu']) === 'swiglu';
+  const isGated =
+    n.attribute('activation_type', ['relu', 'gelu', 'silu', 'identity', 'swiglu', 'swiglu', 'swiglu']) === 'swiglu';
   if (isGated) n.need('swiglu_fusion');
   n.attribute('swiglu_fusion', isGated ? [1] : [0]);
   n.set('k', n.between(1, count));
@@ -42,10 +46,17 @@ function experts(n) {
   rarely(n, { fc1_expert_weight_bits: bits, fc2_expert_weight_bits: bits, fc3_expert_weight_bits: bits });
   n.data('input', [...n.pick([[], [1]]), tokens, width], UNIT);
   n.data('router_probs', [tokens, count], UNIT);
-  for (const [layer, rows, depth] of [['fc1', isGated ? 2 * inner : inner, width], ['fc2', width, inner]]) {
+  for (const [layer, rows, depth] of [
+    ['fc1', isGated ? 2 * inner : inner, width],
+    ['fc2', width, inner],
+  ]) {
     n.need(`${layer}_scales`);
-    const isQuantized = n.weight(`${layer}_scales`, [count, rows, ...(block ? [depth / block] : [])], { type: n.type('T'), range: [2 ** -bits / 2, 2 ** -bits] });
-    if (isQuantized) n.weight(`${layer}_experts_weights`, [count, rows, (depth * bits) / 8], { type: 'uint8', range: [0, 255] });
+    const isQuantized = n.weight(`${layer}_scales`, [count, rows, ...(block ? [depth / block] : [])], {
+      type: n.type('T'),
+      range: [2 ** -bits / 2, 2 ** -bits],
+    });
+    if (isQuantized)
+      n.weight(`${layer}_experts_weights`, [count, rows, (depth * bits) / 8], { type: 'uint8', range: [0, 255] });
     else n.weight(`${layer}_experts_weights`, [count, rows, depth], MODEST);
     n.weight(`${layer}_experts_bias`, [count, rows], MODEST);
   }
@@ -118,7 +129,14 @@ const OPERATORS = {
   GatedRelativePositionBias(n) {
     const [batch, length, heads, width] = times(4, () => n.size(5));
     n.set('num_heads', heads);
-    const shapes = { query_layer: [batch, length, heads * width], query_bias: [heads * width], rel_pos: [1, heads, length, length], weight: [width, 8], bias: [8], eco_a: [1, heads, 1, 1] };
+    const shapes = {
+      query_layer: [batch, length, heads * width],
+      query_bias: [heads * width],
+      rel_pos: [1, heads, length, length],
+      weight: [width, 8],
+      bias: [8],
+      eco_a: [1, heads, 1, 1],
+    };
     for (const [name, dims] of Object.entries(shapes)) n.data(name, dims, UNIT);
   },
   ...forEach('GroupNorm SkipGroupNorm', groupNorm),

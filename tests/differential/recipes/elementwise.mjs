@@ -27,7 +27,8 @@ function binary(n, second = () => ({})) {
 }
 
 /** An integer quotient is not defined for a divisor of 0, nor for the least value over -1. */
-const divisors = (type) => (isFloat(type) ? {} : { among: [1, 2, 3, 7, 100, ...(type.startsWith('u') ? [] : [-2, -3])] });
+const divisors = (type) =>
+  isFloat(type) ? {} : { among: [1, 2, 3, 7, 100, ...(type.startsWith('u') ? [] : [-2, -3])] };
 
 function variadic(n) {
   const dims = n.shape();
@@ -36,7 +37,8 @@ function variadic(n) {
 
 /** A float outside an integer type's range has no defined cast, and the digits of a long fraction are not specified. */
 function castable(from, to) {
-  if (from === 'string') return { among: ['0', '7', '100', ...(isFloat(to) ? ['-2.5', '1e-3', 'INF', '-inf', 'NaN'] : [])] };
+  if (from === 'string')
+    return { among: ['0', '7', '100', ...(isFloat(to) ? ['-2.5', '1e-3', 'INF', '-inf', 'NaN'] : [])] };
   if (!isFloat(from) || isFloat(to) || to === 'bool') return {};
   return to === 'string' ? { among: [0, 1, -2.5, 100, NaN, -Infinity] } : { range: [limitsOf(to)[0] ? -120 : 0, 120] };
 }
@@ -57,7 +59,10 @@ export const RECIPES = {
     ScaledTanh com.microsoft.Gelu com.microsoft.QuickGelu`,
     activation,
   ),
-  ...forEach('Add And BitwiseAnd BitwiseOr BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual Mul Or Sub Xor', (n) => binary(n)),
+  ...forEach(
+    'Add And BitwiseAnd BitwiseOr BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual Mul Or Sub Xor',
+    (n) => binary(n),
+  ),
   ...forEach('Max Mean Min Sum', variadic),
   ...forEach('com.microsoft.BiasGelu com.microsoft.FastGelu', (n) => {
     const dims = n.shape(1);
@@ -73,7 +78,10 @@ export const RECIPES = {
   },
   Pow(n) {
     if (!isFloat(n.type('T'))) n.kinds = ['ordinary'];
-    const exponents = (type) => (isFloat(n.type('T')) && isFloat(type) ? n.pick([{ among: [2] }, { among: [3] }, { among: [0.5] }, { among: [-1, 0, 1, 4] }, {}]) : { among: [0, 1, 2, 3] });
+    const exponents = (type) =>
+      isFloat(n.type('T')) && isFloat(type)
+        ? n.pick([{ among: [2] }, { among: [3] }, { among: [0.5] }, { among: [-1, 0, 1, 4] }, {}])
+        : { among: [0, 1, 2, 3] };
     binary(n, exponents);
   },
   BitShift(n) {

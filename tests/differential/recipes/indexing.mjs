@@ -40,11 +40,19 @@ export const RECIPES = {
     const dims = n.shape(1, 4, FILLED);
     const axis = n.axis(dims.length, 0);
     n.data('data', dims);
-    n.data('indices', dims.map((size, at) => (at === axis ? n.size(9) : n.between(1, size))), into(n, dims[axis]));
+    n.data(
+      'indices',
+      dims.map((size, at) => (at === axis ? n.size(9) : n.between(1, size))),
+      into(n, dims[axis]),
+    );
   },
   ...forEach('GatherND com.microsoft.GatherND', (n) => {
     const dims = n.shape(1, 5, FILLED);
-    const shared = n.attribute('batch_dims', times(dims.length, (count) => count), 0);
+    const shared = n.attribute(
+      'batch_dims',
+      times(dims.length, (count) => count),
+      0,
+    );
     const indexed = dims.slice(shared, n.between(shared + 1, dims.length));
     const next = n.choices.stream();
     const index = (number) => Math.floor((2 * next() - 1) * indexed[number % indexed.length]);
@@ -58,10 +66,14 @@ export const RECIPES = {
     const mayRepeat = reduction(n) !== 'none';
     const places = n.shape(0, 2, { room: mayRepeat ? 20 : product(indexed) });
     const first = n.between(0, product(indexed) - 1);
-    const tuples = times(product(places), (at) => unravel((first + (mayRepeat ? at * at : at)) % product(indexed), indexed));
+    const tuples = times(product(places), (at) =>
+      unravel((first + (mayRepeat ? at * at : at)) % product(indexed), indexed),
+    );
     const fromEnd = n.chance(0.3);
     n.data('data', dims);
-    n.weight('indices', [...places, indexed.length], { values: tuples.flatMap((tuple) => tuple.map((index, axis) => (fromEnd ? index - indexed[axis] : index))) });
+    n.weight('indices', [...places, indexed.length], {
+      values: tuples.flatMap((tuple) => tuple.map((index, axis) => (fromEnd ? index - indexed[axis] : index))),
+    });
     n.data('updates', [...places, ...dims.slice(indexed.length)]);
   },
   TensorScatter(n) {

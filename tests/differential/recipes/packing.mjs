@@ -4,7 +4,15 @@ import { ARRAYS } from '../../support/tensors.mjs';
 import { NUMERIC_TYPES } from '../values.mjs';
 
 /** The elements and the bytes of one block. */
-const FORMATS = { q4_0: [32, 18], q4_1: [32, 20], q5_0: [32, 22], q5_1: [32, 24], q8_0: [32, 34], q4_k: [256, 144], q6_k: [256, 210] };
+const FORMATS = {
+  q4_0: [32, 18],
+  q4_1: [32, 20],
+  q5_0: [32, 22],
+  q5_1: [32, 24],
+  q8_0: [32, 34],
+  q4_k: [256, 144],
+  q6_k: [256, 210],
+};
 
 /** Sets one of the two spellings of a code's size. Returns the number of values of a code, and the bits of `count` codes. */
 function coding(n) {
@@ -23,7 +31,15 @@ export const RECIPES = {
     const types = NUMERIC_TYPES.filter((type) => type !== 'bool');
     const from = n.type('T1', types);
     n.data('input', n.shape(), from.startsWith('float') ? { range: [-9, 9] } : {});
-    n.set('to', DTYPE[n.type('T2', types.filter((type) => ARRAYS[type].BYTES_PER_ELEMENT === ARRAYS[from].BYTES_PER_ELEMENT))]);
+    n.set(
+      'to',
+      DTYPE[
+        n.type(
+          'T2',
+          types.filter((type) => ARRAYS[type].BYTES_PER_ELEMENT === ARRAYS[from].BYTES_PER_ELEMENT),
+        )
+      ],
+    );
   },
   Pack(n) {
     const dims = n.shape(1, 3, { room: 300 });
@@ -37,7 +53,11 @@ export const RECIPES = {
     const wordBits = 8 * ARRAYS[n.type('TStorage')].BYTES_PER_ELEMENT;
     const { bitsOf } = coding(n);
     // Not every pattern of bits is a group of codes.
-    n.data('X', dims.with(axis, Math.ceil(bitsOf(dims[axis]) / wordBits)), n.wants('radix') ? { among: [0, 1] } : { range: [0, 2 ** wordBits - 1] });
+    n.data(
+      'X',
+      dims.with(axis, Math.ceil(bitsOf(dims[axis]) / wordBits)),
+      n.wants('radix') ? { among: [0, 1] } : { range: [0, 2 ** wordBits - 1] },
+    );
     n.setting('count', dims[axis]);
   },
   DequantizePacked(n) {

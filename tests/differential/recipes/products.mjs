@@ -1,5 +1,16 @@
 // Products of matrices, convolutions and pools.
-import { MODEST, batchSize, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, matrixSizes, rarely, slidingWindow } from '../recipe-parts.mjs';
+import {
+  MODEST,
+  batchSize,
+  channelGroups,
+  forEach,
+  gemmShapes,
+  imageShape,
+  matMulShapes,
+  matrixSizes,
+  rarely,
+  slidingWindow,
+} from '../recipe-parts.mjs';
 import { FINITE, product, times } from '../values.mjs';
 
 const WEIGHTS = { kinds: [...FINITE, 'special'] };
@@ -27,7 +38,9 @@ function fusedActivation(n, others) {
   const name = n.attribute('activation', ['Relu', 'Tanh', 'Sigmoid', 'LeakyRelu', 'HardSigmoid', ...others]);
   const parameters = [0.25, 0.75].slice(0, PARAMETERS[name] ?? 0);
   if (parameters.length) n.set('activation_params', parameters);
-  parameters.forEach((value, at) => n.set(['activation_alpha', name === 'Selu' ? 'activation_gamma' : 'activation_beta'][at], value));
+  parameters.forEach((value, at) =>
+    n.set(['activation_alpha', name === 'Selu' ? 'activation_gamma' : 'activation_beta'][at], value),
+  );
 }
 
 function pool(n) {
@@ -92,13 +105,24 @@ export const RECIPES = {
     n.data('X', [batchSize(n), channels, ...sizes]);
     n.weight('W', [channels, filters / group, ...kernel], WEIGHTS);
     n.weight('B', [filters], WEIGHTS);
-    n.set('output_padding', strides.map((stride) => n.between(0, stride - 1)));
+    n.set(
+      'output_padding',
+      strides.map((stride) => n.between(0, stride - 1)),
+    );
     const full = sizes.map((size, axis) => (size - 1) * strides[axis] + reach[axis]);
-    if (autoPad !== 'VALID' && n.chance(0.5)) n.set('output_shape', full.map((size, axis) => Math.max(1, size + n.pick([0, -1, -2, strides[axis] - 1]))));
+    if (autoPad !== 'VALID' && n.chance(0.5))
+      n.set(
+        'output_shape',
+        full.map((size, axis) => Math.max(1, size + n.pick([0, -1, -2, strides[axis] - 1]))),
+      );
   },
   DeformConv(n) {
     const { kernel, sizes, positions, rank } = slidingWindow(n, { rank: n.pick([2, 2, 2, 2, 2, 1, 3]) });
-    const [batch, group, offsetGroups] = [n.size(2), n.attribute('group', [1, 2], 1), n.attribute('offset_group', [1, 2], 1)];
+    const [batch, group, offsetGroups] = [
+      n.size(2),
+      n.attribute('group', [1, 2], 1),
+      n.attribute('offset_group', [1, 2], 1),
+    ];
     const [channels, filters] = [group * offsetGroups * n.size(2), group * n.size(3)];
     n.kinds = FINITE;
     n.data('X', [batch, channels, ...sizes]);
@@ -116,7 +140,15 @@ export const RECIPES = {
     n.data('past_state', [batch, channels, (kernel - 1) * dilation]);
     n.attribute('activation', ['none', 'silu', 'swish']);
     n.attribute('ndim', [1]);
-    rarely(n, { channels_last: 0, state_window: 0, state_length: 0, state_channels_last: -1, state_update_capacity: 0, input_channels: 0, input_channel_offset: 0 });
+    rarely(n, {
+      channels_last: 0,
+      state_window: 0,
+      state_length: 0,
+      state_channels_last: -1,
+      state_update_capacity: 0,
+      input_channels: 0,
+      input_channel_offset: 0,
+    });
     n.omit('>state_update');
   }),
   ...forEach('AveragePool LpPool MaxPool com.microsoft.NhwcMaxPool com.microsoft.MaxpoolWithMask', pool),

@@ -1,6 +1,16 @@
 // Quantised operators.
 import { DTYPE } from '../../support/onnx.mjs';
-import { MODEST, SCALES, channelGroups, forEach, gemmShapes, imageShape, matMulShapes, rarely, slidingWindow } from '../recipe-parts.mjs';
+import {
+  MODEST,
+  SCALES,
+  channelGroups,
+  forEach,
+  gemmShapes,
+  imageShape,
+  matMulShapes,
+  rarely,
+  slidingWindow,
+} from '../recipe-parts.mjs';
 import { FINITE, NUMERIC_TYPES, limitsOf, times } from '../values.mjs';
 
 const WITH_NARROW = [...NUMERIC_TYPES, 'int4', 'uint4'];
@@ -28,7 +38,10 @@ function quantize(n) {
   const type = n.typeOf('x', ['float32', 'float16']);
   n.data('x', dims);
   const scaleDims = granularity(n, dims);
-  n.weight('y_scale', scaleDims, { type: n.opset >= 19 || n.schema.domain ? type : 'float32', ...n.pick([SCALES, { among: [0.5, 1, 2] }]) });
+  n.weight('y_scale', scaleDims, {
+    type: n.opset >= 19 || n.schema.domain ? type : 'float32',
+    ...n.pick([SCALES, { among: [0.5, 1, 2] }]),
+  });
   const isTyped = n.set('output_dtype', DTYPE[n.typeOf('y_zero_point')]);
   if (!n.weight('y_zero_point', scaleDims, anywhere(n, 'y_zero_point')) && !isTyped) n.returns(['uint8']);
   n.flag('saturate');
@@ -139,8 +152,12 @@ export const RECIPES = {
   'com.microsoft.MatMulBnb4': matMulBnb4,
   ...forEach('QuantizeLinear com.microsoft.QuantizeLinear', quantize),
   ...forEach('DequantizeLinear com.microsoft.DequantizeLinear', dequantize),
-  DynamicQuantizeLinear: (n) => void n.data('x', n.shape(), n.pick([{ kinds: FINITE }, { kinds: FINITE }, { range: [-3, -1] }, { among: [0] }])),
-  ...forEach('MatMulInteger QLinearMatMul com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat', matMul),
+  DynamicQuantizeLinear: (n) =>
+    void n.data('x', n.shape(), n.pick([{ kinds: FINITE }, { kinds: FINITE }, { range: [-3, -1] }, { among: [0] }])),
+  ...forEach(
+    'MatMulInteger QLinearMatMul com.microsoft.DynamicQuantizeMatMul com.microsoft.MatMulIntegerToFloat',
+    matMul,
+  ),
   ...forEach('ConvInteger QLinearConv com.microsoft.QLinearConv', convolution),
   'com.microsoft.MatMulNBits': matMulNBits,
   'com.microsoft.QGemm'(n) {

@@ -10,7 +10,18 @@ const CELLS = {
 };
 
 /** How many of alpha and beta each takes. */
-const FUNCTIONS = { Tanh: 0, Sigmoid: 0, Relu: 0, Softsign: 0, Softplus: 0, LeakyRelu: 1, Elu: 1, HardSigmoid: 2, Affine: 2, ScaledTanh: 2 };
+const FUNCTIONS = {
+  Tanh: 0,
+  Sigmoid: 0,
+  Relu: 0,
+  Softsign: 0,
+  Softplus: 0,
+  LeakyRelu: 1,
+  Elu: 1,
+  HardSigmoid: 2,
+  Affine: 2,
+  ScaledTanh: 2,
+};
 
 function activations(n, count) {
   const names = times(count, () => n.pick(Object.keys(FUNCTIONS)));
@@ -46,7 +57,10 @@ function layer(n) {
   activations(n, directions * functions);
 
   n.data('X', ordered(steps, width), { kinds: ['ordinary', 'ordinary', 'ties', 'wide'] });
-  for (const [name, depth] of [['W', width], ['R', hidden]]) {
+  for (const [name, depth] of [
+    ['W', width],
+    ['R', hidden],
+  ]) {
     if (n.has('W_scale')) quantizedWeights(n, name, [directions, gates * hidden, depth]);
     else n.weight(name, [directions, gates * hidden, depth], MODEST);
   }

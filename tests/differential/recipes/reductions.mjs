@@ -10,7 +10,11 @@ function reduce(n) {
   const dims = n.shape();
   n.data('data', dims);
   const count = n.opset >= 18 && n.chance(0.15) ? 0 : undefined;
-  if (dims.length) n.setting('axes', n.axes(dims.length, count).map((axis) => n.eitherEnd(axis, dims.length)));
+  if (dims.length)
+    n.setting(
+      'axes',
+      n.axes(dims.length, count).map((axis) => n.eitherEnd(axis, dims.length)),
+    );
   n.flag('keepdims');
   n.flag('noop_with_empty_axes');
 }
@@ -47,7 +51,10 @@ function loss(n) {
 }
 
 export const RECIPES = {
-  ...forEach('ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare', reduce),
+  ...forEach(
+    'ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare',
+    reduce,
+  ),
   ...forEach('ArgMax ArgMin', (n) => {
     const dims = n.shape(1);
     const axis = n.axis(dims.length, 0);
@@ -77,7 +84,8 @@ export const RECIPES = {
     const [x, ...parameters] = n.schema.inputs.map(({ name }) => name);
     n.data(x, dims);
     if (n.chance(0.9)) ['T1', 'T2', 'U'].forEach((variable) => n.bind(variable, n.type('T')));
-    for (const name of parameters) n.weight(name, isSpatial ? [dims[1]] : dims.slice(1), name.endsWith('var') ? POSITIVE : { kinds: FINITE });
+    for (const name of parameters)
+      n.weight(name, isSpatial ? [dims[1]] : dims.slice(1), name.endsWith('var') ? POSITIVE : { kinds: FINITE });
     epsilon(n);
     n.attribute('momentum', [0.9, 0.5]);
     n.attribute('training_mode', [0]);
@@ -95,7 +103,10 @@ export const RECIPES = {
   MeanVarianceNormalization(n) {
     const dims = n.wants('axes') ? n.shape(1, 4) : n.shape(4, 4);
     n.data('X', dims);
-    n.set('axes', n.axes(dims.length).map((axis) => n.eitherEnd(axis, dims.length)));
+    n.set(
+      'axes',
+      n.axes(dims.length).map((axis) => n.eitherEnd(axis, dims.length)),
+    );
     epsilon(n);
   },
   LRN(n) {

@@ -6,23 +6,31 @@ import { FINITE, filled, times } from '../values.mjs';
 const SMALL = { room: 300, filled: true };
 const TYPES = ['float32', 'float32', 'int64', 'uint8', 'float64', 'bool'];
 
-const source = (n, type, dims) => n.graph[n.pick(['fed', 'fed', 'constant'])](filled(n.choices, type, dims, { kinds: FINITE }));
+const source = (n, type, dims) =>
+  n.graph[n.pick(['fed', 'fed', 'constant'])](filled(n.choices, type, dims, { kinds: FINITE }));
 
 /** A sequence of `count` tensors that differ in their first size alone. Its length may be known only at run time. */
 function sequence(n, type, dims, count) {
   const g = n.graph;
-  if (n.chance(0.4)) return g.op('SplitToSequence', [source(n, type, dims.with(0, count))], { type: { sequence: type } });
-  return g.op('SequenceConstruct', times(count, () => source(n, type, dims.with(0, n.size(3)))), { type: { sequence: type } });
+  if (n.chance(0.4))
+    return g.op('SplitToSequence', [source(n, type, dims.with(0, count))], { type: { sequence: type } });
+  return g.op(
+    'SequenceConstruct',
+    times(count, () => source(n, type, dims.with(0, n.size(3)))),
+    { type: { sequence: type } },
+  );
 }
 
 const lengthOf = (n, list) => n.graph.op('SequenceLength', [list], { type: 'int64' });
 
 /** Reads a sequence that is not empty. */
-const reader = (n, axis = 0) => (list) => {
-  const type = list.type.sequence;
-  const last = n.graph.op('SequenceAt', [list, n.graph.number('int64', -1)], { type });
-  return [n.graph.op('ConcatFromSequence', [list], { axis, type }), last, lengthOf(n, list)];
-};
+const reader =
+  (n, axis = 0) =>
+  (list) => {
+    const type = list.type.sequence;
+    const last = n.graph.op('SequenceAt', [list, n.graph.number('int64', -1)], { type });
+    return [n.graph.op('ConcatFromSequence', [list], { axis, type }), last, lengthOf(n, list)];
+  };
 
 /** Connects a sequence, and a position in it. With `slack` of 1, that may be the one behind its end. */
 function positioned(n, slack = 0) {
@@ -36,7 +44,13 @@ function optional(n, isPresent) {
   const type = n.pick(TYPES);
   const value = isPresent ? source(n, type, n.shape(0, 3, SMALL)) : undefined;
   const attributes = isPresent ? {} : { type: { typeProto: type } };
-  return { type, value: n.opset >= 18 && isPresent && n.chance(0.3) ? value : n.graph.add('Optional', [value], attributes, [{ optional: type }])[0] };
+  return {
+    type,
+    value:
+      n.opset >= 18 && isPresent && n.chance(0.3)
+        ? value
+        : n.graph.add('Optional', [value], attributes, [{ optional: type }])[0],
+  };
 }
 
 export const RECIPES = {
@@ -44,7 +58,10 @@ export const RECIPES = {
     const drawn = n.pick(TYPES);
     const type = n.set('dtype', DTYPE[drawn]) ? drawn : 'float32';
     n.returns([{ sequence: type }]);
-    return (list) => [lengthOf(n, list), ...reader(n)(n.graph.op('SequenceInsert', [list, source(n, type, n.shape(1, 3, SMALL))]))];
+    return (list) => [
+      lengthOf(n, list),
+      ...reader(n)(n.graph.op('SequenceInsert', [list, source(n, type, n.shape(1, 3, SMALL))])),
+    ];
   },
   SequenceConstruct(n) {
     const dims = n.shape(1, 3, SMALL);
@@ -85,7 +102,15 @@ export const RECIPES = {
     const [type, dims] = [n.pick(['float32', 'int64']), n.shape(1, 3, SMALL)];
     const list = n.connect('input_sequence', sequence(n, type, dims, n.between(1, 4)));
     n.connect('additional_inputs', n.chance(0.5) ? list : source(n, type, dims.slice(1)));
-    n.set('body', n.graph.body((body) => [body.op('Add', times(2, () => body.parameter(type)))]));
+    n.set(
+      'body',
+      n.graph.body((body) => [
+        body.op(
+          'Add',
+          times(2, () => body.parameter(type)),
+        ),
+      ]),
+    );
     n.returns([{ sequence: type }]);
     return reader(n);
   },
@@ -95,7 +120,10 @@ export const RECIPES = {
     if (!isPresent) n.need('type');
     n.set('type', { typeProto: type });
     n.returns([{ optional: type }]);
-    return (value) => [n.graph.op('OptionalHasElement', [value], { type: 'bool' }), ...(isPresent ? [n.graph.op('OptionalGetElement', [value], { type })] : [])];
+    return (value) => [
+      n.graph.op('OptionalHasElement', [value], { type: 'bool' }),
+      ...(isPresent ? [n.graph.op('OptionalGetElement', [value], { type })] : []),
+    ];
   },
   ...forEach('OptionalGetElement OptionalHasElement', (n) => {
     const gets = n.op === 'OptionalGetElement';

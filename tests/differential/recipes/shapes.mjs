@@ -15,7 +15,10 @@ function parts(n, total, count) {
 function chosenAxes(n, rank, since) {
   if (!n.wants('axes')) return times(rank, (axis) => axis);
   const axes = n.axes(rank);
-  n.setting('axes', axes.map((axis) => n.eitherEnd(axis, rank, since)));
+  n.setting(
+    'axes',
+    axes.map((axis) => n.eitherEnd(axis, rank, since)),
+  );
   return axes;
 }
 
@@ -25,7 +28,8 @@ function random(n) {
   const dims = n.shape(1, 3);
   n.set('shape', dims);
   n.data('input', dims, { type: 'float32' });
-  const type = n.attribute('dtype', [DTYPE.float32, DTYPE.float32, DTYPE.float64]) === DTYPE.float64 ? 'float64' : 'float32';
+  const type =
+    n.attribute('dtype', [DTYPE.float32, DTYPE.float32, DTYPE.float64]) === DTYPE.float64 ? 'float64' : 'float32';
   for (const name of ['mean', 'low']) n.attribute(name, [0, -1.5]);
   for (const name of ['scale', 'high']) n.attribute(name, [1, 2.5]);
   n.returns([type]);
@@ -42,9 +46,16 @@ export const RECIPES = {
     n.data('data', dims);
     const allowsZero = n.flag('allowzero');
     const cut = n.between(0, dims.length);
-    const sizes = n.pick([[...dims.slice(0, cut), product(dims.slice(cut))], n.choices.shuffled([...dims, 1]), dims.filter((size) => size !== 1)]);
+    const sizes = n.pick([
+      [...dims.slice(0, cut), product(dims.slice(cut))],
+      n.choices.shuffled([...dims, 1]),
+      dims.filter((size) => size !== 1),
+    ]);
     const copied = sizes.map((size, axis) => (!allowsZero && size === dims[axis] && n.chance(0.4) ? 0 : size));
-    n.setting('shape', sizes.length && product(dims) && n.chance(0.5) ? copied.with(n.between(0, sizes.length - 1), -1) : copied);
+    n.setting(
+      'shape',
+      sizes.length && product(dims) && n.chance(0.5) ? copied.with(n.between(0, sizes.length - 1), -1) : copied,
+    );
   },
   Flatten(n) {
     const dims = n.shape(1);
@@ -55,14 +66,23 @@ export const RECIPES = {
   Squeeze(n) {
     const full = n.shape(1);
     const axes = n.axes(full.length);
-    n.data('data', full.map((size, axis) => (axes.includes(axis) ? 1 : size)));
-    n.setting('axes', axes.map((axis) => n.eitherEnd(axis, full.length)));
+    n.data(
+      'data',
+      full.map((size, axis) => (axes.includes(axis) ? 1 : size)),
+    );
+    n.setting(
+      'axes',
+      axes.map((axis) => n.eitherEnd(axis, full.length)),
+    );
   },
   Unsqueeze(n) {
     const dims = n.shape(0, 4);
     const rank = dims.length + n.between(1, 3);
     n.data('data', dims);
-    n.setting('axes', n.axes(rank, rank - dims.length).map((axis) => n.eitherEnd(axis, rank)));
+    n.setting(
+      'axes',
+      n.axes(rank, rank - dims.length).map((axis) => n.eitherEnd(axis, rank)),
+    );
   },
   Transpose(n) {
     const dims = n.shape(0, 6);
@@ -74,15 +94,22 @@ export const RECIPES = {
     n.data('data', dims);
     const axes = chosenAxes(n, dims.length, 10);
     const far = !n.schema.types.Tind || n.type('Tind') === 'int64' ? 2n ** 63n - 1n : 2 ** 31 - 1;
-    const bound = (axis) => (n.chance(0.3) ? n.pick([far, -far, 1000]) : n.between(0, 2 * dims[axis] + 2) - dims[axis] - 1);
+    const bound = (axis) =>
+      n.chance(0.3) ? n.pick([far, -far, 1000]) : n.between(0, 2 * dims[axis] + 2) - dims[axis] - 1;
     const steps = axes.map(() => n.pick([1, 2, -1, -2, 3, 70, -70]));
     const isStepped = n.setting('steps', steps);
     const spans = axes.map((axis, at) => {
       const whole = isStepped && steps[at] < 0 ? [-1, -far] : [0, far];
       return whole.map((end) => (n.chance(0.55) ? bound(axis) : end));
     });
-    n.setting('starts', spans.map(([start]) => start));
-    n.setting('ends', spans.map(([, end]) => end));
+    n.setting(
+      'starts',
+      spans.map(([start]) => start),
+    );
+    n.setting(
+      'ends',
+      spans.map(([, end]) => end),
+    );
   }),
   Split(n) {
     const dims = n.shape(1, 4, SMALL);
@@ -109,16 +136,28 @@ export const RECIPES = {
   Tile(n) {
     const dims = n.shape(1, 4, SMALL);
     n.data('input', dims);
-    n.setting('repeats', dims.map(() => n.pick([1, 1, 1, 2, 2, 2, 3, 3, 0])));
+    n.setting(
+      'repeats',
+      dims.map(() => n.pick([1, 1, 1, 2, 2, 2, 3, 3, 0])),
+    );
   },
   ...forEach('DepthToSpace SpaceToDepth', (n) => {
     const [batch, channels, height, width] = n.shape(4, 4, SMALL);
     const block = n.attribute('blocksize', [1, 2, 2, 3]);
     n.attribute('mode', ['DCR', 'CRD']);
-    n.data('input', n.op === 'DepthToSpace' ? [batch, channels * block ** 2, height, width] : [batch, channels, height * block, width * block]);
+    n.data(
+      'input',
+      n.op === 'DepthToSpace'
+        ? [batch, channels * block ** 2, height, width]
+        : [batch, channels, height * block, width * block],
+    );
   }),
   ...forEach('Pad com.microsoft.Pad', (n) => {
-    const mode = n.attribute('mode', ['constant', 'reflect', 'edge', ...(n.schema.since >= 19 ? ['wrap'] : [])], 'constant');
+    const mode = n.attribute(
+      'mode',
+      ['constant', 'reflect', 'edge', ...(n.schema.since >= 19 ? ['wrap'] : [])],
+      'constant',
+    );
     const dims = n.shape(1, 4, { ...SMALL, filled: mode !== 'constant' });
     n.data('data', dims);
     const axes = chosenAxes(n, dims.length);
@@ -134,7 +173,10 @@ export const RECIPES = {
   CenterCropPad(n) {
     const dims = n.shape(1, 4, SMALL);
     n.data('input_data', dims);
-    n.setting('shape', chosenAxes(n, dims.length).map((axis) => Math.max(1, dims[axis] + n.pick([0, 1, -1, 2, -2, 3, -3]))));
+    n.setting(
+      'shape',
+      chosenAxes(n, dims.length).map((axis) => Math.max(1, dims[axis] + n.pick([0, 1, -1, 2, -2, 3, -3]))),
+    );
   },
   ...forEach('Trilu com.microsoft.Trilu', (n) => {
     n.data(n.schema.inputs[0].name, n.shape(2, 4));
@@ -161,7 +203,8 @@ export const RECIPES = {
       value_strings: () => ['a', ''],
     };
     const form = n.pick(Object.keys(forms).filter((name) => n.has(name)));
-    if (form !== 'value') n.bind('T', { float: 'float32', int: 'int64', string: 'string' }[/float|int|string/.exec(form)]);
+    if (form !== 'value')
+      n.bind('T', { float: 'float32', int: 'int64', string: 'string' }[/float|int|string/.exec(form)]);
     n.need(form);
     n.set(form, forms[form]());
   },

@@ -4,13 +4,18 @@ import { forEach, slidingWindow } from '../recipe-parts.mjs';
 import { FINITE, product } from '../values.mjs';
 
 function resultType(n, variable) {
-  if (!n.set('output_datatype', DTYPE[n.type(variable, ['float32', 'float64', 'float16'])])) n.bind(variable, 'float32');
+  if (!n.set('output_datatype', DTYPE[n.type(variable, ['float32', 'float64', 'float16'])]))
+    n.bind(variable, 'float32');
 }
 
 function fourier(n) {
   const dims = n.shape(2, 4, { filled: true, room: 600 });
   const axis = n.between(1, dims.length - 1);
-  const used = n.setting('axis', n.chance(0.5) ? axis - dims.length - 1 : axis) ? axis : n.opset < 20 ? 1 : dims.length - 1;
+  const used = n.setting('axis', n.chance(0.5) ? axis - dims.length - 1 : axis)
+    ? axis
+    : n.opset < 20
+      ? 1
+      : dims.length - 1;
   const [isInverse, isOneSided] = [n.flag('inverse'), n.flag('onesided')];
   const parts = isOneSided ? 1 + isInverse : n.pick([1, 2]);
   const length = Math.max(dims[used], isOneSided && isInverse ? 2 : 1);

@@ -16,7 +16,10 @@ function upsample(n) {
   const { dims, changing } = resized(n);
   n.attribute('mode', ['nearest', 'linear']);
   const factors = [1, 2, 2, 1.5, 3, 1.7, ...(n.op === 'Resize' ? [0.5, 0.6] : [])];
-  n.setting('scales', dims.map((_, axis) => (changing.includes(axis) ? n.pick(factors) : 1)));
+  n.setting(
+    'scales',
+    dims.map((_, axis) => (changing.includes(axis) ? n.pick(factors) : 1)),
+  );
 }
 
 function resize(n) {
@@ -24,7 +27,8 @@ function resize(n) {
   const mode = n.attribute('mode', ['nearest', 'linear', 'linear', 'cubic'], 'nearest');
   const transformations = ['half_pixel', 'asymmetric', 'align_corners', 'pytorch_half_pixel', 'tf_crop_and_resize'];
   const dated = n.opset < 13 ? ['tf_half_pixel_for_nn'] : n.opset >= 19 ? ['half_pixel_symmetric'] : [];
-  const isCropping = n.attribute('coordinate_transformation_mode', [...transformations, ...dated]) === 'tf_crop_and_resize';
+  const isCropping =
+    n.attribute('coordinate_transformation_mode', [...transformations, ...dated]) === 'tf_crop_and_resize';
   n.attribute('nearest_mode', ['round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil']);
   n.attribute('cubic_coeff_a', [-0.75, -0.5]);
   n.attribute('extrapolation_value', [0, 10]);
@@ -32,20 +36,44 @@ function resize(n) {
   n.attribute('exclude_outside', mode === 'cubic' || isSmoothed ? [0, 1] : [0]);
 
   const axes = n.wants('axes') ? n.choices.shuffled(changing) : [...dims.keys()];
-  n.set('axes', axes.map((axis) => n.eitherEnd(axis, dims.length)));
+  n.set(
+    'axes',
+    axes.map((axis) => n.eitherEnd(axis, dims.length)),
+  );
   const along = (changed, kept) => axes.map((axis) => (changing.includes(axis) ? changed(axis) : kept(axis)));
   if (isCropping) n.need('roi');
-  const bounds = [...along(() => n.pick([0, 0.25, -0.2]), () => 0), ...along(() => n.pick([1, 0.75, 1.3]), () => 1)];
+  const bounds = [
+    ...along(
+      () => n.pick([0, 0.25, -0.2]),
+      () => 0,
+    ),
+    ...along(
+      () => n.pick([1, 0.75, 1.3]),
+      () => 1,
+    ),
+  ];
   n.weight('roi', isCropping ? [bounds.length] : [0], { type: 'float32', values: isCropping ? bounds : [] });
 
   if (n.chance(0.5)) {
     n.need('sizes');
-    n.setting('sizes', along((axis) => n.between(1, Math.min(2 * dims[axis] + 2, dims[axis] + 20)), (axis) => dims[axis]));
+    n.setting(
+      'sizes',
+      along(
+        (axis) => n.between(1, Math.min(2 * dims[axis] + 2, dims[axis] + 20)),
+        (axis) => dims[axis],
+      ),
+    );
     if (n.opset < 13) n.weight('scales', [0], { values: [], constant: true });
     n.attribute('keep_aspect_ratio_policy', n.wants('axes') ? ['stretch', 'not_larger', 'not_smaller'] : ['stretch']);
   } else {
     n.need('scales');
-    n.setting('scales', along((axis) => n.pick([1, 2, 1.5, 1.7, 3, ...(dims[axis] > 2 ? [0.5, 0.6, 0.34] : [])]), () => 1));
+    n.setting(
+      'scales',
+      along(
+        (axis) => n.pick([1, 2, 1.5, 1.7, 3, ...(dims[axis] > 2 ? [0.5, 0.6, 0.34] : [])]),
+        () => 1,
+      ),
+    );
   }
 }
 
@@ -65,7 +93,11 @@ export const RECIPES = {
     const modes = n.schema.since >= 20 ? ['linear', 'nearest', 'cubic'] : ['bilinear', 'nearest', 'bicubic'];
     n.data('X', dims.with(0, Math.min(dims[0], 3)), { kinds: FINITE });
     if (isFloat(n.type('T1')) && (n.schema.domain || n.chance(0.9))) n.bind('T2', n.type('T1'));
-    n.data(n.schema.inputs[1].name, [Math.min(dims[0], 3), ...times(rank, () => n.size(7)), rank], n.pick([{ range: [-1.2, 1.2] }, { range: [-6, 6] }, { among: [-1, 0, 1, 0.5] }]));
+    n.data(
+      n.schema.inputs[1].name,
+      [Math.min(dims[0], 3), ...times(rank, () => n.size(7)), rank],
+      n.pick([{ range: [-1.2, 1.2] }, { range: [-6, 6] }, { among: [-1, 0, 1, 0.5] }]),
+    );
     n.attribute('mode', modes);
     n.attribute('padding_mode', ['zeros', 'border', 'reflection']);
     n.flag('align_corners');
@@ -89,19 +121,27 @@ export const RECIPES = {
     const { batch, count, extent } = regions(n);
     const next = n.choices.stream();
     n.weight('rois', [count, 5], { values: (at) => (at % 5 ? (extent + 4) * next() - 2 : at % batch) });
-    n.set('pooled_shape', times(2, () => n.size(5)));
+    n.set(
+      'pooled_shape',
+      times(2, () => n.size(5)),
+    );
     n.attribute('spatial_scale', [1, 0.5, 0.3]);
   },
   'com.microsoft.CropAndResize'(n) {
     n.data('rois', [regions(n).count, 4], { range: [-0.2, 1.2] });
-    n.setting('crop_size', times(2, () => n.size(5)));
+    n.setting(
+      'crop_size',
+      times(2, () => n.size(5)),
+    );
     n.attribute('mode', ['bilinear', 'nearest']);
     n.attribute('extrapolation_value', [0, 10]);
   },
   MaxUnpool(n) {
     const { kernel, strides, pads, rank } = slidingWindow(n);
     const dims = [n.size(2), n.size(3), ...kernel.map((length) => length - 1 + n.size(4))];
-    const sizes = kernel.map((length, axis) => (dims[axis + 2] - 1) * strides[axis] + length - pads[axis] - pads[axis + rank]);
+    const sizes = kernel.map(
+      (length, axis) => (dims[axis + 2] - 1) * strides[axis] + length - pads[axis] - pads[axis + rank],
+    );
     const whole = [...dims.slice(0, 2), ...sizes];
     n.data('X', dims);
     n.data('I', dims, { range: [0, product(whole) - 1] });

@@ -10,8 +10,12 @@ export const CASES = {
     const x = feed(rows);
     // onnxruntime-web skips a NaN unless it comes first.
     const data = (extreme) => (forReference ? g.op('Where', [g.op('IsNaN', [x]), number(extreme), x]) : x);
-    for (const [op, extreme] of [['ArgMax', Infinity], ['ArgMin', -Infinity]]) {
-      for (const settings of [{ axis: 1 }, { axis: 0 }, { axis: 1, select_last_index: 1 }]) outputs(g, g.op(op, [data(extreme)], settings), 'int64');
+    for (const [op, extreme] of [
+      ['ArgMax', Infinity],
+      ['ArgMin', -Infinity],
+    ]) {
+      for (const settings of [{ axis: 1 }, { axis: 0 }, { axis: 1, select_last_index: 1 }])
+        outputs(g, g.op(op, [data(extreme)], settings), 'int64');
     }
     return runs;
   },
