@@ -82,7 +82,7 @@ passes! {
     a_softmax_over_another_axis_is_no_attention: HEADS + "p = Softmax scores axis=2; y = MatMul p v",
         "MatMul Softmax MatMul" => "MatMul Softmax MatMul";
     dynamic_quantization: BYTES + "q qs qz = DynamicQuantizeLinear x; i = MatMulInteger q w qz; f = Cast i to=1; m = Mul qs s; y = Mul f m",
-        "Reduce Map Reduce Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map MatMul Map Map" => "QuantizedLinear";
+        "Reduce Map Reduce Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map Map MatMul Map Map" => "QuantizedLinear";
     fixed_quantization: BYTES + "q = QuantizeLinear x xs z; a = DequantizeLinear q xs z; d = DequantizeLinear w s; y = MatMul a d",
         "QuantizedLinear" => "QuantizedLinear";
     quantized_weights: BYTES + "d = DequantizeLinear w s; y = MatMul x d", "MatMul" => "BlockLinear";
