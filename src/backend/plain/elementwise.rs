@@ -1,6 +1,8 @@
 //! Element-wise programs, one Burn operator at a time.
 
-use burn_tensor::{DType, Tensor, activation};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use burn_tensor::{DType, Tensor, TensorData};
 use onnx_kiln_plan::program::{Binary, Program, Step, Unary};
 
 use super::Plain;
@@ -23,8 +25,12 @@ fn unary(op: Unary, x: Tensor<1>) -> Tensor<1> {
         Unary::Erf => x.erf(),
         Unary::Exp => x.exp(),
         Unary::Floor => x.floor(),
-        Unary::Gelu => activation::gelu(x),
-        Unary::GeluTanh => activation::gelu_approximate(x),
+        // Burn's own forms halve last, and so overflow on the largest numbers.
+        Unary::Gelu => x.clone() * 0.5 * ((x * FRAC_1_SQRT_2).erf() + 1.0),
+        Unary::GeluTanh => {
+            let cubic = x.clone() + x.clone().square() * x.clone() * 0.044_715;
+            x * 0.5 * ((cubic * FRAC_2_PI.sqrt()).tanh() + 1.0)
+        }
         Unary::IsNan => x.is_nan().float(),
         Unary::Log => x.log(),
         Unary::Neg => x.neg(),
@@ -53,12 +59,21 @@ fn round_to_half(x: Tensor<1>) -> Tensor<1> {
     )
 }
 
+/// Burn's `fmod` subtracts a rounded multiple, which loses a large dividend's remainder. The shapes must be equal.
+fn remainder<const D: usize>(a: Tensor<D>, b: Tensor<D>) -> Tensor<D> {
+    let (device, dims) = (a.device(), a.dims());
+    let (dividends, divisors) = (a.into_data(), b.into_data());
+    let pairs = dividends.iter::<f32>().zip(divisors.iter::<f32>());
+    let remainders: Vec<f32> = pairs.map(|(a, b)| a % b).collect();
+    Tensor::from_data(TensorData::new(remainders, dims), &device)
+}
+
 pub(super) fn binary<const D: usize>(op: Binary, a: Tensor<D>, b: Tensor<D>) -> Tensor<D> {
     match op {
         Binary::Add => a + b,
         Binary::Div => a / b,
         Binary::Equal => a.equal(b).float(),
-        Binary::Fmod => a.fmod(b),
+        Binary::Fmod => remainder(a, b),
         Binary::Less => a.lower(b).float(),
         Binary::LessOrEqual => a.lower_equal(b).float(),
         Binary::Max => a
