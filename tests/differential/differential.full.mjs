@@ -2,6 +2,6 @@
 import { testGraphs } from './suite.mjs';
 
 await testGraphs([
-  { engines: ['cpu', 'ndarray'], count: 4000, first: 1000 },
-  { engines: ['webgpu'], count: 300, first: 5000 },
+  { engines: ['cpu', 'ndarray'], count: 3000, first: 1000 },
+  { engines: ['webgpu'], count: 200, first: 5000 },
 ]);

@@ -37,11 +37,39 @@ function lacksVotes({ attributes }) {
   return (attributes.target_ids ?? attributes.class_ids).length < leaves.length * baseValues.length;
 }
 
+const hasLoneScore = ({ intercepts, class_ids: classes }) =>
+  intercepts?.length === 1 || classes?.some(Boolean) === false;
+
+function hasInexactScale({ schema, inputs, attributes }) {
+  const given = inputs[schema.inputs.findIndex(({ name }) => name === 'scales')];
+  return (attributes.scales ?? given?.value.data)?.some((scale) => scale % 0.5);
+}
+
+function isBetweenNodes({ inputs, outputs }, graph) {
+  return !inputs[0].value && !graph.outputs.includes(outputs[0]);
+}
+
 export const KNOWN = [
   {
     name: 'overflow on the way to a sum or a product',
     reason: 'Whether partial results overflow depends on their order and their width, which no specification fixes.',
     applies: (finding) => hasNode(finding, SUMS) && hasElement(finding, isHuge) && differsOnly(finding, isNotFinite),
+  },
+  {
+    name: "overflow inside GELU's formula",
+    reason: 'Written out, it may double a number before it halves it. The fused function gives the finite result.',
+    applies: (finding) =>
+      hasNode(finding, /^(Erf|Tanh)$/) &&
+      differsOnly(finding, ({ actual, expected }) => Math.abs(expected) === Infinity && Math.abs(actual) > 1.7e38),
+  },
+  {
+    name: 'the shape of what a Loop of no iterations collects',
+    reason:
+      'The specification is silent. Both sides give 0 for a size that they could not infer, and infer differently.',
+    applies: (finding) =>
+      hasNode(finding, /^Loop$/) &&
+      finding.fault === 'shape' &&
+      finding.mismatches.every(({ output }) => finding.peer.outputs?.[output].data.length === 0),
   },
   {
     name: 'a weight that is not finite, over padding',
@@ -181,15 +209,59 @@ export const KNOWN = [
       hasNode(finding, /^MatMulBnb4$/, ({ attributes }) => attributes.transB === 0),
   },
   {
-    name: "the peer's MoE in float16",
-    reason: 'Its products come out as zeros.',
+    name: "the peer's MoE between two other nodes",
+    reason: 'It then gives the result of an input of zeros. In float16 it puts the node between two casts itself.',
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(finding, /^MoE$/, (node) => node.inputs[0].type === 'float16' || isBetweenNodes(node, finding.graph)),
+  },
+  {
+    name: "the peer's DynamicQuantizeLSTM without Y",
+    reason:
+      'The states of finished sequences count in the range that it quantises by, unless Y is an output. We give the results that it has with Y.',
+    applies: (finding) =>
+      hasNode(finding, /^DynamicQuantizeLSTM$/, ({ inputs, outputs }) => inputs[4] && !outputs[0]) &&
+      differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) < 0.02),
+  },
+  {
+    name: "the peer's PROBIT of a lone score",
+    reason: 'With two labels, it leaves half of the scores unwritten.',
     applies: (finding) =>
       finding.fault === 'value' &&
       hasNode(
         finding,
-        /^MoE$/,
-        takes((type) => type === 'float16'),
+        /Classifier$/,
+        ({ attributes }) => attributes.post_transform === 'PROBIT' && hasLoneScore(attributes),
       ),
+  },
+  {
+    name: "the reference's forests with MIN or MAX",
+    reason: 'A target that no leaf had a weight for keeps the largest or lowest number. The peer gives 0.',
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(
+        finding,
+        /^TreeEnsemble$/,
+        ({ attributes }) => attributes.aggregate_function >= 2 && attributes.n_targets > 1,
+      ),
+  },
+  {
+    name: "the reference's nearest pixel at a tie",
+    reason:
+      'It takes coordinates in float64, where a scale such as 1.7 falls beside the tie that it meets in float32. We follow the peer.',
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(
+        finding,
+        /^(Resize|Upsample)$/,
+        (node) => (node.attributes.mode ?? 'nearest') === 'nearest' && hasInexactScale(node),
+      ),
+  },
+  {
+    name: "the reference's zero among strings",
+    reason: "It fills with the text '0'. We fill with the empty string, as the specification of Pad does.",
+    applies: (finding) =>
+      hasOnlyReference(finding) && differsOnly(finding, ({ actual, expected }) => actual === '' && expected === '0'),
   },
   {
     name: "the peer's QLinearSoftmax past its range",
@@ -337,7 +409,7 @@ export const KNOWN = [
       finding.graph.inputs.some(({ shape }) => !shape?.every(Number.isInteger)) &&
       refusal(
         /^(ConvInteger|CausalConvWithState|Q?MoE)$/,
-        /filter's shape is not known|1 to 64 taps|must be known|equal blocks/,
+        /filter's shape is not known|1 to 64 taps|must be known|known sizes|equal blocks/,
       )(finding),
   },
 ];

@@ -43,8 +43,8 @@ const NEAR_ONE = set(`
 /** The same error in a gate, which then multiplies another operand. */
 const GATED = set('SwiGLU GeGLU BiasSplitGelu GatedRMSNorm GatedAdd LinearAttentionGate');
 
-/** Their weights come from rounded coordinates, so the error is relative to the input's elements, not the result. */
-const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv CropAndResize');
+/** Their weights come from rounded coordinates or angles, so the error is relative to the input's elements, not the result. */
+const INTERPOLATING = set('Resize Upsample GridSample RoiAlign DeformConv CropAndResize DFT STFT');
 
 /** Sums of integer products, which no noise reaches. They may be taken in floats, where their terms are about 100. */
 const OF_INTEGERS = set('QGemm MatMulIntegerToFloat DynamicQuantizeMatMul QAttention');
@@ -107,7 +107,8 @@ export function shaken(graph, { hasRandomUniform = true } = {}) {
   function shake(value, floor = 0) {
     if (!isFloat(value?.type)) return value;
     const type = value.type === 'float16' ? 'float32' : value.type;
-    const wide = type === value.type ? value : g.op('Cast', [value], { to: DTYPE[type], type });
+    // Some of the reference's operators return a wider type than they should, so this is never left out.
+    const wide = g.op('Cast', [value], { to: DTYPE[type], type });
     const noise = (reach) => noiseLike(wide, reach);
     const scaled = g.op('Mul', [wide, g.op('Add', [noise(NOISE[value.type]), g.number(type, 1)])]);
     const moved = floor ? g.op('Add', [scaled, noise(floor * NOISE[value.type])]) : scaled;

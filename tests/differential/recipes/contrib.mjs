@@ -88,6 +88,7 @@ const OPERATORS = {
   GatedAdd(n) {
     const [dims, depth] = [n.shape(2, 3, { filled: true }), n.size(9)];
     for (const name of ['X', 'Y']) n.data(name, dims);
+    if (n.chance(0.9)) n.omit('gate_weight');
     n.data('gate', dims.with(-1, n.weight('gate_weight', [depth, 1], MODEST) ? depth : 1), UNIT);
   },
   ScaledSiLU(n) {

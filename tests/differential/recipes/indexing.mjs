@@ -11,6 +11,7 @@ const into = (n, length) => ({ range: [n.opset >= 11 && n.chance(0.5) ? -length 
 const unravel = (number, dims) => dims.map((size, axis) => Math.floor(number / product(dims.slice(axis + 1))) % size);
 
 function reduction(n) {
+  if (n.type('T') === 'string') n.omit('reduction');
   const modes = ['none', 'add', 'mul', ...(n.opset >= 18 ? ['max', 'min'] : []), ...(n.opset >= 29 ? ['mean'] : [])];
   return n.attribute('reduction', modes, 'none');
 }

@@ -56,7 +56,9 @@ function layer(n) {
   n.flag('input_forget');
   activations(n, directions * functions);
 
-  n.data('X', ordered(steps, width), { kinds: ['ordinary', 'ordinary', 'ties', 'wide'] });
+  // Large inputs overflow under unbounded activations, and saturated states are ties for a quantiser.
+  const isTame = n.wants('activations') || n.has('W_scale');
+  n.data('X', ordered(steps, width), { kinds: ['ordinary', 'ordinary', 'ties', ...(isTame ? [] : ['wide'])] });
   for (const [name, depth] of [
     ['W', width],
     ['R', hidden],

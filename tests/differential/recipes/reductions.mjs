@@ -98,7 +98,9 @@ export const RECIPES = {
     n.data(x, dims.with(1, channels));
     for (const name of parameters) n.weight(name, [channels], { kinds: FINITE });
     epsilon(n);
-    n.attribute('stash_type', STASH_TYPES);
+    // With statistics in float32, the peer's float64 results can be off in the fourth digit.
+    if (n.type('T') === 'float64') n.need('stash_type');
+    n.attribute('stash_type', n.type('T') === 'float64' ? [DTYPE.float64] : STASH_TYPES);
   }),
   MeanVarianceNormalization(n) {
     const dims = n.wants('axes') ? n.shape(1, 4) : n.shape(4, 4);
