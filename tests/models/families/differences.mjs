@@ -1,6 +1,6 @@
 // The smallest graphs on which the differential tester found an engine wrong.
 import { noise } from '../../support/tensors.mjs';
-import { feeder, number, outputs } from '../builders.mjs';
+import { bytes, feeder, ints, number, outputs, scalar } from '../builders.mjs';
 
 export const CASES = {
   'the remainder of a large dividend is exact'(g) {
@@ -10,6 +10,24 @@ export const CASES = {
       noise([3, 50], { low: 1, high: 2, seed: 2 }),
     ];
     outputs(g, g.op('Mod', [feed(dividends), feed(divisors)], { fmod: 1 }));
+    return runs;
+  },
+
+  'DynamicSlice and the contrib GatherND take strings'(g) {
+    const { feed, runs } = feeder(g);
+    const words = feed({ type: 'string', dims: [2, 2], data: ['a', 'b', '', 'né'] });
+    g.opset = 9;
+    outputs(g, g.op('DynamicSlice', [words, ints(1), ints(2)]), 'string');
+    outputs(g, g.op('GatherND', [words, ints(1, 1)], { domain: 'com.microsoft' }), 'string');
+    return runs;
+  },
+
+  'QLinearAveragePool counts what its last window overhangs'(g) {
+    const { feed, runs } = feeder(g);
+    const quantizers = [number(0.043), scalar('int8', 32), number(0.074), scalar('int8', 0)];
+    const window = { kernel_shape: [2, 3], strides: [3, 2], ceil_mode: 1, count_include_pad: 1 };
+    const inputs = [feed(bytes('int8', [1, 5, 4, 6])), ...quantizers];
+    outputs(g, g.op('QLinearAveragePool', inputs, { ...window, domain: 'com.microsoft' }), 'int8');
     return runs;
   },
 

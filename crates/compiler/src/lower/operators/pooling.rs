@@ -112,6 +112,11 @@ pub fn mean_of_windows<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Result<Value<'g
     pool(site, x, Summary::Mean { count_padding })
 }
 
+/// The same, but what a last window overhangs counts as zeros too.
+pub fn mean_of_whole_windows<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Result<Value<'g>, String> {
+    pool(site, x, Summary::MeanOfWholeWindow)
+}
+
 fn lp_pool<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let x = site.input("X")?;
     require(x.dtype() == Dtype::F32, TAKES_FLOATS)?;

@@ -24,6 +24,7 @@ fn accepts(node: &Node) -> Accepts {
         "CenterCropPad"
         | "Compress"
         | "DepthToSpace"
+        | "DynamicSlice"
         | "Expand"
         | "Flatten"
         | "Gather"
@@ -42,7 +43,8 @@ fn accepts(node: &Node) -> Accepts {
         | "Transpose"
         | "Trilu"
         | "Unsqueeze"
-        | "com.microsoft.ExpandDims" => Accepts::Together(&[0]),
+        | "com.microsoft.ExpandDims"
+        | "com.microsoft.GatherND" => Accepts::Together(&[0]),
         "Pad" => Accepts::Together(&[0, 2]),
         "Scatter" | "ScatterElements" | "ScatterND" if !combines_updates(node) => {
             Accepts::Together(&[0, 2])

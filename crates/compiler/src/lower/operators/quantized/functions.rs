@@ -7,7 +7,7 @@ use super::operands::{
     Channels, OUTPUT_QUANTIZER, byte_input, quantized_input, require_bytes, with_quantizer,
 };
 use crate::ir::{Granularity, Operand, Quantization, Value};
-use crate::lower::operators::pooling::{max_of_windows, mean_of_windows};
+use crate::lower::operators::pooling::{max_of_windows, mean_of_whole_windows, mean_of_windows};
 use crate::lower::operators::reduction::Axes;
 use crate::lower::{Outcome, Site, Table, operator, require};
 
@@ -123,7 +123,13 @@ fn softmax<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 fn average_pool<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let x = quantized_input(site, X, 1)?;
     let channels = Channels::of(site, x.data.rank())?;
-    let mean = mean_of_windows(site, channels.to_front(x.dequantize()))?;
+    let images = channels.to_front(x.dequantize());
+    // Unlike its AveragePool, ONNX Runtime's quantised one takes what `ceil_mode` adds for padding.
+    let mean = if site.flag("count_include_pad", false) {
+        mean_of_whole_windows(site, images)?
+    } else {
+        mean_of_windows(site, images)?
+    };
 
     // ONNX Runtime adds the zero point ahead of rounding. That decides ties, which small windows often give.
     let y = with_quantizer(site, mean, OUTPUT_QUANTIZER, 1)?;
