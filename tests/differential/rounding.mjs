@@ -67,15 +67,12 @@ const rounds = (node) => castsToHalf(node) || (!EXACT.has(node.schema.name) && h
 
 export const isExact = (graph) => !allNodes(graph).some(rounds);
 
+const largestOf = ({ value }) =>
+  numbers(value).reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
+
 function largestFinite(graph) {
-  const sizeOf = ({ value }) =>
-    numbers(value).reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
-  return Math.max(
-    0,
-    ...sourcesOf(graph)
-      .filter(({ type }) => isFloat(type))
-      .map(sizeOf),
-  );
+  const floats = sourcesOf(graph).filter(({ type }) => isFloat(type));
+  return Math.max(0, ...floats.map(largestOf));
 }
 
 /** The least size of the numbers that an operator rounds, however small its result is. */
@@ -84,8 +81,9 @@ function floorOf({ schema: { name }, attributes, inputs }, graph) {
   if (['PROBIT', 4].includes(attributes.post_transform)) return 50;
   if (INTERPOLATING.has(name)) return 4 * largestFinite(graph);
   // Winograd's transforms mix a tile's pixels. The engine does without them where pixels are larger than this.
-  if (name.endsWith('Conv') && String(inputs[1].value?.dims.slice(2)) === '3,3')
-    return 4 * Math.min(largestFinite(graph), 256);
+  const [, channels, ...kernel] = (/^(Fused)?Conv$/.test(name) && inputs[1].value?.dims) || [];
+  if (String(kernel) === '3,3')
+    return 6 * Math.sqrt(channels) * Math.min(largestFinite(graph), 256) * Math.min(largestOf(inputs[1]), 2);
   if (GATED.has(name)) return Math.min(largestFinite(graph), 100);
   if (OF_INTEGERS.has(name)) return 100;
   return NEAR_ONE.has(name) ? 1 : 0;
@@ -95,6 +93,7 @@ function floorOf({ schema: { name }, attributes, inputs }, graph) {
 export function shaken(graph, { hasRandomUniform = true } = {}) {
   const g = new GraphBuilder(new Choices(0), graph.opsets, 'shaken_');
   const seeds = g.choices.stream();
+  const outputs = new Set(graph.outputs);
 
   function noiseLike(value, reach) {
     const seed = Math.floor(seeds() * 2 ** 24);
@@ -123,7 +122,12 @@ export function shaken(graph, { hasRandomUniform = true } = {}) {
     const { name, inputs: formals } = node.schema;
     const isKept = (at) => FUNCTIONS.has(name) || castsToHalf(node) || NEVER_SHAKEN[name]?.includes(formals[at]?.name);
     const inputs = node.inputs.map((input, at) => (isKept(at) ? input : shake(input)));
-    const results = node.outputs.map((output) => (isFloat(output?.type) ? g.value(output.type) : output));
+    // The peer infers the shapes of its caches wrongly, and gives them unfit buffers unless they are outputs.
+    const isCache = (at) => name === 'GroupQueryAttention' && at > 0;
+    for (const cache of node.outputs.filter((_, at) => isCache(at))) outputs.add(cache);
+    const results = node.outputs.map((output, at) =>
+      isFloat(output?.type) && !isCache(at) ? g.value(output.type) : output,
+    );
     g.nodes.push({ ...node, inputs, outputs: results });
 
     for (const [at, result] of results.entries()) {
@@ -132,7 +136,7 @@ export function shaken(graph, { hasRandomUniform = true } = {}) {
       g.nodes.at(-1).outputs = [node.outputs[at]];
     }
   }
-  return { ...graph, constants: [...graph.constants, ...g.constants], nodes: g.nodes };
+  return { ...graph, constants: [...graph.constants, ...g.constants], nodes: g.nodes, outputs: [...outputs] };
 }
 
 const label = (value) => value && `${value.type}[${value.dims}]`;

@@ -1,4 +1,4 @@
-// The differential tester's command. docs/architecture.md describes it.
+// The differential tester's command. docs/developing.md describes it.
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { Tester, groupBy, summary } from './campaign.mjs';

@@ -32,13 +32,8 @@ export class Peer {
     return reply;
   }
 
-  async runShaken(graph, count) {
-    const noisy = shaken(graph, { hasRandomUniform: graph.opsets[''] <= LAST_RANDOM_OPSET });
-    const reply = await this.run(noisy, count);
-    // It plans its buffers by inferred shapes, and infers those of some caches wrongly.
-    return reply.runs
-      ? reply
-      : this.run({ ...noisy, inputs: noisy.inputs.map((input) => ({ ...input, shape: undefined })) }, count);
+  runShaken(graph, count) {
+    return this.run(shaken(graph, { hasRandomUniform: graph.opsets[''] <= LAST_RANDOM_OPSET }), count);
   }
 
   async close() {

@@ -116,7 +116,8 @@ function newForm(n) {
     branches.map(({ missing }) => missing),
   );
   n.attribute('aggregate_function', [1, 0, 2, 3]);
-  n.attribute('post_transform', [0, 0, 1, 2, 3, 4]);
+  // The probit is ill-conditioned, and the peer takes it in float32 whatever the type.
+  n.attribute('post_transform', [0, 0, 1, 2, 3, ...(n.type('T') === 'float32' ? [4] : [])]);
 }
 
 const someOf = (n, count) => (n.chance(0.3) ? [n.between(0, count - 1)] : times(count, (target) => target));
