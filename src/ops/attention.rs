@@ -10,9 +10,14 @@ impl Run for call::Attention {
         let inputs::Attention {
             query,
             key,
-            value,
+            mut value,
             operands,
         } = inputs;
+        // Where its rank was not known, the last factor of a fused MatMul may be a vector.
+        let is_vector = value.rank() == 1;
+        if is_vector {
+            value = reshaped(cx, &value, &[value.len(), 1])?;
+        }
         let (query_batch, [queries, depth]) = split_matrix(&query)?;
         let (key_batch, [key_depth, keys]) = split_matrix(&key)?;
         let (value_batch, [values, value_depth]) = split_matrix(&value)?;
@@ -40,7 +45,10 @@ impl Run for call::Attention {
         .concat();
         let scores = common_dims(&operands, &scores)?;
         let (batch, queries) = (&scores[..scores.len() - 2], scores[scores.len() - 2]);
-        let dims = [batch, &[queries, value_depth]].concat();
+        let mut dims = [batch, &[queries, value_depth]].concat();
+        if is_vector {
+            dims.pop();
+        }
         if element_count(&dims)?.min(keys) == 0 {
             return filled(Dtype::F32, &dims, 0.0);
         }

@@ -31,6 +31,14 @@ export const CASES = {
     return runs;
   },
 
+  'attention over a vector of undeclared rank'(g) {
+    const inputs = { query: noise([2, 3, 9]), key: noise([2, 9, 13], { seed: 2 }), value: noise([13], { seed: 3 }) };
+    for (const name of Object.keys(inputs)) g.input(name, 'float32');
+    const shares = g.op('Softmax', [g.op('MatMul', ['query', 'key'])], { axis: -1 });
+    outputs(g, g.op('MatMul', [shares, 'value']));
+    return [inputs];
+  },
+
   'Gelu of the largest numbers is finite'(g, { forReference }) {
     const { feed, runs } = feeder(g);
     const x = feed(noise([3, 50], { low: 2e38, high: 3.4e38 }));
