@@ -16,7 +16,13 @@ const hasLargeInteger = ({ graph }) =>
 const hasNonFinite = ({ value }) => Boolean(value) && !numbers(value).every(Number.isFinite);
 const isEmpty = ({ value }) => value.data.length === 0;
 /** Whether the shapes agree, and every element that differs passes `test`. */
-const differsOnly = ({ mismatches }, test) => mismatches?.every((found) => found.index !== undefined && test(found));
+function differsOnly({ mismatches }, test) {
+  const plain = (element) => (typeof element === 'bigint' ? Number(element) : element);
+  return mismatches?.every(
+    ({ index, actual, expected }) => index !== undefined && test({ actual: plain(actual), expected: plain(expected) }),
+  );
+}
+
 const hasOnlyReference = ({ peer, fault }) => Boolean(peer.error) && ['value', 'shape'].includes(fault);
 
 const refusal = (ops, reason) => (finding) =>
@@ -38,8 +44,9 @@ const TELLS_ZERO_APART =
 const SUMS =
   /^(Reduce(Sum|Mean|L\w+|Prod|SumSquare)|Cum\w+|\w*MatMul|\w*Gemm|Einsum|\w*Conv\w*|(Global)?(Average|Lp)Pool|Sum|Mean|\w+Loss|Scatter\w+)$/;
 
-const hasLoneScore = ({ intercepts, class_ids: classes }) =>
-  intercepts?.length === 1 || classes?.some(Boolean) === false;
+function hasLoneScore({ intercepts, class_ids: classes, vectors_per_class: vectors, prob_a: calibration }) {
+  return intercepts?.length === 1 || classes?.some(Boolean) === false || (vectors?.length === 2 && !calibration);
+}
 
 function hasInexactScale({ schema, inputs, attributes }) {
   const given = inputs[schema.inputs.findIndex(({ name }) => name === 'scales')];
@@ -300,8 +307,30 @@ export const KNOWN = [
     name: "the peer's mean of a row with an infinity",
     reason: 'It updates a running mean, which becomes NaN.',
     applies: (finding) =>
-      hasNode(finding, /LayerNormalization$/) &&
-      differsOnly(finding, ({ actual, expected }) => Math.abs(actual) === Infinity && Number.isNaN(expected)),
+      hasNode(finding, /LayerNormalization$/, ({ outputs }) => outputs[1]) &&
+      hasElement(finding, (x) => Math.abs(x) === Infinity) &&
+      differsOnly(finding, ({ expected }) => Number.isNaN(expected)),
+  },
+  {
+    name: 'Hardmax of NaN',
+    reason:
+      'The specification is silent. We mark the first NaN, like ArgMax and the reference, which cannot judge the older opsets.',
+    applies: (finding) =>
+      finding.fault === 'value' &&
+      hasNode(finding, /^Hardmax$/, ({ schema }) => schema.since < 13) &&
+      hasElement(finding, Number.isNaN),
+  },
+  {
+    name: "the reference's MaxPool with uneven pads",
+    reason: 'Without strides and dilations, it reads them as a pair for each axis.',
+    applies: (finding) =>
+      hasOnlyReference(finding) && hasNode(finding, /^MaxPool$/, ({ attributes }) => new Set(attributes.pads).size > 1),
+  },
+  {
+    name: "the reference's classical models on a vector",
+    reason: 'It gives a vector. The specification and the peer give a matrix of one row.',
+    applies: (finding) =>
+      hasOnlyReference(finding) && finding.fault === 'shape' && hasNode(finding, /^Linear(Regressor|Classifier)$/),
   },
   {
     name: "the reference's interpolation of integers",

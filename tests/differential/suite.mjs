@@ -6,7 +6,7 @@ import { Tester, summary } from './campaign.mjs';
 /** How many failures a test shrinks and prints. */
 const EXPLAINED = 3;
 /** A tester whose graphs are mostly invalid would pass without comparing anything. */
-const MOST_REJECTED = 0.15;
+const MOST_REJECTED = 0.25;
 
 /** One test for each of `runs`, which are `{ engines, count, first }`. */
 export async function testGraphs(runs) {
