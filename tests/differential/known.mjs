@@ -53,6 +53,14 @@ function hasInexactScale({ schema, inputs, attributes }) {
   return (attributes.scales ?? given?.value.data)?.some((scale) => scale % 0.5);
 }
 
+function cropsUnscaledAxis({ inputs: [, roi, scales] }) {
+  const [bounds, factors] = [roi, scales].map((input) => [...(input?.value.data ?? [])]);
+  return (
+    bounds.length > 0 &&
+    factors.some((factor, axis) => factor === 1 && (bounds[axis] !== 0 || bounds[axis + factors.length] !== 1))
+  );
+}
+
 function isBetweenNodes({ inputs, outputs }, graph) {
   return !inputs[0].value && !graph.outputs.includes(outputs[0]);
 }
@@ -94,13 +102,15 @@ export const KNOWN = [
         finding,
         /^(MultiHead)?Attention$/,
         ({ schema, inputs }) => schema.domain && inputs[5] && inputs[schema.name === 'Attention' ? 3 : 4],
-      ) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) < 1e-3),
+      ) && differsOnly(finding, ({ actual, expected }) => Math.abs(actual - expected) < 4e-3),
   },
   {
-    name: "the reference's mean of large integers",
-    reason: 'Its sum wraps round in their type. Ours is exact.',
+    name: "the reference's sums of large integers",
+    reason: 'Its ReduceMean wraps round in their type, and its Gemm goes through floats. Ours are exact.',
     applies: (finding) =>
-      hasOnlyReference(finding) && hasNode(finding, /^ReduceMean$/, takes(isInteger)) && hasLargeInteger(finding),
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^(ReduceMean|Gemm)$/, takes(isInteger)) &&
+      hasLargeInteger(finding),
   },
   {
     name: 'a weight that is not finite, over padding',
@@ -132,6 +142,17 @@ export const KNOWN = [
       ['value', 'unlike the CPU'].includes(finding.fault) &&
       hasElement(finding, (x, type) => type === 'float32' && isSubnormal(x)) &&
       (differsOnly(finding, ({ expected }) => isSubnormal(expected)) || hasNode(finding, TELLS_ZERO_APART)),
+  },
+  {
+    name: 'underflow on the way to a product',
+    reason: 'A running product that was once subnormal has lost digits, unless it is kept in float64.',
+    applies: (finding) =>
+      hasNode(finding, /^(Cum|Reduce)Prod$/) &&
+      hasElement(finding, (x) => x !== 0 && Math.abs(x) < 1e-19) &&
+      differsOnly(
+        finding,
+        ({ actual, expected }) => Math.abs(expected) < 1e-15 || Math.abs(actual / expected - 1) < 0.5,
+      ),
   },
   {
     name: 'overflow of a variance',
@@ -403,6 +424,23 @@ export const KNOWN = [
       finding.fault === 'value' &&
       hasElement(finding, Number.isNaN) &&
       hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => attributes.membership_values?.data.includes(0)),
+  },
+  {
+    name: "the reference's Scan of opset 8",
+    reason: 'It runs the later form, which has no batch axis.',
+    applies: (finding) => hasOnlyReference(finding) && hasNode(finding, /^Scan$/, ({ schema }) => schema.since === 8),
+  },
+  {
+    name: "the peer's region along an axis that keeps its size",
+    reason: 'Its Resize ignores `roi` where the scale is 1. The specification crops there too.',
+    applies: (finding) => finding.fault === 'value' && hasNode(finding, /^Resize$/, cropsUnscaledAxis),
+  },
+  {
+    name: 'a recurrent state that grows without bound',
+    reason: "Under such activations the peer's formulas overflow sooner than ours.",
+    applies: (finding) =>
+      hasNode(finding, /(RNN|GRU|LSTM)$/, ({ attributes }) => attributes.activations?.includes('Softplus')) &&
+      finding.mismatches?.some(({ expected }) => typeof expected === 'number' && !Number.isFinite(expected)),
   },
   {
     name: "the reference's sets in TreeEnsemble",

@@ -147,6 +147,9 @@ function isNear(actual, expected, type, variants) {
   if (all.some((variant) => same(variant, actual))) return true;
   if (type === 'string') return false;
   if (!isFloat(type)) return all.some((variant) => variant < actual) && all.some((variant) => variant > actual);
+  // Noise that takes a result far from overflow to infinity leaves it no digits at all.
+  if (Math.abs(expected) < 1e30 && all.some((variant) => Math.abs(variant) === Infinity))
+    return Number.isFinite(actual);
   const finite = all.filter(Number.isFinite);
   const spread = Math.max(...finite.map((variant) => Math.abs(variant - finite[0])));
   return Math.abs(actual - finite[0]) <= MARGIN * Math.max(spread, NOISE[type] * Math.abs(finite[0])) + TINY[type];

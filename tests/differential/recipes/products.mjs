@@ -96,7 +96,8 @@ export const RECIPES = {
   }),
   ...forEach('Det com.microsoft.Inverse', (n) => {
     const order = n.size(9);
-    n.data('X', [...n.shape(0, 2, { room: 6 }), order, order], { range: [-2, 2] });
+    // An expanded matrix is singular, and has no inverse.
+    n[n.op === 'Det' ? 'data' : 'weight']('X', [...n.shape(0, 2, { room: 6 }), order, order], { range: [-2, 2] });
   }),
   ConvTranspose(n) {
     const { kernel, strides, reach, rank, autoPad } = slidingWindow(n);

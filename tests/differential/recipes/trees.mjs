@@ -117,6 +117,8 @@ function newForm(n) {
   );
   n.attribute('aggregate_function', [1, 0, 2, 3]);
   // The probit is ill-conditioned, and the peer takes it in float32 whatever the type.
+  // The peer has no kernel for float16, and the reference's transforms are not the peer's.
+  if (n.type('T') === 'float16') n.omit('post_transform');
   n.attribute('post_transform', [0, 0, 1, 2, 3, ...(n.type('T') === 'float32' ? [4] : [])]);
 }
 
