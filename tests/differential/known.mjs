@@ -72,6 +72,12 @@ export const KNOWN = [
     applies: (finding) => hasNode(finding, SUMS) && hasElement(finding, isHuge) && differsOnly(finding, isNotFinite),
   },
   {
+    name: 'overflow under a fused activation',
+    reason: 'The same, where an activation then turns the infinity of either sign into a finite number.',
+    applies: (finding) =>
+      hasNode(finding, /^Fused(Conv|Gemm)$/) && hasElement(finding, isHuge) && finding.mismatches?.some(isNotFinite),
+  },
+  {
     name: "overflow inside GELU's formula",
     reason: 'Written out, it may double a number before it halves it. The fused function gives the finite result.',
     applies: (finding) =>
@@ -151,7 +157,11 @@ export const KNOWN = [
       hasElement(finding, (x) => x !== 0 && Math.abs(x) < 1e-19) &&
       differsOnly(
         finding,
-        ({ actual, expected }) => Math.abs(expected) < 1e-15 || Math.abs(actual / expected - 1) < 0.5,
+        ({ actual, expected }) =>
+          !expected ||
+          !Number.isFinite(expected) ||
+          Math.abs(expected) < 1e-15 ||
+          Math.abs(actual / expected - 1) < 0.5,
       ),
   },
   {
@@ -214,10 +224,12 @@ export const KNOWN = [
       finding.fault === 'value' && hasNode(finding, /^(Erf|ReduceLogSum|ReduceLogSumExp)$/, takes(isInteger)),
   },
   {
-    name: "the peer's QGemm with a depth of 0",
+    name: "the peer's quantised products with a depth of 0",
     reason: 'It leaves the result unwritten.',
     applies: (finding) =>
-      finding.fault === 'value' && hasNode(finding, /^QGemm$/) && sourcesOf(finding.graph).some(isEmpty),
+      finding.fault === 'value' &&
+      hasNode(finding, /^(QGemm|DynamicQuantizeMatMul|MatMulIntegerToFloat)$/) &&
+      sourcesOf(finding.graph).some(isEmpty),
   },
   {
     name: "the peer's SAME padding with dilations",
@@ -441,6 +453,17 @@ export const KNOWN = [
     applies: (finding) =>
       hasNode(finding, /(RNN|GRU|LSTM)$/, ({ attributes }) => attributes.activations?.includes('Softplus')) &&
       finding.mismatches?.some(({ expected }) => typeof expected === 'number' && !Number.isFinite(expected)),
+  },
+  {
+    name: "the reference's text of a whole float",
+    reason: "It writes '100.0'. The peer writes '100', as we do, and the specification allows either.",
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^Cast/) &&
+      differsOnly(
+        finding,
+        ({ actual, expected }) => typeof actual === 'string' && Object.is(Number(actual), Number(expected)),
+      ),
   },
   {
     name: "the reference's sets in TreeEnsemble",
