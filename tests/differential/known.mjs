@@ -200,7 +200,7 @@ export const KNOWN = [
     applies: (finding) =>
       finding.fault === 'value' &&
       hasNode(finding, /^QuantizeLinear$/) &&
-      hasElement(finding, (x) => !(Math.abs(x) < 1e7)),
+      hasElement(finding, (x, type) => isHuge(x, type) || !(Math.abs(x) < 1e7)),
   },
   {
     name: 'float32 constants in a float64 formula',
