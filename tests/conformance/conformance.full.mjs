@@ -6,8 +6,8 @@ import path from 'node:path';
 import { test } from 'node:test';
 import { ROOT } from '../support/build.mjs';
 import { failures } from '../support/recorded.mjs';
-import { operatorsPage } from './operators-page.mjs';
-import { cases, folder, refusals, version } from './suite.mjs';
+import { withResults } from './operators-page.mjs';
+import { cases, folder, refusals, restated, version } from './suite.mjs';
 
 const refused = refusals();
 const accepted = Object.keys(cases).filter((name) => !refused[name]);
@@ -19,7 +19,7 @@ function assertCurrent(file, content) {
 
 test('check refuses the known exclusions and nothing else', () => {
   assertCurrent('tests/conformance/exclusions.json', `${JSON.stringify(Object.fromEntries(Object.entries(refused).sort()), null, 2)}\n`);
-  assert.ok(accepted.length >= 0.8 * Object.keys(cases).length);
+  assert.ok(accepted.length - restated.length >= 0.97 * Object.keys(cases).length);
 });
 
 const failed = {};
@@ -36,4 +36,7 @@ for (const engine of ['webgpu', 'ndarray']) {
   });
 }
 
-test('docs/operators.md gives these results', () => assertCurrent('docs/operators.md', operatorsPage({ version, cases, refused, failed })));
+test('docs/operators.md gives these results', () => {
+  const page = readFileSync(path.join(ROOT, 'docs/operators.md'), 'utf8').replaceAll('\r\n', '\n');
+  assertCurrent('docs/operators.md', withResults(page, { version, cases, restated, refused, failed }));
+});

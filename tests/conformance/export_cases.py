@@ -14,9 +14,18 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
 
 WIRE_TYPES = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}
 LEFT_OUT = {"Adagrad", "Adam", "Bernoulli", "Gradient", "Momentum", "RandomUniformLike"}
+# These recorded a float32 transform, with 1.9e-7 for an exact 0 and a tolerance of 1e-7. They get the exact results.
+RESTATED = ["test_dft_inverse", "test_dft_inverse_opset19"]
+
+
+def in_float64(model: onnx.ModelProto, inputs: list) -> list:
+    widened = [value.astype(np.float64) if value.dtype == np.float32 else value for value in inputs]
+    feeds = {port.name: value for port, value in zip(model.graph.input, widened)}
+    return [output.astype(np.float32) for output in ReferenceEvaluator(model).run(None, feeds)]
 
 
 def wire(value: object) -> dict:
@@ -37,15 +46,18 @@ def main(out: Path) -> None:
             continue
         if any(port.type.tensor_type.elem_type not in WIRE_TYPES for port in [*graph.input, *graph.output]):
             continue
+        given, expected = case.data_sets[0]
+        if case.name in RESTATED:
+            expected = in_float64(case.model, given)
         inputs, outputs = (
             {port.name: wire(value) for port, value in zip(ports, values)}
-            for ports, values in zip((graph.input, graph.output), case.data_sets[0])
+            for ports, values in zip((graph.input, graph.output), (given, expected))
         )
         onnx.save(case.model, out / f"{case.name}.onnx")
         data = {"inputs": inputs, "outputs": outputs, "rtol": case.rtol, "atol": case.atol}
         (out / f"{case.name}.json").write_text(json.dumps(data))
         index[case.name] = "+".join(operators)
-    (out / "index.json").write_text(json.dumps({"onnx": onnx.__version__, "cases": index}))
+    (out / "index.json").write_text(json.dumps({"onnx": onnx.__version__, "cases": index, "restated": RESTATED}))
 
 
 if __name__ == "__main__":

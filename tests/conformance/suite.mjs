@@ -8,8 +8,8 @@ import { batches } from '../support/recorded.mjs';
 
 export const folder = await generated(path.join(ROOT, 'tests/conformance/export_cases.py'), ['onnx==1.24.0']);
 
-/** `cases` maps each test's name to its operator. */
-export const { onnx: version, cases } = JSON.parse(readFileSync(path.join(folder, 'index.json'), 'utf8'));
+/** `cases` maps each test's name to its operator. `restated` names those whose results are not ONNX's own. */
+export const { onnx: version, cases, restated } = JSON.parse(readFileSync(path.join(folder, 'index.json'), 'utf8'));
 
 /** Why `check` refuses a test, by its name. */
 export function refusals() {

@@ -13,8 +13,7 @@ mod settings;
 
 pub use onnx_kiln_onnx::Dtype;
 
-#[allow(unused_imports)]
-pub use self::calls::{classical::*, contrib::*, control::*, quantized::*, signal::*, vision::*};
+pub use self::calls::{classical::*, quantized::*, signal::*, vision::*};
 pub use self::declare::{
     Call, Declaration, Effort, Input, NamedInputs, Residence, TypedCall, call, inputs,
 };
