@@ -494,6 +494,13 @@ export const KNOWN = [
       hasNode(finding, /^(Softmax|LogSoftmax|Hardmax)$/, ({ schema }) => schema.since < 13),
   },
   {
+    name: "the reference's cubic GridSample at a border",
+    reason: 'It moves a point outside the input onto the border. The peer and PyTorch move each tap of the filter.',
+    applies: (finding) =>
+      hasOnlyReference(finding) &&
+      hasNode(finding, /^GridSample$/, ({ attributes }) => attributes.mode === 'cubic' && attributes.padding_mode === 'border'),
+  },
+  {
     name: "the reference's StringNormalizer",
     reason: 'It also takes the accents off letters.',
     applies: (finding) =>

@@ -61,7 +61,8 @@ test('a trap on a pool thread ends the run as a panic, and the next load works',
     }
   });
   assert.equal(error?.code, 'panic');
-  assert.match(error.message, /MatMul/);
+  // Both of the model's nodes are shared out, and the other thread may wake in time for either.
+  assert.match(error.message, /Node '\w+' \((MatMul|Relu)\)/);
   assert.equal((await worker.load('dense', WASM)).engine.threads, 2);
   await worker.assertRuns();
 });

@@ -7,9 +7,8 @@ import { buildPackage } from '../support/build.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { assertClose, noise, tensor } from '../support/tensors.mjs';
 import { colourNamer, floats, ML } from './classical.mjs';
-import { BUILDS } from './harness.mjs';
 
-const pkg = await buildPackage([], { engines: BUILDS.cpu, args: ['--any'] });
+const pkg = await buildPackage([], { engines: 'cpu-fixed', args: ['--any'] });
 const [{ loadSession }, ort] = await Promise.all(['index.js', 'ort.js'].map((name) => import(pathToFileURL(path.join(pkg, name)))));
 
 /** Runs one node on `x`, whose shape the model leaves open. Its first result is the output. */

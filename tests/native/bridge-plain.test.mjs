@@ -155,7 +155,8 @@ test('a reply of the wrong shape is an error', async (t) => {
     null,
     {},
     { y: { ...y, dims: [3] } },
-    { y: { ...y, type: 'string' } },
+    { y: { ...y, type: 'complex64' } },
+    { y: { ...y, type: 'string', dims: [3] } },
     { y: { ...y, data: [] } },
   ]) {
     run.mock.mockImplementationOnce(async () => reply);
