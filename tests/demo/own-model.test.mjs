@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { writeFixtures } from '../support/fixtures.mjs';
 import { Graph } from '../support/onnx.mjs';
 import { tensor } from '../support/tensors.mjs';
-import { NARROWEST, PHONE, assertFits, assertInView, chooseFiles, rested, settled, startSite } from './site.mjs';
+import { NARROWEST, PHONE, assertFits, assertInView, rested, settled, startSite } from './site.mjs';
 
 const { models } = writeFixtures();
 const { site, server, open } = await startSite({ models });
@@ -18,7 +18,7 @@ function written(name, content) {
 }
 
 async function choose(page, ...files) {
-  await chooseFiles(page, '#files', files);
+  await page.setInputFiles('#files', files);
   return rested(page);
 }
 

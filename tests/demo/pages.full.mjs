@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { searchFiles, textDetector } from '../../www/models.mjs';
-import { DESKTOP, NARROWEST, PHONE, assertFits, assertInView, chooseFiles, mapAt, rested, settled, startSite } from './site.mjs';
+import { DESKTOP, NARROWEST, PHONE, assertFits, assertInView, mapAt, rested, settled, startSite } from './site.mjs';
 
 const { site, server, open } = await startSite();
 const files = { ...(await searchFiles()), 'ocr-detect.onnx': await textDetector() };
@@ -147,7 +147,7 @@ test('each picture gets its own map, a transparent one and an SVG too', async (t
     { name: 'drawing.svg', mimeType: 'image/svg+xml', buffer: Buffer.from(lettering('white')) },
   ];
   for (const picture of pictures) {
-    await chooseFiles(page, '#file', picture);
+    await page.setInputFiles('#file', picture);
     await settled(page);
     assert.equal(await page.evaluate('mapsMeanwhile'), 0);
     const [text, blank] = await mapAt(page, [[0.3, 0.75], [0.3, 0.15]]);
@@ -158,7 +158,7 @@ test('each picture gets its own map, a transparent one and an SVG too', async (t
 test('a file that is no image is refused in view, and no old picture stays under its name', async (t) => {
   const page = await open(t, 'image.html', PHONE);
   await settled(page);
-  await chooseFiles(page, '#file', { name: 'notes.txt', mimeType: 'text/plain', buffer: Buffer.from('notes') });
+  await page.setInputFiles('#file', { name: 'notes.txt', mimeType: 'text/plain', buffer: Buffer.from('notes') });
   assert.equal(await rested(page), 'notes.txt is not an image that this browser can read.');
   await assertInView(page, '#status');
   assert(await page.isHidden('#picture'));

@@ -45,12 +45,6 @@ export async function rested(page) {
   return page.textContent('#status');
 }
 
-/** The page hears of chosen files a moment later, and must not count as at rest meanwhile. */
-export async function chooseFiles(page, selector, files) {
-  await page.evaluate(() => (document.body.ariaBusy = 'true'));
-  await page.setInputFiles(selector, files);
-}
-
 /** Like `rested`, where the page must not have failed. */
 export async function settled(page) {
   const status = await rested(page);

@@ -8,7 +8,7 @@ import { after, before, test } from 'node:test';
 import { GPU_CANVAS, launch } from '../support/browser.mjs';
 import { ROOT, exec, scratch } from '../support/build.mjs';
 import { writeFixtures } from '../support/fixtures.mjs';
-import { DESKTOP, chooseFiles, mapAt, settled } from './site.mjs';
+import { DESKTOP, mapAt, settled } from './site.mjs';
 
 let demo, browser, origin;
 
@@ -90,7 +90,7 @@ test('the image page marks the text, on the CPU and straight from the GPU', asyn
 
 test("a visitor's model runs on the general engines, under the demo's content security policy", async (t) => {
   const page = await open(t, 'model');
-  await chooseFiles(page, '#files', path.join(writeFixtures().models, 'dense.onnx'));
+  await page.setInputFiles('#files', path.join(writeFixtures().models, 'dense.onnx'));
   await settled(page);
   await page.click('#trial button');
   assert.equal(await settled(page), 'dense.onnx ran on 5 of 5 engines.');

@@ -72,7 +72,7 @@ const CHECKS = {
   },
 };
 
-for (const { heading, code } of examplesOf('docs/api.md')) {
+for (const { heading, code } of examplesOf('docs/api.md').filter(({ language }) => language === 'js')) {
   test(`the example under "${heading}" works`, async (t) => {
     const { pkg = 'general', given = '', probe, expected } = CHECKS[heading];
     const imports = { 'onnx-kiln': `/${pkg}/index.js`, 'onnxruntime-web': '/ort/ort.wasm.min.mjs' };

@@ -30,7 +30,7 @@ function checkSize(name: string, bytes: number, limit: number): void {
 
 export const isModel = (file: File): boolean => /\.onnx$/i.test(file.name);
 
-export function fromDisk(files: File[]): ModelFiles {
+export function fromDisk(files: File[], onIncomplete: () => void): ModelFiles {
   const [graph, another] = files.length === 1 ? files : files.filter(isModel);
   if (!graph) throw new Complaint('None of these files is an .onnx file.');
   if (another) throw new Complaint('Choose one .onnx file at a time.');
@@ -40,6 +40,7 @@ export function fromDisk(files: File[]): ModelFiles {
   const findData = async (paths: string[]): Promise<DataFile[]> => {
     const missing = paths.filter((path) => !fileAt(path));
     if (missing.length) {
+      onIncomplete();
       const more = missing.length > 3 ? ` and ${missing.length - 3} more files` : '';
       throw new Complaint(`${graph.name} keeps its weights in ${missing.slice(0, 3).join(', ')}${more}. Add that too.`);
     }

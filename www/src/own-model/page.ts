@@ -62,7 +62,6 @@ function open(gather: (signal: AbortSignal) => Promise<ModelFiles>): void {
     element('accepted').hidden = element('refusal').hidden = true;
     const { model, verdict } = await inspect(await gather(signal), signal);
     signal.throwIfAborted();
-    waiting = [];
     if (verdict.verdict === 'runs') {
       showAccepted(model, verdict);
       return `${model.name} has ${summarise(verdict)}. onnx-kiln supports all of it.`;
@@ -77,8 +76,8 @@ function open(gather: (signal: AbortSignal) => Promise<ModelFiles>): void {
 function openFiles(chosen: File[]): void {
   if (!chosen.length) return;
   const files = chosen.some(isModel) ? chosen : [...waiting, ...chosen];
-  waiting = files.some(isModel) ? files : [];
-  open(async () => fromDisk(files));
+  waiting = [];
+  open(async () => fromDisk(files, () => (waiting = files)));
 }
 
 // Otherwise, choosing the same file again would be no change.
@@ -87,6 +86,7 @@ picker.addEventListener('change', () => openFiles([...picker.files!]));
 element('address').addEventListener('submit', (event) => {
   event.preventDefault();
   picker.value = '';
+  waiting = [];
   open((signal) => fromUrl(element<HTMLInputElement>('url').value, signal));
 });
 addEventListener('dragover', (event) => event.preventDefault());
