@@ -7,6 +7,8 @@ import { describeInputs } from './inputs.js';
 import { type Bar, barChart } from './tables.js';
 
 const SLOWEST_SHOWN = 8;
+const ON_DIFFERENCES =
+  'No two engines agree on a model that draws random numbers or amplifies rounding. “onnx-kiln verify” tells that from a fault.';
 
 export type Outcome = { who: Contestant } & ({ measurement: Measurement } | { failure: string });
 type Success = Extract<Outcome, { measurement: Measurement }>;
@@ -16,8 +18,10 @@ const isSuccess = (outcome: Outcome): outcome is Success => 'measurement' in out
 export function timesChart(outcomes: Outcome[], report: Protocol.Report): Node[] {
   const successes = outcomes.filter(isSuccess);
   const reference = successes.find(({ who }) => who.isPeer) ?? successes[0];
+  let hasDifference = false;
   const agreement = ({ measurement }: Success): HTMLElement => {
     const { agrees, detail } = judge(measurement.outputs, reference!.measurement.outputs, report);
+    hasDifference ||= !agrees;
     const { title } = reference!.who;
     const verdict = agrees ? `Agrees with ${title}, ${detail}.` : `Differs from ${title}: ${detail}.`;
     return create('span', { className: agrees ? 'agrees' : 'failed' }, verdict);
@@ -33,7 +37,8 @@ export function timesChart(outcomes: Outcome[], report: Protocol.Report): Node[]
     return { label, value: runMs, figure: milliseconds(runMs), remark, isMuted: outcome.who.isPeer };
   });
   const inputs = reference ? [create('p', { className: 'note' }, describeInputs(reference.measurement.inputs))] : [];
-  return [create('h3', {}, 'Median time of a run'), ...inputs, barChart(bars)];
+  const advice = hasDifference ? [create('p', { className: 'note' }, ON_DIFFERENCES)] : [];
+  return [create('h3', {}, 'Median time of a run'), ...inputs, barChart(bars), ...advice];
 }
 
 /** Of our fastest engine. */
