@@ -48,6 +48,18 @@ function hasLoneScore({ intercepts, class_ids: classes, vectors_per_class: vecto
   return intercepts?.length === 1 || classes?.some(Boolean) === false || (vectors?.length === 2 && !calibration);
 }
 
+function hasTwoVotedClasses({ attributes }) {
+  const labels = attributes.classlabels_int64s ?? attributes.classlabels_strings;
+  return labels.length === 2 && new Set(attributes.class_ids).size === 2;
+}
+
+/** Whether a forest has base values, and a leaf with weights for fewer targets than those. */
+function lacksVotes({ attributes }) {
+  const baseValues = attributes.base_values ?? attributes.base_values_as_tensor?.data ?? [];
+  const leaves = attributes.nodes_modes.filter((mode) => mode === 'LEAF');
+  return attributes.target_ids.length < leaves.length * baseValues.length;
+}
+
 function hasInexactScale({ schema, inputs, attributes }) {
   const given = inputs[schema.inputs.findIndex(({ name }) => name === 'scales')];
   return (attributes.scales ?? given?.value.data)?.some((scale) => scale % 0.5);
@@ -471,6 +483,18 @@ export const KNOWN = [
     applies: (finding) =>
       hasOnlyReference(finding) &&
       hasNode(finding, /^TreeEnsemble$/, ({ attributes }) => attributes.membership_values?.data.includes(0)),
+  },
+  {
+    name: "the peer's forests with votes for both of two classes",
+    reason: 'It chooses the second whenever its score is positive, and gives 0 or 1 for any integer labels.',
+    applies: (finding) =>
+      finding.fault === 'value' && !finding.peer.error && hasNode(finding, /^TreeEnsembleClassifier$/, hasTwoVotedClasses),
+  },
+  {
+    name: "the peer's base values",
+    reason: 'It leaves out the base value of a target that no tree voted for. The specification adds it.',
+    applies: (finding) =>
+      hasNode(finding, /^TreeEnsembleRegressor$/, lacksVotes) && finding.fault === 'value' && !finding.peer.error,
   },
   {
     name: "the reference's binary forests",

@@ -125,6 +125,21 @@ for (const [code, faults] of Object.entries(FAULTS)) {
   }
 }
 
+// onnxruntime-web is wrong in the next two.
+test('with votes for both of two classes, the label is that of the higher score', async () => {
+  const nodes = Object.fromEntries(Object.entries(TREE).filter(([name]) => name.startsWith('nodes_')));
+  const votes = { class_treeids: [0, 0, 0, 0], class_nodeids: [1, 1, 2, 2], class_ids: [0, 1, 0, 1], class_weights: [0.9, 0.1, 0.2, 0.8] };
+  const rows = tensor('float32', [2, 2], [0, -1, 0, 1]);
+  const y = await runNode('TreeEnsembleClassifier', { ...nodes, ...votes, classlabels_int64s: [7, -1] }, rows, { type: 'int64' });
+  assert.deepEqual([...y.data], [7n, -1n]);
+});
+
+test('a target that no tree voted for has its base value', async () => {
+  const forest = { ...TREE, n_targets: 2, target_ids: [0, 1], base_values: floats([10, 20]) };
+  const y = await runNode('TreeEnsembleRegressor', forest, tensor('float32', [2, 2], [0, -1, 0, 1]));
+  assert.deepEqual([...y.data], [10.25, 20, 10, 20.5]);
+});
+
 test('NaN is in no set', async () => {
   const member = { ...ENSEMBLE, nodes_modes: vector('uint8', 6), membership_values: vector('float32', 0, -1, NaN) };
   const y = await runNode('TreeEnsemble', member, tensor('float32', [2, 1], [0, NaN]));

@@ -56,7 +56,7 @@ export const CASES = {
     const feeds = { ...feed(g, 'x', samples(g, [40, 3])), ...feed(g, 'doubles', samples(g, [40, 3], 'float64')) };
     for (const aggregate_function of ['SUM', 'AVERAGE', 'MIN', 'MAX']) {
       for (const [n_targets, doubles] of [[1, false], [3, false], [2, true]]) {
-        const forest = forestByIds(g, 'target', { doubles, leaf: () => [[below(g, n_targets), 2 * g.next() - 1]] });
+        const forest = forestByIds(g, 'target', { doubles, leaf: () => times(n_targets, (target) => [target, 2 * g.next() - 1]) });
         const base = doubles ? { base_values_as_tensor: tensor('float64', [2], [0.25, -3]) } : { base_values: drawn(g, n_targets) };
         exposed(g, `${aggregate_function} ${n_targets}`, 'TreeEnsembleRegressor', [doubles ? 'doubles' : 'x'], { ...forest, ...base, n_targets, aggregate_function });
       }
@@ -80,7 +80,6 @@ export const CASES = {
     const arrangements = {
       first: (isSigned) => [[0, weight(isSigned)]],
       second: (isSigned) => [[1, weight(isSigned)]],
-      both: (isSigned) => [[0, weight(isSigned)], [1, weight(isSigned)]],
     };
     for (const [name, votes] of Object.entries(arrangements)) {
       for (const [isSigned, bases] of [false, true].flatMap((isSigned) => times(3, (bases) => [isSigned, bases]))) {

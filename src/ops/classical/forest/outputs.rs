@@ -30,12 +30,8 @@ impl Run for call::ForestRegress {
                     .flatten()
                     .for_each(|sum| *sum /= tree_count);
             }
-            // As in ONNX Runtime, a target that no tree voted for stays zero, unless it is the only one.
-            if let [only] = tallies {
-                only.get_or_insert(0.0);
-            }
             for (tally, base) in tallies.iter_mut().zip(&base_values) {
-                *tally = tally.map(|total| total + base);
+                *tally = Some(tally.unwrap_or(0.0) + base);
             }
             write_scores(tallies, self.transform, scores.row(row));
         })?;
@@ -68,12 +64,12 @@ impl Classifier<'_> {
     }
 
     /// Exporters give two classes one score, that of the second, and file it under the first. ONNX does not say how
-    /// that or any other arrangement is read, so this follows ONNX Runtime case by case.
+    /// a single score is read, so this follows ONNX Runtime case by case.
     fn between_two(&self, first: Tally, second: Tally, scores: &mut [f64]) -> usize {
-        let meaning = if self.forest.has_one_target && !self.forest.has_negative_weights {
-            LoneScore::Probability
-        } else {
+        let meaning = if self.forest.has_negative_weights {
             LoneScore::Margin
+        } else {
+            LoneScore::Probability
         };
         let raised = |base: f64| rounded(first.unwrap_or(0.0) + base, self.dtype);
         let lone = raised(self.base_values.first().copied().unwrap_or(0.0));
@@ -101,7 +97,9 @@ impl Classifier<'_> {
 
     fn classify(&self, tallies: &mut [Tally], scores: &mut [f64]) -> usize {
         match *tallies {
-            [first, second] => self.between_two(first, second, scores),
+            [first, second] if self.forest.has_one_target => {
+                self.between_two(first, second, scores)
+            }
             _ => self.among_many(tallies, scores),
         }
     }
@@ -117,20 +115,14 @@ impl Run<[Value; 2]> for call::ForestClassify {
             dtype: inputs.features.dtype(),
         };
         let [rows, _] = matrix_dims(&inputs.features)?;
-        let classes = forest.trees.targets;
-        let mut scores = Matrix::zeros(rows, classes)?;
+        let mut scores = Matrix::zeros(rows, forest.trees.targets)?;
         let mut best = Vec::new();
         forest.tally(&inputs.features, Aggregate::Sum, &mut |row, tallies| {
             best.push(classifier.classify(tallies, scores.row(row)));
         })?;
 
-        let mut labels = Value::from_indices(&[rows], &best)?;
-        // ONNX Runtime gives 0 or 1 here, whatever the labels are.
-        let keeps_positions =
-            classes == 2 && !forest.has_one_target && inputs.labels.dtype() == Dtype::I64;
-        if !keeps_positions {
-            labels = gather(cx, inputs.labels, labels, 0)?;
-        }
+        let positions = Value::from_indices(&[rows], &best)?;
+        let labels = gather(cx, inputs.labels, positions, 0)?;
         Ok([labels, scores.into_value(Dtype::F32)?])
     }
 }
