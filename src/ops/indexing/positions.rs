@@ -1,9 +1,9 @@
-//! Gathers and scatters. Indices are on the host, where each is checked, so every engine gives the same error.
+//! Checks indices, and finds the elements that they mean.
 
 use onnx_kiln_plan::Addressing;
 
-use super::*;
 use crate::Layout;
+use crate::ops::*;
 
 /// The `at`th of `indices`, as a position along an axis of `data`.
 fn checked(index: i64, at: usize, indices: &Value, data: &Value, axis: usize) -> Result<usize> {
@@ -35,7 +35,7 @@ fn checked(index: i64, at: usize, indices: &Value, data: &Value, axis: usize) ->
 }
 
 /// The indices as positions along an axis of `data`.
-pub(super) fn checked_positions(data: &Value, indices: &Value, axis: usize) -> Result<Vec<u32>> {
+pub fn checked_positions(data: &Value, indices: &Value, axis: usize) -> Result<Vec<u32>> {
     let position = |(at, index)| Ok(checked(index, at, indices, data, axis)? as u32);
     indices
         .ints()
@@ -45,32 +45,8 @@ pub(super) fn checked_positions(data: &Value, indices: &Value, axis: usize) -> R
         .collect()
 }
 
-impl Run for call::Gather {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        gather(cx, inputs.data, inputs.indices, self.axis)
-    }
-}
-
-pub(super) fn gather(cx: &Context<'_>, data: Value, indices: Value, axis: i64) -> Result<Value> {
-    let axis = resolve_axis(axis, data.rank())?;
-    let positions = checked_positions(&data, &indices, axis)?;
-    let dims = [
-        &data.dims()[..axis],
-        indices.dims(),
-        &data.dims()[axis + 1..],
-    ]
-    .concat();
-    let taken = match positions[..] {
-        [only] if indices.rank() == 0 => {
-            data.with_layout(data.layout().slice(axis, only as usize, 1, 1))
-        }
-        _ => select(cx, &data, axis, positions)?,
-    };
-    reshaped(cx, &taken, &dims)
-}
-
 /// Some rows of a tensor that is seen as a matrix, and the shape that they make together.
-struct Rows {
+pub struct Rows {
     positions: Vec<u32>,
     matrix: [usize; 2],
     dims: Vec<usize>,
@@ -78,7 +54,7 @@ struct Rows {
 
 impl Rows {
     /// Those that GatherElements and ScatterElements mean.
-    fn of_elements(data: &Value, indices: &Value, axis: i64) -> Result<Self> {
+    pub fn of_elements(data: &Value, indices: &Value, axis: i64) -> Result<Self> {
         let axis = resolve_axis(axis, data.rank())?;
         let within = |other: usize| other == axis || indices.dims()[other] <= data.dims()[other];
         let fits = indices.rank() == data.rank() && (0..data.rank()).all(within);
@@ -111,7 +87,7 @@ impl Rows {
     }
 
     /// Those that GatherND and ScatterND mean.
-    fn of_tuples(data: &Value, indices: &Value, batch_axes: usize) -> Result<Self> {
+    pub fn of_tuples(data: &Value, indices: &Value, batch_axes: usize) -> Result<Self> {
         let split = indices.dims().split_last().filter(|&(&depth, outer)| {
             (1..=data.rank().saturating_sub(batch_axes)).contains(&depth)
                 && outer.starts_with(&data.dims()[..batch_axes])
@@ -151,7 +127,7 @@ impl Rows {
         })
     }
 
-    fn gather(self, cx: &Context<'_>, data: &Value) -> Result<Value> {
+    pub fn gather(self, cx: &Context<'_>, data: &Value) -> Result<Value> {
         reshaped(
             cx,
             &select(cx, &reshaped(cx, data, &self.matrix)?, 0, self.positions)?,
@@ -160,7 +136,7 @@ impl Rows {
     }
 
     /// Those that a scatter writes these updates to.
-    fn of_updates(
+    pub fn of_updates(
         data: &Value,
         indices: &Value,
         updates: &Value,
@@ -182,13 +158,13 @@ impl Rows {
     }
 
     /// The position of each of their elements in the whole tensor.
-    fn elements(&self) -> Vec<usize> {
+    pub fn elements(&self) -> Vec<usize> {
         let [_, width] = self.matrix;
         let elements_of_row = |&row: &u32| row as usize * width..(row as usize + 1) * width;
         self.positions.iter().flat_map(elements_of_row).collect()
     }
 
-    fn scatter(self, cx: &Context<'_>, data: &Value, updates: &Value) -> Result<Value> {
+    pub fn scatter(self, cx: &Context<'_>, data: &Value, updates: &Value) -> Result<Value> {
         let [rows, width] = self.matrix;
         // With the updates behind the data, a scatter is a gather.
         let parts = vec![
@@ -204,103 +180,6 @@ impl Rows {
             cx,
             &select(cx, &concat(cx, parts, 0)?, 0, sources)?,
             data.dims(),
-        )
-    }
-}
-
-impl Run for call::GatherElements {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::GatherElements { data, indices } = inputs;
-        let Self { axis } = *self;
-        Rows::of_elements(&data, &indices, axis)?.gather(cx, &data)
-    }
-}
-
-impl Run for call::GatherNd {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::GatherNd { data, indices } = inputs;
-        let Self { batch_axes } = *self;
-        Rows::of_tuples(&data, &indices, batch_axes)?.gather(cx, &data)
-    }
-}
-
-impl Run for call::Scatter {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Scatter {
-            data,
-            indices,
-            updates,
-        } = inputs;
-        Rows::of_updates(&data, &indices, &updates, self.addressing)?.scatter(cx, &data, &updates)
-    }
-}
-
-impl Run for call::Accumulate {
-    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Accumulate {
-            data,
-            indices,
-            updates,
-        } = inputs;
-        let rows = Rows::of_updates(&data, &indices, &updates, self.addressing)?;
-        accumulate(&data, rows.elements(), &updates, self.op)
-    }
-}
-
-impl Run for call::ScatterMean {
-    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::ScatterMean {
-            data,
-            indices,
-            updates,
-        } = inputs;
-        let targets = Rows::of_updates(&data, &indices, &updates, self.addressing)?.elements();
-        let mut counts = vec![1_u32; data.len()];
-        for &target in &targets {
-            counts[target] += 1;
-        }
-
-        if data.dtype().is_float() {
-            // Dividing first keeps the largest floats from overflowing.
-            let share = |number: f64, position: usize| number / f64::from(counts[position]);
-            let mut means: Vec<f64> = data.floats().zip(0..).map(|(x, at)| share(x, at)).collect();
-            for (update, target) in updates.floats().zip(targets) {
-                means[target] += share(update, target);
-            }
-            return Value::from_floats(data.dtype(), data.dims(), means.into_iter());
-        }
-        let mut sums: Vec<i128> = data.integers().collect();
-        for (update, target) in updates.integers().zip(targets) {
-            sums[target] += update;
-        }
-        let means = sums
-            .into_iter()
-            .zip(counts)
-            .map(|(sum, count)| sum.div_euclid(count.into()));
-        Value::from_integers(data.dtype(), data.dims(), means)
-    }
-}
-
-impl Run for call::Compress {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Compress { data, condition } = inputs;
-        let Self { axis } = *self;
-        let data = if axis.is_some() {
-            data
-        } else {
-            reshaped(cx, &data, &[data.len()])?
-        };
-        let kept: Vec<usize> = condition
-            .integers()
-            .enumerate()
-            .filter(|(_, keep)| *keep != 0)
-            .map(|(at, _)| at)
-            .collect();
-        gather(
-            cx,
-            data,
-            Value::from_indices(&[kept.len()], &kept)?,
-            axis.unwrap_or(0),
         )
     }
 }

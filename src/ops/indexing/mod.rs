@@ -1,0 +1,8 @@
+//! Gathers and scatters. Indices are on the host, where each is checked, so every engine gives the same error.
+
+mod gather;
+mod positions;
+mod scatter;
+
+pub(super) use self::gather::gather;
+pub(super) use self::positions::checked_positions;
