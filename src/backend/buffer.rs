@@ -21,6 +21,16 @@ pub enum Buffer {
 }
 
 impl Buffer {
+    /// The elements, if they lie in plain memory.
+    pub(crate) fn on_host(&self) -> Option<&[f32]> {
+        match self {
+            #[cfg(feature = "cpu")]
+            Self::Memory(floats) => Some(floats),
+            #[cfg(feature = "burn")]
+            Self::Burn(_) => None,
+        }
+    }
+
     #[cfg(feature = "cpu")]
     pub(super) fn floats(&self) -> &[f32] {
         match self {

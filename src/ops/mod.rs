@@ -82,6 +82,9 @@ impl RunAsync for call::Read {
 }
 
 async fn read(cx: &Context<'_>, x: Value) -> Result<Value> {
+    if let Some(shared) = x.shared_with_host() {
+        return Ok(shared);
+    }
     match x.device_view() {
         Some(view) => Value::from_device(
             x.dtype(),

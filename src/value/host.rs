@@ -1,5 +1,8 @@
 //! Reading and making values on the host.
 
+use std::borrow::Cow;
+
+use bytemuck::Pod;
 use half::f16;
 use onnx_kiln_onnx::Dtype;
 
@@ -36,7 +39,7 @@ impl Value {
     /// The buffer that the layout points into. The compiler puts a `read` ahead of each operator that comes here.
     pub(crate) fn buffer(&self) -> &[u8] {
         match self.storage() {
-            Storage::Host(buffer) => &buffer.bytes,
+            Storage::Host(buffer) => buffer.memory.bytes(),
             _ => panic!("a tensor on the device was used on the host without a read"),
         }
     }
@@ -45,17 +48,34 @@ impl Value {
         self.dtype().bits() / 8
     }
 
+    /// The buffer as elements. `T` is any type of their width.
+    pub fn buffer_as<T: Pod>(&self) -> &[T] {
+        debug_assert_eq!(size_of::<T>(), self.width());
+        match self.buffer() {
+            [] => &[],
+            bytes => bytemuck::cast_slice(bytes),
+        }
+    }
+
+    /// The elements in row-major order, which are copied unless they lie so. `T` is any type of their width.
+    pub fn elements<T: Pod>(&self) -> Result<Cow<'_, [T]>> {
+        if self.layout().is_contiguous() {
+            return Ok(self.buffer_as()[self.layout().offset..][..self.len()].into());
+        }
+        Ok(bytemuck::pod_collect_to_vec(&self.to_bytes()?).into())
+    }
+
     /// The elements in row-major order, with floats cut towards zero.
     pub fn integers(&self) -> impl ExactSizeIterator<Item = i128> {
-        self.layout()
-            .positions()
-            .map(|at| integer_at(self.dtype(), self.buffer(), at))
+        let (dtype, bytes) = (self.dtype(), self.buffer());
+        let positions = self.layout().positions();
+        positions.map(move |at| integer_at(dtype, bytes, at))
     }
 
     pub fn floats(&self) -> impl ExactSizeIterator<Item = f64> {
-        self.layout()
-            .positions()
-            .map(|at| float_at(self.dtype(), self.buffer(), at))
+        let (dtype, bytes) = (self.dtype(), self.buffer());
+        let positions = self.layout().positions();
+        positions.map(move |at| float_at(dtype, bytes, at))
     }
 
     /// Shapes, axes and indices.

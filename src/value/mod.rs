@@ -4,6 +4,7 @@
 //! stays on the host, where 64-bit integers are exact and indices can be checked.
 
 mod host;
+mod memory;
 mod sequence;
 mod strings;
 
@@ -11,8 +12,10 @@ use std::any::Any;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use bytemuck::Pod;
 use onnx_kiln_onnx::Dtype;
 
+use self::memory::{HostBuffer, Memory, Realigned};
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::strings::{NewStrings, Strings};
 use crate::backend::{Buffer, Packed, View};
@@ -46,13 +49,6 @@ pub(crate) enum Storage {
     Object(Rc<dyn Any>),
 }
 
-pub(crate) struct HostBuffer {
-    /// Little-endian.
-    pub bytes: Vec<u8>,
-    /// The same elements on the device, once a kernel has needed them.
-    pub uploaded: OnceCell<Buffer>,
-}
-
 impl Value {
     fn new(dtype: Dtype, layout: Layout, storage: Storage) -> Self {
         Self(Rc::new(Inner {
@@ -63,17 +59,58 @@ impl Value {
         }))
     }
 
+    fn from_memory(dtype: Dtype, layout: Layout, memory: impl Memory + 'static) -> Self {
+        let buffer = HostBuffer {
+            uploaded: OnceCell::new(),
+            memory,
+        };
+        Self::new(dtype, layout, Storage::Host(Rc::new(buffer)))
+    }
+
     /// Row-major, little-endian elements.
     pub fn from_bytes(dtype: Dtype, dims: &[usize], bytes: Vec<u8>) -> Self {
-        let buffer = HostBuffer {
-            bytes,
-            uploaded: OnceCell::new(),
+        let layout = Layout::contiguous(dims);
+        // Allocators align even bytes to 8, though they do not promise it.
+        if bytes.is_empty() || bytes.as_ptr().cast::<u64>().is_aligned() {
+            return Self::from_memory(dtype, layout, bytes);
+        }
+        Self::from_memory(dtype, layout, Realigned::new(&bytes))
+    }
+
+    /// Row-major elements. `T` is any type of their width.
+    pub fn from_vec<T: Pod>(dtype: Dtype, dims: &[usize], elements: Vec<T>) -> Self {
+        debug_assert_eq!(size_of::<T>() * 8, dtype.bits());
+        Self::from_memory(dtype, Layout::contiguous(dims), elements)
+    }
+
+    /// The same float32 tensor as one on the host, if its device's memory is the host's. Nothing is copied.
+    pub(crate) fn shared_with_host(&self) -> Option<Self> {
+        let Storage::Device(buffer) = self.storage() else {
+            return None;
         };
-        Self::new(
-            dtype,
-            Layout::contiguous(dims),
-            Storage::Host(Rc::new(buffer)),
-        )
+        buffer.on_host().filter(|_| self.dtype() == Dtype::F32)?;
+        let shared = HostBuffer {
+            uploaded: OnceCell::from(buffer.clone()),
+            memory: buffer.clone(),
+        };
+        let storage = Storage::Host(Rc::new(shared));
+        Some(Self::new(Dtype::F32, self.layout().clone(), storage))
+    }
+
+    /// The buffer of a tensor on the host, to compute in, if nothing else holds it.
+    pub fn buffer_mut(&mut self) -> Option<&mut [u8]> {
+        let Storage::Host(buffer) = &mut Rc::get_mut(&mut self.0)?.storage else {
+            return None;
+        };
+        let buffer = Rc::get_mut(buffer)?;
+        let bytes = buffer.memory.bytes_mut()?;
+        buffer.uploaded.take();
+        Some(bytes)
+    }
+
+    /// What was computed in `buffer_mut`, as a tensor.
+    pub fn overwritten(self, dtype: Dtype, layout: Layout) -> Self {
+        Self::new(dtype, layout, self.storage().clone())
     }
 
     pub fn from_view(dtype: Dtype, view: View) -> Self {

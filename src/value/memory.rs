@@ -1,0 +1,61 @@
+//! The memory of a tensor on the host.
+
+use std::cell::OnceCell;
+
+use bytemuck::Pod;
+
+use crate::backend::Buffer;
+
+/// Little-endian elements, at an address that suits their type.
+pub(crate) trait Memory {
+    fn bytes(&self) -> &[u8];
+
+    /// `None` if a device shares them.
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+impl<T: Pod> Memory for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        Some(bytemuck::cast_slice_mut(self))
+    }
+}
+
+/// The host reads the CPU backend's tensors where they lie.
+impl Memory for Buffer {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self.on_host().expect("only plain memory is shared"))
+    }
+}
+
+/// A copy of bytes that lay at an unsuitable address.
+pub(super) struct Realigned {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Realigned {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self {
+            words: bytemuck::pod_collect_to_vec(bytes),
+            len: bytes.len(),
+        }
+    }
+}
+
+impl Memory for Realigned {
+    fn bytes(&self) -> &[u8] {
+        &self.words.bytes()[..self.len]
+    }
+}
+
+pub(crate) struct HostBuffer<M: ?Sized = dyn Memory> {
+    /// The same elements on the device, once a kernel has needed them.
+    pub uploaded: OnceCell<Buffer>,
+    pub memory: M,
+}
