@@ -1,22 +1,26 @@
 //! Where a tensor's elements lie in a flat buffer. Transposing, slicing and broadcasting only change this.
 
+use onnx_kiln_kernels::PerAxis;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    pub dims: Vec<usize>,
+    pub dims: PerAxis<usize>,
     /// In elements. Zero repeats an axis, and a negative stride runs it backwards.
-    pub strides: Vec<isize>,
+    pub strides: PerAxis<isize>,
     pub offset: usize,
 }
 
 impl Layout {
     /// Row-major, from the start of the buffer.
     pub fn contiguous(dims: &[usize]) -> Self {
-        let mut strides = vec![1_isize; dims.len()];
-        for axis in (1..dims.len()).rev() {
-            strides[axis - 1] = strides[axis].wrapping_mul(dims[axis] as isize);
+        let mut strides = PerAxis::filled(dims.len(), 0);
+        let mut inner = 1_isize;
+        for (stride, &size) in strides.iter_mut().zip(dims).rev() {
+            *stride = inner;
+            inner = inner.wrapping_mul(size as isize);
         }
         Self {
-            dims: dims.to_vec(),
+            dims: dims.into(),
             strides,
             offset: 0,
         }
@@ -24,13 +28,14 @@ impl Layout {
 
     /// A dense layout whose axes lie in memory in the given order, outermost first: `[0, 2, 3, 1]` is channels-last.
     pub fn in_order(dims: &[usize], order: &[usize]) -> Self {
-        let stored = Self::contiguous(&order.iter().map(|&axis| dims[axis]).collect::<Vec<_>>());
-        let mut strides = vec![0; dims.len()];
-        for (&axis, stride) in order.iter().zip(stored.strides) {
-            strides[axis] = stride;
+        let mut strides = PerAxis::filled(dims.len(), 0);
+        let mut inner = 1_isize;
+        for &axis in order.iter().rev() {
+            strides[axis] = inner;
+            inner = inner.wrapping_mul(dims[axis] as isize);
         }
         Self {
-            dims: dims.to_vec(),
+            dims: dims.into(),
             strides,
             offset: 0,
         }
@@ -64,11 +69,14 @@ impl Layout {
     }
 
     /// The axes from outermost to innermost in memory. Repeated and single-element axes keep their places.
-    pub fn order(&self) -> Vec<usize> {
-        let real: Vec<usize> = (0..self.rank())
+    pub fn order(&self) -> PerAxis<usize> {
+        let mut order: PerAxis<usize> = (0..self.rank()).collect();
+        if self.is_contiguous() {
+            return order;
+        }
+        let real: PerAxis<usize> = (0..self.rank())
             .filter(|&axis| self.dims[axis] > 1 && self.strides[axis] != 0)
             .collect();
-        let mut order: Vec<usize> = (0..self.rank()).collect();
         for &axis in &real {
             let key = |axis: usize| (self.strides[axis].unsigned_abs(), usize::MAX - axis);
             order[real[real.iter().filter(|&&other| key(other) > key(axis)).count()]] = axis;
@@ -98,7 +106,7 @@ impl Layout {
     /// `None` if `dims` is not a broadcast of this shape.
     pub fn broadcast(&self, dims: &[usize]) -> Option<Self> {
         let added = dims.len().checked_sub(self.rank())?;
-        let mut strides = vec![0; dims.len()];
+        let mut strides = PerAxis::filled(dims.len(), 0);
         for (axis, &size) in self.dims.iter().enumerate() {
             match size {
                 1 => {}
@@ -107,7 +115,7 @@ impl Layout {
             }
         }
         Some(Self {
-            dims: dims.to_vec(),
+            dims: dims.into(),
             strides,
             offset: self.offset,
         })
@@ -118,13 +126,20 @@ impl Layout {
         if self.is_empty() {
             return Some(Self::contiguous(dims));
         }
-        let [runs] = Self::coalesce([self]);
-        let mut runs = runs.dims.into_iter().zip(runs.strides);
+        if self.is_contiguous() {
+            return Some(Self {
+                offset: self.offset,
+                ..Self::contiguous(dims)
+            });
+        }
+        let [merged] = Self::coalesce([self]);
+        let mut runs = merged.dims.iter().zip(&merged.strides);
         let (mut left, mut stride) = (1, 1);
-        let mut strides = vec![0; dims.len()];
+        let mut strides = PerAxis::filled(dims.len(), 0);
         for (axis, &size) in dims.iter().enumerate().rev() {
             if left == 1 && size != 1 {
-                (left, stride) = runs.next_back()?;
+                let (&run, &step) = runs.next_back()?;
+                (left, stride) = (run, step);
             }
             if left % size != 0 {
                 return None;
@@ -133,7 +148,7 @@ impl Layout {
             (left, stride) = (left / size, stride * size as isize);
         }
         Some(Self {
-            dims: dims.to_vec(),
+            dims: dims.into(),
             strides,
             offset: self.offset,
         })
@@ -141,18 +156,29 @@ impl Layout {
 
     /// Drops single-element axes and merges the neighbours that every one of these same-shaped layouts allows.
     pub fn coalesce<const N: usize>(layouts: [&Self; N]) -> [Self; N] {
-        let mut merged = Self::coalesce_all(&layouts).into_iter();
-        std::array::from_fn(|_| merged.next().expect("one layout for each"))
+        let mut merged = layouts.map(Self::first_element);
+        Self::merge_axes(&layouts, &mut merged);
+        merged
     }
 
     /// Like `coalesce`, for any number of layouts.
     pub fn coalesce_all(layouts: &[&Self]) -> Vec<Self> {
-        let start = |layout: &&Self| Self {
-            dims: Vec::new(),
-            strides: Vec::new(),
-            offset: layout.offset,
-        };
-        let mut merged: Vec<Self> = layouts.iter().map(start).collect();
+        let mut merged: Vec<Self> = layouts.iter().copied().map(Self::first_element).collect();
+        Self::merge_axes(layouts, &mut merged);
+        merged
+    }
+
+    /// As a scalar.
+    pub fn first_element(&self) -> Self {
+        Self {
+            dims: PerAxis::new(),
+            strides: PerAxis::new(),
+            offset: self.offset,
+        }
+    }
+
+    /// Appends each layout's coalesced axes to its place in `merged`.
+    fn merge_axes(layouts: &[&Self], merged: &mut [Self]) {
         for (axis, &size) in layouts[0]
             .dims
             .iter()
@@ -173,7 +199,6 @@ impl Layout {
                 to.strides.push(from.strides[axis]);
             }
         }
-        merged
     }
 
     /// Each element's position in the buffer, in row-major order.
@@ -185,7 +210,7 @@ impl Layout {
                 mut offset,
             },
         ] = Self::coalesce([self]);
-        let mut index = vec![0; dims.len()];
+        let mut index = PerAxis::filled(dims.len(), 0);
         (0..self.len()).map(move |_| {
             let position = offset;
             for axis in (0..dims.len()).rev() {

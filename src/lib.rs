@@ -22,6 +22,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use interpreter::GENERAL;
 pub use layout::Layout;
 pub use model::{Catalog, Function, General, Model, Pending};
+pub use onnx_kiln_kernels::PerAxis;
 pub use onnx_kiln_plan as plan;
 pub use pause::{Checkpoint, Pause, SLICE};
 pub use session::{

@@ -1,9 +1,13 @@
 //! Kernels work on elements in the order in which they lie in memory, so that a channels-last tensor stays so.
 
+use crate::PerAxis;
 use crate::backend::View;
 
 /// The memory order of the first of the views that have the most elements of their own.
-pub fn leading<'a>(views: impl DoubleEndedIterator<Item = &'a View>, rank: usize) -> Vec<usize> {
+pub fn leading<'a>(
+    views: impl DoubleEndedIterator<Item = &'a View>,
+    rank: usize,
+) -> PerAxis<usize> {
     let distinct = |view: &&View| -> usize {
         view.dims()
             .iter()

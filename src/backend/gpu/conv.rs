@@ -58,7 +58,7 @@ pub fn pack_filter(
     ];
     let by_group = by_group(weights, groups);
     let layout = Layout {
-        dims: by_group.dims().to_vec(),
+        dims: by_group.dims().into(),
         ..Layout::in_order(&padded, &[0, 3, 4, 2, 1])
     };
     let floats = gpu.stream().zeros(shape.len())?;
@@ -72,9 +72,8 @@ pub fn pack_filter(
 fn by_group(weights: &View, groups: usize) -> View {
     let mut layout = weights.layout.clone();
     layout.dims[0] /= groups;
-    layout
-        .strides
-        .insert(0, layout.strides[0] * layout.dims[0] as isize);
+    let between_groups = layout.strides[0] * layout.dims[0] as isize;
+    layout.strides.insert(0, between_groups);
     layout.dims.insert(0, groups);
     weights.with_layout(layout)
 }
@@ -110,14 +109,15 @@ pub fn pack_transposed_filter(
         let tap = y / strides[0] * taps[1] + x / strides[1];
         let phase = y % strides[0] * strides[1] + x % strides[1];
         let layout = Layout {
-            dims: source.dims().to_vec(),
-            strides: vec![
+            dims: source.dims().into(),
+            strides: [
                 (shape.depth * shape.width) as isize,
                 shape.width as isize,
                 1,
                 0,
                 0,
-            ],
+            ]
+            .into(),
             offset: tap * inputs.next_multiple_of(4) * shape.width + phase * outputs,
         };
         gpu.copy_into(&source, &floats, &layout)?;

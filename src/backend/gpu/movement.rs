@@ -63,7 +63,7 @@ fn leading_order<'a>(views: impl DoubleEndedIterator<Item = &'a View>, rank: usi
     views
         .rev()
         .max_by_key(distinct)
-        .map_or_else(|| (0..rank).collect(), |view| view.layout.order())
+        .map_or_else(|| (0..rank).collect(), |view| view.layout.order().to_vec())
 }
 
 pub fn map(gpu: &Gpu, program: Program<'_>, operands: &[Operand], dims: &[usize]) -> Result<View> {

@@ -139,7 +139,8 @@ fn fold(
     let in_memory: Vec<usize> = x
         .layout
         .order()
-        .into_iter()
+        .iter()
+        .copied()
         .filter(|axis| axes.contains(axis))
         .collect();
     let teams = Teams::new(&x.layout, &in_memory);

@@ -154,8 +154,8 @@ pub fn pack_matrix(gpu: &Gpu, weights: View, precision: Precision) -> Result<Mat
     }
     let floats = gpu.stream().zeros(shape.len())?;
     let layout = Layout {
-        dims: vec![depth, columns],
-        strides: vec![shape.width as isize, 1],
+        dims: [depth, columns].into(),
+        strides: [shape.width as isize, 1].into(),
         offset: 0,
     };
     gpu.copy_into(&weights, &floats, &layout)?;

@@ -66,7 +66,7 @@ impl Rows {
             data.dims()
         );
         let mut starts = Layout {
-            dims: indices.dims().to_vec(),
+            dims: indices.dims().into(),
             ..Layout::contiguous(data.dims())
         };
         let step = std::mem::take(&mut starts.strides[axis]) as usize;
@@ -82,7 +82,7 @@ impl Rows {
         Ok(Self {
             positions: positions.collect::<Result<_>>()?,
             matrix: [data.len(), 1],
-            dims: starts.dims.clone(),
+            dims: starts.dims.to_vec(),
         })
     }
 

@@ -42,8 +42,8 @@ impl Run for call::GatherNarrow {
 
         // Messages speak of the table by its name and its own shape.
         let mut table = bytes.with_layout(Layout {
-            dims: self.dims.to_vec(),
-            strides: vec![0; self.dims.len()],
+            dims: self.dims[..].into(),
+            strides: vec![0; self.dims.len()].into(),
             offset: 0,
         });
         if let Some(name) = bytes.name() {

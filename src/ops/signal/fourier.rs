@@ -130,8 +130,8 @@ fn transform(signals: &Value, form: Fourier, window: Option<&Value>) -> Result<V
     }
 
     let starts = Layout {
-        dims: dims[..batch_rank].to_vec(),
-        strides: strides[..batch_rank].to_vec(),
+        dims: dims[..batch_rank].into(),
+        strides: strides[..batch_rank].into(),
         offset: *offset,
     };
     let [count, parts] = form.input_dims();
