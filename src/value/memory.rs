@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use bytemuck::Pod;
+use onnx_kiln_kernels::Bytes;
 
 use crate::backend::Buffer;
 
@@ -23,6 +24,16 @@ impl<T: Pod> Memory for Vec<T> {
 
     fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         Some(bytemuck::cast_slice_mut(self))
+    }
+}
+
+impl Memory for Bytes {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        Some(self)
     }
 }
 

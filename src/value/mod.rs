@@ -59,7 +59,7 @@ impl Value {
         }))
     }
 
-    fn from_memory(dtype: Dtype, layout: Layout, memory: impl Memory + 'static) -> Self {
+    pub(crate) fn from_memory(dtype: Dtype, layout: Layout, memory: impl Memory + 'static) -> Self {
         let buffer = HostBuffer {
             uploaded: OnceCell::new(),
             memory,

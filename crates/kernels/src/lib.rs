@@ -5,6 +5,7 @@
 
 mod attention;
 mod buffer;
+mod bytes;
 pub mod conv;
 mod elementwise;
 mod fourier;
@@ -27,6 +28,7 @@ pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Reduction, 
 
 pub use attention::Attention;
 pub use buffer::{Filling, Floats, OutOfMemory, Result};
+pub use bytes::{Bytes, Writer};
 pub use elementwise::{Epilogue, Operand, map};
 pub use fourier::{Fourier, PreparedFourier};
 pub use movement::{FILL, concat, remap, resample};
