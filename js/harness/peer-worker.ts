@@ -51,7 +51,11 @@ async function run({ inputs }: Payload<'run-session'>): Promise<[object, ArrayBu
 addEventListener('message', async ({ data: { type, requestId, payload } }: MessageEvent<Request>) => {
   try {
     if (type === 'configure-runtime') numThreads = (payload as Payload<typeof type>)?.wasmThreads;
-    if (type === 'load-session') session = await load(payload as Payload<typeof type>);
+    if (type === 'load-session') {
+      await session?.release();
+      session = undefined;
+      session = await load(payload as Payload<typeof type>);
+    }
     const [result, transfer] = type === 'run-session' ? await run(payload as Payload<typeof type>) : [{}, []];
     postMessage({ type: 'reply', requestId, ok: true, result }, { transfer });
   } catch (error) {

@@ -1,8 +1,7 @@
 // The generator leaves nothing out: no supported operator, and none of an operator's versions or attributes.
 import assert from 'node:assert/strict';
-import path from 'node:path';
 import { test } from 'node:test';
-import { ROOT, exec } from '../support/build.mjs';
+import { acceptedOperators } from '../support/build.mjs';
 import { LEFT_OUT, RECIPES, generate } from './generate.mjs';
 import { allNodes } from './graph.mjs';
 import { versionsOf } from './schemas.mjs';
@@ -34,8 +33,7 @@ function neverGenerated(op) {
 }
 
 test('every operator that check accepts has a recipe', async () => {
-  const printed = await exec(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), 'check', '--operators']);
-  const accepted = printed.trim().split('\n');
+  const accepted = await acceptedOperators();
   assert(accepted.includes('GRU'));
   assert.deepEqual(
     accepted.filter((op) => !RECIPES[op]),

@@ -38,3 +38,9 @@ export async function buildPackage(models, { engines, args = [] } = {}) {
   await exec(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), 'build', ...models, ...flags]);
   return out;
 }
+
+/** What `onnx-kiln check --operators` lists. */
+export async function acceptedOperators() {
+  const printed = await exec(process.execPath, [path.join(ROOT, 'bin/onnx-kiln.js'), 'check', '--operators']);
+  return printed.trim().split('\n');
+}

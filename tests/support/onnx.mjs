@@ -77,7 +77,8 @@ function encodeType(type, shape) {
   return message([1, message([1, DTYPE[type]], [2, dims])]);
 }
 
-const encodePort = ({ name, type, shape }) => message([1, name], [2, encodeType(type, shape)]);
+/** An output may leave its type to be inferred. */
+const encodePort = ({ name, type, shape }) => message([1, name], [2, type && encodeType(type, shape)]);
 
 export class Graph {
   #nodes = [];

@@ -1,0 +1,53 @@
+// A worker that holds one side of the comparison: the worker script that `?script=` names.
+// It hands that script its messages directly, since moving a megabyte between threads takes longer than most operators.
+import { noise } from '/support/tensors.mjs';
+
+const SESSION = { sessionId: 'case' };
+const toPage = self.postMessage.bind(self);
+const script = new EventTarget();
+let settle;
+let inputs;
+
+function call(type, payload) {
+  const reply = new Promise((resolve, reject) => {
+    settle = ({ ok, result, error }) => (ok ? resolve(result) : reject(new Error(error.message)));
+  });
+  script.dispatchEvent(new MessageEvent('message', { data: { type, requestId: 'sweep', payload } }));
+  return reply;
+}
+
+async function start() {
+  self.addEventListener = script.addEventListener.bind(script);
+  self.postMessage = (message) => message.type === 'reply' && settle(message);
+  await import(new URL(import.meta.url).searchParams.get('script'));
+  await call('configure-runtime', { wasmThreads: 1 });
+}
+
+const run = () => call('run-session', { ...SESSION, inputs });
+
+/** Loads a model, and returns the outputs of its first run. */
+async function load({ graphUrl, feeds }) {
+  inputs = Object.fromEntries(Object.entries(feeds).map(([name, { dims, ...draw }]) => [name, noise(dims, draw)]));
+  await call('dispose-session', SESSION);
+  await call('load-session', { ...SESSION, manifest: { graphUrl }, options: { executionProvider: 'wasm' } });
+  return (await run()).outputs;
+}
+
+/** The mean time of as many runs as fill `turnMs`. */
+async function turn(turnMs) {
+  const begun = performance.now();
+  let runs = 0;
+  do {
+    await run();
+    runs++;
+  } while (performance.now() - begun < turnMs);
+  return (performance.now() - begun) / runs;
+}
+
+const JOBS = { start, load, turn };
+
+self.onmessage = ({ data: { type, requestId, payload } }) =>
+  JOBS[type](payload).then(
+    (result) => toPage({ type: 'reply', requestId, ok: true, result }),
+    ({ message }) => toPage({ type: 'reply', requestId, ok: false, error: { message } }),
+  );
