@@ -24,7 +24,12 @@ const assets = { worker: 'js/worker/main.ts', inline: 'js/worker/inline.ts', 'na
 await build({ ...common, entryPoints: assets, minify: true });
 await build({ ...common, entryPoints: ['js/index.ts', 'js/remote.ts'] });
 await build({ ...common, entryPoints: ['js/native.ts'], platform: 'node', banner: {} });
-await build({ ...common, entryPoints: ['js/ort.ts'], external: ['./index.js'], banner: {} });
+// index.js holds the workers that sessions share, so ort.js imports it.
+const importIndex = {
+  name: 'import-index',
+  setup: (bundler) => bundler.onResolve({ filter: /^\.\.\/index\.js$/ }, () => ({ path: './index.js', external: true })),
+};
+await build({ ...common, entryPoints: ['js/ort.ts'], plugins: [importIndex], banner: {} });
 
 // The harness of `onnx-kiln verify` and `bench`, which is no part of a built package.
 const harness = { ...common, outdir: path.join(root, 'dist/harness') };

@@ -86,6 +86,8 @@ export type Manifest = ({ graphUrl: string } | { graphBytes: Bytes }) & {
 
 export type ExecutionProvider = 'webgpu' | 'wasm';
 
+export type OutputLocation = 'cpu' | 'gpu-buffer';
+
 export interface LoadOptions {
   executionProvider?: ExecutionProvider;
   allowWasmFallback?: boolean;
@@ -95,7 +97,8 @@ export interface LoadOptions {
   enableGraphCapture?: boolean;
   cache?: boolean;
   profile?: boolean;
-  preferredOutputLocation?: 'cpu' | 'gpu-buffer';
+  /** For all outputs, or by name. */
+  preferredOutputLocation?: OutputLocation | Record<string, OutputLocation>;
   /** Settled at compile time; accepted and ignored. */
   graphOptimizationLevel?: string;
   /** Settled at compile time; accepted and ignored. */

@@ -9,7 +9,9 @@ import * as check from '../worker/validate.js';
 
 /** Says that a session works, but without these options. */
 export function warnUnheeded(host: string, names: string[], options: SessionOptions): void {
-  const all = options.preferredOutputLocation === 'gpu-buffer' ? [...names, 'preferredOutputLocation'] : names;
+  const where = options.preferredOutputLocation;
+  const locations = typeof where === 'object' ? Object.values(where) : [where];
+  const all = locations.includes('gpu-buffer') ? [...names, 'preferredOutputLocation'] : names;
   if (all.length && (options.logSeverityLevel ?? 2) <= 2)
     console.warn(`onnx-kiln: ${host} does not take ${all.join(' or ')}.`);
 }

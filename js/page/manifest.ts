@@ -6,7 +6,7 @@ import { kindOf } from './tensor.js';
 
 async function locate(source: ModelSource | undefined, name: string): Promise<{ url: string } | { data: Bytes }> {
   if (source instanceof URL || (typeof source === 'string' && source.trim())) return { url: await absoluteUrl(source) };
-  if (kindOf(source) === 'ArrayBuffer') return { data: new Uint8Array(source as ArrayBuffer) };
+  if (kindOf(source).endsWith('ArrayBuffer')) return { data: new Uint8Array(source as ArrayBuffer) };
   if (ArrayBuffer.isView(source) || source instanceof Blob) return { data: source };
   throw typeError(`${name} must be a URL, a path, a Uint8Array, an ArrayBuffer or a Blob.`);
 }

@@ -75,6 +75,16 @@ export interface OutputTensor<T extends TensorType = TensorType> {
 
 export const sizeOf = (dims: readonly number[]): number => dims.reduce((product, dim) => product * dim, 1);
 
+export function checkDims(dims: readonly number[]): readonly number[] {
+  if (!Array.isArray(dims) || !dims.every(Number.isSafeInteger))
+    throw typeError("A tensor's dims must be an array of whole numbers.");
+  if (dims.some((dim) => dim < 0)) throw rangeError(`A tensor cannot have dims [${dims.join(', ')}].`);
+  return dims;
+}
+
+/** The key under which a tensor of `./ort` gives the output that it wraps, for as long as that can feed a run. */
+export const WRAPPED: unique symbol = Symbol.for('onnx-kiln.wrapped');
+
 /** A tensor on the CPU. Feeds may also be plain `{type, data, dims}` objects. */
 export class Tensor<T extends TensorType = TensorType> implements OutputTensor<T> {
   type: T;
@@ -88,9 +98,8 @@ export class Tensor<T extends TensorType = TensorType> implements OutputTensor<T
     const values = (typed ? second : first) as Values;
     this.type = typed ? first : (typeOf(values) as T);
     this.data = toArray(this.type, values) as TensorArrays[T];
-    this.dims = (typed ? third : (second as number[] | undefined)) ?? [this.data.length];
-    if (!Array.isArray(this.dims)) throw typeError("A tensor's dims must be an array of numbers.");
-    if (!this.dims.every((dim) => Number.isSafeInteger(dim) && dim >= 0) || this.size !== this.data.length) {
+    this.dims = checkDims((typed ? third : (second as number[] | undefined)) ?? [this.data.length]);
+    if (this.size !== this.data.length) {
       throw rangeError(`A tensor of ${this.data.length} values cannot have dims [${this.dims.join(', ')}].`);
     }
   }

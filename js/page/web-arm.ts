@@ -8,7 +8,7 @@ import { GpuTensor } from './gpu-tensor.js';
 import { notify } from './listeners.js';
 import { type Backend, PASSED, type SessionOptions } from './load-options.js';
 import { copyOfView } from './payloads.js';
-import type { OutputTensor } from './tensor.js';
+import { type OutputTensor, WRAPPED } from './tensor.js';
 
 const BACKENDS: Record<ExecutionProvider, Backend> = { webgpu: 'web-webgpu', wasm: 'web-wasm' };
 
@@ -48,8 +48,9 @@ function follow({ options: { onProgress }, emit }: Load): (status: Status) => vo
 
 /** Takes the plain fields of a feed, which may be any library's tensor with getters. */
 function toInput(feed: unknown, client: WorkerClient): unknown {
-  if (feed instanceof GpuTensor) return feed.toInput(client);
   if (typeof feed !== 'object' || !feed) return feed;
+  const output = (feed as { [WRAPPED]?: OutputTensor })[WRAPPED] ?? feed;
+  if (output instanceof GpuTensor) return output.toInput(client);
   const { image, mean, std, type, dims } = feed as Partial<wire.ImageInput & wire.Tensor>;
   if (image !== undefined) return { image, mean, std };
   const { location = 'gpuBuffer' in feed ? 'gpu-buffer' : 'cpu' } = feed as Partial<OutputTensor>;

@@ -58,7 +58,7 @@ export interface ModelRun {
 export interface Model {
   describe(): { inputMetadata: Metadata[]; outputMetadata: Metadata[] };
   run(
-    request: { inputs: unknown; outputs?: readonly string[]; profile?: boolean; keepOnGpu?: boolean },
+    request: { inputs: unknown; outputs?: readonly string[]; profile?: boolean; keepOnGpu?: readonly string[] },
     pause: Pause,
     onReading: (progress: number) => void,
   ): Promise<ModelRun>;

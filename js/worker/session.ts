@@ -47,6 +47,8 @@ export class Session {
   /** Of the first load's files. A reload must find the same. */
   #contentHash: bigint | undefined;
   #lastDeath: string | undefined;
+  /** The outputs that `preferredOutputLocation` wants on the GPU. */
+  #keptOnGpu: string[] = [];
   #draining: Promise<void> | undefined;
 
   constructor(
@@ -91,6 +93,10 @@ export class Session {
       report(status);
     }).run();
     this.#contentHash = this.#loaded.contentHash;
+    const where = this.options.preferredOutputLocation;
+    this.#keptOnGpu = this.#loaded.signature.outputMetadata
+      .map(({ name }) => name)
+      .filter((name) => (typeof where === 'object' ? where[name] : where) === 'gpu-buffer');
     this.#log(1, `Loaded on ${JSON.stringify(this.#loaded.engine)}.`);
     this.#loaded.instance.onEnd.add(this.#orphan);
     if (signal.aborted) this.#unload();
@@ -241,7 +247,7 @@ export class Session {
         inputs: await inputs.resolve(instance),
         outputs: request.outputs ?? undefined,
         profile: request.profile ?? this.options.profile ?? false,
-        keepOnGpu: provider === 'webgpu' && this.options.preferredOutputLocation === 'gpu-buffer',
+        keepOnGpu: provider === 'webgpu' ? this.#keptOnGpu : undefined,
       },
       pause,
       (progress) =>

@@ -91,13 +91,14 @@ export function manifest(value: unknown, base: string): Manifest {
 
 const CHOICES = {
   executionProvider: ['webgpu', 'wasm'],
-  preferredOutputLocation: ['cpu', 'gpu-buffer'],
   allowWasmFallback: [true, false],
   allowSoftwareGpu: [true, false],
   enableGraphCapture: [true, false],
   cache: [true, false],
   profile: [true, false],
 };
+
+const LOCATION_OPTION = 'options.preferredOutputLocation';
 
 /** A Map, a promise or the like is an object too, but has no fields to read. */
 function record(value: unknown, name: string): Fields {
@@ -112,6 +113,10 @@ export function loadOptions(value: unknown, others: readonly string[] = []): Loa
   refuseUnknown(record(options.webgpu ?? {}, 'options.webgpu'), 'options.webgpu', ORT_WEBGPU_OPTIONS);
   for (const [name, allowed] of Object.entries(CHOICES)) {
     if (options[name] != null) oneOf<unknown>(options[name], `options.${name}`, allowed);
+  }
+  const where = options.preferredOutputLocation ?? 'cpu';
+  for (const location of typeof where === 'object' ? Object.values(record(where, LOCATION_OPTION)) : [where]) {
+    oneOf(location, LOCATION_OPTION, ['cpu', 'gpu-buffer']);
   }
   if (options.logSeverityLevel != null) integer(options.logSeverityLevel, 'options.logSeverityLevel', 0, 4);
   const overrides = record(options.freeDimensionOverrides ?? {}, 'options.freeDimensionOverrides');

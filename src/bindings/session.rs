@@ -75,6 +75,13 @@ fn strings(array: &Array) -> Vec<String> {
         .collect()
 }
 
+/// Those of the outputs that a list names, if it is a list.
+fn positions(session: &Session, names: &JsValue) -> Result<Option<Vec<usize>>> {
+    let position = |name: &String| session.signature().output_position(name);
+    let of_list = |names: &Array| strings(names).iter().map(position).collect::<Result<_>>();
+    names.dyn_ref::<Array>().map(of_list).transpose()
+}
+
 fn inputs(session: &Session, given: &JsValue, buffers: &mut Buffers) -> Result<Vec<Value>> {
     let Some(object) = given
         .dyn_ref::<Object>()
@@ -104,25 +111,19 @@ async fn run(
     on_reading: &Function,
 ) -> std::result::Result<JsValue, JsValue> {
     let (signature, started) = (session.signature(), Instant::now());
-    let wanted: Vec<usize> = match get(request, "outputs").dyn_ref::<Array>() {
-        Some(names) => strings(names)
-            .iter()
-            .map(|name| signature.output_position(name))
-            .collect::<Result<_>>()?,
-        None => (0..signature.outputs.len()).collect(),
-    };
-    let (keep_on_gpu, mut buffers) = (
-        get(request, "keepOnGpu").is_truthy(),
-        Buffers::new(session)?,
-    );
+    let wanted = positions(session, &get(request, "outputs"))?
+        .unwrap_or_else(|| (0..signature.outputs.len()).collect());
+    let on_gpu = positions(session, &get(request, "keepOnGpu"))?.unwrap_or_default();
+    let mut buffers = Buffers::new(session)?;
     let inputs = inputs(session, &get(request, "inputs"), &mut buffers)?;
-    let reads = if keep_on_gpu { &[] } else { &wanted[..] };
+    let mut reads = wanted.clone();
+    reads.retain(|position| !on_gpu.contains(position));
     let computed = session
         .run(
             inputs,
             Run {
                 profile: get(request, "profile").is_truthy(),
-                reads,
+                reads: &reads,
                 pause,
             },
         )
@@ -135,7 +136,7 @@ async fn run(
     on_reading.call1(&JsValue::NULL, &0.0.into())?;
     for (done, &position) in wanted.iter().enumerate() {
         let (port, output) = (&signature.outputs[position], &computed.outputs[position]);
-        let tensor = match if keep_on_gpu {
+        let tensor = match if on_gpu.contains(&position) {
             buffers.export(session, port, output)?
         } else {
             None

@@ -73,6 +73,7 @@ pub fn manifest(contents: &Contents) -> String {
   "exports": {{
     ".": {{ "types": "./index.d.ts", "default": "./index.js" }},
     "./ort": {{ "types": "./ort.d.ts", "default": "./ort.js" }},
+    "./ort/*": {{ "types": "./ort.d.ts", "default": "./ort.js" }},
     "./native": {{ "types": "./native.d.ts", "default": "./native.js" }},
     "./remote": {{ "types": "./remote.d.ts", "default": "./remote.js" }},
     "./worker": "./worker.js",
