@@ -18,9 +18,15 @@ pub(crate) fn count(sizes: &[usize]) -> Result<usize> {
         .ok_or(OutOfMemory)
 }
 
-pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+/// An empty list with room for `len` values.
+pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
     values.try_reserve_exact(len).map_err(|_| OutOfMemory)?;
+    Ok(values)
+}
+
+pub(crate) fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut values = reserved(len)?;
     values.resize(len, value);
     Ok(values)
 }

@@ -94,6 +94,12 @@ impl F32s {
     }
 
     #[inline(always)]
+    pub fn marks(self) -> u32 {
+        // SAFETY: see the module.
+        unsafe { _mm256_movemask_ps(self.0) as u32 }
+    }
+
+    #[inline(always)]
     pub fn transpose(rows: [Self; LANES]) -> [Self; LANES] {
         // SAFETY: see the module.
         unsafe {

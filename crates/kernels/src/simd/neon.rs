@@ -55,6 +55,16 @@ impl F32s {
     }
 
     #[inline(always)]
+    pub fn marks(self) -> u32 {
+        const BITS: [u32; LANES] = [1, 2, 4, 8];
+        // SAFETY: see the module.
+        unsafe {
+            let bits = vld1q_u32(BITS.as_ptr());
+            vaddvq_u32(vandq_u32(vreinterpretq_u32_f32(self.0), bits))
+        }
+    }
+
+    #[inline(always)]
     pub fn transpose([a, b, c, d]: [Self; LANES]) -> [Self; LANES] {
         // SAFETY: see the module.
         unsafe {

@@ -117,6 +117,13 @@ impl F32s {
     }
 
     #[inline(always)]
+    pub fn marks(self) -> u32 {
+        (0..LANES)
+            .map(|at| (self.0[at].to_bits() >> 31) << at)
+            .sum()
+    }
+
+    #[inline(always)]
     pub fn transpose(rows: [Self; 4]) -> [Self; 4] {
         from_fn(|column| Self(from_fn(|row| rows[row].0[column])))
     }

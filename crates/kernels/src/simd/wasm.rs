@@ -127,6 +127,12 @@ impl F32s {
         Self(v128_bitselect(yes.0, no.0, self.0))
     }
 
+    /// A mask as a bit for each lane, from the lowest on.
+    #[inline(always)]
+    pub fn marks(self) -> u32 {
+        i32x4_bitmask(self.0).into()
+    }
+
     #[inline(always)]
     pub fn transpose([a, b, c, d]: [Self; 4]) -> [Self; 4] {
         let low = |a, b| i32x4_shuffle::<0, 4, 1, 5>(a, b);
