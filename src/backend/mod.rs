@@ -36,6 +36,11 @@ pub trait Backend: Sized {
         false
     }
 
+    /// Whether its buffers are plain memory, which the host can read where it lies.
+    fn computes_on_host(&self) -> bool {
+        false
+    }
+
     /// The bytes of GPU memory in use.
     fn gpu_bytes(&self) -> u64 {
         0

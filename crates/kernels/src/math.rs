@@ -10,7 +10,7 @@ use crate::simd::{F32s, constants};
 pub const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
-fn polynomial<const N: usize>(x: F32s, coefficients: &[F32s; N]) -> F32s {
+pub fn polynomial<const N: usize>(x: F32s, coefficients: &[F32s; N]) -> F32s {
     let mut sum = coefficients[0];
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, coefficient);
@@ -53,6 +53,21 @@ impl Exp {
         let exponent = biased - self.to_exponent[1];
         let rest = exponent.mul_add(self.minus_ln_2[1], exponent.mul_add(self.minus_ln_2[0], x));
         polynomial(rest, &self.twice_exp) * biased.to_bits().shift_left(23).as_float_bits()
+    }
+}
+
+pub struct Sigmoid(Exp, [F32s; 2]);
+
+impl Sigmoid {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(Exp::new(), constants(&[0.0, 1.0]))
+    }
+
+    #[inline(always)]
+    pub fn of(&self, x: F32s) -> F32s {
+        let [zero, one] = self.1;
+        one / (one + self.0.of(zero - x))
     }
 }
 

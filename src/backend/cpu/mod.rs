@@ -28,6 +28,10 @@ impl Cpu {
 }
 
 impl Backend for Cpu {
+    fn computes_on_host(&self) -> bool {
+        true
+    }
+
     fn upload(&self, values: Vec<f32>) -> Result<Buffer> {
         Ok(Buffer::Memory(Arc::new(values)))
     }
@@ -182,11 +186,9 @@ impl Backend for Cpu {
         let [reset_bias, peepholes, initial_h, initial_c] = optional
             .each_mut()
             .map(|held| held.as_mut().map(Held::row_major).transpose());
-        let mut projected = Held::new(&recurrence.projected);
         let layer = kernels::Recurrence {
             cell: recurrence.cell,
-            batch: recurrence.projected.dims()[1],
-            projected: projected.row_major()?,
+            projected: strided(&recurrence.projected),
             gate_weights: recurrence.gate_weights.map(unpack),
             candidate_weights: unpack(recurrence.candidate_weights),
             reset_bias: reset_bias?,

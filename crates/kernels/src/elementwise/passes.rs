@@ -5,7 +5,7 @@
 
 use crate::math;
 use crate::program::{Binary, Unary};
-use crate::simd::{F32s, LANES, constants};
+use crate::simd::{F32s, LANES};
 
 /// Elements in one turn of a pass's loop.
 pub const GROUP: usize = 16;
@@ -225,10 +225,7 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
                 function!(out, len, x, math::Log::new())
             }
             Unary::Round => pass!(out, len, |x| x.round()),
-            Unary::Sigmoid => {
-                let (exp, [zero, one]) = (math::Exp::new(), constants(&[0.0, 1.0]));
-                pass!(out, len, |x| one / (one + exp.of(zero - x)));
-            }
+            Unary::Sigmoid => function!(out, len, x, math::Sigmoid::new()),
             Unary::Sin | Unary::Cos if within(x, len, math::Sine::DOMAIN) => {
                 function!(
                     out,
