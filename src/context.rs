@@ -135,21 +135,17 @@ impl<'a> Context<'a> {
         self.frame.borrow_mut()[place] = Some(value);
     }
 
-    pub(crate) async fn call_body(
-        &'a self,
-        number: usize,
-        inputs: Vec<Value>,
-    ) -> Result<Vec<Value>> {
+    /// Takes the body's inputs out of `values`, and leaves its outputs there.
+    pub(crate) async fn call_body(&'a self, number: usize, values: &mut Vec<Value>) -> Result<()> {
         let interface = &self.code.header().bodies[number];
-        for (&place, value) in interface.inputs.iter().zip(inputs) {
+        for (&place, value) in interface.inputs.iter().zip(values.drain(..)) {
             self.put(place, value);
         }
         self.code.body(number, self).await?;
-        Ok(interface
-            .outputs
-            .iter()
-            .map(|&place| self.take(place))
-            .collect())
+        for &place in &*interface.outputs {
+            values.push(self.take(place));
+        }
+        Ok(())
     }
 
     /// A value on the device. One from the host is uploaded the first time.

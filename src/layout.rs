@@ -103,6 +103,14 @@ impl Layout {
         layout
     }
 
+    /// The elements at one position of an axis, which goes.
+    pub fn at(&self, axis: usize, position: usize) -> Self {
+        let mut layout = self.slice(axis, position, 1, 1);
+        layout.dims.remove(axis);
+        layout.strides.remove(axis);
+        layout
+    }
+
     /// `None` if `dims` is not a broadcast of this shape.
     pub fn broadcast(&self, dims: &[usize]) -> Option<Self> {
         let added = dims.len().checked_sub(self.rank())?;

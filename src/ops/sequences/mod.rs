@@ -114,8 +114,9 @@ impl RunAsync for call::SequenceMap {
                 true => argument.into_sequence().get(position),
                 false => argument,
             });
-            let results = iterate(cx, self.body, tensors.collect()).await?;
-            for (list, result) in lists.iter_mut().zip(results) {
+            let mut values = tensors.collect();
+            iterate(cx, self.body, &mut values).await?;
+            for (list, result) in lists.iter_mut().zip(values) {
                 list.push(result);
             }
         }
