@@ -16,6 +16,9 @@ use self::loader::JsLoader;
 use crate::backend::Engine;
 use crate::{Catalog, Error, ErrorKind, Loader, Result};
 
+#[global_allocator]
+static HEAP: onnx_kiln_kernels::Recycling = onnx_kiln_kernels::Recycling;
+
 /// Defines the export that starts an engine with this `Catalog`.
 #[macro_export]
 macro_rules! export_engine {

@@ -4,12 +4,22 @@ use onnx_kiln_plan::placement;
 use onnx_kiln_plan::program::evaluate;
 
 use super::*;
+use crate::PerAxis;
 use crate::backend::{Epilogue, Operand};
 
-pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<Vec<usize>> {
-    operands.iter().try_fold(start.to_vec(), |dims, operand| {
-        broadcast_dims(&dims, operand.dims())
-    })
+/// From this many elements on, a kernel is quicker than the host's code.
+const LEAST_FOR_KERNEL: usize = 8;
+
+pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<PerAxis<usize>> {
+    let mut dims = PerAxis::from(start);
+    for operand in operands {
+        if dims.is_empty() {
+            dims.clone_from(&operand.layout().dims);
+        } else if operand.rank() > 0 && dims != operand.layout().dims {
+            dims = broadcast_dims(&dims, operand.dims())?.into();
+        }
+    }
+    Ok(dims)
 }
 
 /// A single element that comes straight from the file or the caller is a number at any rank.
@@ -19,14 +29,18 @@ fn operand(cx: &Context<'_>, value: &Value, dims: &[usize]) -> Result<Operand> {
     if value.is_on_host() && is_number {
         return Ok(Operand::Scalar(value.scalar()? as f32));
     }
+    if value.layout().dims == dims {
+        return Ok(Operand::Tensor(cx.view(value)?));
+    }
     Ok(Operand::Tensor(cx.view(&broadcast(value, dims)?)?))
 }
 
 fn operands(cx: &Context<'_>, values: &[Value], dims: &[usize]) -> Result<Vec<Operand>> {
-    values
-        .iter()
-        .map(|value| operand(cx, value, dims))
-        .collect()
+    let mut operands = Vec::with_capacity(values.len());
+    for value in values {
+        operands.push(operand(cx, value, dims)?);
+    }
+    Ok(operands)
 }
 
 impl Run for call::Map {
@@ -45,30 +59,38 @@ pub(super) fn map(
     let len: usize = dims.iter().product();
     let stays_on_host =
         values.iter().all(Value::is_on_host) && placement::map_stays_on_host(dtype, Some(&dims));
-    if len == 0 || stays_on_host {
-        let column = |value| {
-            Ok(broadcast(value, &dims)?
-                .floats()
-                .map(|x| x as f32)
-                .collect())
-        };
-        let columns = values
-            .iter()
-            .map(column)
-            .collect::<Result<Vec<Vec<f32>>>>()?;
-        return Value::from_floats(
-            dtype,
-            &dims,
-            (0..len).map(|at| evaluate(program, |n| columns[n][at]).into()),
-        );
+    let kernel_serves_host =
+        call!(cx.engine, computes_on_host()) && dtype == Dtype::F32 && len >= LEAST_FOR_KERNEL;
+    if len == 0 || stays_on_host && !kernel_serves_host {
+        return map_on_host(&values, program, dtype, &dims);
     }
     let operands = operands(cx, &values, &dims)?;
     // A backend may compute in place, in a buffer that nothing else holds.
     drop(values);
-    Ok(Value::from_view(
-        dtype,
-        call!(cx.engine, map(program, operands, &dims))?,
-    ))
+    let result = Value::from_view(dtype, call!(cx.engine, map(program, operands, &dims))?);
+    if stays_on_host {
+        return Ok(result.shared_with_host().expect("the memory is the host's"));
+    }
+    Ok(result)
+}
+
+fn map_on_host(
+    values: &[Value],
+    program: Program<'_>,
+    dtype: Dtype,
+    dims: &[usize],
+) -> Result<Value> {
+    let len: usize = dims.iter().product();
+    let mut columns: Vec<f32> = Vec::new();
+    for value in values {
+        if len == 1 {
+            columns.push(value.scalar()? as f32);
+        } else {
+            columns.extend(broadcast(value, dims)?.floats().map(|x| x as f32));
+        }
+    }
+    let result = |at: usize| evaluate(program, |operand| columns[operand * len + at]).into();
+    Value::from_floats(dtype, dims, (0..len).map(result))
 }
 
 /// What follows a product: a bias, which may be absent, and a program on the sum and further operands.
@@ -95,10 +117,10 @@ impl<'a> Tail<'a> {
         (dims, axis, lifted): (&[usize], usize, bool),
         product: &dyn Fn(&Epilogue) -> Result<View>,
     ) -> Result<Value> {
-        let bias = self
-            .bias
-            .present()
-            .map(|bias| broadcast(&reshaped(cx, bias, &[bias.len()])?, &[dims[axis]]));
+        let bias = self.bias.present().map(|bias| match bias.dims() {
+            &[len] if len == dims[axis] => Ok(bias.clone()),
+            _ => broadcast(&reshaped(cx, bias, &[bias.len()])?, &[dims[axis]]),
+        });
         let bias = bias.transpose()?;
         let whole = common_dims(&self.operands, dims)?;
         if whole.contains(&0) {

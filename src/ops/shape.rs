@@ -3,7 +3,7 @@
 use onnx_kiln_onnx::Positions;
 
 use super::*;
-use crate::Layout;
+use crate::{Layout, PerAxis};
 
 impl Run for call::Shape {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
@@ -23,13 +23,15 @@ impl Run for call::Size {
 
 /// `dims` holds as many elements as `x`.
 pub(super) fn reshaped(cx: &Context<'_>, x: &Value, dims: &[usize]) -> Result<Value> {
-    Ok(match (x.layout().reshape(dims), x.device_view()) {
-        (Some(layout), _) => x.with_layout(layout),
-        (None, Some(view)) => {
+    if let Some(layout) = x.layout().reshape(dims) {
+        return Ok(x.with_layout(layout));
+    }
+    Ok(match x.device_view() {
+        Some(view) => {
             let copy = call!(cx.engine, copy(&view))?;
             Value::from_view(x.dtype(), copy.with_layout(Layout::contiguous(dims)))
         }
-        (None, None) => Value::from_bytes(x.dtype(), dims, x.to_bytes()?),
+        None => Value::from_bytes(x.dtype(), dims, x.to_bytes()?),
     })
 }
 
@@ -47,13 +49,13 @@ impl Run for call::Reshape {
             .iter()
             .enumerate()
             .map(size)
-            .collect::<Option<Vec<usize>>>()
+            .collect::<Option<PerAxis<usize>>>()
         {
             let mut free = (0..wanted.len()).filter(|&axis| wanted[axis] == -1);
             if let Some(axis) = free.next() {
                 // In an empty batch the zeros say nothing, so the other dimensions decide.
                 let product = |dims: &[usize]| {
-                    element_count(&dims.iter().map(|&size| size.max(1)).collect::<Vec<_>>())
+                    element_count(&dims.iter().map(|&size| size.max(1)).collect::<PerAxis<_>>())
                 };
                 let total = if dims.contains(&0) {
                     product(x.dims())?
@@ -102,7 +104,7 @@ impl Run for call::Squeeze {
             "the axes {axes:?} of shape {:?} do not all have one element.",
             x.dims()
         );
-        let dims: Vec<usize> = (0..x.rank())
+        let dims: PerAxis<usize> = (0..x.rank())
             .filter(|axis| !axes.contains(axis))
             .map(|axis| x.dims()[axis])
             .collect();
@@ -115,7 +117,7 @@ impl Run for call::Unsqueeze {
         let inputs::Unsqueeze { data: x, axes } = inputs;
         let rank = x.rank() + axes.len();
         let (axes, mut old) = (resolve_axes(&axes.ints(), rank)?, x.dims().iter().copied());
-        let dims: Vec<usize> = (0..rank)
+        let dims: PerAxis<usize> = (0..rank)
             .filter_map(|axis| {
                 if axes.contains(&axis) {
                     Some(1)

@@ -80,6 +80,9 @@ impl Value {
 
     /// Shapes, axes and indices.
     pub(crate) fn ints(&self) -> Vec<i64> {
+        if self.dtype() == Dtype::I64 && self.layout().is_contiguous() && !self.is_empty() {
+            return self.buffer_as()[self.layout().offset..][..self.len()].to_vec();
+        }
         self.integers()
             .map(|value| value.min(i64::MAX.into()) as i64)
             .collect()
@@ -159,7 +162,12 @@ impl Value {
     }
 
     pub(crate) fn from_indices(dims: &[usize], values: &[usize]) -> Result<Self> {
-        Self::from_integers(Dtype::I64, dims, values.iter().map(|&value| value as i128))
+        byte_count(Dtype::I64, dims)?;
+        let mut indices: Vec<i64> = zeroed(values.len())?;
+        for (index, &value) in indices.iter_mut().zip(values) {
+            *index = value as i64;
+        }
+        Ok(Self::from_vec(Dtype::I64, dims, indices))
     }
 
     /// float16 is computed as float32.

@@ -145,7 +145,10 @@ impl Value {
 
     /// Stands for an optional input that a node leaves out.
     pub fn absent() -> Self {
-        Self::empty(Dtype::UNDEFINED, &[0])
+        thread_local! {
+            static ABSENT: Value = Value::empty(Dtype::UNDEFINED, &[0]);
+        }
+        ABSENT.with(Self::clone)
     }
 
     pub fn present(&self) -> Option<&Self> {

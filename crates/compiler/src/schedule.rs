@@ -13,6 +13,8 @@ use crate::ir::{Graph, Node, Op, Source, Value, ValueId};
 const FEW_ELEMENTS: usize = 1 << 10;
 /// A checkpoint follows each product. Each takes about 130 bytes of compiled code, so passes share one.
 const PASSES_PER_CHECKPOINT: usize = 4;
+/// How far back an equal literal is looked for. Each layer of a model repeats those of the one before.
+const RECENT_LITERALS: usize = 128;
 
 pub struct Schedule {
     pub prepare: Function,
@@ -58,6 +60,8 @@ struct Frame {
     kept: Vec<Place>,
     /// Places that the function being written has emptied.
     free: Vec<Place>,
+    /// Those that bodies use. `prepare` makes them, so that no run allocates or uploads one.
+    literals: Vec<(Literal, Place)>,
 }
 
 impl Frame {
@@ -120,6 +124,26 @@ impl Frame {
         Argument::Move(place)
     }
 
+    fn keep_literal(&mut self, literal: Literal) -> Place {
+        let mut recent = self.literals.iter().rev().take(RECENT_LITERALS);
+        if let Some(&(_, place)) = recent.find(|(earlier, _)| *earlier == literal) {
+            return place;
+        }
+        let place = self.new_place();
+        self.kept.push(place);
+        self.literals.push((literal, place));
+        place
+    }
+
+    /// Makes a body take its literals from the frame.
+    fn keep_literals(&mut self, body: &mut Function) {
+        for argument in body.iter_mut().flat_map(|user| &mut user.arguments) {
+            if let Argument::Literal(literal) = argument {
+                *argument = Argument::Clone(self.keep_literal(literal.clone()));
+            }
+        }
+    }
+
     fn result(&mut self, value: Value<'_>) -> Option<Place> {
         let life = self.life(value);
         if life.is_shared || life.uses_left == 0 {
@@ -166,13 +190,7 @@ impl Frame {
             });
         }
         for (&output, &place) in outputs.iter().zip(output_places) {
-            function.push(Instruction {
-                call: call::Identity {}.into(),
-                node: None,
-                arguments: vec![self.argument(output)],
-                results: vec![Some(place)],
-                ends_in_checkpoint: false,
-            });
+            function.push(store(self.argument(output), place));
         }
         function
     }
@@ -191,6 +209,16 @@ impl Frame {
             inputs: inputs.into(),
             outputs: outputs.into(),
         }
+    }
+}
+
+fn store(argument: Argument, place: Place) -> Instruction {
+    Instruction {
+        call: call::Identity {}.into(),
+        node: None,
+        arguments: vec![argument],
+        results: vec![Some(place)],
+        ends_in_checkpoint: false,
     }
 }
 
@@ -243,7 +271,7 @@ pub fn schedule<'g>(graph: &'g Graph<'g>) -> Schedule {
         }
     }
 
-    let prepare = frame.function(&constant_nodes, &[], &[]);
+    let mut prepare = frame.function(&constant_nodes, &[], &[]);
     let mut bodies = vec![Function::new(); body_count];
     for &number in &running_bodies {
         let outputs = graph.body(number).outputs;
@@ -252,6 +280,10 @@ pub fn schedule<'g>(graph: &'g Graph<'g>) -> Schedule {
             &outputs,
             &interfaces[number].outputs,
         );
+        frame.keep_literals(&mut bodies[number]);
+    }
+    for (literal, place) in frame.literals {
+        prepare.push(store(Argument::Literal(literal), place));
     }
     Schedule {
         prepare,

@@ -31,7 +31,11 @@ impl Activation {
                 for vector in values.chunks_mut(LANES) {
                     let (at, len) = (vector.as_mut_ptr(), vector.len());
                     // SAFETY: these are the chunk's own elements.
-                    unsafe { function.of(F32s::load_some(at, len, 0.0)).store_some(at, len) };
+                    unsafe {
+                        function
+                            .of(F32s::load_some(at, len, 0.0))
+                            .store_some(at, len)
+                    };
                 }
             }};
         }
