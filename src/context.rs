@@ -152,7 +152,7 @@ impl<'a> Context<'a> {
     pub(crate) fn view(&self, value: &Value) -> Result<View> {
         let buffer = match value.storage() {
             Storage::Device(buffer) => buffer.clone(),
-            Storage::Host(host) => match host.uploaded.get() {
+            Storage::Host(host) => match host.on_device(value.dtype()) {
                 Some(buffer) => buffer.clone(),
                 None => {
                     let buffer = call!(self.engine, upload(value.buffer_as_f32()?))?;

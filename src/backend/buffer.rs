@@ -2,7 +2,7 @@
 
 use std::fmt;
 #[cfg(feature = "cpu")]
-use std::{ops::Deref, sync::Arc};
+use std::{ops::DerefMut, sync::Arc};
 
 #[cfg(feature = "burn")]
 use burn_tensor::Tensor;
@@ -15,7 +15,7 @@ use burn_tensor::Tensor;
 )]
 pub enum Buffer {
     #[cfg(feature = "cpu")]
-    Memory(Arc<dyn Deref<Target = [f32]> + Send + Sync>),
+    Memory(Arc<dyn DerefMut<Target = [f32]> + Send + Sync>),
     #[cfg(feature = "burn")]
     Burn(Tensor<1>),
 }
@@ -26,6 +26,16 @@ impl Buffer {
         match self {
             #[cfg(feature = "cpu")]
             Self::Memory(floats) => Some(floats),
+            #[cfg(feature = "burn")]
+            Self::Burn(_) => None,
+        }
+    }
+
+    /// Like `on_host`, if no clone shares them either.
+    pub(crate) fn on_host_mut(&mut self) -> Option<&mut [f32]> {
+        match self {
+            #[cfg(feature = "cpu")]
+            Self::Memory(floats) => Some(Arc::get_mut(floats)?),
             #[cfg(feature = "burn")]
             Self::Burn(_) => None,
         }

@@ -94,6 +94,19 @@ pub trait Backend: Sized {
     /// Picks elements along each axis at once: a gather, a nearest-neighbour resize, or padding with `fill`.
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View>;
 
+    /// Each row of the matrix `updates` takes the place of one in the matrix `target`. Of two for one row, the later
+    /// stays. A backend may write in place, if nothing else holds the target's buffer.
+    fn scatter(&self, target: View, rows: &[u32], updates: &View) -> Result<View> {
+        // With the updates behind the target, a scatter is a gather.
+        let height = target.dims()[0] as u32;
+        let mut sources: Vec<u32> = (0..height).collect();
+        for (&row, source) in rows.iter().zip(height..) {
+            sources[row as usize] = source;
+        }
+        let joined = self.concat(&[target, updates.clone()], 0)?;
+        self.remap(&joined, &[Remap(Some(sources)), Remap(None)], 0.0)
+    }
+
     fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View>;
 
     /// Interpolates `[batch, channels, height, width]` linearly, at points whose coordinates are `[batch, points]` and

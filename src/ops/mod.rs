@@ -6,12 +6,14 @@ mod classical;
 mod contrib;
 mod control;
 mod convolution;
+mod cumulative;
 mod elementwise;
 mod exact;
 mod indexing;
 mod matrices;
 mod movement;
 mod number;
+mod padding;
 mod products;
 mod quantized;
 mod random;
@@ -34,8 +36,8 @@ use onnx_kiln_plan::{
 pub(crate) use self::exact::convert;
 pub(crate) use self::random::Generator;
 use self::{
-    convolution::*, elementwise::*, exact::*, indexing::*, movement::*, products::*, reduction::*,
-    shape::*, window::*,
+    convolution::*, elementwise::*, indexing::*, movement::*, products::*, reduction::*, shape::*,
+    window::*,
 };
 use crate::backend::{View, call};
 use crate::error::{bail, ensure};

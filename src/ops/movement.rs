@@ -1,28 +1,43 @@
 //! Operators that copy elements. They run where their data lies.
 
-use onnx_kiln_plan::Padding;
+use std::cmp::Ordering;
+
+use onnx_kiln_kernels::{self as kernels, Elements};
 
 use super::*;
 use crate::backend::Remap;
+use crate::memory::zeroed;
+use crate::{Layout, PerAxis};
+
+/// The bytes of a scalar on the host, as this type. An absent one is zero.
+pub(super) fn element(scalar: &Value, dtype: Dtype) -> Result<Vec<u8>> {
+    let Some(scalar) = scalar.present() else {
+        return Ok(vec![0; dtype.bits() / 8]);
+    };
+    scalar.scalar()?;
+    convert(scalar, dtype)?.to_bytes()
+}
 
 /// Picks elements along each axis. `fill` is a scalar on the host, or absent for zero.
 pub(super) fn remap(cx: &Context<'_>, x: &Value, axes: &[Remap], fill: &Value) -> Result<Value> {
-    let size = |(Remap(indices), &size): (&Remap, &usize)| indices.as_ref().map_or(size, Vec::len);
-    let dims: Vec<usize> = axes.iter().zip(x.dims()).map(size).collect();
-    let value = fill.present().map_or(Ok(0.0), Value::scalar)?;
-    Ok(match x.device_view() {
-        _ if element_count(&dims)? == 0 => Value::empty(x.dtype(), &dims),
-        Some(view) => Value::from_view(
-            x.dtype(),
-            call!(cx.engine, remap(&view, axes, value as f32))?,
-        ),
-        None => {
-            let fill = fill
-                .present()
-                .map_or(Ok(vec![0]), |fill| convert(fill, x.dtype())?.to_bytes())?;
-            Value::from_bytes(x.dtype(), &dims, x.remap_bytes(axes, &fill)?)
-        }
-    })
+    let picks: PerAxis<_> = axes.iter().map(|axis| axis.0.as_deref()).collect();
+    let size = |(pick, &size): (&Option<&[u32]>, &usize)| pick.map_or(size, <[u32]>::len);
+    let dims: PerAxis<usize> = picks.iter().zip(x.dims()).map(size).collect();
+    let (dtype, value) = (x.dtype(), fill.present().map_or(Ok(0.0), Value::scalar)?);
+    if element_count(&dims)? == 0 {
+        return Ok(Value::empty(dtype, &dims));
+    }
+    if let Some(view) = x.device_view() {
+        let picked = call!(cx.engine, remap(&view, axes, value as f32))?;
+        return Ok(Value::from_view(dtype, picked));
+    }
+    byte_count(dtype, &dims)?;
+    let fill = element(fill, dtype)?;
+    if x.is_empty() {
+        return broadcast(&Value::from_bytes(dtype, &[], fill), &dims);
+    }
+    let picked = kernels::remap(&x.host_elements(), &picks, &fill)?;
+    Ok(Value::from_memory(dtype, Layout::contiguous(&dims), picked))
 }
 
 /// Takes these elements of one axis.
@@ -65,18 +80,17 @@ pub(super) fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<V
         return Ok(only.clone());
     }
     if parts.iter().all(|part| part.is_on_host()) {
-        let rows: usize = dims[..axis].iter().product();
-        let sources = parts
+        let parts = parts
             .iter()
-            .map(|part| convert(part, first.dtype())?.to_bytes())
+            .map(|part| convert(part, first.dtype()))
             .collect::<Result<Vec<_>>>()?;
-        let mut bytes = Vec::new();
-        for row in 0..rows {
-            sources.iter().for_each(|source| {
-                bytes.extend(&source[source.len() / rows * row..][..source.len() / rows])
-            });
-        }
-        return Ok(Value::from_bytes(first.dtype(), &dims, bytes));
+        let sources: Vec<Elements> = parts.iter().map(Value::host_elements).collect();
+        let joined = kernels::concat(&sources, axis)?;
+        return Ok(Value::from_memory(
+            first.dtype(),
+            Layout::contiguous(&dims),
+            joined,
+        ));
     }
     let views = parts
         .iter()
@@ -88,98 +102,33 @@ pub(super) fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<V
     ))
 }
 
-impl Run for call::Pad {
-    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Pad {
-            data: x,
-            pads,
-            fill,
-            axes,
-        } = inputs;
-        let Self { mode } = *self;
-        let (pads, axes) = (pads.ints(), axes_or_first(&axes, x.rank(), x.rank())?);
-        ensure!(
-            pads.len() == 2 * axes.len(),
-            InvalidValue,
-            "{pads:?} does not pad both ends of {} axes.",
-            axes.len()
-        );
-        let (mut maps, mut dims) = (vec![Remap(None); x.rank()], x.dims().to_vec());
-        for (at, &axis) in axes
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| pads[*at] != 0 || pads[at + axes.len()] != 0)
-        {
-            let (before, after, whole) = (pads[at], pads[at + axes.len()], x.dims()[axis] as i64);
-            // Negative padding crops, ahead of what the other end adds.
-            let size = whole
-                .saturating_add(before.min(0))
-                .saturating_add(after.min(0));
-            let padded = usize::try_from(whole.saturating_add(before).saturating_add(after));
-            let padded = padded
-                .ok()
-                .filter(|&padded| size > 0 || padded == 0 || mode == Padding::Constant);
-            let Some(padded) = padded else {
-                bail!(
-                    InvalidValue,
-                    "{pads:?} cannot pad the shape {:?}.",
-                    x.dims()
-                )
-            };
-            dims[axis] = padded;
-            // An axis that is cropped later cannot count against the limit.
-            let is_settled = |other: &usize| !axes[at + 1..].contains(other);
-            byte_count(
-                x.dtype(),
-                &(0..x.rank())
-                    .filter(is_settled)
-                    .map(|axis| dims[axis])
-                    .collect::<Vec<_>>(),
-            )?;
-            let source = |position: i64| match mode {
-                _ if (0..size).contains(&position) => Some(position),
-                Padding::Constant => None,
-                Padding::Edge => Some(position.clamp(0, size - 1)),
-                Padding::Reflect => {
-                    Some(size - 1 - (position.rem_euclid((2 * size - 2).max(1)) - (size - 1)).abs())
-                }
-                Padding::Wrap => Some(position.rem_euclid(size)),
-            };
-            let index = |at| {
-                source(at as i64 - before.max(0))
-                    .map_or(Remap::FILL, |index| (index - before.min(0)) as u32)
-            };
-            maps[axis] = Remap(Some((0..padded).map(index).collect()));
-        }
-        remap(
-            cx,
-            &x,
-            &maps,
-            &if fill.is_empty() {
-                Value::absent()
-            } else {
-                fill
-            },
-        )
-    }
-}
-
 impl Run for call::Triangle {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::Triangle { like, shift } = inputs;
-        let Self { upper } = *self;
+        let Self { below, above } = *self;
         let [.., rows, columns] = *like.dims() else {
             bail!(ShapeMismatch, "{:?} is not a matrix's shape.", like.dims())
         };
         let shift = shift.present().map_or(Ok(0), Value::int)?;
-        let kept = |at: usize| {
-            let diagonal = (at % columns) as i64 - (at / columns) as i64;
-            i128::from(if upper {
-                diagonal >= shift
-            } else {
-                diagonal <= shift
-            })
+        if byte_count(Dtype::BOOL, &[rows, columns])? == 0 {
+            return Ok(Value::empty(Dtype::BOOL, &[rows, columns]));
+        }
+        // Each row is the one above it, moved right by one. So all are views of a line with a flag for each diagonal.
+        let diagonals = 1 - rows as i64..columns as i64;
+        let is_kept = |diagonal: i64| match diagonal.cmp(&shift) {
+            Ordering::Less => below,
+            Ordering::Equal => true,
+            Ordering::Greater => above,
         };
-        Value::from_integers(Dtype::BOOL, &[rows, columns], (0..rows * columns).map(kept))
+        let mut flags: Vec<u8> = zeroed(rows + columns - 1)?;
+        for (flag, diagonal) in flags.iter_mut().zip(diagonals) {
+            *flag = is_kept(diagonal).into();
+        }
+        let line = Value::from_vec(Dtype::BOOL, &[flags.len()], flags);
+        Ok(line.with_layout(Layout {
+            dims: [rows, columns].into(),
+            strides: [-1, 1].into(),
+            offset: rows - 1,
+        }))
     }
 }

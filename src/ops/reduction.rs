@@ -1,6 +1,6 @@
 //! Operators that combine the elements along some axes.
 
-use onnx_kiln_kernels::decode_position;
+use onnx_kiln_kernels::decode_positions;
 
 use super::*;
 use crate::backend::Norm;
@@ -71,10 +71,8 @@ impl Run for call::Reduce {
 impl Run for call::DecodePositions {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::DecodePositions { encoded } = inputs;
-        let positions = encoded
-            .floats()
-            .map(|encoded| decode_position(encoded as f32).into());
-        Value::from_integers(Dtype::I64, encoded.dims(), positions)
+        let positions = decode_positions(&encoded.elements()?)?;
+        Ok(Value::from_vec(Dtype::I64, encoded.dims(), positions))
     }
 }
 

@@ -7,10 +7,9 @@ use half::f16;
 use onnx_kiln_onnx::Dtype;
 
 use super::{Storage, Value};
-use crate::backend::Remap;
+use crate::Result;
 use crate::error::{bail, ensure};
 use crate::memory::{byte_count, zeroed};
-use crate::{Layout, Result};
 
 fn word<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     bytes.as_chunks().0[at]
@@ -59,10 +58,13 @@ impl Value {
 
     /// The elements in row-major order, which are copied unless they lie so. `T` is any type of their width.
     pub fn elements<T: Pod>(&self) -> Result<Cow<'_, [T]>> {
-        if self.layout().is_contiguous() {
+        if self.is_empty() || self.layout().is_contiguous() {
             return Ok(self.buffer_as()[self.layout().offset..][..self.len()].into());
         }
-        Ok(bytemuck::pod_collect_to_vec(&self.to_bytes()?).into())
+        byte_count(self.dtype(), self.dims())?;
+        let mut copy: Vec<T> = zeroed(self.len())?;
+        self.copy_into(bytemuck::cast_slice_mut(&mut copy))?;
+        Ok(copy.into())
     }
 
     /// The elements in row-major order, with floats cut towards zero.
@@ -189,58 +191,6 @@ impl Value {
             )),
             _ => Self::from_floats(dtype, dims, values.iter().map(|&value| value.into())),
         }
-    }
-
-    /// The elements in row-major order.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.remap_bytes(&[], &[])
-    }
-
-    /// The host's form of `Backend::remap`. Axes past those in `axes` are taken whole.
-    pub(crate) fn remap_bytes(&self, axes: &[Remap], fill: &[u8]) -> Result<Vec<u8>> {
-        let size = |axis: usize| {
-            axes.get(axis)
-                .and_then(|it| it.0.as_ref())
-                .map_or(self.dims()[axis], Vec::len)
-        };
-        let dims: Vec<usize> = (0..self.rank()).map(size).collect();
-        let mut bytes = zeroed(byte_count(self.dtype(), &dims)?)?;
-        let Layout {
-            dims: sizes,
-            strides,
-            offset,
-        } = self.layout();
-        // From this axis on, the elements are one run in the buffer.
-        let mut dense = self.rank();
-        while dense > 0
-            && axes.get(dense - 1).is_none_or(|axis| axis.0.is_none())
-            && strides[dense - 1] == sizes[dense..].iter().product::<usize>() as isize
-        {
-            dense -= 1;
-        }
-        let run = dims[dense..].iter().product::<usize>() * self.width();
-        for (mut number, to) in bytes.chunks_exact_mut(run.max(1)).enumerate() {
-            let mut at = Some(*offset);
-            for axis in (0..dense).rev() {
-                let position = number % dims[axis];
-                number /= dims[axis];
-                let index = axes
-                    .get(axis)
-                    .and_then(|it| it.0.as_ref())
-                    .map_or(position as u32, |it| it[position]);
-                at = at
-                    .filter(|_| index != Remap::FILL)
-                    .map(|at| at.wrapping_add_signed(index as isize * strides[axis]));
-            }
-            match at {
-                Some(at) => to.copy_from_slice(&self.buffer()[at * self.width()..][..run]),
-                None => to
-                    .iter_mut()
-                    .zip(fill.iter().cycle())
-                    .for_each(|(to, from)| *to = *from),
-            }
-        }
-        Ok(bytes)
     }
 
     /// Non-negative integers that fit a dimension.

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use bytemuck::Pod;
 use onnx_kiln_kernels::Bytes;
+use onnx_kiln_onnx::Dtype;
 
 use crate::backend::Buffer;
 
@@ -13,6 +14,11 @@ pub(crate) trait Memory {
 
     /// `None` if a device shares them.
     fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+
+    /// The same memory as a device's, if it is one's.
+    fn as_buffer(&self) -> Option<&Buffer> {
         None
     }
 }
@@ -42,6 +48,14 @@ impl Memory for Buffer {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self.on_host().expect("only plain memory is shared"))
     }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        self.on_host_mut().map(bytemuck::cast_slice_mut)
+    }
+
+    fn as_buffer(&self) -> Option<&Buffer> {
+        Some(self)
+    }
 }
 
 /// A copy of bytes that lay at an unsuitable address.
@@ -69,4 +83,12 @@ pub(crate) struct HostBuffer<M: ?Sized = dyn Memory> {
     /// The same elements on the device, once a kernel has needed them.
     pub uploaded: OnceCell<Buffer>,
     pub memory: M,
+}
+
+impl HostBuffer {
+    /// The elements, which have this type, on the device, if they are there already.
+    pub fn on_device(&self, dtype: Dtype) -> Option<&Buffer> {
+        let shared = self.memory.as_buffer().filter(|_| dtype == Dtype::F32);
+        shared.or(self.uploaded.get())
+    }
 }

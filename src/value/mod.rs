@@ -3,6 +3,7 @@
 //! A device holds float32 alone, which also carries float16, bool and the 8-bit integers exactly. Every other type
 //! stays on the host, where 64-bit integers are exact and indices can be checked.
 
+mod copy;
 mod host;
 mod memory;
 mod sequence;
@@ -89,12 +90,11 @@ impl Value {
             return None;
         };
         buffer.on_host().filter(|_| self.dtype() == Dtype::F32)?;
-        let shared = HostBuffer {
-            uploaded: OnceCell::from(buffer.clone()),
-            memory: buffer.clone(),
-        };
-        let storage = Storage::Host(Rc::new(shared));
-        Some(Self::new(Dtype::F32, self.layout().clone(), storage))
+        Some(Self::from_memory(
+            Dtype::F32,
+            self.layout().clone(),
+            buffer.clone(),
+        ))
     }
 
     /// The buffer of a tensor on the host, to compute in, if nothing else holds it.

@@ -7,6 +7,7 @@ mod attention;
 mod buffer;
 mod bytes;
 pub mod conv;
+mod cumulate;
 mod elementwise;
 mod fourier;
 pub mod gemm;
@@ -21,6 +22,7 @@ mod recurrent;
 mod reduce;
 mod rows;
 mod sample;
+mod selection;
 mod simd;
 mod strided;
 mod window;
@@ -30,10 +32,14 @@ pub use onnx_kiln_plan::{Adjustment, Cell, MAX_ADJUSTMENTS, Pooling, Reduction, 
 pub use attention::Attention;
 pub use buffer::{Filling, Floats, OutOfMemory, Result};
 pub use bytes::{Bytes, Writer};
+pub use cumulate::Cumulation;
 pub use elementwise::{Epilogue, Operand, map};
 pub use fourier::{Fourier, PreparedFourier};
 pub use heap::Recycling;
-pub use movement::{FILL, concat, remap, resample};
+pub use movement::{
+    Elements, FILL, Indices, combine_rows, concat, locate_tuples, one_hot, put_rows, remap,
+    resample, spread_positions,
+};
 pub use per_axis::PerAxis;
 pub use pool::pool;
 pub use quantize::Quantization;
@@ -41,5 +47,8 @@ pub use recurrent::Recurrence;
 pub use reduce::{decode_position, encode_position, reduce};
 pub use rows::{Norm, softmax};
 pub use sample::sample;
+pub use selection::{
+    Suppression, Wide, WideType, coordinates, decode_positions, group_slices, top_k, true_positions,
+};
 pub use strided::Strided;
 pub use window::{Image, Window};

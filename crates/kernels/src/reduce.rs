@@ -2,6 +2,7 @@
 
 use crate::buffer::count;
 use crate::parallel::{self, TOUCH, part};
+use crate::selection::arg_max;
 use crate::simd::{F32s, LANES, for_vectors};
 use crate::{Floats, Reduction, Result};
 
@@ -131,27 +132,5 @@ unsafe fn fold(
                 |row: usize| F32s::load_some(from.add(row * inner + at), inner - at, neutral);
             ((0..count).map(load).fold(start, &join) / divisor).store_some(to.add(at), inner - at);
         }
-    }
-}
-
-/// A NaN counts as the largest.
-fn arg_max(x: &[f32], [outer, len, inner]: [usize; 3]) -> Result<Floats> {
-    // SAFETY: the ranges cover the result.
-    unsafe {
-        let (result, out) = Floats::uninit(&[outer, inner])?;
-        parallel::for_ranges(outer * inner, len.saturating_mul(2 * TOUCH), &|range| {
-            for index in range {
-                let line = &x[index / inner * len * inner + index % inner..];
-                let mut best = (0, line[0]);
-                for (at, value) in (1..len).map(|at| (at, line[at * inner])) {
-                    if value > best.1 || (value.is_nan() && !best.1.is_nan()) {
-                        best = (at, value);
-                    }
-                }
-                *out.at(index) = encode_position(best.0 as u32);
-            }
-            Ok(())
-        })?;
-        Ok(result)
     }
 }

@@ -54,10 +54,11 @@ impl Backend for Cpu {
         let order = order::leading(parts.iter(), dims.len());
         let parts: Vec<_> = parts
             .iter()
-            .map(|part| strided(part).permute(&order))
+            .map(|part| strided(part).permute(&order).into())
             .collect();
-        let [rows, ..] = order::around(&dims, &order, axis);
-        Ok(view_in_order(kernels::concat(&parts, rows)?, &dims, &order))
+        let place = order.iter().take_while(|&&other| other != axis).count();
+        let joined = kernels::concat(&parts, place)?;
+        Ok(view_in_order(joined.into_floats(), &dims, &order))
     }
 
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
@@ -68,11 +69,23 @@ impl Backend for Cpu {
             .zip(x.dims())
             .map(|(pick, &all)| pick.0.as_ref().map_or(all, Vec::len))
             .collect();
-        Ok(view_in_order(
-            kernels::remap(&strided(x).permute(&order), &picks, fill)?,
-            &dims,
-            &order,
-        ))
+        let picked = kernels::remap(&strided(x).permute(&order), &picks, &fill.to_le_bytes())?;
+        Ok(view_in_order(picked.into_floats(), &dims, &order))
+    }
+
+    fn scatter(&self, mut target: View, rows: &[u32], updates: &View) -> Result<View> {
+        if !target.layout.is_contiguous() || target.buffer.on_host_mut().is_none() {
+            target = self.copy(&target)?;
+        }
+        let floats = target
+            .buffer
+            .on_host_mut()
+            .expect("nothing else holds a copy");
+        let floats = &mut floats[target.layout.offset..][..target.layout.len()];
+        let mut updates = Held::new(updates);
+        let updates = bytemuck::cast_slice(updates.row_major()?);
+        kernels::put_rows(bytemuck::cast_slice_mut(floats), rows, updates);
+        Ok(target)
     }
 
     fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {

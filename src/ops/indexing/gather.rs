@@ -1,6 +1,7 @@
 //! Operators that take the elements which indices name.
 
 use super::positions::Rows;
+use crate::ops::selection::true_positions;
 use crate::ops::*;
 
 impl Run for call::Gather {
@@ -52,17 +53,9 @@ impl Run for call::Compress {
         } else {
             reshaped(cx, &data, &[data.len()])?
         };
-        let kept: Vec<usize> = condition
-            .integers()
-            .enumerate()
-            .filter(|(_, keep)| *keep != 0)
-            .map(|(at, _)| at)
-            .collect();
-        gather(
-            cx,
-            data,
-            Value::from_indices(&[kept.len()], &kept)?,
-            axis.unwrap_or(0),
-        )
+        let kept = true_positions(&condition)?;
+        // The condition may be longer than the axis, so these are checked as indices are.
+        let indices = Value::from_vec(Dtype::I32, &[kept.len()], kept);
+        gather(cx, data, indices, axis.unwrap_or(0))
     }
 }

@@ -1,6 +1,7 @@
 //! Gathers and scatters. Indices are on the host, where each is checked, so every engine gives the same error.
 
 mod gather;
+mod one_hot;
 mod positions;
 mod scatter;
 

@@ -5,20 +5,33 @@ mod suppression;
 mod top_k;
 mod unique;
 
-use crate::Value;
+use onnx_kiln_kernels::{Wide, WideType};
 
-/// Integers that are in the order of the elements. NaN is the largest.
-fn sort_keys(x: &Value) -> Vec<i128> {
-    let key = |value: f64| {
-        if value.is_nan() {
-            i128::MAX
-        } else {
-            i128::from(value.abs().to_bits()) * value.signum() as i128
-        }
-    };
-    if x.dtype().is_float() {
-        x.floats().map(key).collect()
-    } else {
-        x.integers().collect()
+pub(super) use self::non_zero::true_positions;
+use super::*;
+
+/// A tensor's elements in the type of 64 bits that holds them.
+struct Widened {
+    of: WideType,
+    dense: Value,
+}
+
+impl Widened {
+    fn new(x: &Value) -> Result<Self> {
+        let (of, dtype) = match x.dtype() {
+            Dtype::U64 => (WideType::U64, Dtype::U64),
+            dtype if dtype.is_float() => (WideType::F64, Dtype::F64),
+            _ => (WideType::I64, Dtype::I64),
+        };
+        let dense = convert(x, dtype)?.row_major()?;
+        Ok(Self { of, dense })
+    }
+
+    fn numbers(&self) -> Wide<'_> {
+        let bits = match self.dense.dense_bytes() {
+            [] => &[],
+            bytes => bytemuck::cast_slice(bytes),
+        };
+        Wide { of: self.of, bits }
     }
 }

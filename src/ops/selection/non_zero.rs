@@ -1,32 +1,30 @@
 //! NonZero.
 
+use onnx_kiln_kernels as kernels;
+
 use crate::Layout;
 use crate::ops::*;
+
+/// The row-major positions of the elements that are not zero.
+pub fn true_positions(x: &Value) -> Result<Vec<u32>> {
+    let flags = convert(x, Dtype::BOOL)?;
+    Ok(kernels::true_positions(&flags.elements()?)?)
+}
 
 impl Run for call::NonZero {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::NonZero { data: x } = inputs;
-        byte_count(
+        let positions = true_positions(&x)?;
+        let sizes = if x.rank() == 0 { &[1] } else { x.dims() };
+        let dims = [sizes.len(), positions.len()];
+        if byte_count(Dtype::I64, &dims)? == 0 {
+            return Ok(Value::empty(Dtype::I64, &dims));
+        }
+        let found = kernels::coordinates(positions, sizes)?;
+        Ok(Value::from_memory(
             Dtype::I64,
-            &[x.rank(), x.floats().filter(|value| *value != 0.0).count()],
-        )?;
-        let found: Vec<usize> = x
-            .floats()
-            .enumerate()
-            .filter(|(_, value)| *value != 0.0)
-            .map(|(at, _)| at)
-            .collect();
-        let Layout { dims, strides, .. } =
-            Layout::contiguous(if x.rank() == 0 { &[1] } else { x.dims() });
-        let along = |axis: usize| {
-            found
-                .iter()
-                .map(|at| at / strides[axis] as usize % dims[axis])
-                .collect::<Vec<_>>()
-        };
-        Value::from_indices(
-            &[dims.len(), found.len()],
-            &(0..dims.len()).flat_map(along).collect::<Vec<_>>(),
-        )
+            Layout::contiguous(&dims),
+            found,
+        ))
     }
 }

@@ -1,9 +1,10 @@
 //! TopK's indices.
 
-use std::cmp::Ordering;
+use onnx_kiln_kernels as kernels;
 
-use super::sort_keys;
+use super::Widened;
 use crate::ops::*;
+use crate::{Layout, PerAxis};
 
 impl Run for call::TopIndices {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
@@ -16,26 +17,24 @@ impl Run for call::TopIndices {
             InvalidValue,
             "there is no top {count} of {size} elements."
         );
-        let (rows, count) = (swap_with_last(&x, axis), count as usize);
-        byte_count(Dtype::I64, &with_size(x.dims(), axis, count))?;
-        let mut top = Vec::new();
-        for keys in sort_keys(&rows).chunks(size.max(1)) {
-            let ahead = |a: &usize, b: &usize| -> Ordering {
-                (if largest {
-                    keys[*b].cmp(&keys[*a])
-                } else {
-                    keys[*a].cmp(&keys[*b])
-                })
-                .then(a.cmp(b))
-            };
-            let mut order: Vec<usize> = (0..size).collect();
-            order.select_nth_unstable_by(count.max(1) - 1, ahead);
-            order[..count].sort_unstable_by(ahead);
-            top.extend(&order[..count]);
+        let count = count as usize;
+        let dims = with_size(x.dims(), axis, count);
+        if byte_count(Dtype::I64, &dims)? == 0 {
+            return Ok(Value::empty(Dtype::I64, &dims));
         }
-        Ok(swap_with_last(
-            &Value::from_indices(&with_size(rows.dims(), x.rank() - 1, count), &top)?,
-            axis,
+        let others = (0..x.rank()).filter(|&other| other != axis);
+        let order: PerAxis<usize> = others.chain([axis]).collect();
+        let rows = permuted(&x, &order).row_major()?;
+        // The search is over floats. Where they round, the elements themselves decide among the few that it leaves.
+        let rounded = convert(&rows, Dtype::F32)?;
+        let is_rounded = x.dtype() != Dtype::F32 && x.width() >= size_of::<f32>();
+        let exact = is_rounded.then(|| Widened::new(&rows)).transpose()?;
+        let exact = exact.as_ref().map(Widened::numbers);
+        let top = kernels::top_k(&rounded.elements()?, exact, size, count, largest)?;
+        Ok(Value::from_memory(
+            Dtype::I64,
+            Layout::in_order(&dims, &order),
+            top,
         ))
     }
 }

@@ -2,10 +2,12 @@
 
 mod convolutions;
 mod fourier;
+mod indexing;
 mod movement;
 mod products;
 mod programs;
 mod rows;
+mod selection;
 mod support;
 
 #[cfg(target_family = "wasm")]

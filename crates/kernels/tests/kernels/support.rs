@@ -48,6 +48,18 @@ pub fn close(actual: &[f32], expected: &[f32], tolerance: f32) -> Result<(), Str
     }
 }
 
+/// Like `close`, for what must be equal.
+pub fn same<T: PartialEq + std::fmt::Debug>(actual: &[T], expected: &[T]) -> Result<(), String> {
+    match (0..actual.len().max(expected.len())).find(|&at| actual.get(at) != expected.get(at)) {
+        Some(at) => Err(format!(
+            "element {at} is {:?}, not {:?}",
+            actual.get(at),
+            expected.get(at)
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Every index of these dimensions, in row-major order.
 pub fn indices<const N: usize>(dims: [usize; N]) -> impl Iterator<Item = [usize; N]> {
     (0..dims.iter().product()).map(move |mut rest: usize| {
@@ -66,8 +78,8 @@ pub fn sum(terms: impl Iterator<Item = f32>) -> f32 {
 pub struct Tensor<const N: usize> {
     pub data: Vec<f32>,
     pub dims: [usize; N],
-    strides: [isize; N],
-    offset: usize,
+    pub strides: [isize; N],
+    pub offset: usize,
 }
 
 impl<const N: usize> Tensor<N> {
@@ -82,13 +94,18 @@ impl<const N: usize> Tensor<N> {
         }
     }
 
-    pub fn at(&self, index: [usize; N]) -> f32 {
+    /// Where an element lies in the data.
+    pub fn position(&self, index: [usize; N]) -> usize {
         let distance: isize = index
             .iter()
             .zip(self.strides)
             .map(|(&at, stride)| at as isize * stride)
             .sum();
-        self.data[self.offset.wrapping_add_signed(distance)]
+        self.offset.wrapping_add_signed(distance)
+    }
+
+    pub fn at(&self, index: [usize; N]) -> f32 {
+        self.data[self.position(index)]
     }
 
     pub fn elements(&self) -> Vec<f32> {
@@ -115,6 +132,26 @@ impl Draw {
 
     pub fn floats(&mut self, len: usize) -> Vec<f32> {
         (0..len).map(|_| self.0.f32() * 4.0 - 2.0).collect()
+    }
+
+    /// At times with many ties, and with none, a few or many zeros, infinities and NaNs.
+    pub fn awkward_floats(&mut self, len: usize) -> Vec<f32> {
+        let mut floats = self.floats(len);
+        if self.0.bool() {
+            floats.iter_mut().for_each(|x| *x = x.round());
+        }
+        for _ in 0..self.pick(&[0, 0, 2, len / 4, 3 * len]) {
+            let special = [
+                0.0,
+                -0.0,
+                f32::INFINITY,
+                f32::NEG_INFINITY,
+                f32::NAN,
+                -f32::NAN,
+            ];
+            floats[self.0.usize(..len)] = self.pick(&special);
+        }
+        floats
     }
 
     pub fn dense<const N: usize>(&mut self, dims: [usize; N]) -> Tensor<N> {

@@ -38,9 +38,9 @@ macro_rules! tensor_calls {
             Concat(; parts: Any) { axis: i64 }: Pass;
             /// `fill` and `axes` may be absent.
             Pad(data: Any, pads: Host, fill: Host, axes: Host) { mode: Padding }: Pass;
-            /// True where the last two axes of `like` lie on or above a diagonal, or on or below it. `shift` may be
-            /// absent.
-            Triangle(like: Any, shift: Host) { upper: bool }: Pass;
+            /// True on a diagonal of the last two axes of `like`, and on the sides of it that the settings name.
+            /// `shift` may be absent.
+            Triangle(like: Any, shift: Host) { below: bool, above: bool }: Pass;
 
             Gather(data: Any, indices: Host) { axis: i64 }: Pass;
             GatherElements(data: Any, indices: Host) { axis: i64 }: Pass;
@@ -53,6 +53,8 @@ macro_rules! tensor_calls {
             ScatterMean(data: Host, indices: Host, updates: Host) { addressing: Addressing }: Pass;
             /// Without an axis, the data is flattened.
             Compress(data: Any, condition: Host) { axis: Option<i64> }: Pass;
+            /// The indices are int64, and the other inputs scalars.
+            OneHot(indices: Host, depth: Host, off_value: Host, on_value: Host) { axis: i64 }: Pass;
 
             NonZero(data: Host) {}: Pass;
             /// The positions of the `count` largest or smallest elements along an axis. Of equal ones, the first
@@ -73,9 +75,7 @@ macro_rules! tensor_calls {
             Bitwise(a: Host, b: Host) { op: BitOp }: Pass;
             Cast(data: Host) { to: Dtype }: Pass;
             /// Running sums or products along an axis.
-            Cumulate(data: Host, axis: Host) {
-                arithmetic: Arithmetic, op: Binary, exclusive: bool, reverse: bool
-            }: Pass;
+            Cumulate(data: Host, axis: Host) { op: Binary, exclusive: bool, reverse: bool }: Pass;
             LogCumSumExp(data: Host) { axis: i64 }: Pass;
 
             /// `axes` may be absent. ArgMax gives floats, for `DecodePositions`.

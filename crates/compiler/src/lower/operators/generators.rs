@@ -68,24 +68,33 @@ fn count_by<'g>(site: &Site<'_, 'g>, delta: Value<'g>) -> Outcome<'g> {
     )])
 }
 
-/// True on one side of a diagonal of `like`'s matrices. `shift` may be absent.
-fn triangle<'g>(like: Value<'g>, shift: Value<'g>, upper: bool) -> Value<'g> {
+/// True on a diagonal of `like`'s matrices, and on the sides of it that the call names. `shift` may be absent.
+fn triangle<'g>(like: Value<'g>, shift: Value<'g>, sides: call::Triangle) -> Value<'g> {
     let fact = Fact::new(Dtype::BOOL, Some(vec![like.dim(-2), like.dim(-1)])).on_host(true);
-    like.graph.call(
-        call::Triangle { upper },
-        inputs::Triangle { like, shift },
-        fact,
-    )
+    like.graph
+        .call(sides, inputs::Triangle { like, shift }, fact)
 }
 
 /// True on that diagonal alone.
 pub fn diagonal<'g>(like: Value<'g>, shift: Value<'g>) -> Value<'g> {
-    triangle(like, shift, true).min(triangle(like, shift, false))
+    triangle(
+        like,
+        shift,
+        call::Triangle {
+            below: false,
+            above: false,
+        },
+    )
 }
 
 fn trilu<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let input = site.input("input")?;
-    let is_kept = triangle(input, site.input_or_absent("k"), site.flag("upper", true));
+    let upper = site.flag("upper", true);
+    let sides = call::Triangle {
+        below: !upper,
+        above: upper,
+    };
+    let is_kept = triangle(input, site.input_or_absent("k"), sides);
     Ok(vec![is_kept.select(input, 0.0)])
 }
 

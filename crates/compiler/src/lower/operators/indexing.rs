@@ -4,7 +4,7 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Addressing, Binary, call, inputs};
 
 use super::shape::{pick, same_rank};
-use crate::ir::{Dim, Value};
+use crate::ir::{Dim, Fact, Value};
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 const SCATTER_INPUTS: &[&str] = &["data", "indices", "updates"];
@@ -149,22 +149,39 @@ fn compress<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     )])
 }
 
+/// Adds an axis with `depth` positions. It holds `on_value` where the position is the index, and else `off_value`.
+fn with_hot_axis<'g>(inputs: inputs::OneHot<Value<'g>>, axis: i64) -> Value<'g> {
+    let size = inputs
+        .depth
+        .elements()
+        .and_then(|elements| elements.first().copied())
+        .filter(|size| size.known().is_none_or(|size| size >= 0));
+    let with_axis = inputs.indices.unsqueeze(&[axis]);
+    let dims = with_axis.with_dim(axis, size.unwrap_or(Dim::Unknown));
+    let fact = Fact::new(inputs.on_value.dtype(), dims).on_host(true);
+    with_axis.graph.call(call::OneHot { axis }, inputs, fact)
+}
+
 /// Adds an axis with `depth` positions. True where the position is the index.
 pub fn mark_indices<'g>(indices: Value<'g>, depth: Value<'g>, axis: i64) -> Value<'g> {
-    let indices = indices.unsqueeze(&[axis]);
-    let positions = depth.count_up().along(indices, axis);
-    indices.equal(positions)
+    let inputs = inputs::OneHot {
+        indices,
+        depth: depth.reshape(&[]),
+        off_value: indices.graph.scalar(Dtype::BOOL, 0.0),
+        on_value: indices.graph.scalar(Dtype::BOOL, 1.0),
+    };
+    with_hot_axis(inputs, axis)
 }
 
 fn one_hot<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    let indices = site.input("indices")?.cast(Dtype::I64);
-    let depth = site.input("depth")?.cast(Dtype::I64).reshape(&[]);
     let values = site.input("values")?;
-    let from_start = indices.less(0.0).select(indices + depth, indices);
-    let is_hot = mark_indices(from_start, depth, site.int("axis").unwrap_or(-1));
-    let off_value = pick(values, 0, 0);
-    let on_value = pick(values, 0, 1);
-    Ok(vec![is_hot.select(on_value, off_value)])
+    let inputs = inputs::OneHot {
+        indices: site.input("indices")?.cast(Dtype::I64),
+        depth: site.input("depth")?.cast(Dtype::I64).reshape(&[]),
+        off_value: pick(values, 0, 0),
+        on_value: pick(values, 0, 1),
+    };
+    Ok(vec![with_hot_axis(inputs, site.int("axis").unwrap_or(-1))])
 }
 
 fn reverse_sequence<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {

@@ -1,7 +1,7 @@
 //! Operators that combine the elements along some axes.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Arithmetic, Binary, Reducing, Reduction, call, inputs};
+use onnx_kiln_plan::{Binary, Reducing, Reduction, call, inputs};
 
 use crate::ir::Value;
 use crate::lower::{Outcome, Site, Table, operator, require};
@@ -163,7 +163,6 @@ fn cumulate<'g>(site: &Site<'_, 'g>, op: Binary) -> Outcome<'g> {
     let data = site.input("x")?;
     let axis = site.input("axis")?;
     let call = call::Cumulate {
-        arithmetic: Arithmetic::of(data.dtype()),
         op,
         exclusive: site.flag("exclusive", false),
         reverse: site.flag("reverse", false),
