@@ -352,7 +352,7 @@ agree! {
         let blocks = columns * depth.div_ceil(block);
         let values: Vec<u8> = (0..blocks * block * bits / 8).map(|_| draw.rng.u8(..)).collect();
         let (scales, zero_points) = (&draw.floats(blocks), &draw.floats(blocks));
-        let weights = BlockWeights { blocks: Blocks { depth, columns, bits, block }, values: &values, scales, zero_points };
+        let weights = BlockWeights { blocks: Blocks { depth, columns, bits, block, may_round_input: false }, values: &values, scales, zero_points };
         let weights = backend.pack_block_matrix(weights).unwrap();
         backend.block_linear(&draw.view(&[rows, depth]), &weights, &draw.epilogue(&[rows, columns], 1))
     }

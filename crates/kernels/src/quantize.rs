@@ -1,8 +1,12 @@
 //! Turns activations into 8-bit steps from their zero point, so that padding is plain zero.
 
+use core::array::from_fn;
+
 use crate::math::ROUNDER;
 use crate::parallel::{self, TOUCH};
-use crate::simd::{F32s, LANES, constants, for_vectors};
+#[cfg(byte_products)]
+use crate::simd::Sign;
+use crate::simd::{F32s, I32s, LANES, constants, for_vectors};
 use crate::{Floats, Result};
 
 /// A value becomes `clamp(round_ties_even(x / scale) + zero_point, 0, 255)`, and NaN becomes 0.
@@ -123,113 +127,115 @@ impl Grid {
         }
     }
 
-    /// The steps as 16-bit integers, two in the place of each float. Each run of `run` values starts a new pair.
+    /// The steps as 16-bit integers, two in the place of each float. Each run of `run` values starts a new word.
     pub fn pairs(self, x: &[f32], run: usize) -> Result<Floats> {
+        self.words::<2>(x, run, Coding { offset: 0, flip: 0 })
+    }
+
+    /// `N` values in each word. The last word of a run is filled up with steps of zero.
+    fn words<const N: usize>(self, x: &[f32], run: usize, coding: Coding) -> Result<Floats> {
         assert!(
             x.len().is_multiple_of(run),
             "the rows do not fit the weights"
         );
-        let (runs, words) = (x.len() / run, run.div_ceil(2));
+        let (runs, words) = (x.len() / run, run.div_ceil(N));
         // SAFETY: each run reads its own values and writes its own words.
         unsafe {
-            let (pairs, out) = Floats::uninit(&[runs, words])?;
+            let (result, out) = Floats::uninit(&[runs, words])?;
             parallel::for_ranges(runs, run * TOUCH, &|runs| {
-                // Even runs need no padding, so they count as one.
-                let step = if run.is_multiple_of(2) { runs.len() } else { 1 };
-                runs.step_by(step)
-                    .for_each(|at| self.pair_up(&x[at * run..][..step * run], out.at(at * words)));
+                let values = &x[runs.start * run..runs.end * run];
+                // Runs that need no filling count as one.
+                let run = if run.is_multiple_of(N) {
+                    values.len()
+                } else {
+                    run
+                };
+                self.write_words::<N>(values, run, coding, out.at(runs.start * words));
                 Ok(())
             })?;
-            Ok(pairs)
+            Ok(result)
         }
     }
 
     /// # Safety
-    /// Half as many floats as `x` has, rounded up, must be writable.
+    /// The words of each run must be writable.
     #[inline(never)]
     #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-    unsafe fn pair_up(self, x: &[f32], to: *mut f32) {
+    unsafe fn write_words<const N: usize>(
+        self,
+        x: &[f32],
+        run: usize,
+        coding: Coding,
+        mut to: *mut f32,
+    ) {
         let biased = self.biased();
-        let pairs = |values: [f32; 2 * LANES]| {
-            let [first, second] =
-                [0, 1].map(|half| biased(F32s::new(values.as_chunks().0[half])).to_bits());
-            first.pair_up(second).as_float_bits()
-        };
-        let (whole, rest) = x.as_chunks();
-        // SAFETY: two vectors of values make one of pairs, and the rest its share of one.
-        unsafe {
-            whole
-                .iter()
-                .enumerate()
-                .for_each(|(at, &values)| pairs(values).store(to.add(at * LANES)));
-            if !rest.is_empty() {
-                let padded = core::array::from_fn(|at| rest.get(at).copied().unwrap_or(0.0));
-                pairs(padded).store_some(to.add(whole.len() * LANES), rest.len().div_ceil(2));
+        let offset = I32s::splat(coding.offset - ROUNDER.to_bits() as i32);
+        let (flip, zero) = (I32s::splat(coding.flip), I32s::splat(coding.offset));
+        for values in x.chunks_exact(run) {
+            let whole = values.chunks_exact(N * LANES);
+            let rest = whole.remainder();
+            // SAFETY: `N` vectors of values make one of words, and the rest its share of one.
+            unsafe {
+                for values in whole {
+                    let mut parts = [zero; N];
+                    for (at, part) in parts.iter_mut().enumerate() {
+                        *part = biased(F32s::load(values.as_ptr().add(at * LANES)))
+                            .to_bits()
+                            .plus(offset);
+                    }
+                    I32s::pack(parts).xor(flip).as_float_bits().store(to);
+                    to = to.add(LANES);
+                }
+                if !rest.is_empty() {
+                    let mut parts = [zero; N];
+                    for (part, values) in parts.iter_mut().zip(rest.chunks(LANES)) {
+                        let lanes = F32s::load_some(values.as_ptr(), values.len(), 0.0);
+                        let is_filling = F32s::splat(values.len() as f32)
+                            .less_or_equal(F32s::new(from_fn(|lane| lane as f32)));
+                        *part = is_filling
+                            .select(F32s::splat(ROUNDER), biased(lanes))
+                            .to_bits()
+                            .plus(offset);
+                    }
+                    let words = rest.len().div_ceil(N);
+                    I32s::pack(parts)
+                        .xor(flip)
+                        .as_float_bits()
+                        .store_some(to, words);
+                    to = to.add(words);
+                }
             }
         }
     }
 }
 
+/// How steps are written: plus an offset, after which they must fit with their signs, and with some bits flipped.
+#[derive(Clone, Copy)]
+struct Coding {
+    offset: i32,
+    flip: i32,
+}
+
 #[cfg(byte_products)]
 impl Grid {
-    /// What to add to a signed byte of `bytes` to get its steps.
-    pub fn byte_offset(self) -> i32 {
-        self.least as i32 + 128
-    }
-
-    /// Each row as signed bytes, padded to whole vectors with steps of zero, and then the sum of its steps in 32 bits.
-    pub fn bytes(self, x: &[f32], depth: usize) -> Result<Floats> {
-        assert!(
-            x.len().is_multiple_of(depth),
-            "the rows do not fit the weights"
-        );
-        let (rows, pitch) = (x.len() / depth, depth.div_ceil(4 * LANES) * LANES + 1);
-        // SAFETY: each row writes its own `pitch` words.
-        unsafe {
-            let (bytes, out) = Floats::uninit(&[rows, pitch])?;
-            parallel::for_ranges(rows, depth * TOUCH, &|rows| {
-                rows.for_each(|row| {
-                    self.row_of_bytes(&x[row * depth..][..depth], out.at(row * pitch))
-                });
-                Ok(())
-            })?;
-            Ok(bytes)
+    /// What a byte of `bytes` is worth where there are no steps.
+    pub fn zero_byte(self, sign: Sign) -> i32 {
+        let zero_point = -self.least as i32;
+        match sign {
+            Sign::Signed => zero_point - 128,
+            Sign::Unsigned => zero_point,
         }
     }
 
-    /// # Safety
-    /// A row of `bytes` must be writable.
-    #[inline(never)]
-    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-    unsafe fn row_of_bytes(self, x: &[f32], mut to: *mut f32) {
-        use crate::simd::I32s;
-        let (biased, offset) = (self.biased(), I32s::splat(-self.byte_offset()));
-        let ((whole, rest), mut last, mut sums) = (x.as_chunks(), [0.0; 4 * LANES], I32s::splat(0));
-        last[..rest.len()].copy_from_slice(rest);
-        for values in whole.iter().chain((!rest.is_empty()).then_some(&last)) {
-            let steps: [I32s; 4] =
-                core::array::from_fn(|at| biased(F32s::new(values.as_chunks().0[at])).to_bits());
-            // The low halves are the steps themselves.
-            sums = steps.into_iter().fold(sums, |sums, steps| {
-                sums.plus(steps.shift_left(16).high_halves())
-            });
-            let [a, b, c, d] = steps.map(|steps| steps.plus(offset));
-            // SAFETY: four vectors of values make one of bytes.
-            unsafe {
-                a.pair_up(b)
-                    .low_bytes(c.pair_up(d))
-                    .as_float_bits()
-                    .store(to);
-                to = to.add(LANES);
-            }
-        }
-        let total = sums
-            .as_float_bits()
-            .lanes()
-            .map(f32::to_bits)
-            .into_iter()
-            .fold(0, u32::wrapping_add);
-        // SAFETY: the row ends with its total.
-        unsafe { to.cast::<u32>().write(total) };
+    /// The steps plus `zero_byte`, four in the place of each float. Each run of `run` values starts a new word.
+    pub fn bytes(self, x: &[f32], run: usize, sign: Sign) -> Result<Floats> {
+        let coding = Coding {
+            offset: self.zero_byte(Sign::Signed),
+            flip: match sign {
+                Sign::Signed => 0,
+                Sign::Unsigned => i32::from_ne_bytes([128; 4]),
+            },
+        };
+        self.words::<4>(x, run, coding)
     }
 }

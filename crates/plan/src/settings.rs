@@ -91,6 +91,8 @@ pub struct Blocks {
     pub bits: usize,
     /// A power of two, at least 16.
     pub block: usize,
+    /// Whether a product may round its other factor to 8 bits, with a scale for every few values.
+    pub may_round_input: bool,
 }
 
 impl Blocks {

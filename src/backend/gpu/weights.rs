@@ -174,6 +174,7 @@ pub fn pack_blocks(gpu: &Gpu, weights: BlockWeights) -> Result<Matrix> {
         columns,
         bits,
         block,
+        ..
     } = blocks;
     let shape = Shape::new(1, 1, depth, columns);
     let blocks = blocks.per_column();

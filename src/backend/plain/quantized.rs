@@ -181,6 +181,7 @@ pub fn block_linear(
         columns,
         bits,
         block,
+        ..
     } = *blocks;
     let per_byte = 8 / bits;
     let weight = |row: usize, column: usize| {

@@ -201,6 +201,7 @@ impl Run for call::PackDequantized {
             columns,
             bits,
             block,
+            ..
         } = self.blocks;
         let shift = if weights.dtype() == Dtype::I8 {
             1_u8 << (bits - 1)

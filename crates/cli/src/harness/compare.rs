@@ -1,6 +1,6 @@
 //! Whether an output is the expected one.
 
-use onnx_kiln_onnx::{Dtype, Graph};
+use onnx_kiln_onnx::{Attribute, Dtype, Graph, Node};
 use serde::Serialize;
 
 use super::tensor::Tensor;
@@ -22,14 +22,18 @@ pub enum Tolerance {
 impl Tolerance {
     pub fn of(graph: &Graph, given: Option<f64>) -> Self {
         // A last-bit difference before a rounding to 8 bits moves that value a whole step, in any two runtimes.
-        let rounds = |op: &str| {
+        let rounds = |Node { op, attributes, .. }: &Node| {
+            let allows_int8 = |(name, value): &(String, Attribute)| {
+                name == "accuracy_level" && *value == Attribute::Int(4)
+            };
             op.contains("QLinear")
                 || op.ends_with("QuantizeLinear")
                 || op.contains("DynamicQuantize")
+                || op.ends_with("MatMulNBits") && attributes.iter().any(allows_int8)
         };
         let has_halves = graph.slots.iter().any(|slot| slot.dtype == Dtype::F16);
         match given {
-            None if graph.nodes.iter().any(|node| rounds(&node.op)) => Self::Quantized,
+            None if graph.nodes.iter().any(rounds) => Self::Quantized,
             None if has_halves => Self::Largest(Some(HALF_SHARE)),
             _ => Self::Largest(given),
         }

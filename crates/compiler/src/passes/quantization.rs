@@ -3,6 +3,7 @@
 use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Geometry, Reduction, Unary};
 
+use super::linear::is_matrix;
 use crate::ir::{
     Factors, Granularity, Graph, IntegerProduct, Operand, Product, ProductShape, Quantization,
     Quantizer, Value, Weights,
@@ -89,64 +90,140 @@ fn by_own_range(data: Value<'_>) -> Quantization<'_> {
     }
 }
 
-/// The kernel's sums are exact but arrive as floats, so the channels go in parts whose sums a float holds.
-fn integer_conv(product: IntegerProduct<'_>, geometry: Geometry) -> Option<Value<'_>> {
-    let IntegerProduct {
-        x,
-        weights,
-        x_zero_point,
-        weight_zero_point,
-        ..
-    } = product;
-    let graph = x.graph;
-    let [_, channels, ref kernel @ ..] = weights.fact().known_dims()?[..] else {
-        return None;
-    };
-    let channels_per_part = IntegerProduct::exact_channels(kernel);
+/// MatMulInteger is left to the host where it would take more parts than this.
+const MOST_PARTS: usize = 64;
 
-    let input_quantizer = Quantizer {
-        scale: graph.scalar(Dtype::F32, 1.0),
-        zero_point: x_zero_point
-            .present()
-            .unwrap_or(graph.scalar(x.dtype(), 0.0)),
-    };
-    let weight_quantizer = Quantizer {
-        scale: graph.absent(),
-        zero_point: weight_zero_point,
-    };
-    let x = centered(x, x_zero_point, Granularity::per_axis(1), Dtype::F32);
-    let part = |start: usize| {
-        let mut factors = Factors {
-            weight_quantizer,
-            input_quantizer,
-            ..Factors::new(x, weights)
-        };
-        if channels > channels_per_part {
-            let (start, end) = (start as i64, (start + channels_per_part) as i64);
-            factors.x = x.slice(1, start, end);
-            factors.weights = weights.slice(1, start, end);
-        }
-        let sums = factors.build(Product::new(
-            ProductShape::Conv(geometry),
-            Weights::Quantized,
-        ));
-        sums.cast(Dtype::I32)
-    };
-    let parts = (0..channels.max(1)).step_by(channels_per_part).map(part);
-    parts.reduce(|sum, part| sum + part)
+/// Sums of floats are exact only while they are small, so a deep product goes in parts, which are added as integers.
+struct Parts {
+    depth: usize,
+    depth_of_part: usize,
+    /// Of the depth, in both factors.
+    axes: [i64; 2],
 }
 
-/// MatMulInteger, in this type.
-fn integer_matmul<'g>(product: IntegerProduct<'g>, dtype: Dtype) -> Value<'g> {
+impl Parts {
+    fn sum<'g>(
+        &self,
+        factors: [Value<'g>; 2],
+        multiply: &dyn Fn(Value<'g>, Value<'g>) -> Value<'g>,
+    ) -> Option<Value<'g>> {
+        let part = |start: usize| {
+            // The last part takes all that is left, so that factors of unequal depths are still refused.
+            let end = match start + self.depth_of_part {
+                end if end < self.depth => end as i64,
+                _ => i64::MAX,
+            };
+            let [left, right] = if self.depth > self.depth_of_part {
+                [0, 1].map(|side| factors[side].slice(self.axes[side], start as i64, end))
+            } else {
+                factors
+            };
+            multiply(left, right).cast(Dtype::I32)
+        };
+        let starts = (0..self.depth.max(1)).step_by(self.depth_of_part);
+        starts.map(part).reduce(|sum, part| sum + part)
+    }
+
+    /// With the kernel for 8-bit weights. The input must have a single zero point.
+    fn sum_by_kernel<'g>(
+        &self,
+        product: IntegerProduct<'g>,
+        shape: ProductShape,
+    ) -> Option<Value<'g>> {
+        let IntegerProduct {
+            x,
+            weights,
+            x_zero_point,
+            weight_zero_point,
+            ..
+        } = product;
+        let graph = x.graph;
+        let input_quantizer = Quantizer {
+            scale: graph.scalar(Dtype::F32, 1.0),
+            zero_point: x_zero_point
+                .present()
+                .unwrap_or(graph.scalar(x.dtype(), 0.0)),
+        };
+        let weight_quantizer = Quantizer {
+            scale: graph.absent(),
+            zero_point: weight_zero_point,
+        };
+        let x = centered(
+            x,
+            x_zero_point,
+            Granularity::per_axis(self.axes[0]),
+            Dtype::F32,
+        );
+        self.sum([x, weights], &|x, weights| {
+            let factors = Factors {
+                weight_quantizer,
+                input_quantizer,
+                ..Factors::new(x, weights)
+            };
+            factors.build(Product::new(shape, Weights::Quantized))
+        })
+    }
+}
+
+fn integer_conv(product: IntegerProduct<'_>, geometry: Geometry) -> Option<Value<'_>> {
+    let [_, channels, ref kernel @ ..] = product.weights.fact().known_dims()?[..] else {
+        return None;
+    };
+    let parts = Parts {
+        depth: channels,
+        depth_of_part: IntegerProduct::exact_channels(kernel),
+        axes: [1, 1],
+    };
+    parts.sum_by_kernel(product, ProductShape::Conv(geometry))
+}
+
+/// The factors of MatMulInteger, less their zero points and in this type.
+fn centered_factors<'g>(product: IntegerProduct<'g>, dtype: Dtype) -> [Value<'g>; 2] {
     let factor = |data: Value<'g>, zero_point: Value<'g>, axis: i64| {
         if zero_point.rank() > Some(1) {
             return data.cast(dtype) - zero_point.cast(dtype);
         }
         centered(data, zero_point, Granularity::per_axis(axis), dtype)
     };
-    let a = factor(product.x, product.x_zero_point, -2);
-    let b = factor(product.weights, product.weight_zero_point, -1);
+    [
+        factor(product.x, product.x_zero_point, -2),
+        factor(product.weights, product.weight_zero_point, -1),
+    ]
+}
+
+/// MatMulInteger, in this type.
+fn integer_matmul(product: IntegerProduct<'_>, dtype: Dtype) -> Value<'_> {
+    let [a, b] = centered_factors(product, dtype);
     a.matmul(b)
+}
+
+/// MatMulInteger on the device, if its depth is known.
+fn matmul_in_parts(product: IntegerProduct<'_>) -> Option<Value<'_>> {
+    let weights = product.weights;
+    weights.rank().filter(|&rank| rank >= 2)?;
+    let parts = Parts {
+        depth: weights.dim(-2).known()?.try_into().ok()?,
+        depth_of_part: IntegerProduct::exact_channels(&[]),
+        axes: [-1, -2],
+    };
+    if parts.depth > MOST_PARTS * parts.depth_of_part {
+        return None;
+    }
+    let is_list = |zero_point: Value<'_>| zero_point.rank().is_some_and(|rank| rank <= 1);
+    let suits_kernel = is_matrix(weights)
+        && weights.is_constant()
+        && product
+            .x_zero_point
+            .present()
+            .is_none_or(|each| is_list(each) && each.len() == Some(1))
+        && product
+            .weight_zero_point
+            .present()
+            .is_none_or(|each| is_list(each) && each.is_constant());
+    if suits_kernel {
+        return parts.sum_by_kernel(product, ProductShape::Linear);
+    }
+    parts.sum(centered_factors(product, Dtype::F32), &|a, b| a.matmul(b))
 }
 
 /// Sums that become floats at once may as well be computed as floats, on the device.
@@ -195,6 +272,6 @@ pub fn expand(value: Value<'_>) -> Option<Value<'_>> {
     let product = value.as_integer_product()?;
     match product.geometry {
         Some(geometry) => integer_conv(product, geometry),
-        None => Some(integer_matmul(product, Dtype::I32)),
+        None => matmul_in_parts(product).or_else(|| Some(integer_matmul(product, Dtype::I32))),
     }
 }

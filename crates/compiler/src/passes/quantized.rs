@@ -194,6 +194,7 @@ pub fn weights_only(value: Value<'_>) -> Option<Value<'_>> {
         columns,
         bits: weights.bits,
         block,
+        may_round_input: false,
     };
     let product = Product::new(
         ProductShape::Linear,

@@ -8,7 +8,9 @@ pub use transposed::TransposedFilter;
 
 use crate::buffer::count;
 use crate::gemm::patches::{Patches, reach, stays_inside};
-use crate::gemm::{Matrix, Panels, QuantizedWeights, WideMatrix, product};
+use crate::gemm::{
+    Arrangement, Instructions, Matrix, Panels, QuantizedMatrix, QuantizedWeights, product,
+};
 use crate::quantize::Grid;
 use crate::strided::{copy_block, fill};
 use crate::{Epilogue, Floats, Image, Quantization, Result, Strided, Window, parallel};
@@ -73,13 +75,13 @@ impl Shape {
         let copy;
         if padded && reach(&window).max(window.before[1]) < 2 * x.size[1] + window.kernel[1] {
             let width = reach(&window).max(window.before[1] + x.size[1]);
-            copy = widen(x, window.before[1], width)?;
+            copy = widen(x, window.before[1], width, weights.padding())?;
             (x, window.before[1]) = (
                 Image::new(&copy, [x.batch, x.size[0], width, x.channels]),
                 0,
             );
         }
-        let patches = Patches::new(x, &window, self.groups)?;
+        let patches = Patches::new(x, &window, self.groups)?.padded_with(weights.padding());
         // SAFETY: the caller's promise.
         unsafe {
             product(
@@ -92,8 +94,8 @@ impl Shape {
     }
 }
 
-/// Pads each line with zeros to `width` pixels, `before` of them ahead of it.
-fn widen(x: Image, before: usize, width: usize) -> Result<Floats> {
+/// Pads each line to `width` pixels, `before` of them ahead of it.
+fn widen(x: Image, before: usize, width: usize, padding: f32) -> Result<Floats> {
     let (line, before, pitch) = (
         x.size[1] * x.channels,
         before * x.channels,
@@ -108,9 +110,9 @@ fn widen(x: Image, before: usize, width: usize) -> Result<Floats> {
         let (result, out) = Floats::uninit(&[lines, pitch])?;
         parallel::for_ranges(lines, pitch.saturating_mul(parallel::TOUCH), &|lines| {
             for (from, to) in lines.map(|at| (x.data[at * line..].as_ptr(), out.at(at * pitch))) {
-                fill(to, before, 0.0);
+                fill(to, before, padding);
                 copy_block(from, [0, 1], to.add(before), 0, [1, line]);
-                fill(to.add(before + line), after, 0.0);
+                fill(to.add(before + line), after, padding);
             }
             Ok(())
         })?;
@@ -178,7 +180,7 @@ impl Filter {
 }
 
 enum QuantizedMethod {
-    Direct(WideMatrix),
+    Direct(QuantizedMatrix),
     /// Whole numbers as floats, `[taps, channels]`, and a scale for each channel. Such a filter is tiny.
     Depthwise(Depthwise, Vec<f32>),
 }
@@ -208,12 +210,17 @@ impl QuantizedFilter {
                 .copy()?;
             QuantizedMethod::Depthwise(Depthwise::new(by_tap, groups), weights.scales.to_vec())
         } else {
-            let steps = [dims[1] * taps, 1, taps];
-            QuantizedMethod::Direct(WideMatrix::pack_groups(
-                weights,
-                [groups, taps, dims[1]],
-                steps,
-            )?)
+            let arrangement = Arrangement {
+                groups,
+                taps,
+                inputs: dims[1],
+                column_step: dims[1] * taps,
+                tap_step: 1,
+                input_step: taps,
+            };
+            let matrix =
+                QuantizedMatrix::pack_groups(weights, arrangement, Instructions::fastest())?;
+            QuantizedMethod::Direct(matrix)
         };
         Ok(Self { shape, method })
     }
@@ -234,21 +241,14 @@ impl QuantizedFilter {
         let grid = Grid::new(how, x.data);
         match &self.method {
             QuantizedMethod::Direct(matrix) => {
-                let pairs = grid.pairs(x.data, matrix.inputs)?;
-                let x = Image::new(
-                    &pairs,
-                    [
-                        x.batch,
-                        x.size[0],
-                        x.size[1],
-                        matrix.groups * matrix.inputs.div_ceil(2),
-                    ],
-                );
-                // SAFETY: the matrix was packed for this shape, in pairs as the image now is.
-                unsafe {
-                    self.shape
-                        .convolve(x, &matrix.scaled(grid.scale), window, epilogue)
-                }
+                matrix.on_grid(x.data, grid, &|words, run, weights| {
+                    let x = Image::new(
+                        words,
+                        [x.batch, x.size[0], x.size[1], self.shape.groups * run],
+                    );
+                    // SAFETY: the matrix was packed for this shape, in words as the image now is.
+                    unsafe { self.shape.convolve(x, weights, window, epilogue) }
+                })
             }
             QuantizedMethod::Depthwise(filter, scales) => {
                 let scales: Vec<f32> = scales.iter().map(|scale| scale * grid.scale).collect();

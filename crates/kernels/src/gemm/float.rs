@@ -2,7 +2,7 @@
 
 use super::patches::Patches;
 use super::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
-use super::{is_short, load_pair, product, product_into, store_pair, store_tile};
+use super::{down_the_run, is_short, load_pair, product, product_into, store_pair, store_tile};
 use crate::buffer::Out;
 use crate::parallel::{self, TOUCH, part};
 use crate::simd::F32s;
@@ -138,12 +138,7 @@ impl FloatPanels {
             self.0
                 .wrapping_add(strip.panel * block.taps * block.run * COLUMNS)
         };
-        // One or two rows left over are cheaper alone than in a tile.
-        let single = if block.rows % ROWS <= 2 {
-            block.rows % ROWS
-        } else {
-            0
-        };
+        let single = block.rows - block.tiled_rows();
         let abreast = block.panels() - block.panels() % ABREAST;
         // SAFETY: the strips and the rows are the block's.
         unsafe {
@@ -167,30 +162,6 @@ impl FloatPanels {
             }
         }
     }
-}
-
-/// Runs the body for each position `done + at` of a run that is not empty, where `at` is a constant.
-///
-/// The shape matters. Leaving after any step keeps LLVM from mixing the steps, in an order that makes V8 spill the sums.
-/// `zero`, which the compiler must not see through, keeps `at` in the loads' offsets: a quarter fewer instructions.
-macro_rules! down_the_run {
-    ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block) => {
-        down_the_run!($run, $zero, |$done, $at| $body, 0 1 2 3 4 5 6 7)
-    };
-    ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block, $($step:literal)+) => {
-        let mut $done: usize = 0;
-        loop {
-            let left = $run - $done;
-            $(
-                let $at: usize = $step;
-                $body
-                if left <= $at + 1 {
-                    break;
-                }
-            )+
-            $done = ($done + [$($step),+].len()) ^ $zero;
-        }
-    };
 }
 
 /// The first `N` rows of the tile whose taps start at `entry`.

@@ -7,25 +7,25 @@ mod blocks;
 mod coded;
 mod float;
 mod integer;
-#[cfg(byte_products)]
-mod narrow;
 pub(crate) mod patches;
 
+use core::iter::StepBy;
 use core::ops::Range;
 
 pub use blocks::{BlockMatrix, BlockWeights};
 pub use coded::{CodeLayout, CodedMatrix, CodedWeights};
 pub(crate) use float::{FloatPanels, pack_panels};
 pub use float::{Matrix, matmul};
-pub(crate) use integer::WideMatrix;
+pub(crate) use integer::Arrangement;
 pub use integer::{QuantizedMatrix, QuantizedWeights};
 
+pub use crate::simd::Instructions;
 pub(crate) use crate::simd::ROWS;
 
 use crate::buffer::Out;
 use crate::elementwise::Finish;
 use crate::parallel::{self, part};
-use crate::simd::{F32s, LANES, prefetch};
+use crate::simd::{F32s, I32s, LANES, prefetch};
 use crate::{Epilogue, Floats, Result};
 use patches::Patches;
 
@@ -38,6 +38,9 @@ const SHORT: usize = 4;
 const BLOCK_VALUES: usize = 48 * 1024;
 const BLOCK_COLUMNS: usize = 16 * COLUMNS;
 const BLOCK_ROWS: usize = 128;
+
+/// So few rows are cheaper one by one than in a tile.
+const FEW_ROWS: usize = 2;
 
 /// Part of a product. Whoever builds one vouches that all its pointers are valid for the sizes given.
 #[derive(Clone)]
@@ -63,6 +66,11 @@ pub(crate) trait Panels: Sync {
     /// # Safety
     /// The block must be valid, lie within these weights, and have their depth in `taps · run`.
     unsafe fn multiply(&self, block: &Block) -> Result<()>;
+
+    /// The 32 bits that stand for zeros on the left side.
+    fn padding(&self) -> f32 {
+        0.0
+    }
 }
 
 /// One panel's part of a block.
@@ -100,6 +108,33 @@ impl<'a> Block<'a> {
         self.columns.len().div_ceil(COLUMNS)
     }
 
+    /// How many rows tiles should take. The others are few.
+    fn tiled_rows(&self) -> usize {
+        match self.rows % ROWS {
+            left @ ..=FEW_ROWS => self.rows - left,
+            _ => self.rows,
+        }
+    }
+
+    /// Where a row's values under one tap start.
+    #[inline(always)]
+    fn tap_of(&self, row: usize, tap: usize) -> *const f32 {
+        self.table[row / ROWS * self.taps + tap][row % ROWS].wrapping_add(self.offset)
+    }
+
+    #[inline(always)]
+    fn taps_of(&self, row: usize) -> impl Iterator<Item = *const f32> {
+        (0..self.taps).map(move |tap| self.tap_of(row, tap))
+    }
+
+    /// The panels in sets of at most `size`, in which each follows on from one of the set before. A single row is bound by
+    /// memory, which serves several long streams faster than one.
+    fn far_apart(&self, size: usize) -> impl Iterator<Item = StepBy<Range<usize>>> {
+        let panels = self.panels();
+        let sets = panels.div_ceil(size);
+        (0..sets).map(move |first| (first..panels).step_by(sets))
+    }
+
     fn strips(&self) -> impl Iterator<Item = Strip> {
         (0..self.panels()).map(|index| self.strip(index))
     }
@@ -127,6 +162,32 @@ impl<'a> Block<'a> {
 const fn is_short(left: usize) -> bool {
     SHORT < ROWS && left <= SHORT
 }
+
+/// Runs the body for each position `done + at` of a run that is not empty, where `at` is a constant.
+///
+/// The shape matters. Leaving after any step keeps LLVM from mixing the steps, in an order that makes V8 spill the sums.
+/// `zero`, which the compiler must not see through, keeps `at` in the loads' offsets: a quarter fewer instructions.
+macro_rules! down_the_run {
+    ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block) => {
+        down_the_run!($run, $zero, |$done, $at| $body, 0 1 2 3 4 5 6 7)
+    };
+    ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block, $($step:literal)+) => {
+        let mut $done: usize = 0;
+        loop {
+            let left = $run - $done;
+            $(
+                let $at: usize = $step;
+                $body
+                if left <= $at + 1 {
+                    break;
+                }
+            )+
+            $done = ($done + [$($step),+].len()) ^ $zero;
+        }
+    };
+}
+
+use down_the_run;
 
 /// Fetches the next panel bit by bit while the tiles run down this one. With few rows the first tile would otherwise
 /// wait for memory, and the others leave it idle.
@@ -162,6 +223,14 @@ pub(crate) type Pair = [F32s; 2];
 pub(crate) unsafe fn load_pair(from: *const f32) -> Pair {
     // SAFETY: the caller's promise.
     unsafe { [F32s::load(from), F32s::load(from.add(LANES))] }
+}
+
+/// One 32-bit word for each column.
+#[inline(always)]
+fn load_words<T>(words: &[T; COLUMNS]) -> [I32s; 2] {
+    const { assert!(size_of::<T>() == size_of::<f32>()) };
+    // SAFETY: the array holds `COLUMNS` words.
+    unsafe { load_pair(words.as_ptr().cast()) }.map(F32s::to_bits)
 }
 
 /// # Safety
@@ -246,14 +315,22 @@ unsafe fn product_into(
         (BLOCK_VALUES / (taps * run)).clamp(4 * ROWS, BLOCK_ROWS),
         ROWS,
     );
+    // Few rows leave the cache room for many columns, and their weights come fastest in long streams.
+    let (most_columns, tasks_per_thread) = if rows <= FEW_ROWS {
+        (16 * BLOCK_COLUMNS, 2)
+    } else {
+        (BLOCK_COLUMNS, 6)
+    };
     // With groups a task takes all columns, so that its epilogue sees whole rows.
-    let whole = groups > 1 || columns < BLOCK_COLUMNS * 3 / 2;
+    let whole = groups > 1 || columns < most_columns * 3 / 2;
     let mut column_step = if whole {
         columns
     } else {
-        even_step(columns, BLOCK_COLUMNS, 4 * COLUMNS)
+        even_step(columns, most_columns, 4 * COLUMNS)
     };
-    while threads > 1 && rows.div_ceil(row_step) * columns.div_ceil(column_step) < 6 * threads {
+    while threads > 1
+        && rows.div_ceil(row_step) * columns.div_ceil(column_step) < tasks_per_thread * threads
+    {
         if groups == 1 && column_step > 4 * COLUMNS && column_step >= row_step {
             column_step = column_step.div_ceil(2).next_multiple_of(4 * COLUMNS);
         } else if row_step > 4 * ROWS {

@@ -66,6 +66,12 @@ impl<'a> Patches<'a> {
         })
     }
 
+    /// For an image in which other bits than those of zero stand for it.
+    pub fn padded_with(mut self, padding: f32) -> Self {
+        self.zeros.fill(padding);
+        self
+    }
+
     pub fn of_rows(data: &'a [f32], depth: usize) -> Result<Self> {
         let image = Image::of_rows(data, depth);
         Self::new(image, &Window::pointwise(image.size), 1)

@@ -3,6 +3,7 @@
 //! This file is compiled only where the whole program may use those instructions. That is all the safety that its
 //! intrinsics need, but for those that take a pointer.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 use core::array::from_fn;
 use core::mem::transmute;
@@ -138,15 +139,28 @@ impl I32s {
         pub times(a, b) = _mm256_mullo_epi32(a, b);
         pub minus_pairs(a, b) = _mm256_sub_epi16(a, b);
         pub plus_pairs(sum, pair, weights) = _mm256_add_epi32(sum, _mm256_madd_epi16(pair, weights));
-        pub high_halves(a) = _mm256_srai_epi32::<16>(a);
-        pub pair_up(a, b) = {
-            let low = _mm256_set1_epi32(0xffff);
-            _mm256_permute4x64_epi64::<IN_ORDER>(_mm256_packus_epi32(_mm256_and_si256(a, low), _mm256_and_si256(b, low)))
-        };
-        pub low_bytes(a, b) = {
-            let low = _mm256_set1_epi16(0xff);
-            _mm256_permute4x64_epi64::<IN_ORDER>(_mm256_packus_epi16(_mm256_and_si256(a, low), _mm256_and_si256(b, low)))
-        };
+        pub xor(a, b) = _mm256_xor_si256(a, b);
+        pub add_halves(a, b) = _mm256_add_epi16(a, b);
+        pub dot_pairs(a, b) = _mm256_madd_epi16(a, b);
+        pub dot_bytes(signed, unsigned) = _mm256_maddubs_epi16(unsigned, signed);
+        pub narrow(a, b) = _mm256_permute4x64_epi64::<IN_ORDER>(_mm256_packs_epi32(a, b));
+        pub narrow_halves(a, b) = _mm256_permute4x64_epi64::<IN_ORDER>(_mm256_packs_epi16(a, b));
+    }
+
+    #[inline(always)]
+    pub fn plus_quads(mut self, signed: Self, unsigned: Self) -> Self {
+        // SAFETY: only a fused `Dot` calls this, once `has_quads` has allowed it, and it touches only these registers.
+        // The intrinsic could not be inlined into a program that is compiled without AVX-VNNI.
+        unsafe {
+            asm!(
+                "{{vex}} vpdpbusd {}, {}, {}",
+                inout(ymm_reg) self.0,
+                in(ymm_reg) unsigned.0,
+                in(ymm_reg) signed.0,
+                options(nomem, nostack, preserves_flags),
+            );
+        }
+        self
     }
 
     #[inline(always)]
@@ -188,21 +202,8 @@ impl I32s {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Quads;
-
-impl Quads {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self
-    }
-
-    #[inline(always)]
-    pub fn add(self, sum: I32s, quad: I32s, weights: I32s) -> I32s {
-        // SAFETY: see the module. Sums of two products saturate at 16 bits, which weights under 128 cannot reach.
-        let pairs = I32s(unsafe { _mm256_maddubs_epi16(weights.0, quad.0) });
-        sum.plus_pairs(pairs, I32s::splat(0x0001_0001))
-    }
+pub fn has_quads() -> bool {
+    is_x86_feature_detected!("avxvnni")
 }
 
 #[inline(always)]

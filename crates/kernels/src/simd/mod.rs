@@ -16,7 +16,10 @@ mod native;
 #[cfg_attr(portable, path = "portable.rs")]
 mod arch;
 
+mod dot;
+
 pub use arch::*;
+pub use dot::*;
 
 impl F32s {
     /// Reads `count` floats, from one up to a whole vector; the other lanes hold `rest`.

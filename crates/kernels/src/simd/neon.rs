@@ -84,7 +84,13 @@ impl I32s {
             let (pair, weights) = (vreinterpretq_s16_s32(pair), vreinterpretq_s16_s32(weights));
             vmlal_high_laneq_s16::<1>(vmlal_laneq_s16::<0>(sum, vget_low_s16(weights), pair), weights, pair)
         };
-        pub pair_up(a, b) = vreinterpretq_s32_s16(vuzp1q_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
+        pub xor(a, b) = veorq_s32(a, b);
+        pub add_halves(a, b) = vreinterpretq_s32_s16(vaddq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
+        pub dot_pairs(a, b) = {
+            let (a, b) = (vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b));
+            vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b))
+        };
+        pub narrow(a, b) = vreinterpretq_s32_s16(vuzp1q_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
     }
 
     #[inline(always)]
@@ -138,40 +144,43 @@ impl I32s {
     }
 }
 
-#[cfg(byte_products)]
+#[cfg(not(byte_products))]
 impl I32s {
     intrinsics! {
-        pub times(a, b) = vmulq_s32(a, b);
-        pub high_halves(a) = vshrq_n_s32::<16>(a);
-        pub low_bytes(a, b) = vreinterpretq_s32_s8(vuzp1q_s8(vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b)));
+        pub mul_halves(a, b) = vreinterpretq_s32_s16(vmulq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
     }
 }
 
 #[cfg(byte_products)]
-#[derive(Clone, Copy)]
-pub struct Quads;
-
-#[cfg(byte_products)]
-impl Quads {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self
+impl I32s {
+    intrinsics! {
+        pub times(a, b) = vmulq_s32(a, b);
+        pub narrow_halves(a, b) = vreinterpretq_s32_s8(vuzp1q_s8(vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b)));
+        pub dot_bytes(a, b) = {
+            let (a, b) = (vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
+            vreinterpretq_s32_s16(vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)))
+        };
     }
 
     #[inline(always)]
-    pub fn add(self, mut sum: I32s, quad: I32s, weights: I32s) -> I32s {
+    pub fn plus_quads(mut self, signed: Self, other: Self) -> Self {
         // SAFETY: the target has the dot product, whose intrinsic is not stable, and it touches only these registers.
         unsafe {
             asm!(
                 "sdot {:v}.4s, {:v}.16b, {:v}.16b",
-                inout(vreg) sum.0,
-                in(vreg) quad.0,
-                in(vreg) weights.0,
+                inout(vreg) self.0,
+                in(vreg) signed.0,
+                in(vreg) other.0,
                 options(pure, nomem, nostack, preserves_flags),
             );
         }
-        sum
+        self
     }
+}
+
+#[cfg(byte_products)]
+pub fn has_quads() -> bool {
+    true
 }
 
 #[inline(always)]

@@ -139,7 +139,10 @@ impl I32s {
         pub and(a, b) = a & b;
         pub plus(a, b) = a.wrapping_add(b);
         pub minus_pairs(a, b) = pair((a as i16).wrapping_sub(b as i16), ((a >> 16) - (b >> 16)) as i16);
-        dot_pairs(a, b) = (i32::from(a as i16) * i32::from(b as i16)).wrapping_add((a >> 16) * (b >> 16));
+        pub xor(a, b) = a ^ b;
+        pub add_halves(a, b) = pair((a as i16).wrapping_add(b as i16), ((a >> 16) + (b >> 16)) as i16);
+        pub mul_halves(a, b) = pair((a as i16).wrapping_mul(b as i16), ((a >> 16) * (b >> 16)) as i16);
+        pub dot_pairs(a, b) = (i32::from(a as i16) * i32::from(b as i16)).wrapping_add((a >> 16) * (b >> 16));
     }
 
     #[inline(always)]
@@ -162,7 +165,7 @@ impl I32s {
     }
 
     #[inline(always)]
-    pub fn pair_up(self, next: Self) -> Self {
+    pub fn narrow(self, next: Self) -> Self {
         let ([a, b, c, d], [e, f, g, h]) = (
             self.0.map(|lane| lane as i16),
             next.0.map(|lane| lane as i16),

@@ -156,13 +156,20 @@ impl I32s {
     lanewise! {
         pub and(other) = v128_and;
         pub plus(other) = i32x4_add;
+        pub xor(other) = v128_xor;
         pub minus_pairs(other) = i16x8_sub;
+        // Wraps in each 16-bit half of a lane.
+        pub add_halves(other) = i16x8_add;
+        // The sum of each lane's two 16-bit products.
+        pub dot_pairs(other) = i32x4_dot_i16x8;
+        // Both vectors' lanes, which must fit, as 16-bit values.
+        pub narrow(next) = i16x8_narrow_i32x4;
     }
 
     /// Adds each lane's two 16-bit products. All lanes of `pair` are equal, and `weights` come from `load_pairs`.
     #[inline(always)]
     pub fn plus_pairs(self, pair: Self, weights: Self) -> Self {
-        self.plus(Self(i32x4_dot_i16x8(pair.0, weights.0)))
+        self.plus(pair.dot_pairs(weights))
     }
 
     #[inline(always)]
@@ -178,12 +185,6 @@ impl I32s {
     pub unsafe fn load_pairs(from: *const i8) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { i16x8_load_extend_i8x8(from) })
-    }
-
-    /// The low halves of both vectors' lanes, as four pairs.
-    #[inline(always)]
-    pub fn pair_up(self, next: Self) -> Self {
-        Self(i16x8_shuffle::<0, 2, 4, 6, 8, 10, 12, 14>(self.0, next.0))
     }
 
     #[inline(always)]
@@ -208,64 +209,35 @@ impl I32s {
     }
 }
 
-/// What products of bytes need, which only relaxed SIMD makes worth while.
+#[cfg(not(relaxed))]
+impl I32s {
+    lanewise! {
+        pub mul_halves(other) = i16x8_mul;
+    }
+}
+
+/// What products of bytes need. `Instructions` finds out what they make of a second operand past 127.
 #[cfg(relaxed)]
 impl I32s {
     lanewise! {
         pub times(other) = i32x4_mul;
+        // Both vectors' 16-bit values, which must fit, as signed bytes.
+        pub narrow_halves(next) = i8x16_narrow_i16x8;
+        // The sum of the two products in each half of a lane. The bytes of `self` are signed.
+        pub dot_bytes(other) = i16x8_relaxed_dot_i8x16_i7x16;
     }
 
-    /// With their signs.
+    /// Adds the four products of each lane's bytes.
     #[inline(always)]
-    pub fn high_halves(self) -> Self {
-        Self(i32x4_shr(self.0, 16))
-    }
-
-    /// The low bytes of both vectors' 16-bit values.
-    #[inline(always)]
-    pub fn low_bytes(self, next: Self) -> Self {
-        Self(i8x16_shuffle::<
-            0,
-            2,
-            4,
-            6,
-            8,
-            10,
-            12,
-            14,
-            16,
-            18,
-            20,
-            22,
-            24,
-            26,
-            28,
-            30,
-        >(self.0, next.0))
+    pub fn plus_quads(self, signed: Self, other: Self) -> Self {
+        Self(i32x4_relaxed_dot_i8x16_i7x16_add(signed.0, other.0, self.0))
     }
 }
 
-/// Multiplies bytes four at a time. It holds its constant, to be made ahead of the loop.
+/// Whether `plus_quads` can run.
 #[cfg(relaxed)]
-#[derive(Clone, Copy)]
-pub struct Quads(I32s);
-
-#[cfg(relaxed)]
-impl Quads {
-    #[inline(always)]
-    pub fn new() -> Self {
-        const PAIR_OF_ONES: f32 = f32::from_bits(0x0001_0001);
-        Self(super::constants(&[PAIR_OF_ONES])[0].to_bits())
-    }
-
-    /// Adds the products of each lane's four signed bytes in `quad` and in `weights`. Exact if those are 0 to 127.
-    #[inline(always)]
-    pub fn add(self, sum: I32s, quad: I32s, weights: I32s) -> I32s {
-        sum.plus_pairs(
-            I32s(i16x8_relaxed_dot_i8x16_i7x16(quad.0, weights.0)),
-            self.0,
-        )
-    }
+pub fn has_quads() -> bool {
+    true
 }
 
 /// Asks for a cache line that will be read soon, where an instruction for that exists.

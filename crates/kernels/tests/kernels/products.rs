@@ -1,5 +1,5 @@
 use onnx_kiln_kernels::gemm::{
-    self, BlockMatrix, BlockWeights, CodeLayout, CodedMatrix, CodedWeights, Matrix,
+    self, BlockMatrix, BlockWeights, CodeLayout, CodedMatrix, CodedWeights, Instructions, Matrix,
     QuantizedMatrix, QuantizedWeights,
 };
 use onnx_kiln_kernels::{Adjustment, Attention, Epilogue, Quantization};
@@ -37,13 +37,26 @@ fn linear() {
     });
 }
 
+fn instructions(draw: &mut Draw) -> Instructions {
+    draw.pick(&Instructions::available().collect::<Vec<_>>())
+}
+
 #[case]
 fn quantized_linear() {
-    for_seeds(150, |draw| {
+    for_seeds(300, |draw| {
         let shape @ [rows, depth, columns] = shape(draw);
         let (x, how) = (draw.floats(rows * depth), draw.quantization());
-        let ((values, scales, zero_points), (steps, scale)) =
-            (draw.quantized(depth * columns, columns), quantize(&x, how));
+        let (mut values, scales, zero_points) = draw.quantized(depth * columns, columns);
+        if draw.0.bool() {
+            // As in trained layers, most weights lie near their zero point, and a few far from it.
+            let (divisor, rarity) = (draw.pick(&[2, 5]), draw.pick(&[20, 500]));
+            for (value, zero_point) in values.iter_mut().zip(zero_points.iter().cycle()) {
+                if draw.0.u32(..rarity) > 0 {
+                    *value = zero_point.saturating_add(*value / divisor);
+                }
+            }
+        }
+        let (steps, scale) = quantize(&x, how);
         let mut sums = naive_product(shape, &steps, |k, n| {
             f32::from(values[k * columns + n]) - f32::from(zero_points[n])
         });
@@ -51,20 +64,24 @@ fn quantized_linear() {
             .iter_mut()
             .zip(scales.iter().cycle())
             .for_each(|(sum, each)| *sum *= each * scale);
-        let matrix = QuantizedMatrix::pack(QuantizedWeights {
+        let weights = QuantizedWeights {
             values: &values,
             scales: &scales,
             zero_points: &zero_points,
-        });
+        };
+        let matrix = QuantizedMatrix::pack_for(weights, instructions(draw)).unwrap();
         draw.check_product(sums, 1e-6, |epilogue| {
-            matrix.unwrap().linear(&x, how, epilogue).unwrap().to_vec()
+            matrix.linear(&x, how, epilogue).unwrap().to_vec()
         })
     });
 }
 
+/// Whole tiles with any instruction set, and a single row.
+const ROWS_AND_ONE: usize = 25;
+
 #[case]
 fn extreme_integers_do_not_saturate() {
-    let (rows, depth, columns) = (5, 256, 9);
+    let (rows, depth, columns) = (ROWS_AND_ONE, 256, 9);
     for (x, zero_point) in [(255.0, 0), (-255.0, 255)] {
         for (first, weight, shift) in [
             (127, -128, 0),
@@ -75,6 +92,11 @@ fn extreme_integers_do_not_saturate() {
             (-64, 63, 0),
             (-64, 64, 0),
             (0, -128, 127),
+            (-128, -64, 0),
+            (127, 65, 0),
+            (127, 32, 0),
+            (-128, -32, 0),
+            (0, 33, 0),
         ] {
             let (mut values, zero_points) = (vec![weight; depth * columns], vec![shift; columns]);
             // The first row sets how many bits each column spans.
@@ -88,14 +110,17 @@ fn extreme_integers_do_not_saturate() {
                 scale: 1.0,
                 zero_point,
             };
-            let sums = QuantizedMatrix::pack(weights).unwrap().linear(
-                &vec![x; rows * depth],
-                how,
-                &Epilogue::NONE,
-            );
             let centered = |weight: i8| f32::from(weight) - f32::from(shift);
             let exact = x * (centered(first) + centered(weight) * (depth - 1) as f32);
-            assert_eq!(*sums.unwrap(), *vec![exact; rows * columns]);
+            for instructions in Instructions::available() {
+                let matrix = QuantizedMatrix::pack_for(weights, instructions).unwrap();
+                let sums = matrix.linear(&vec![x; rows * depth], how, &Epilogue::NONE);
+                assert_eq!(
+                    *sums.unwrap(),
+                    *vec![exact; rows * columns],
+                    "{instructions:?}"
+                );
+            }
         }
     }
 }
@@ -145,47 +170,134 @@ fn coded_linear() {
     });
 }
 
+/// Each 32 values of a row, in steps of a 127th of their largest.
+fn rounded_to_bytes(x: &[f32], depth: usize) -> Vec<f32> {
+    let groups = x.chunks(depth).flat_map(|row| row.chunks(32));
+    let rounded = groups.flat_map(|group| {
+        let step = group.iter().fold(0.0_f32, |most, x| most.max(x.abs())) / 127.0;
+        group
+            .iter()
+            .map(move |x| (x * (1.0 / step)).round_ties_even() * step)
+    });
+    rounded.collect()
+}
+
+fn block_weight(weights: BlockWeights, row: usize, column: usize) -> f32 {
+    let Blocks { bits, block, .. } = weights.blocks;
+    let first_block = column * weights.blocks.per_column();
+    let (bit, at) = (
+        (first_block * block + row) * bits,
+        first_block + row / block,
+    );
+    let value = (weights.values[bit / 8] >> (bit % 8)) & (u8::MAX >> (8 - bits));
+    (f32::from(value) - weights.zero_points[at]) * weights.scales[at]
+}
+
 #[case]
 fn block_linear() {
-    for_seeds(150, |draw| {
+    for_seeds(300, |draw| {
         let shape @ [rows, depth, columns] = shape(draw);
-        let (bits, block, uniform) = (
-            draw.pick(&[2, 4, 8]),
-            draw.pick(&[16, 32, 128]),
-            draw.0.bool(),
-        );
-        let blocks = depth.div_ceil(block);
-        let values: Vec<u8> = (0..columns * blocks * block * bits / 8)
+        let blocks = Blocks {
+            depth,
+            columns,
+            bits: draw.pick(&[2, 4, 4, 4, 8]),
+            block: draw.pick(&[16, 32, 32, 64, 128]),
+            may_round_input: draw.0.bool(),
+        };
+        let count = columns * blocks.per_column();
+        let values: Vec<u8> = (0..count * blocks.block * blocks.bits / 8)
             .map(|_| draw.0.u8(..))
             .collect();
-        let (x, scales) = (draw.floats(rows * depth), draw.floats(columns * blocks));
-        let zero_points: Vec<f32> = scales
-            .iter()
-            .map(|_| if uniform { 8.0 } else { draw.0.u8(..16).into() })
+        let (mut x, scales) = (draw.floats(rows * depth), draw.floats(count));
+        if blocks.may_round_input {
+            // Rounding these again changes nothing.
+            x = rounded_to_bytes(&x, depth);
+        }
+        let uniform = draw.pick(&[Some(8.0), Some(8.0), Some(2.5), None]);
+        let zero_points: Vec<f32> = (0..count)
+            .map(|_| uniform.unwrap_or_else(|| draw.0.u8(..16).into()))
             .collect();
-        let sums = naive_product(shape, &x, |k, n| {
-            let (bit, at) = ((n * blocks * block + k) * bits, n * blocks + k / block);
-            (f32::from((values[bit / 8] >> (bit % 8)) & (u8::MAX >> (8 - bits))) - zero_points[at])
-                * scales[at]
-        });
         let weights = BlockWeights {
-            blocks: Blocks {
-                depth,
-                columns,
-                bits,
-                block,
-            },
+            blocks,
             values: &values,
             scales: &scales,
             zero_points: &zero_points,
         };
+        let sums = naive_product(shape, &x, |k, n| block_weight(weights, k, n));
+        let matrix = BlockMatrix::pack_for(weights, instructions(draw)).unwrap();
         draw.check_product(sums, 1e-5, |epilogue| {
-            BlockMatrix::pack(weights)
-                .unwrap()
-                .linear(&x, epilogue)
-                .unwrap()
-                .to_vec()
+            matrix.linear(&x, epilogue).unwrap().to_vec()
         })
+    });
+}
+
+/// Compares a product by 4-bit weights, which all have one byte, with that of `expected_x`.
+fn check_nibbles(
+    x: &[f32],
+    expected_x: &[f32],
+    byte: u8,
+    may_round_input: bool,
+    tolerance: f32,
+) -> Result<(), String> {
+    let (depth, columns) = (64, 3);
+    let weights = BlockWeights {
+        blocks: Blocks {
+            depth,
+            columns,
+            bits: 4,
+            block: 32,
+            may_round_input,
+        },
+        values: &vec![byte; depth * columns / 2],
+        scales: &[0.5; 6],
+        zero_points: &[8.0; 6],
+    };
+    let shape = [x.len() / depth, depth, columns];
+    let expected = naive_product(shape, expected_x, |k, n| block_weight(weights, k, n)).data;
+    // `close` is relative only from one up.
+    let unit = x
+        .iter()
+        .filter(|x| x.is_finite())
+        .fold(f32::MIN_POSITIVE, |most, x| most.max(x.abs()));
+    let in_units = |values: &[f32]| values.iter().map(|x| x / unit / 32.0).collect::<Vec<_>>();
+    Instructions::available().try_for_each(|instructions| {
+        let matrix = BlockMatrix::pack_for(weights, instructions).unwrap();
+        let actual = matrix.linear(x, &Epilogue::NONE).unwrap();
+        close(&in_units(&actual), &in_units(&expected), tolerance)
+    })
+}
+
+#[case]
+fn nibbles_round_their_input_only_where_allowed() {
+    for_seeds(20, |draw| {
+        let len = 64 * draw.pick(&[1, 3, ROWS_AND_ONE]);
+        let (x, byte) = (draw.floats(len), draw.0.u8(..));
+        check_nibbles(&x, &rounded_to_bytes(&x, 64), byte, true, 2e-6)?;
+        check_nibbles(&x, &x, byte, false, 2e-6)
+    });
+}
+
+#[case]
+fn nibbles_keep_extreme_inputs() {
+    for_seeds(200, |draw| {
+        let size = draw.pick(&[0.0, 1e-30, 1e-19, 1.0, -1.0, 9e8, 1e30]);
+        let mut x = vec![size; 64 * draw.pick(&[1, ROWS_AND_ONE])];
+        let at = draw.0.usize(..x.len());
+        x[at] = draw.pick(&[
+            size,
+            size,
+            -size,
+            f32::NAN,
+            f32::INFINITY,
+            f32::NEG_INFINITY,
+        ]);
+        check_nibbles(
+            &x,
+            &x,
+            draw.pick(&[0x00, 0xff, 0x0f, 0x88]),
+            draw.0.bool(),
+            1e-5,
+        )
     });
 }
 

@@ -46,8 +46,8 @@ fn packed_bits(site: &Site<'_, '_>, weights: Value<'_>) -> Result<usize, String>
 }
 
 fn matmul_n_bits<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
-    // It only allows less precision than float32.
-    site.ignore(&["accuracy_level"]);
+    // The lower levels allow float16 and bfloat16, which would be no faster.
+    const INT8_ACCURACY: i64 = 4;
     require(
         !site.flag("weight_prepacked", false),
         "weights that are prepacked for CUDA are not supported",
@@ -59,6 +59,7 @@ fn matmul_n_bits<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
         columns: site.size("N")?,
         bits: packed_bits(site, weights)?,
         block: checked_block_size(site.count("block_size")?)?,
+        may_round_input: site.int("accuracy_level") == Some(INT8_ACCURACY),
     };
     let g_idx = site.input_or_absent("g_idx");
     if !g_idx.is_absent() {

@@ -171,5 +171,6 @@ fn blocks_of(
         columns,
         bits,
         block,
+        may_round_input: false,
     })
 }

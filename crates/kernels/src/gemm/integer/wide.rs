@@ -1,75 +1,14 @@
-//! Products of 8-bit integers.
-//!
-//! Weights are widened to 16 bits as they are loaded, and multiplied two at a time into 32-bit sums. That is exact for
-//! all values on every CPU, which the 8-bit dot products of AVX2 and relaxed SIMD are not; `narrow` uses those where they are.
+//! Weights that are widened to 16 bits as they are loaded, and multiplied two at a time into 32-bit sums.
 
-#[cfg(byte_products)]
-use super::narrow::NarrowMatrix;
-use super::patches::Patches;
-use super::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
-use super::{is_short, load_pair, product, store_pair, store_tile};
+use super::{Arrangement, QuantizedWeights};
+use crate::Result;
 use crate::buffer::{count, filled};
-use crate::quantize::Grid;
+use crate::gemm::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
+use crate::gemm::{is_short, load_pair, store_pair, store_tile};
 use crate::simd::{F32s, I32s, LANES};
-use crate::{Epilogue, Floats, Quantization, Result};
 
 /// Bytes in one row of a panel: two weights for each column.
 const ROW: usize = 2 * COLUMNS;
-
-#[derive(Clone, Copy, Debug)]
-pub struct QuantizedWeights<'a> {
-    /// Row-major: `[depth, columns]` for a matrix, `[outputs, inputs / groups, height, width]` for a filter.
-    pub values: &'a [i8],
-    /// One for each output column or channel.
-    pub scales: &'a [f32],
-    pub zero_points: &'a [i8],
-}
-
-pub struct QuantizedMatrix {
-    columns: usize,
-    form: Form,
-}
-
-enum Form {
-    Wide(WideMatrix),
-    #[cfg(byte_products)]
-    Narrow(NarrowMatrix),
-}
-
-impl QuantizedMatrix {
-    pub fn pack(weights: QuantizedWeights) -> Result<Self> {
-        let columns = weights.scales.len();
-        #[cfg(byte_products)]
-        if let Some(narrow) = NarrowMatrix::pack(weights)? {
-            return Ok(Self {
-                columns,
-                form: Form::Narrow(narrow),
-            });
-        }
-        let wide = WideMatrix::pack_groups(
-            weights,
-            [1, 1, weights.values.len() / columns],
-            [1, 0, columns],
-        )?;
-        Ok(Self {
-            columns,
-            form: Form::Wide(wide),
-        })
-    }
-
-    pub fn columns(&self) -> usize {
-        self.columns
-    }
-
-    /// Quantises the rows of `x`, sums their products with the weights exactly, and multiplies by both scales.
-    pub fn linear(&self, x: &[f32], how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
-        match &self.form {
-            Form::Wide(matrix) => matrix.linear(x, how, epilogue),
-            #[cfg(byte_products)]
-            Form::Narrow(matrix) => matrix.linear(x, self.columns, how, epilogue),
-        }
-    }
-}
 
 /// What a panel's columns share from top to bottom.
 #[derive(Clone, Copy, Default)]
@@ -80,36 +19,28 @@ struct Head {
 }
 
 /// Packed weights: `[groups, panels, taps, inputs / 2, COLUMNS, 2]`.
-pub(crate) struct WideMatrix {
+pub struct WideMatrix {
     data: Vec<i8>,
     heads: Vec<Head>,
-    pub(crate) groups: usize,
-    /// Both in each group.
-    pub(crate) inputs: usize,
-    pub(crate) columns: usize,
+    /// In each group.
+    columns: usize,
 }
 
 impl WideMatrix {
-    /// `steps` are the distances in `weights.values` between columns, taps and inputs.
-    pub(crate) fn pack_groups(
-        weights: QuantizedWeights,
-        shape: [usize; 3],
-        steps: [usize; 3],
-    ) -> Result<Self> {
-        let (
-            [groups, taps, inputs],
-            QuantizedWeights {
-                values,
-                scales,
-                zero_points,
-            },
-        ) = (shape, weights);
-        let fits = count(&[scales.len(), taps, inputs]) == Ok(values.len())
-            && zero_points.len() == scales.len();
-        assert!(
-            fits && !values.is_empty() && scales.len().is_multiple_of(groups),
-            "the weights do not fit each other"
-        );
+    pub fn pack(weights: QuantizedWeights, arrangement: Arrangement) -> Result<Self> {
+        let QuantizedWeights {
+            values,
+            scales,
+            zero_points,
+        } = weights;
+        let Arrangement {
+            groups,
+            taps,
+            inputs,
+            column_step,
+            tap_step,
+            input_step,
+        } = arrangement;
         let columns = scales.len() / groups;
         let (panels, tap_len) = (columns.div_ceil(COLUMNS), inputs.div_ceil(2) * ROW);
         let mut data = filled(count(&[groups, panels, taps, tap_len])?, 0)?;
@@ -130,8 +61,8 @@ impl WideMatrix {
             }
             for (tap, rows) in panel.chunks_exact_mut(tap_len).enumerate() {
                 interleave(
-                    &values[first * steps[0] + tap * steps[1]..],
-                    [steps[2], steps[0]],
+                    &values[first * column_step + tap * tap_step..],
+                    [input_step, column_step],
                     [inputs, width],
                     rows,
                 );
@@ -140,29 +71,12 @@ impl WideMatrix {
         Ok(Self {
             data,
             heads,
-            groups,
-            inputs,
             columns,
         })
     }
 
-    fn linear(&self, x: &[f32], how: Quantization, epilogue: &Epilogue) -> Result<Floats> {
-        let grid = Grid::new(how, x);
-        let pairs = grid.pairs(x, self.inputs)?;
-        let patches = Patches::of_rows(&pairs, self.inputs.div_ceil(2))?;
-        // SAFETY: the rows have this matrix's depth, and `QuantizedMatrix::pack` made one group with one tap.
-        unsafe {
-            product(
-                &patches,
-                &self.scaled(grid.scale),
-                [1, self.columns],
-                epilogue,
-            )
-        }
-    }
-
     /// For a left side whose steps are this large.
-    pub(crate) fn scaled(&self, scale: f32) -> impl Panels {
+    pub fn scaled(&self, scale: f32) -> impl Panels {
         Scaled(self, scale)
     }
 }
@@ -193,12 +107,8 @@ struct Scaled<'a>(&'a WideMatrix, f32);
 impl Panels for Scaled<'_> {
     unsafe fn multiply(&self, block: &Block) -> Result<()> {
         let Self(matrix, scale) = *self;
-        let single = if block.rows % ROWS <= 2 {
-            block.rows % ROWS
-        } else {
-            0
-        };
-        for strip in (0..block.panels()).map(|index| block.strip(index)) {
+        let tiled = block.tiled_rows();
+        for strip in block.strips() {
             let index = block.group * matrix.columns.div_ceil(COLUMNS) + strip.panel;
             let head = Head {
                 scales: matrix.heads[index].scales.map(|each| each * scale),
@@ -208,12 +118,11 @@ impl Panels for Scaled<'_> {
             // SAFETY: the caller's promise, and the strip is the block's.
             unsafe {
                 if head.zero_points == [0; ROW] {
-                    tiles::<false>(block, block.rows - single, &strip, &head, panel);
+                    tiles::<false>(block, tiled, &strip, &head, panel);
                 } else {
-                    tiles::<true>(block, block.rows - single, &strip, &head, panel);
+                    tiles::<true>(block, tiled, &strip, &head, panel);
                 }
-                (block.rows - single..block.rows)
-                    .for_each(|row| one_row(block, row, &strip, &head, panel));
+                (tiled..block.rows).for_each(|row| one_row(block, row, &strip, &head, panel));
             }
         }
         Ok(())

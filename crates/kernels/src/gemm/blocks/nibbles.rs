@@ -1,0 +1,487 @@
+//! Products with 4-bit weights on the instructions for integers.
+//!
+//! Each group of activations is rounded to signed bytes, in steps of a 127th of its largest. That is all where the
+//! model allows it. Elsewhere what rounding left over is rounded twice more, in finer steps. Three such *digits* hold a
+//! group as exactly as a float holds its largest value, and for few rows they cost less than turning weights into floats.
+
+use core::array::from_fn;
+use core::hint::black_box;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use super::{BlockMatrix, Line};
+use crate::gemm::patches::Patches;
+use crate::gemm::{Block, Pair, Panels, ROWS, SHORT, Strip};
+use crate::gemm::{is_short, load_words, product, store_pair, store_tile};
+use crate::math::ROUNDER;
+use crate::parallel::{self, TOUCH};
+use crate::simd::{Dot, F32s, I32s, LANES, PER_WORD, constants, prefetch};
+use crate::{Epilogue, Floats, OutOfMemory, Result};
+
+/// Activations that share a scale. Half of their products with weights up to 15 fit a partial sum of 16 bits.
+pub const GROUP: usize = 32;
+const WORDS: usize = GROUP / PER_WORD;
+
+/// The lines of weights that go with a group, and how many words of activations go with each.
+const LINES: usize = GROUP / 8;
+const FIELDS: usize = WORDS / LINES;
+
+/// The usual zero point, which the integer sums allow for.
+pub const CENTER: f32 = 8.0;
+
+const LARGEST_STEP: f32 = 127.0;
+const EXACT_DIGITS: usize = 3;
+
+/// With more rows, it is cheaper to turn the weights into floats once than to multiply three digits of each row.
+const MOST_EXACT_ROWS: usize = 4;
+
+/// No sum overflows while activations, scales and zero points are below this, whatever the order of the factors.
+pub const HUGE: f32 = 1e9;
+
+/// The steps of the last digit are normal floats while a group's largest value is above this.
+const TINY: f32 = 1e-20;
+
+/// How many panels a single row runs down at once.
+const ABREAST: usize = 8;
+
+/// One digit of a group.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Digit {
+    words: [i32; WORDS],
+    /// The partial sum that takes `CENTER` from every weight.
+    start: i32,
+    step: f32,
+    /// The sum of the values.
+    total: f32,
+}
+
+const DIGIT_WORDS: usize = size_of::<Digit>() / size_of::<f32>();
+
+/// `None` if these activations need the product of floats.
+pub fn linear(matrix: &BlockMatrix, x: &[f32], epilogue: &Epilogue) -> Result<Option<Floats>> {
+    let depth = matrix.blocks.depth;
+    assert!(
+        x.len().is_multiple_of(depth),
+        "the rows do not fit the weights"
+    );
+    let rows = x.len() / depth;
+    let digits = if matrix.blocks.may_round_input {
+        1
+    } else {
+        EXACT_DIGITS
+    };
+    if digits > 1 && rows > MOST_EXACT_ROWS {
+        return Ok(None);
+    }
+    let pitch = depth.div_ceil(GROUP) * digits * DIGIT_WORDS;
+    let is_extreme = AtomicBool::new(false);
+    // SAFETY: each row writes its own digits, and all are written unless one is extreme. They are as `Rounded` reads them.
+    unsafe {
+        let (rounded, out) = Floats::uninit(&[rows, pitch])?;
+        parallel::for_ranges(rows, depth.saturating_mul(TOUCH), &|rows| {
+            for row in rows {
+                let (values, to) = (&x[row * depth..][..depth], out.at(row * pitch).cast());
+                if !round_row(values, digits, matrix.instructions.is_fused(), to) {
+                    is_extreme.store(true, Ordering::Relaxed);
+                }
+            }
+            Ok(())
+        })?;
+        if is_extreme.into_inner() {
+            return Ok(None);
+        }
+        let patches = Patches::of_rows(&rounded, pitch)?;
+        product(&patches, &Rounded(matrix), [1, matrix.columns()], epilogue).map(Some)
+    }
+}
+
+/// Returns whether all groups were of a moderate size.
+///
+/// # Safety
+/// So many digits must be writable for each group.
+#[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+unsafe fn round_row(row: &[f32], digits: usize, is_fused: bool, mut to: *mut Digit) -> bool {
+    let [rounder, finer] = constants(&[ROUNDER, 2.0 * LARGEST_STEP]);
+    let unbias = I32s::splat(black_box(ROUNDER.to_bits() as i32).wrapping_neg());
+    let start_mask = if is_fused { -1 } else { 0xffff };
+    let ((whole, rest), mut last) = (row.as_chunks(), [0.0; GROUP]);
+    last[..rest.len()].copy_from_slice(rest);
+    for group in whole.iter().chain((!rest.is_empty()).then_some(&last)) {
+        let values: [F32s; GROUP / LANES] = from_fn(|at| F32s::new(group.as_chunks().0[at]));
+        let mut largest = values[0].abs();
+        for value in &values[1..] {
+            largest = largest.at_least(value.abs());
+        }
+        let largest = largest
+            .across(
+                #[inline(always)]
+                |a, b| a.at_least(b),
+            )
+            .lanes()[0];
+        if largest != 0.0 && !(TINY..HUGE).contains(&largest) {
+            return false;
+        }
+        let mut step = largest.max(TINY) / LARGEST_STEP;
+        let inverse = F32s::splat(1.0 / step);
+        let mut steps = values.map(|value| value * inverse);
+        for _ in 0..digits {
+            let mut sums = F32s::zero();
+            let mut integers = [unbias; GROUP / LANES];
+            for (integer, steps) in integers.iter_mut().zip(&mut steps) {
+                let biased = *steps + rounder;
+                let rounded = biased - rounder;
+                *integer = biased.to_bits().plus(unbias);
+                *steps = (*steps - rounded) * finer;
+                sums = sums + rounded;
+            }
+            // A NaN may have slipped past the search for the largest.
+            let sum = sums.sum();
+            if sum.is_nan() {
+                return false;
+            }
+            // SAFETY: the caller's promise; the vectors fill the words.
+            unsafe {
+                let words = (&raw mut (*to).words).cast::<f32>();
+                for (at, &parts) in integers.as_chunks::<PER_WORD>().0.iter().enumerate() {
+                    I32s::pack(parts)
+                        .as_float_bits()
+                        .store(words.add(at * LANES));
+                }
+                (*to).start = (sum * -CENTER) as i32 & start_mask;
+                (*to).step = step;
+                (*to).total = sum * step;
+                to = to.add(1);
+            }
+            step /= 2.0 * LARGEST_STEP;
+        }
+    }
+    true
+}
+
+/// The weights, for rows that hold the digits of each group.
+struct Rounded<'a>(&'a BlockMatrix);
+
+impl Panels for Rounded<'_> {
+    unsafe fn multiply(&self, block: &Block) -> Result<()> {
+        // SAFETY: the caller's promise, and the instructions are this processor's.
+        unsafe {
+            if self.0.instructions.is_fused() {
+                self.multiply_with::<true>(block)
+            } else {
+                self.multiply_with::<false>(block)
+            }
+        }
+    }
+}
+
+/// Where the weights for a group lie in each panel.
+#[derive(Clone, Copy)]
+struct Place {
+    block: usize,
+    scales: usize,
+    words: usize,
+}
+
+/// A panel's weights for one group, each in a byte or a half of its own.
+struct Unpacked {
+    words: [[I32s; 2]; WORDS],
+    scales: Pair,
+    offsets: Pair,
+}
+
+/// The weights in a line that go with one word of activations.
+#[inline(always)]
+fn field(line: [I32s; 2], index: usize, mask: I32s) -> [I32s; 2] {
+    line.map(|half| half.shift_right(4 * index as u32).and(mask))
+}
+
+#[inline(always)]
+fn field_mask() -> I32s {
+    I32s::splat(black_box(if PER_WORD == 4 {
+        0x0f0f_0f0f
+    } else {
+        0x000f_000f
+    }))
+}
+
+#[inline(always)]
+fn add_products<const FUSED: bool>(
+    dot: Dot<FUSED>,
+    partial: &mut [I32s; 2],
+    values: I32s,
+    weights: [I32s; 2],
+) {
+    *partial = [
+        dot.add_partial(partial[0], values, weights[0]),
+        dot.add_partial(partial[1], values, weights[1]),
+    ];
+}
+
+/// Runs the body for each word of a group, where `at` is a constant.
+///
+/// As in `down_the_run`, each step ends in a branch. `words` is `WORDS`, and the compiler must not see that.
+macro_rules! for_words {
+    ($words:ident, |$at:ident| $body:block) => {
+        for_words!($words, |$at| $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($words:ident, |$at:ident| $body:block, $($step:literal)+) => {
+        'steps: {$(
+            let $at: usize = $step;
+            $body
+            if $at + 1 == WORDS || $words <= $at + 1 {
+                break 'steps;
+            }
+        )+}
+    };
+}
+
+/// Sums that stay in memory, and so leave the registers to the partial ones.
+#[derive(Clone, Copy)]
+struct Sums(Pair);
+
+impl Sums {
+    #[inline(always)]
+    fn of_bias(strip: &Strip) -> Self {
+        Self(load_words(&strip.bias).map(I32s::as_float_bits))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, factors: Pair, others: Pair) {
+        for (half, sum) in self.0.iter_mut().enumerate() {
+            let sum = &raw mut *sum;
+            // SAFETY: the pointer comes from a reference.
+            unsafe { sum.write_volatile(factors[half].mul_add(others[half], sum.read_volatile())) };
+        }
+    }
+
+    /// Adds what a digit's products with a group of weights come to.
+    #[inline(always)]
+    fn add_scaled<const FUSED: bool>(
+        &mut self,
+        dot: Dot<FUSED>,
+        partial: [I32s; 2],
+        step: F32s,
+        scales: Pair,
+    ) {
+        let products = [
+            dot.widen(partial[0]).to_floats(),
+            dot.widen(partial[1]).to_floats(),
+        ];
+        self.add(products, [scales[0] * step, scales[1] * step]);
+    }
+}
+
+impl Rounded<'_> {
+    fn groups(&self) -> usize {
+        self.0.blocks.depth.div_ceil(GROUP)
+    }
+
+    #[inline(always)]
+    fn place(&self, group: usize) -> Place {
+        let block = group >> (self.0.blocks.block / GROUP).trailing_zeros();
+        Place {
+            block,
+            scales: block * self.0.lines_per_block,
+            words: group * LINES + block + 1,
+        }
+    }
+
+    /// What each weight of a block has beyond its distance from `CENTER`.
+    #[inline(always)]
+    fn offsets(&self, panel: usize, block: usize, scales: Pair) -> Pair {
+        let zero_points = self.0.zero_points_of(panel, block);
+        from_fn(|half| (F32s::splat(CENTER) - zero_points[half]) * scales[half])
+    }
+
+    /// # Safety
+    /// As `Panels::multiply`, for a block with one tap and no offset.
+    #[inline(always)]
+    unsafe fn multiply_with<const FUSED: bool>(&self, block: &Block) -> Result<()> {
+        let is_rounded = self.0.blocks.may_round_input;
+        let tiled = if is_rounded { block.tiled_rows() } else { 0 };
+        // SAFETY: the caller's promise; the rows and the strips are the block's.
+        unsafe {
+            if tiled > 0 {
+                let mut panel = Vec::new();
+                panel
+                    .try_reserve_exact(self.groups())
+                    .map_err(|_| OutOfMemory)?;
+                for strip in block.strips() {
+                    self.unpack(strip.panel, &mut panel);
+                    self.tiles::<FUSED>(block, tiled, &strip, &panel);
+                }
+            }
+            if tiled < block.rows {
+                let mut strips = Vec::with_capacity(ABREAST);
+                for indices in block.far_apart(ABREAST) {
+                    strips.clear();
+                    strips.extend(indices.map(|index| block.strip(index)));
+                    for row in tiled..block.rows {
+                        if is_rounded {
+                            self.one_row::<FUSED, 1>(block, row, &strips);
+                        } else {
+                            self.one_row::<FUSED, EXACT_DIGITS>(block, row, &strips);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn unpack(&self, panel: usize, unpacked: &mut Vec<Unpacked>) {
+        let (lines, mask) = (self.0.panel(panel), field_mask());
+        unpacked.clear();
+        unpacked.extend((0..self.groups()).map(|group| {
+            let place = self.place(group);
+            let (scales, lines) = (lines[place.scales].floats(), &lines[place.words..][..LINES]);
+            Unpacked {
+                words: from_fn(|at| field(load_words(&lines[at / FIELDS].0), at % FIELDS, mask)),
+                scales,
+                offsets: self.offsets(panel, place.block, scales),
+            }
+        }));
+    }
+
+    /// The results of the first `N` rows of a tile.
+    ///
+    /// # Safety
+    /// Each row must hold a digit for each group of the panel.
+    #[inline(always)]
+    unsafe fn tile<const FUSED: bool, const N: usize>(
+        &self,
+        rows: &[*const f32; ROWS],
+        strip: &Strip,
+        panel: &[Unpacked],
+    ) -> [Pair; N] {
+        let (dot, is_centered) = (Dot::<FUSED>::new(), self.0.is_centered);
+        let (words, zero) = black_box((WORDS, 0));
+        let mut sums = [Sums::of_bias(strip); N];
+        for group in 0..panel.len() {
+            // As in `down_the_run`, this keeps constants in the loads' offsets.
+            let group = group ^ zero;
+            // SAFETY: the caller's promise.
+            let (weights, digits) = unsafe {
+                let digits: [&Digit; N] = from_fn(|row| &*rows[row].cast::<Digit>().add(group));
+                (panel.get_unchecked(group), digits)
+            };
+            let mut partials = digits.map(|digit| [I32s::splat(digit.start); 2]);
+            for_words!(words, |at| {
+                for (partial, digit) in partials.iter_mut().zip(digits) {
+                    add_products(
+                        dot,
+                        partial,
+                        I32s::splat(digit.words[at % WORDS]),
+                        weights.words[at % WORDS],
+                    );
+                }
+            });
+            for row in 0..N {
+                sums[row].add_scaled(
+                    dot,
+                    partials[row],
+                    F32s::splat(digits[row].step),
+                    weights.scales,
+                );
+            }
+            if !is_centered {
+                for (sums, digit) in sums.iter_mut().zip(digits) {
+                    sums.add([F32s::splat(digit.total); 2], weights.offsets);
+                }
+            }
+        }
+        sums.map(|sums| sums.0)
+    }
+
+    /// Multiplies the first `rows` rows of a block by one panel.
+    ///
+    /// # Safety
+    /// The block must be valid, with one digit for each group, and the strip one of its own.
+    #[inline(never)]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+    unsafe fn tiles<const FUSED: bool>(
+        &self,
+        block: &Block,
+        rows: usize,
+        strip: &Strip,
+        panel: &[Unpacked],
+    ) {
+        for (first, entry) in (0..rows).step_by(ROWS).zip(block.table) {
+            // SAFETY: the caller's promise; the stores stay in the strip.
+            unsafe {
+                let (to, left) = (strip.out.add(first * block.pitch), rows - first);
+                if is_short(left) {
+                    let tile = self.tile::<FUSED, SHORT>(entry, strip, panel);
+                    store_tile(tile, to, block.pitch, left, strip.width);
+                } else {
+                    let tile = self.tile::<FUSED, ROWS>(entry, strip, panel);
+                    store_tile(tile, to, block.pitch, left, strip.width);
+                }
+            }
+        }
+    }
+
+    /// Multiplies one row of a block by several panels, which it unpacks in registers.
+    ///
+    /// # Safety
+    /// The block must be valid, with `DIGITS` for each group, and the row and the strips its own.
+    #[inline(never)]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+    unsafe fn one_row<const FUSED: bool, const DIGITS: usize>(
+        &self,
+        block: &Block,
+        row: usize,
+        strips: &[Strip],
+    ) {
+        let (dot, mask, is_centered) = (Dot::<FUSED>::new(), field_mask(), self.0.is_centered);
+        let (words, zero) = black_box((WORDS, 0));
+        let groups = block.tap_of(row, 0).cast::<[Digit; DIGITS]>();
+        let mut panels = [(core::ptr::null::<Line>(), Sums([F32s::zero(); 2])); ABREAST];
+        for (panel, strip) in panels.iter_mut().zip(strips) {
+            *panel = (self.0.panel(strip.panel).as_ptr(), Sums::of_bias(strip));
+        }
+        // Their number is hidden, which keeps the loop over them rolled.
+        let panels = black_box(&mut panels[..strips.len()]);
+        // SAFETY: the caller's promise; each panel has the lines of each group, and the stores stay in the strips.
+        unsafe {
+            for group in 0..self.groups() {
+                let (digits, place) = (&*groups.add(group ^ zero), self.place(group));
+                let mut values = [[mask; WORDS]; DIGITS];
+                for (values, digit) in values.iter_mut().zip(digits) {
+                    for (value, &word) in values.iter_mut().zip(&digit.words) {
+                        *value = I32s::splat(word);
+                    }
+                }
+                for (panel, sums) in panels.iter_mut() {
+                    let lines = panel.add(place.words ^ zero);
+                    prefetch(lines.wrapping_add(2 * LINES).cast());
+                    let mut partials: [_; DIGITS] =
+                        from_fn(|digit| [I32s::splat(digits[digit].start); 2]);
+                    for_words!(words, |at| {
+                        let weights =
+                            field(load_words(&(*lines.add(at / FIELDS)).0), at % FIELDS, mask);
+                        for (partial, values) in partials.iter_mut().zip(&values) {
+                            add_products(dot, partial, values[at % WORDS], weights);
+                        }
+                    });
+                    let scales = (*panel.add(place.scales ^ zero)).floats();
+                    for (partial, digit) in partials.into_iter().zip(digits) {
+                        sums.add_scaled(dot, partial, F32s::splat(digit.step), scales);
+                    }
+                }
+                if !is_centered {
+                    let total = F32s::splat(digits.iter().map(|digit| digit.total).sum());
+                    for ((panel, sums), strip) in panels.iter_mut().zip(strips) {
+                        let scales = (*panel.add(place.scales)).floats();
+                        sums.add([total; 2], self.offsets(strip.panel, place.block, scales));
+                    }
+                }
+            }
+            for ((_, sums), strip) in panels.iter().zip(strips) {
+                store_pair(sums.0, strip.out.add(row * block.pitch), strip.width);
+            }
+        }
+    }
+}
