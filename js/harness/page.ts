@@ -1,7 +1,7 @@
 // The harness's page. Each export is an operation that crates/cli/src/harness calls; tensors cross as files.
 import type { EngineInfo, LoadOptions, Manifest, Operations, RuntimeSettings, Stats, Tensor, TensorType } from '../protocol.js';
 import { fromRaw, toRaw } from '../raw-tensor.js';
-import type { GpuCounts } from './probe.js';
+import type { GpuCounts } from './gpu-counts.js';
 
 export interface StoredTensor {
   name: string;

@@ -1,7 +1,7 @@
-// Bundlers, runtimes and clients that only the full tests need. They are large, so they stay out of `npm ci`.
-import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+// Bundlers, runtimes and clients that only the full tests and the GPU benchmark need. They are large, so they stay out of `npm ci`.
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { CACHE } from '../../bin/system.js';
+import { CACHE, exclusively } from '../../bin/system.js';
 import { exec } from './build.mjs';
 
 const VERSIONS = {
@@ -9,6 +9,7 @@ const VERSIONS = {
   bun: '1.5.0',
   publint: '0.3.25',
   vite: '8.4.5',
+  webgpu: '0.6.2',
   webpack: '5.114.2',
 };
 
@@ -35,4 +36,20 @@ export async function tool(name) {
     }
   }
   return path.join(folder, 'node_modules', name);
+}
+
+const LAVAPIPE = 'mesa-lavapipe=26.2.3';
+
+/**
+ * Installs Mesa's software Vulkan into the per-user cache, once, and returns the environment that selects it. Dawn refuses
+ * the older one of Debian 12.
+ */
+export async function lavapipe() {
+  const prefix = path.join(CACHE, 'test-tools', LAVAPIPE.replace('=', '-'));
+  const drivers = path.join(prefix, 'share/vulkan/icd.d');
+  // The driver's manifest holds its path, so the folder cannot be made elsewhere and moved.
+  await exclusively('lavapipe', async () => {
+    if (!existsSync(drivers)) await exec('micromamba', ['create', '--yes', '--prefix', prefix, '--channel', 'conda-forge', LAVAPIPE]);
+  });
+  return { VK_ICD_FILENAMES: path.join(drivers, readdirSync(drivers)[0]) };
 }
