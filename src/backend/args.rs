@@ -181,6 +181,8 @@ pub struct RunOptions {
     pub session: Option<u32>,
     /// Whether the session asked for graph capture.
     pub capture: bool,
+    /// Kernels are compiled, side by side, and not run. A download fails with `InvalidValue`.
+    pub rehearsal: bool,
 }
 
 impl RunOptions {

@@ -63,6 +63,15 @@ pub struct Timing<'a> {
     pub duration_ms: f64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Results,
+    /// Compiles the shaders of a run side by side, and runs none. A download ends it, as an invalid value.
+    Rehearsal,
+    /// A whole run, for the shaders that a rehearsal could not reach.
+    Trial,
+}
+
 pub struct Computed<'a> {
     /// In the model's order. They may still be on the device.
     pub outputs: Vec<Value>,
@@ -108,14 +117,14 @@ impl Session {
     /// Takes one value for each input, in the model's order.
     pub async fn run(&self, inputs: Vec<Value>, run: Run<'_>) -> Result<Computed<'_>> {
         self.signature.check(&inputs)?;
-        self.compute(inputs, run, false).await
+        self.compute(inputs, run, Purpose::Results).await
     }
 
     async fn compute(
         &self,
         inputs: Vec<Value>,
         run: Run<'_>,
-        is_trial: bool,
+        purpose: Purpose,
     ) -> Result<Computed<'_>> {
         let Run {
             profile,
@@ -125,9 +134,9 @@ impl Session {
         let engine = self.engine();
         let mut cx = Context::new(engine, &*self.code, &self.nodes, self.frame.clone());
         cx.marks = profile.then(RefCell::default);
-        cx.is_trial = is_trial;
+        cx.is_trial = purpose != Purpose::Results;
         cx.strings.replace(self.strings.clone());
-        if !is_trial {
+        if !cx.is_trial {
             cx.generators = self.generators.clone();
         }
         let places = &self.code.header().bodies[MAIN_BODY];
@@ -147,7 +156,8 @@ impl Session {
             begin(RunOptions {
                 profile,
                 session: Some(self.lease.number),
-                capture: self.capture
+                capture: self.capture,
+                rehearsal: purpose == Purpose::Rehearsal,
             })
         )?;
         let computed = cx.drive(self.code.body(MAIN_BODY, &cx), pause).await;
@@ -234,31 +244,39 @@ impl Session {
     /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device or a cancelled load
     /// is an error: any other means that these inputs do not suit the model.
     async fn warm_up(&self, pause: Pause<'_>) -> Result<()> {
-        use ErrorKind::{Aborted, GpuError, GpuLost, ShapeMismatch};
         // Networks that halve an image five times need the second size.
         for size in [1, 32] {
-            let Ok(inputs) = self.signature.zeros(size) else {
+            let mut refusal = self.run_on_zeros(size, Purpose::Rehearsal, pause).await?;
+            if refusal == Some(ErrorKind::InvalidValue) {
+                refusal = self.run_on_zeros(size, Purpose::Trial, pause).await?;
+            }
+            if refusal != Some(ErrorKind::ShapeMismatch) {
                 break;
-            };
-            match self
-                .compute(
-                    inputs,
-                    Run {
-                        profile: false,
-                        reads: &[],
-                        pause,
-                    },
-                    true,
-                )
-                .await
-            {
-                Err(error) if matches!(error.kind(), GpuError | GpuLost | Aborted) => {
-                    return Err(error);
-                }
-                Err(error) if error.kind() == ShapeMismatch => {}
-                _ => break,
             }
         }
         Ok(())
+    }
+
+    /// Says why the model refused them, if it did.
+    async fn run_on_zeros(
+        &self,
+        size: usize,
+        purpose: Purpose,
+        pause: Pause<'_>,
+    ) -> Result<Option<ErrorKind>> {
+        use ErrorKind::{Aborted, GpuError, GpuLost};
+        let Ok(inputs) = self.signature.zeros(size) else {
+            return Ok(None);
+        };
+        let run = Run {
+            profile: false,
+            reads: &[],
+            pause,
+        };
+        match self.compute(inputs, run, purpose).await {
+            Ok(_) => Ok(None),
+            Err(error) if matches!(error.kind(), GpuError | GpuLost | Aborted) => Err(error),
+            Err(error) => Ok(Some(error.kind())),
+        }
     }
 }

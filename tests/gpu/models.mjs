@@ -2,6 +2,7 @@
 import { chain, spinner } from '../support/fixtures.mjs';
 import { DTYPE, float, Graph } from '../support/onnx.mjs';
 import { tensor } from '../support/tensors.mjs';
+import { FEATURE_MODELS } from './features.mjs';
 
 const ints = (...values) => tensor('int64', [values.length], values);
 const scalar = (value, type = 'float32') => tensor(type, [], [value]);
@@ -147,4 +148,4 @@ const recurrent = graph((g, give) => {
   give('y', x, 3);
 });
 
-export const MODELS = { functions, rows, products, quantized, images, encoder, single: wide('float32'), half: wide('float16'), outer, recurrent, chain, spinner };
+export const MODELS = { ...FEATURE_MODELS, functions, rows, products, quantized, images, encoder, single: wide('float32'), half: wide('float16'), outer, recurrent, chain, spinner };

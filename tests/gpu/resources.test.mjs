@@ -22,12 +22,17 @@ test("the linker has not put Burn's constructors ahead of each of the engine's e
 
 test('a transformer', async (t) => {
   const worker = await h.worker(t);
-  await worker.load('encoder', { enableGraphCapture: true });
+  const loading = await worker.calls(() => worker.load('encoder', { enableGraphCapture: true }));
+
+  await t.test('compiles its shaders side by side as it loads', () => {
+    // Both forms of three products, attention and LayerNorm. Only the copy that packs weights is compiled in turn.
+    assert.deepEqual([loading.createComputePipelineAsync, loading.createComputePipeline], [8, 1]);
+  });
 
   await t.test('takes seven dispatches a layer and one wait, and compiles nothing after its load', async () => {
     for (const [batch, length] of [[1, 1], [1, 7], [3, 2], [1, 33], [12, 64]]) {
       const calls = await worker.calls(() => worker.run('encoder', sentences(batch, length)));
-      const found = [calls.dispatchWorkgroups, calls.mapAsync + calls.onSubmittedWorkDone, calls.createComputePipeline];
+      const found = [calls.dispatchWorkgroups, calls.mapAsync + calls.onSubmittedWorkDone, calls.createComputePipeline + calls.createComputePipelineAsync];
       assert.deepEqual(found, [7 * ENCODER.layers, 1, 0], `${batch} × ${length}`);
     }
   });
@@ -47,6 +52,15 @@ test('a transformer', async (t) => {
     assert.ok(measured.some(({ op }) => op === 'MatMul'), JSON.stringify(profile));
     assert.ok(measured.reduce((sum, { durationMs }) => sum + durationMs, 0) <= timings.totalMs);
   });
+});
+
+test('a run straight after the load waits for the forms that compile in the background, and compiles none again', async (t) => {
+  const worker = await h.worker(t);
+  const inputs = { x: noise([400, WIDE]) };
+  const expected = await h.expected('single', inputs);
+  await worker.load('single');
+  const calls = await worker.calls(async () => assertClose(await worker.run('single', inputs), expected));
+  assert.equal(calls.createComputePipeline + calls.createComputePipelineAsync, 0);
 });
 
 test('float16 weights take half the memory, and each disposal gives its memory back', async (t) => {

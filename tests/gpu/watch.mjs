@@ -7,13 +7,14 @@ const settings = {
   failure: undefined,
 };
 const COUNTED = [
-  [GPUDevice, 'createComputePipeline', 'createBindGroup', 'createBuffer', 'createQuerySet'],
+  [GPUDevice, 'createComputePipeline', 'createComputePipelineAsync', 'createBindGroup', 'createBuffer', 'createQuerySet'],
   [GPUQuerySet, 'destroy'],
   [GPUComputePassEncoder, 'dispatchWorkgroups'],
   [GPUBuffer, 'mapAsync'],
   [GPUQueue, 'writeBuffer', 'onSubmittedWorkDone'],
 ];
-const none = () => Object.fromEntries(COUNTED.flatMap(([, ...methods]) => methods.map((method) => [method, 0])));
+const COUNTS = [...COUNTED.flatMap(([, ...methods]) => methods), 'subgroupShaders'];
+const none = () => Object.fromEntries(COUNTS.map((name) => [name, 0]));
 let calls = none();
 
 function intercept({ prototype }, method, handler) {
@@ -31,6 +32,11 @@ addEventListener('message', (event) => {
 for (const [owner, ...methods] of COUNTED) {
   for (const method of methods) intercept(owner, method, (proceed) => (calls[method]++, proceed()));
 }
+
+intercept(GPUDevice, 'createShaderModule', (proceed, [{ code }]) => {
+  if (code.includes('enable subgroups')) calls.subgroupShaders++;
+  return proceed();
+});
 
 intercept(GPU, 'requestAdapter', async (proceed) => {
   const adapter = await proceed();

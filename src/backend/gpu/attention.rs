@@ -1,16 +1,23 @@
-//! Attention in one dispatch, with no score matrix.
+//! Attention with no score matrix: in tiles of queries, or for a decoder's one query in pieces of its cache.
+
+use std::ops::Range;
 
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
-use crate::backend::{Adjustment, Attention, MAX_ADJUSTMENTS, View};
+use crate::backend::{Adjustment, Attention, Buffer, MAX_ADJUSTMENTS, View};
 use crate::{Layout, Result};
 
-// These three are built into `wgsl/attention.wgsl`.
+// These three are built into `wgsl/attention_tiled.wgsl`.
 const THREADS: usize = 128;
 const QUERIES: usize = 16;
 const CHUNK: usize = 32;
 /// Deeper values are shared among workgroups, which each work out the scores.
 const MAX_CHUNKS: usize = 4;
+
+/// One workgroup takes up to this many keys of a step, which spares the dispatch that joins pieces.
+const MOST_KEYS: usize = 512;
+/// The keys in each piece of a longer cache.
+const PIECE_KEYS: usize = 256;
 
 /// For each adjustment, the shader's names of its kind, its operand, that one's strides, and its fill.
 const ADJUSTMENT_NAMES: [[&str; 4]; MAX_ADJUSTMENTS] = [
@@ -32,7 +39,41 @@ fn encode(adjustment: Option<Adjustment>) -> (usize, f32) {
     }
 }
 
-pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
+/// The keys that each query sees.
+enum Spans {
+    /// The first query's start and end, ahead of their clamping to the keys. Each further query's are one more.
+    Banded([isize; 2]),
+    Listed(Buffer),
+}
+
+impl Spans {
+    /// Whole, causal and sliding spans are bands, which need no upload. Those of a padded batch are not.
+    fn new(gpu: &Gpu, spans: Option<&[Range<u32>]>, queries: usize, keys: usize) -> Result<Self> {
+        let (last, keys) = (queries as isize - 1, keys as isize);
+        let Some(spans) = spans else {
+            return Ok(Self::Banded([-last, keys]));
+        };
+        let band = [
+            spans[queries - 1].start as isize - last,
+            spans[0].end as isize,
+        ];
+        let follows_band = |(at, span): (usize, &Range<u32>)| {
+            let moved = band.map(|edge| (edge + (at % queries) as isize).clamp(0, keys) as u32);
+            moved == [span.start, span.end]
+        };
+        if spans.iter().enumerate().all(follows_band) {
+            return Ok(Self::Banded(band));
+        }
+        let edges: Vec<u32> = spans
+            .iter()
+            .flat_map(|span| [span.start, span.end])
+            .collect();
+        gpu.send(&edges).map(Self::Listed)
+    }
+}
+
+/// What both forms need.
+fn operands<'a>(attention: &'a Attention, spans: &'a Spans) -> Kernel<'a> {
     let Attention {
         query,
         key,
@@ -40,26 +81,19 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
         query_scale,
         scale,
         adjustments,
+        ..
     } = attention;
-    let [batch, heads, queries, depth] = super::four(query.dims());
+    let [_, heads, queries, depth] = super::four(query.dims());
     let [_, key_heads, keys, value_depth] = super::four(value.dims());
-    let chunks = value_depth.div_ceil(CHUNK).min(MAX_CHUNKS);
-    let (blocks, parts) = (
-        queries.div_ceil(QUERIES),
-        value_depth.div_ceil(chunks * CHUNK),
-    );
     let mut kernel = Kernel::new(wgsl!("attention"), "f32")
         .source(wgsl!("math"))
         .constant("THREADS", THREADS)
-        .constant("CHUNKS", chunks)
         .int("heads", heads)
         .int("heads_per_key", heads / key_heads)
         .int("queries", queries)
         .int("keys", keys)
         .int("depth", depth)
         .int("value_depth", value_depth)
-        .int("blocks", blocks)
-        .int("parts", parts)
         .float("query_scale", *query_scale)
         .float("scale", *scale)
         // The weights then sum to at most one, so the mixed values cannot overflow ahead of the last division.
@@ -91,13 +125,73 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
             .int(start, view.layout.offset)
             .vector(steps, &view.layout.strides);
     }
-    let result = gpu.allocate(Layout::in_order(
-        &[batch, heads, queries, value_depth],
-        &[0, 2, 1, 3],
-    ))?;
+    match spans {
+        Spans::Banded(band) => kernel.source(wgsl!("span_banded")).vector("band", band),
+        Spans::Listed(edges) => kernel
+            .source(wgsl!("span_listed"))
+            .input("spans", "vec2i", edges),
+    }
+}
+
+/// Returns it with its workgroups for each head.
+fn in_tiles(kernel: Kernel<'_>, queries: usize, value_depth: usize) -> (Kernel<'_>, usize) {
+    let chunks = value_depth.div_ceil(CHUNK).min(MAX_CHUNKS);
+    let blocks = queries.div_ceil(QUERIES);
+    let parts = value_depth.div_ceil(chunks * CHUNK);
+    let kernel = kernel
+        .source(wgsl!("attention_tiled"))
+        .constant("CHUNKS", chunks)
+        .int("blocks", blocks)
+        .int("parts", parts);
+    (kernel, blocks * parts)
+}
+
+fn step(gpu: &Gpu, operands: Kernel, keys: usize, layout: Layout) -> Result<View> {
+    let [batch, heads, _, value_depth] = super::four(&layout.dims);
+    let piece_keys = if keys <= MOST_KEYS { keys } else { PIECE_KEYS };
+    let pieces = keys.div_ceil(piece_keys);
+    let groups = batch * heads * pieces;
+    let kernel = gpu
+        .with_teams(operands.clone())
+        .source(wgsl!("attention_step"))
+        .constant("MOST_KEYS", MOST_KEYS)
+        .int("pieces", pieces)
+        .int("piece_keys", piece_keys);
+
+    let result = gpu.allocate(if pieces == 1 {
+        layout.clone()
+    } else {
+        Layout::contiguous(&[groups, value_depth + 2])
+    })?;
+    let for_prompts = || vec![in_tiles(operands.clone(), 1, value_depth).0];
+    gpu.stream()
+        .dispatch_form(kernel, &result.buffer, groups, Some(&for_prompts))?;
+    if pieces == 1 {
+        return Ok(result);
+    }
+    let join = Kernel::new(wgsl!("attention_join"), "f32")
+        .source(wgsl!("math"))
+        .input("records", "f32", &result.buffer)
+        .int("pieces", pieces)
+        .int("value_depth", value_depth);
+    gpu.generate(join, layout)
+}
+
+pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
+    let [batch, heads, queries, depth] = super::four(attention.query.dims());
+    let [_, _, keys, value_depth] = super::four(attention.value.dims());
+    let layout = Layout::in_order(&[batch, heads, queries, value_depth], &[0, 2, 1, 3]);
     gpu.stream()
         .count_multiplications(&[batch, heads, queries, keys, depth + value_depth]);
+    let spans = Spans::new(gpu, None, queries, keys)?;
+    let kernel = operands(attention, &spans);
+    // An encoder has as many keys as queries, and so needs only one pipeline.
+    if queries == 1 && keys > 1 {
+        return step(gpu, kernel, keys, layout);
+    }
+    let (kernel, per_head) = in_tiles(kernel, queries, value_depth);
+    let result = gpu.allocate(layout)?;
     gpu.stream()
-        .dispatch(kernel, &result.buffer, batch * heads * blocks * parts)?;
+        .dispatch(kernel, &result.buffer, batch * heads * per_head)?;
     Ok(result)
 }

@@ -150,6 +150,7 @@ fn result_layout(x: &View, channels: usize, window: &Window) -> Layout {
 }
 
 fn windows_times<'a>(
+    gpu: &Gpu,
     x: &'a View,
     matrix: &'a Matrix,
     window: &Window,
@@ -158,7 +159,7 @@ fn windows_times<'a>(
     let kernel =
         product::kernel(x, 1, x.dims()[1] / matrix.shape.groups).source(wgsl!("left_window"));
     matrix
-        .bind(slide(kernel, x, window))
+        .bind(gpu, slide(kernel, x, window))
         .epilogue(epilogue, &CHANNELS_LAST)
 }
 
@@ -173,7 +174,7 @@ pub fn conv(
         Filter::Tiled(ref matrix) => {
             let outputs = matrix.shape.groups * matrix.columns;
             let layout = result_layout(x, outputs, window);
-            let kernel = windows_times(x, matrix, window, epilogue)
+            let kernel = windows_times(gpu, x, matrix, window, epilogue)
                 .pair("dilations", window.dilations)
                 .source(wgsl!("place_rows"))
                 .pair("result_steps", [matrix.columns, outputs]);
@@ -228,7 +229,7 @@ pub fn conv_transpose(
         ..*window
     };
     let outputs = matrix.shape.groups * matrix.columns / (strides[0] * strides[1]);
-    let kernel = windows_times(x, matrix, &cells, epilogue)
+    let kernel = windows_times(gpu, x, matrix, &cells, epilogue)
         .vector("dilations", &[-1, -1])
         .source(wgsl!("place_phases"))
         .pair("phases", strides)

@@ -19,6 +19,7 @@ use cubecl::wgpu::{
 use cubecl_server::allocator::ContiguousMemoryLayoutPolicy;
 use cubecl_server::runtime::Runtime as _;
 
+use super::browser;
 use crate::{Error, ErrorKind, Result};
 
 pub type Server = WgpuServer<AutoCompiler>;
@@ -34,6 +35,7 @@ pub struct Connection {
     pub cube: CubeDevice,
     /// The most bytes that a shader can address in one tensor.
     pub largest: u64,
+    pub has_subgroups: bool,
 }
 
 /// The platform's own API. wgpu would otherwise settle for OpenGL, which lacks what the kernels need.
@@ -65,13 +67,13 @@ impl Connection {
             .request_adapter(&wanted)
             .await
             .map_err(|_| unavailable("there is no adapter."))?;
+        let useful = wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::SHADER_F16;
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
+            required_features: adapter.features() & useful,
             required_limits: adapter.limits(),
             ..Default::default()
         };
-        let (device, queue) = adapter
-            .request_device(&descriptor)
+        let (device, queue) = browser::asking_for_subgroups(|| adapter.request_device(&descriptor))
             .await
             .map_err(unavailable)?;
         let limits = device.limits();
@@ -88,6 +90,7 @@ impl Connection {
             properties(&limits, largest),
         )?;
         Ok(Self {
+            has_subgroups: browser::has_subgroups(&device),
             device,
             queue,
             client: cube.client(),

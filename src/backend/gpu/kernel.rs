@@ -40,6 +40,10 @@ enum Part<'a> {
     Program(Program<'a>, program::Operands),
     /// `fn NAME(argument)`
     Function(Name, Program<'a>),
+    /// An extension of WGSL.
+    Enable(Name),
+    /// A member of the private `invocation`, and the built-in value that it holds.
+    Builtin(Name, Name),
 }
 
 #[derive(Clone)]
@@ -57,6 +61,7 @@ impl<'a> Kernel<'a> {
         let parts = vec![
             Part::Field("groups", "i32"),
             Part::Input("out", output),
+            Part::Builtin("thread", "local_invocation_index"),
             Part::Source(source),
         ];
         Self {
@@ -81,6 +86,16 @@ impl<'a> Kernel<'a> {
 
     pub fn source(self, source: &'static str) -> Self {
         self.with(Part::Source(source))
+    }
+
+    pub fn enable(self, extension: Name) -> Self {
+        self.with(Part::Enable(extension))
+    }
+
+    /// Enables subgroups, and defines `invocation.in_subgroup`.
+    pub fn subgroups(self) -> Self {
+        self.enable("subgroups")
+            .with(Part::Builtin("in_subgroup", "subgroup_invocation_id"))
     }
 
     /// Each value of a constant makes another pipeline, so it must not depend on the sizes of a model's inputs.
@@ -236,6 +251,8 @@ impl<'a> Kernel<'a> {
                     (tensors >> 32) as usize,
                     steps.len(),
                 ],
+                Part::Enable(name) => [10, at(name), name.len(), 0],
+                Part::Builtin(name, builtin) => [11, at(name), name.len(), at(builtin)],
             });
             if let Part::Function(_, steps) | Part::Program(steps, _) = *part {
                 program::spell(steps, &mut key);
@@ -246,8 +263,13 @@ impl<'a> Kernel<'a> {
 
     pub fn wgsl(&self) -> String {
         let (mut fields, mut text, mut binding) = (String::new(), String::from(wgsl!("entry")), 0);
+        let (mut directives, mut builtins) = (String::new(), String::new());
         for part in &self.parts {
             let written = match *part {
+                Part::Enable(name) => writeln!(directives, "enable {name};"),
+                Part::Builtin(name, builtin) => {
+                    writeln!(builtins, "  @builtin({builtin}) {name}: u32,")
+                }
                 Part::Source(source) => text.write_str(source),
                 Part::Constant(name, value) => writeln!(text, "const {name} = {value}i;"),
                 Part::Field(name, kind) => writeln!(fields, "  {name}: {kind},"),
@@ -291,7 +313,9 @@ impl<'a> Kernel<'a> {
             };
             written.expect("a String takes any text");
         }
-        format!("struct Uniforms {{\n{fields}}}\n{text}")
+        format!(
+            "{directives}struct Invocation {{\n{builtins}}}\nstruct Uniforms {{\n{fields}}}\n{text}"
+        )
     }
 }
 

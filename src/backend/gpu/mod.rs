@@ -1,9 +1,11 @@
 //! The WebGPU backend: our own WGSL kernels, on the tensors and the device of Burn's wgpu backend.
 
 mod attention;
+mod browser;
 mod conv;
 mod device;
 mod faults;
+mod features;
 mod fence;
 mod kernel;
 mod memory;
@@ -34,6 +36,7 @@ use onnx_kiln_plan::program::Program;
 
 use self::device::Connection;
 use self::faults::Faults;
+use self::features::NativeHalves;
 use self::pace::Pace;
 use self::readback::Readback;
 use self::stream::{Current, Stream};
@@ -53,6 +56,7 @@ pub struct Gpu(Rc<Shared>);
 struct Shared {
     connection: Connection,
     faults: Faults,
+    halves: Cell<NativeHalves>,
     stream: RefCell<Stream>,
     readback: RefCell<Readback>,
     /// How long a slice of a run should take, and by session, how much work that is.
@@ -78,6 +82,7 @@ impl Gpu {
         let connection = Connection::open().await?;
         let gpu = Self(Rc::new(Shared {
             faults: Faults::watch(&connection.device),
+            halves: Cell::new(NativeHalves::of(&connection.device)),
             stream: RefCell::new(Stream::new(connection.clone())),
             readback: RefCell::default(),
             slice: Cell::new(SLICE),
@@ -139,12 +144,14 @@ impl Backend for Gpu {
             options,
             timer: timed.then(|| Timer::new(self.wgpu())),
             pace: Pace::new(quota),
+            rehearsed: Default::default(),
         };
         Ok(())
     }
 
     fn has_a_slice_queued(&self) -> bool {
-        self.0.stream.borrow().run.pace.has_a_slice()
+        let stream = self.0.stream.borrow();
+        stream.run.pace.has_a_slice() || stream.awaited().is_some()
     }
 
     async fn make_way(&self, pause: Pause<'_>) -> Result<()> {
@@ -164,7 +171,9 @@ impl Backend for Gpu {
             options,
             timer,
             pace,
+            rehearsed,
         } = self.0.stream.borrow_mut().set_aside();
+        let tried = self.try_out_halves().await;
         let durations = match timer {
             Some(timer) => self.durations(timer).await.map(Some),
             None => Ok(None),
@@ -176,7 +185,8 @@ impl Backend for Gpu {
             .quotas
             .borrow_mut()
             .extend(options.session.map(|session| (session, quota)));
-        ended.and(durations)
+        self.finish_compiling(rehearsed).await?;
+        tried.and(ended).and(durations)
     }
 
     fn release(&self, session: u32) {

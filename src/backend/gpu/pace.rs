@@ -85,6 +85,7 @@ impl Gpu {
     }
 
     pub(super) async fn pause_run(&self, pause: Pause<'_>) -> Result<()> {
+        self.wait_for_pipeline().await;
         self.stream().submit()?;
         let mut run = self.0.stream.borrow_mut().set_aside();
         let outcome = match self.keep_pace(&mut run.pace).await {
@@ -92,6 +93,15 @@ impl Gpu {
             failed => failed,
         };
         self.0.stream.borrow_mut().take_up(run).and(outcome)
+    }
+
+    async fn wait_for_pipeline(&self) {
+        let Some(pipeline) = self.0.stream.borrow().awaited() else {
+            return;
+        };
+        let caught = Box::pin(self.0.faults.close_scopes());
+        self.0.stream.borrow_mut().run.pace.unexamined.push(caught);
+        pipeline.wait().await;
     }
 
     /// At the end of a slice, waits for the one before it.

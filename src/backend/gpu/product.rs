@@ -2,7 +2,7 @@
 
 use super::Gpu;
 use super::kernel::{Kernel, wgsl};
-use super::weights::Matrix;
+use super::weights::{Format, Matrix};
 use crate::backend::{Epilogue, View};
 use crate::{Layout, Result};
 
@@ -10,6 +10,8 @@ const TILE_ROWS: usize = 64;
 const MAX_TILE_LANES: usize = 16;
 /// With fewer tiles than this, most of a GPU would idle, and threads share the depth instead.
 const BUSY_TILES: usize = 48;
+/// 32 for each of the 4 lanes of `wgsl/product_row.wgsl`.
+const ROW_THREADS: usize = 128;
 
 /// `batches` products of `rows` by `columns`, each `quads` × 4 words deep.
 pub struct Extent {
@@ -23,55 +25,108 @@ pub struct Extent {
     pub varies: bool,
 }
 
+/// A way to share a product among workgroups.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Tiled,
+    Split,
+    /// Only for rows times block weights.
+    Row,
+}
+
+const GENERAL_FORMS: [Form; 2] = [Form::Tiled, Form::Split];
+
+impl Extent {
+    fn lanes(&self) -> usize {
+        self.columns.div_ceil(4)
+    }
+
+    fn tile_lanes(&self) -> usize {
+        if !self.fixed_columns {
+            return MAX_TILE_LANES;
+        }
+        let tiles_across = self.lanes().div_ceil(MAX_TILE_LANES);
+        self.lanes().div_ceil(tiles_across).next_multiple_of(4)
+    }
+
+    fn groups(&self, form: Form) -> usize {
+        let (rows, lanes) = match form {
+            Form::Tiled => (TILE_ROWS, self.tile_lanes()),
+            Form::Split => (4, 4),
+            Form::Row => (1, 4),
+        };
+        self.batches * self.rows.div_ceil(rows) * self.lanes().div_ceil(lanes)
+    }
+
+    fn best_of(&self, forms: &[Form]) -> Form {
+        if self.rows == 1 && forms.contains(&Form::Row) {
+            Form::Row
+        } else if self.groups(Form::Tiled) >= BUSY_TILES && self.rows > TILE_ROWS / 4 {
+            Form::Tiled
+        } else {
+            Form::Split
+        }
+    }
+}
+
 impl Gpu {
     /// Takes a kernel with both operands, an epilogue and `place`.
     pub(super) fn multiply(&self, kernel: Kernel, extent: Extent, layout: Layout) -> Result<View> {
-        let Extent {
-            batches,
-            rows,
-            columns,
-            quads,
-            fixed_columns,
-            varies,
-        } = extent;
-        let lanes = columns.div_ceil(4);
-        let fitted = lanes
-            .div_ceil(lanes.div_ceil(MAX_TILE_LANES))
-            .next_multiple_of(4);
-        let tile_lanes = if fixed_columns {
-            fitted
-        } else {
-            MAX_TILE_LANES
-        };
+        self.multiply_in(&GENERAL_FORMS, kernel, extent, layout)
+    }
+
+    fn multiply_in(
+        &self,
+        forms: &[Form],
+        kernel: Kernel,
+        extent: Extent,
+        layout: Layout,
+    ) -> Result<View> {
         let kernel = kernel
-            .int("rows", rows)
-            .int("columns", columns)
-            .int("lanes", lanes)
-            .int("quads", quads);
-        let tiled = kernel
-            .clone()
-            .source(wgsl!("product_tiled"))
-            .constant("LANES", tile_lanes)
-            .constant("THREADS", 8 * tile_lanes);
-        let split = kernel
-            .source(wgsl!("product_split"))
-            .constant("THREADS", 64);
+            .int("rows", extent.rows)
+            .int("columns", extent.columns)
+            .int("lanes", extent.lanes())
+            .int("quads", extent.quads);
+        let chosen = extent.best_of(forms);
+        let in_form = |form| self.in_form(kernel.clone(), form, &extent);
+        let others = || {
+            let unchosen = forms.iter().copied().filter(|&form| form != chosen);
+            unchosen.map(in_form).collect()
+        };
+        let others: Option<&dyn Fn() -> _> = if extent.varies { Some(&others) } else { None };
 
         let result = self.allocate(layout)?;
-        let tiles = batches * rows.div_ceil(TILE_ROWS) * lanes.div_ceil(tile_lanes);
-        let (chosen, other, groups) = if tiles >= BUSY_TILES && rows > TILE_ROWS / 4 {
-            (tiled, split, tiles)
-        } else {
-            (split, tiled, batches * rows.div_ceil(4) * lanes.div_ceil(4))
-        };
         let mut stream = self.stream();
-        // Another length may choose the other form, and should not wait for the compiler.
-        if varies {
-            stream.prepare(&other);
-        }
-        stream.count_multiplications(&[batches, rows, columns, quads, 4]);
-        stream.dispatch(chosen, &result.buffer, groups)?;
+        stream.count_multiplications(&[
+            extent.batches,
+            extent.rows,
+            extent.columns,
+            extent.quads,
+            4,
+        ]);
+        stream.dispatch_form(
+            in_form(chosen),
+            &result.buffer,
+            extent.groups(chosen),
+            others,
+        )?;
         Ok(result)
+    }
+
+    fn in_form<'a>(&self, kernel: Kernel<'a>, form: Form, extent: &Extent) -> Kernel<'a> {
+        match form {
+            Form::Tiled => kernel
+                .source(wgsl!("product_tiled"))
+                .constant("LANES", extent.tile_lanes())
+                .constant("THREADS", 8 * extent.tile_lanes()),
+            Form::Split => kernel
+                .source(wgsl!("product_split"))
+                .constant("THREADS", 64),
+            Form::Row => self
+                .with_teams(kernel)
+                .source(wgsl!("product_row"))
+                .constant("THREADS", ROW_THREADS),
+        }
     }
 }
 
@@ -114,9 +169,13 @@ pub fn linear(gpu: &Gpu, x: &View, matrix: &Matrix, epilogue: &Epilogue) -> Resu
     let (layout, order) = result_layout(x, matrix.columns);
     let rows = layout.len() / matrix.columns;
     let kernel = matrix
-        .bind(by_rows(x, rows, matrix.columns))
+        .bind(gpu, by_rows(x, rows, matrix.columns))
         .epilogue(epilogue, &order);
-    gpu.multiply(kernel, matrix.extent(rows, true), layout)
+    let forms: &[Form] = match matrix.format {
+        Format::Blocks { .. } => &[Form::Tiled, Form::Split, Form::Row],
+        _ => &GENERAL_FORMS,
+    };
+    gpu.multiply_in(forms, kernel, matrix.extent(rows, true), layout)
 }
 
 pub fn matmul(gpu: &Gpu, a: &View, b: &View) -> Result<View> {

@@ -8,6 +8,7 @@ use super::Gpu;
 use super::fence::unreadable;
 use super::memory::Binding;
 use crate::backend::View;
+use crate::error::ensure;
 use crate::{Result, memory};
 
 /// wgpu copies a mapped range into wasm memory, so a large one is read in pieces.
@@ -180,6 +181,11 @@ impl Gpu {
     }
 
     async fn drain<T: Pod>(&self, staging: wgpu::Buffer, len: usize) -> Result<Vec<T>> {
+        ensure!(
+            !self.0.stream.borrow().run.options.rehearsal,
+            InvalidValue,
+            "a rehearsal computes nothing that could be read."
+        );
         self.map_staging(&staging, (len * size_of::<T>()) as u64)
             .await?;
         let values = extract(&staging, 0, len);

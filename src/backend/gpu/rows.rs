@@ -63,8 +63,8 @@ impl Teams {
         }
     }
 
-    fn kernel<'a>(&self, source: &'static str, x: &'a View) -> Kernel<'a> {
-        Kernel::new(source, "f32")
+    fn kernel<'a>(&self, gpu: &Gpu, source: &'static str, x: &'a View) -> Kernel<'a> {
+        gpu.with_teams(Kernel::new(source, "f32"))
             .source(wgsl!("team"))
             .source(wgsl!("math"))
             .constant("THREADS", THREADS)
@@ -91,13 +91,13 @@ impl Teams {
 
 pub fn softmax(gpu: &Gpu, x: &View) -> Result<View> {
     let teams = Teams::new(&x.layout, &[x.layout.rank() - 1]);
-    teams.run(gpu, teams.kernel(wgsl!("softmax"), x), x.dims(), 1)
+    teams.run(gpu, teams.kernel(gpu, wgsl!("softmax"), x), x.dims(), 1)
 }
 
 pub fn normalize(gpu: &Gpu, x: &View, norm: &Norm) -> Result<View> {
     let teams = Teams::new(&x.layout, &[x.layout.rank() - 1]);
     let kernel = teams
-        .kernel(wgsl!("normalize"), x)
+        .kernel(gpu, wgsl!("normalize"), x)
         .constant("CENTERED", norm.centered.into())
         .float("epsilon", norm.epsilon)
         .optional("scale", norm.scale.as_ref(), "1.0")
@@ -153,7 +153,7 @@ fn fold(
         1
     };
     let kernel = teams
-        .kernel(wgsl!("reduce"), x)
+        .kernel(gpu, wgsl!("reduce"), x)
         .constant("MODE", mode as usize)
         .int("pieces", pieces)
         .float("divisor", if pieces == 1 { divisor } else { 1.0 });

@@ -1,10 +1,12 @@
 //! Records dispatches, and submits them.
 
+use std::rc::Rc;
+
 use super::device::Connection;
 use super::kernel::{Kernel, MAX_AXES};
-use super::memory::Pool;
+use super::memory::{Binding, Pool};
 use super::pace::{MULTIPLICATIONS_PER_WORK, Pace, WORK_PER_DISPATCH};
-use super::pipelines::Pipelines;
+use super::pipelines::{Pipeline, Pipelines, Rehearsed};
 use super::timer::Timer;
 use super::workspace::Workspace;
 use crate::backend::{Buffer, RunOptions};
@@ -25,6 +27,7 @@ pub struct Current {
     pub options: RunOptions,
     pub timer: Option<Timer>,
     pub pace: Pace,
+    pub rehearsed: Rehearsed,
 }
 
 impl Default for Current {
@@ -33,8 +36,16 @@ impl Default for Current {
             options: RunOptions::default(),
             timer: None,
             pace: Pace::new(None),
+            rehearsed: Rehearsed::default(),
         }
     }
+}
+
+struct Dispatch {
+    pipeline: Rc<Pipeline>,
+    bindings: Vec<Binding>,
+    uniforms: Vec<u32>,
+    groups: usize,
 }
 
 pub struct Stream {
@@ -46,6 +57,9 @@ pub struct Stream {
     current: usize,
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: Option<wgpu::CommandEncoder>,
+    /// The last dispatch, if its pipeline is still compiling. A pause can wait for that, and one follows each product.
+    /// Anything else that comes first records it.
+    held: Option<Dispatch>,
     recorded: usize,
     pub last_submission: Option<wgpu::SubmissionIndex>,
     pub run: Current,
@@ -61,6 +75,7 @@ impl Stream {
             current: 0,
             pass: None,
             encoder: None,
+            held: None,
             recorded: 0,
             last_submission: None,
             run: Current::default(),
@@ -89,6 +104,7 @@ impl Stream {
     }
 
     pub fn set_aside(&mut self) -> Current {
+        self.record_held();
         self.pass = None;
         std::mem::take(&mut self.run)
     }
@@ -153,11 +169,6 @@ impl Stream {
         self.weights.fresh(&self.connection, len)
     }
 
-    /// Makes the kernel's pipeline, ahead of its first use.
-    pub fn prepare(&mut self, kernel: &Kernel) {
-        self.pipelines.get(&self.connection.device, kernel);
-    }
-
     /// For a kernel that computes much more than it moves.
     pub fn count_multiplications(&mut self, factors: &[usize]) {
         let multiplications = factors.iter().fold(1_u64, |product, &factor| {
@@ -166,12 +177,38 @@ impl Stream {
         self.run.pace.work += multiplications / MULTIPLICATIONS_PER_WORK;
     }
 
-    pub fn dispatch(&mut self, mut kernel: Kernel, output: &Buffer, groups: usize) -> Result<()> {
+    pub fn dispatch(&mut self, kernel: Kernel, output: &Buffer, groups: usize) -> Result<()> {
+        self.dispatch_form(kernel, output, groups, None)
+    }
+
+    /// Other sizes may choose `others`, and should not wait for the compiler, so those compile in the background.
+    pub fn dispatch_form<'a>(
+        &mut self,
+        mut kernel: Kernel<'a>,
+        output: &Buffer,
+        groups: usize,
+        others: Option<&dyn Fn() -> Vec<Kernel<'a>>>,
+    ) -> Result<()> {
         ensure!(
             kernel.fits,
             LimitExceeded,
             "the GPU walks at most {MAX_AXES} separate axes and 2^31 elements of a tensor. Use the CPU for this model."
         );
+        let device = &self.connection.device;
+        let pipeline = self.pipelines.get(device, &kernel);
+        let others = others
+            .filter(|_| !pipeline.has_company.replace(true))
+            .map_or_else(Vec::new, |others| others());
+        let others = others.iter().map(|other| self.pipelines.get(device, other));
+        if self.run.options.rehearsal {
+            pipeline.start(device);
+            self.run.rehearsed.needed.push(pipeline);
+            self.run.rehearsed.others.extend(others);
+            return Ok(());
+        }
+        others.for_each(|other| other.start(device));
+
+        self.record_held();
         let tensors = [output].into_iter().chain(kernel.inputs.iter().copied());
         let bindings = tensors
             .map(|tensor| self.connection.binding(tensor))
@@ -180,11 +217,43 @@ impl Stream {
             self.submit()?;
             self.workspaces[self.current].1.rewind();
         }
-        let device = &self.connection.device;
-        let pipeline = self.pipelines.get(device, &kernel);
-        let workspace = &mut self.workspaces[self.current].1;
         kernel.uniforms[0] = groups as u32;
-        let offset = workspace.push_uniforms(&kernel.uniforms);
+        self.run.pace.work += WORK_PER_DISPATCH + output.tensor().dims()[0] as u64;
+        let is_coming = pipeline.is_coming();
+        self.held = Some(Dispatch {
+            pipeline,
+            bindings,
+            uniforms: kernel.uniforms,
+            groups,
+        });
+        if is_coming {
+            return Ok(());
+        }
+        self.record_held();
+        if self.recorded >= DISPATCHES_PER_SUBMISSION {
+            self.submit()?;
+        }
+        Ok(())
+    }
+
+    /// The pipeline that the last dispatch waits for.
+    pub fn awaited(&self) -> Option<Rc<Pipeline>> {
+        self.held.as_ref().map(|held| held.pipeline.clone())
+    }
+
+    fn record_held(&mut self) {
+        let Some(Dispatch {
+            pipeline,
+            bindings,
+            uniforms,
+            groups,
+        }) = self.held.take()
+        else {
+            return;
+        };
+        let device = &self.connection.device;
+        let workspace = &mut self.workspaces[self.current].1;
+        let offset = workspace.push_uniforms(&uniforms);
 
         let pass = self.pass.get_or_insert_with(|| {
             let encoder = self
@@ -202,7 +271,7 @@ impl Stream {
                 })
                 .forget_lifetime()
         });
-        pass.set_pipeline(&pipeline.pipeline);
+        pass.set_pipeline(pipeline.compiled(device));
         pass.set_bind_group(
             0,
             workspace.bind_group(device, &pipeline.layout, bindings),
@@ -210,16 +279,11 @@ impl Stream {
         );
         let rows = groups.div_ceil(GRID_SIDE);
         pass.dispatch_workgroups(groups.div_ceil(rows) as u32, rows as u32, 1);
-        self.run.pace.work += WORK_PER_DISPATCH + output.tensor().dims()[0] as u64;
         self.recorded += 1;
-        if self.recorded >= DISPATCHES_PER_SUBMISSION {
-            self.submit()
-        } else {
-            Ok(())
-        }
     }
 
     pub fn mark(&mut self) {
+        self.record_held();
         if let Some(timer) = &mut self.run.timer {
             self.pass = None;
             timer.mark();
@@ -228,6 +292,7 @@ impl Stream {
 
     /// For commands other than dispatches.
     pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.record_held();
         self.pass = None;
         self.encoder.get_or_insert_with(|| {
             self.connection
@@ -238,6 +303,7 @@ impl Stream {
 
     /// Whatever Burn's client has queued goes first.
     pub fn submit(&mut self) -> Result<()> {
+        self.record_held();
         let flushed = self.connection.client.flush();
         (self.pass, self.recorded) = (None, 0);
         if let Some(encoder) = self.encoder.take() {

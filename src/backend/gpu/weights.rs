@@ -66,13 +66,19 @@ pub fn unpack<T: 'static>(packed: &Packed) -> &T {
 
 impl Matrix {
     /// Makes this the right operand of a product.
-    pub fn bind<'a>(&'a self, kernel: Kernel<'a>) -> Kernel<'a> {
+    pub fn bind<'a>(&'a self, gpu: &Gpu, kernel: Kernel<'a>) -> Kernel<'a> {
         let depth = self.shape.depth;
+        let reads_f16 = matches!(self.format, Format::Halves) && gpu.has_exact_halves();
+        let vector = if reads_f16 { "vec4<f16>" } else { "vec4u" };
         let (kernel, rows) = match self.format {
             Format::Floats => (
                 kernel.source(wgsl!("floats")).source(wgsl!("right_words")),
                 depth,
             ),
+            Format::Halves if reads_f16 => {
+                let kernel = kernel.enable("f16").source(wgsl!("floats"));
+                (kernel.source(wgsl!("right_f16")), depth / 2)
+            }
             Format::Halves => (
                 kernel.source(wgsl!("floats")).source(wgsl!("right_halves")),
                 depth / 2,
@@ -100,7 +106,7 @@ impl Matrix {
         };
         kernel
             .source("fn right_of(group: i32) -> i32 { return group * p.group_step; }\n")
-            .input("weights", "vec4u", &self.buffer)
+            .input("weights", vector, &self.buffer)
             .int("group_step", rows * self.shape.width / 4)
     }
 
@@ -132,6 +138,7 @@ impl Matrix {
                 columns,
             });
         }
+        gpu.expect_halves();
         let buffer = gpu.stream().zeros(shape.len() / 2)?;
         let kernel = Kernel::new(wgsl!("halve"), "u32")
             .input("x", "f32", &floats)

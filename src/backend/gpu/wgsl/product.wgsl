@@ -1,8 +1,8 @@
-// What both forms of the matrix product share. A lane is four columns, and a quad is four words of depth.
-// The left operand supplies `row_of`, `tap_of` and `read_left`; the right one `right_of` and `read_right`; the
-// arithmetic `Word`, `Sum`, `blank`, `multiply`, `join` and `value_of`; and the result `place` and `checked`.
+// What all forms of the matrix product share. A lane is four columns, and a quad is four words of depth.
+// The left operand supplies `row_of`, `tap_of` and `read_left`; the right one `Weight`, `right_of` and `read_right`;
+// the arithmetic `Word`, `Sum`, `blank`, `multiply`, `join` and `value_of`; and the result `place` and `checked`.
 
-alias Quad = array<vec4<Word>, 4>;
+alias Quad = array<vec4<Weight>, 4>;
 
 // Up to four words of `x`, of which `left` exist.
 fn gather(at: i32, left: i32) -> vec4<Word> {

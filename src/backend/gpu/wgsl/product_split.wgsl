@@ -1,6 +1,17 @@
 // For products with too few tiles to fill a GPU. A workgroup makes 4 rows of 4 lanes, and 16 threads share each
 // lane's depth.
-var<workgroup> shares: array<Sum, 4 * THREADS>;
+
+// It starts as zeros. SwiftShader compiles a store for each word of that, so a shader's workgroup memory is kept small.
+var<workgroup> shares: array<Sum, THREADS>;
+
+fn pick(row: i32, s0: Sum, s1: Sum, s2: Sum, s3: Sum) -> Sum {
+  switch row {
+    case 0: { return s0; }
+    case 1: { return s1; }
+    case 2: { return s2; }
+    default: { return s3; }
+  }
+}
 
 fn run(group: i32, thread: i32) {
   let wide = (p.lanes + 3) / 4;
@@ -24,15 +35,17 @@ fn run(group: i32, thread: i32) {
     s2 = multiply(s2, read_left(r2, tap), b);
     s3 = multiply(s3, read_left(r3, tap), b);
   }
-  shares[thread] = s0;
-  shares[THREADS + thread] = s1;
-  shares[2 * THREADS + thread] = s2;
-  shares[3 * THREADS + thread] = s3;
-  workgroupBarrier();
+
+  // Each run of 16 threads sums into 4 rows of 4 lanes. In a turn, the threads of one lane all take different rows.
+  for (var turn = 0; turn < 4; turn++) {
+    let row = ((thread >> 2u) + turn) & 3;
+    let at = (thread & ~12) + row * 4;
+    shares[at] = join(shares[at], pick(row, s0, s1, s2, s3));
+    workgroupBarrier();
+  }
 
   if thread >= 16 { return; }
-  let row = thread >> 2u;
   var sum: Sum;
-  for (var i = thread & 3; i < THREADS; i += 4) { sum = join(sum, shares[row * THREADS + i]); }
-  store(batch, top + row, lane, sum);
+  for (var i = thread; i < THREADS; i += 16) { sum = join(sum, shares[i]); }
+  store(batch, top + (thread >> 2u), lane, sum);
 }

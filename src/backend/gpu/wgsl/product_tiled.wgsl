@@ -1,7 +1,7 @@
 // A workgroup makes 64 rows of LANES lanes, staging 16 words of depth at a time. Each thread keeps 8 × 4 sums.
 var<workgroup> rows: array<vec3i, 64>;
 var<workgroup> left_tile: array<vec4<Word>, 64 * 4>;
-var<workgroup> right_tile: array<vec4<Word>, 16 * LANES>;
+var<workgroup> right_tile: array<vec4<Weight>, 16 * LANES>;
 
 // The vectors of the left tile that each thread fetches.
 const LEFTS = (256 + THREADS - 1) / THREADS;

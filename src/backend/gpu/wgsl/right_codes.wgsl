@@ -1,3 +1,5 @@
+alias Weight = Word;
+
 // A word holds eight codes of one column. From vector `p.levels` on come the sixteen levels, and from `p.scales` on
 // the scales, in the order of the file's list of weights.
 fn floats_at(start: i32, at: vec4i) -> vec4f {

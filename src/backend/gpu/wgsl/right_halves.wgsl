@@ -1,3 +1,5 @@
+alias Weight = Word;
+
 // Takes float16 in the low bits. `unpack2x16float` may flush subnormal numbers.
 fn widen(halves: vec4u) -> vec4f {
   let size = halves & vec4u(0x7fffu);

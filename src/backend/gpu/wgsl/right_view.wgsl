@@ -1,3 +1,5 @@
+alias Weight = Word;
+
 fn right_of(batch: i32) -> i32 { return batch_at(batch); }
 
 fn right_row(columns: vec4i, depth: i32) -> vec4f {

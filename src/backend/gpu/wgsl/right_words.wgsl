@@ -1,3 +1,5 @@
+alias Weight = Word;
+
 fn read_right(start: i32, quad: i32, lane: i32) -> Quad {
   let at = start + quad * 4 * p.lanes + lane;
   return Quad(

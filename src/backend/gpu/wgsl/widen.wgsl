@@ -1,0 +1,1 @@
+fn element(index: i32) { out[index] = f32(halves[index]); }
