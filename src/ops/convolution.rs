@@ -127,6 +127,59 @@ impl Run for call::ConvTranspose {
     }
 }
 
+/// The dimensions of a 3-D convolution's input, and its filter's depth.
+fn volume_and_taps(x: &Value, taps: &Value) -> Result<([usize; 5], usize)> {
+    let Ok(dims) = x.dims().try_into() else {
+        bail!(
+            ShapeMismatch,
+            "a tensor of rank 5 is expected, not {:?}.",
+            x.dims()
+        )
+    };
+    let taps = taps.int()? as usize;
+    ensure!(taps > 0, ShapeMismatch, "its filter holds no elements.");
+    Ok((dims, taps))
+}
+
+impl Run for call::OverlapDepth {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        let inputs::OverlapDepth { x, taps } = inputs;
+        let ([batch, channels, depth, height, width], taps) = volume_and_taps(&x, &taps)?;
+        let window = self.geometry.window([1, depth], [1, taps])?;
+        let (stride, before, outputs) = (window.strides[1], window.before[1], window.output[1]);
+        let dims = [batch, outputs, taps * channels, height, width];
+        if element_count(&[batch, outputs, taps, channels, height, width])? == 0 {
+            return Ok(Value::empty(x.dtype(), &dims));
+        }
+
+        let reach = (outputs - 1) * stride + taps;
+        let slice = |at: usize| {
+            let inside = at.checked_sub(before).filter(|&at| at < depth);
+            inside.map_or(Remap::FILL, |at| at as u32)
+        };
+        let padded = match before == 0 && reach == depth {
+            true => x,
+            false => select(cx, &x, 2, (0..reach).map(slice).collect())?,
+        };
+        // With the depth just outside the channels, all that one pixel has under the filter is a run.
+        let columns = permuted(&padded, &[0, 3, 4, 2, 1]);
+        let columns = reshaped(cx, &columns, &[batch, height, width, reach * channels])?;
+        let mut runs = columns.layout().slice(3, 0, taps * channels, 1);
+        let between_runs = runs.strides[3].wrapping_mul((stride * channels) as isize);
+        runs.dims.push(outputs);
+        runs.strides.push(between_runs);
+        let images = columns.with_layout(runs.permute(&[0, 4, 3, 1, 2]));
+        if batch == 1 {
+            return Ok(images);
+        }
+        // The depths of several volumes are not evenly spaced. Their copy should leave the channels last.
+        let pixels = permuted(&images, &[0, 1, 3, 4, 2]);
+        let pixels = reshaped(cx, &pixels, &[pixels.len()])?;
+        let pixels = reshaped(cx, &pixels, &[batch, outputs, height, width, dims[2]])?;
+        Ok(permuted(&pixels, &[0, 1, 4, 2, 3]))
+    }
+}
+
 impl Run for call::UnfoldDepth {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::UnfoldDepth { x, taps } = inputs;
@@ -134,15 +187,7 @@ impl Run for call::UnfoldDepth {
             transposed,
             ref geometry,
         } = *self;
-        let [batch, channels, depth, height, width] = *x.dims() else {
-            bail!(
-                ShapeMismatch,
-                "a tensor of rank 5 is expected, not {:?}.",
-                x.dims()
-            )
-        };
-        let taps = taps.int()? as usize;
-        ensure!(taps > 0, ShapeMismatch, "its filter holds no elements.");
+        let ([batch, channels, depth, height, width], taps) = volume_and_taps(&x, &taps)?;
         let window = match transposed {
             true => geometry.transposed_window([1, depth], [1, taps])?,
             false => geometry.window([1, depth], [1, taps])?,

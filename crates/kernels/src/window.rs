@@ -2,15 +2,19 @@
 
 use core::ops::Range;
 
+use crate::Strided;
 use crate::buffer::count;
+use crate::simd::LANES;
 
-/// A dense `[batch, height, width, channels]`.
+/// `[batch, height, width, channels]`, where each pixel's channels are neighbours.
 #[derive(Clone, Copy, Debug)]
 pub struct Image<'a> {
     pub(crate) data: &'a [f32],
     pub(crate) batch: usize,
     pub(crate) size: [usize; 2],
     pub(crate) channels: usize,
+    /// From image to image, from line to line, and from pixel to pixel.
+    pub(crate) steps: [usize; 3],
 }
 
 impl<'a> Image<'a> {
@@ -24,7 +28,38 @@ impl<'a> Image<'a> {
             batch: dims[0],
             size: [dims[1], dims[2]],
             channels: dims[3],
+            steps: [dims[1] * dims[2] * dims[3], dims[2] * dims[3], dims[3]],
         }
+    }
+
+    /// The same elements where they lie, if each pixel's channels are neighbours. Pixels may lie apart, or overlap, so
+    /// it is only for kernels that go by `steps`.
+    pub(crate) fn spaced(x: &Strided<'a>) -> Option<Self> {
+        let (dims, strides) = x.shape::<4>();
+        let mut steps = [1_usize; 4];
+        for axis in (0..4).rev() {
+            steps[axis] = match dims[axis] {
+                1 if axis == 3 => 1,
+                1 => steps[axis + 1].checked_mul(dims[axis + 1])?,
+                _ => usize::try_from(strides[axis]).ok()?,
+            };
+        }
+        let last: usize = (0..4).map(|axis| (dims[axis] - 1) * steps[axis]).sum();
+        (steps[3] == 1).then(|| Self {
+            // SAFETY: a view lies within one slice, here from its first element to its last.
+            data: unsafe { core::slice::from_raw_parts(x.address(0, 0), last + 1) },
+            batch: dims[0],
+            size: [dims[1], dims[2]],
+            channels: dims[3],
+            steps: [steps[0], steps[1], steps[2]],
+        })
+    }
+
+    /// Whether all pixels of all images lie a pixel's step apart.
+    pub(crate) fn is_evenly_spaced(&self) -> bool {
+        let [image, line, pixel] = self.steps;
+        pixel.checked_mul(self.size[1]) == Some(line)
+            && line.checked_mul(self.size[0]) == Some(image)
     }
 
     /// A matrix, as a line of pixels.
@@ -44,11 +79,19 @@ impl<'a> Image<'a> {
         if y < height && x < width {
             self.data
                 .as_ptr()
-                .wrapping_add(((image * height + y) * width + x) * self.channels)
+                .wrapping_add(image * self.steps[0] + y * self.steps[1] + x * self.steps[2])
         } else {
             outside
         }
     }
+}
+
+/// Whether `[batch, channels, height, width]` lies channels-first, and is best left so by a kernel that can put its
+/// vectors along either the rows or the channels.
+pub fn suits_planes(x: &Strided) -> bool {
+    let ([_, channels, _, width], [_, channel_step, _, pixel_step]) = x.shape();
+    let is_channels_first = pixel_step.unsigned_abs() < channel_step.unsigned_abs();
+    channels == 1 || is_channels_first && (channels < 2 * LANES || width >= 8 * LANES)
 }
 
 /// How a window moves over its input. Pairs are `[height, width]`; a 1-D operator has height 1.
@@ -79,6 +122,32 @@ impl Window {
 
     pub(crate) fn taps(&self) -> usize {
         self.kernel[0] * self.kernel[1]
+    }
+
+    /// From a window's first tap to its last.
+    pub(crate) fn span(&self, axis: usize) -> usize {
+        (self.kernel[axis] - 1)
+            .saturating_mul(self.dilations[axis])
+            .saturating_add(1)
+    }
+
+    /// What this many neighbouring windows cover, padding included.
+    pub(crate) fn reach(&self, axis: usize, windows: usize) -> usize {
+        let last = (windows - 1).saturating_mul(self.strides[axis]);
+        last.saturating_add(self.span(axis))
+    }
+
+    /// What the windows at these places cover of an input with this size.
+    pub(crate) fn inputs(&self, axis: usize, places: &Range<usize>, size: usize) -> Range<usize> {
+        let inside = |padded: usize| padded.saturating_sub(self.before[axis]).min(size);
+        inside(places.start * self.strides[axis])..inside(self.reach(axis, places.end))
+    }
+
+    /// The output columns whose windows reach past neither side of an input with this width.
+    pub(crate) fn inner_columns(&self, width: usize) -> Range<usize> {
+        let room = (width + self.before[1]).checked_sub(self.span(1));
+        let end = room.map_or(0, |room| room / self.strides[1] + 1);
+        self.before[1].div_ceil(self.strides[1])..end.min(self.output[1])
     }
 
     /// The image and the position of an output pixel.
@@ -117,10 +186,12 @@ impl Window {
         bounds: Range<usize>,
     ) -> Range<usize> {
         let reaching = |bound: usize| {
-            bound
-                .saturating_sub(output * self.strides[axis])
-                .div_ceil(self.dilations[axis])
-                .min(self.kernel[axis])
+            let distance = bound.saturating_sub(output * self.strides[axis]);
+            match self.dilations[axis] {
+                // A division costs as much as pooling a few vectors.
+                1 => distance.min(self.kernel[axis]),
+                dilation => distance.div_ceil(dilation).min(self.kernel[axis]),
+            }
         };
         reaching(bounds.start)..reaching(bounds.end)
     }

@@ -9,7 +9,7 @@ use crate::backend::{
 };
 use crate::{Layout, Result};
 
-const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
+pub const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
 fn adopt(floats: Floats) -> Buffer {
     Buffer::Memory(Arc::new(floats))
@@ -73,6 +73,13 @@ impl<'a> Held<'a> {
         Ok(Image::new(self.in_order(&CHANNELS_LAST)?, dims))
     }
 
+    /// Each channel of `[batch, channels, height, width]` as an image of its own.
+    pub fn planes(&mut self) -> Result<Image<'_>> {
+        let dims = self.view.dims();
+        let dims = [dims[0] * dims[1], dims[2], dims[3], 1];
+        Ok(Image::new(self.row_major()?, dims))
+    }
+
     pub fn row_major(&mut self) -> Result<&[f32]> {
         Ok(strided(self.view).slice_or_copy(&mut self.copy)?)
     }
@@ -90,7 +97,7 @@ pub fn operands<'a>(operands: &'a [Operand], order: &[usize]) -> Vec<kernels::Op
 type Outcome = kernels::Result<Floats>;
 
 /// Runs a kernel whose result has these dimensions and lies in this order.
-fn finish(
+pub fn finish(
     epilogue: &Epilogue,
     dims: &[usize],
     order: &[usize],

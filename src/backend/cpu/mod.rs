@@ -1,6 +1,7 @@
 //! The tuned CPU backend: our own kernels, on slices of plain memory. It needs no Burn.
 
 mod adapt;
+mod images;
 mod order;
 
 use std::sync::Arc;
@@ -104,10 +105,7 @@ impl Backend for Cpu {
     }
 
     fn sample(&self, x: &View, rows: &View, columns: &View) -> Result<View> {
-        let dims = [x.dims()[0], x.dims()[1], rows.dims()[1]];
-        let [mut x, mut rows, mut columns] = [x, rows, columns].map(Held::new);
-        let samples = kernels::sample(x.image()?, rows.row_major()?, columns.row_major()?)?;
-        Ok(view_in_order(samples, &dims, &[0, 2, 1]))
+        images::sample(x, rows, columns)
     }
 
     fn map(&self, program: Program<'_>, operands: Vec<Operand>, dims: &[usize]) -> Result<View> {
@@ -147,6 +145,9 @@ impl Backend for Cpu {
     }
 
     fn normalize(&self, x: &View, norm: &Norm) -> Result<View> {
+        if let Some(normalized) = images::normalize_across_pixels(x, norm)? {
+            return Ok(normalized);
+        }
         let (mut scale, mut bias) = (
             norm.scale.as_ref().map(Held::new),
             norm.bias.as_ref().map(Held::new),
@@ -239,14 +240,7 @@ impl Backend for Cpu {
         window: &Window,
         epilogue: &Epilogue,
     ) -> Result<View> {
-        let filter: &Filter = unpack(weights);
-        convolve(
-            x,
-            filter.outputs(),
-            window,
-            epilogue,
-            &|x, window, epilogue| filter.conv(x, window, epilogue),
-        )
+        images::conv(x, unpack(weights), window, epilogue)
     }
 
     fn pack_transposed_filter(
@@ -279,9 +273,7 @@ impl Backend for Cpu {
     }
 
     fn pool(&self, x: &View, pooling: Pooling, window: &Window) -> Result<View> {
-        convolve(x, x.dims()[1], window, &Epilogue::NONE, &|x, window, _| {
-            kernels::pool(x, pooling, window)
-        })
+        images::pool(x, pooling, window)
     }
 
     fn pack_quantized_matrix(&self, weights: QuantizedWeights<'_>) -> Result<Packed> {

@@ -1,83 +1,121 @@
 //! Linear and cubic Resize of integers. The specification does not say how to round, and a result that is cut towards
 //! zero turns on the last bit of a sum, so each method here has ONNX Runtime's precision and order of terms.
 
+use std::ops::Range;
+
+use onnx_kiln_kernels::Strided;
+use onnx_kiln_kernels::unfused::{add_exactly, floor_within};
+
+use super::corners::between_corners;
 use super::*;
+
+/// How many sums are made together. They stay in the first-level cache.
+const RUN: usize = 512;
+
+/// With fewer elements inside an axis, it is worth moving it outermost first.
+const SHORT_RUN: usize = 16;
 
 /// An input element along one axis.
 #[derive(Clone, Copy)]
-struct Tap {
-    position: usize,
-    weight: f32,
+pub struct Tap {
+    pub position: usize,
+    pub weight: f32,
+}
+
+impl Tap {
+    /// All of the first element.
+    pub const FIRST: Self = Self {
+        position: 0,
+        weight: 1.0,
+    };
 }
 
 /// The elements in row-major order, as the floats that they are weighed as.
-struct Dense {
+pub struct Dense {
     dims: Vec<usize>,
-    elements: Vec<f32>,
+    pub elements: Vec<f32>,
+}
+
+/// Makes at most `RUN` neighbouring results. The elements start where the terms of the position zero do.
+type Weigh<'a> = &'a dyn Fn(&[f32], &[Tap], &mut [f32]);
+
+/// Exchanges the first two axes.
+fn exchanged(elements: &[f32], dims: [usize; 3]) -> Result<Vec<f32>> {
+    Ok(Strided::dense(elements, &dims)
+        .permute(&[1, 0, 2])
+        .to_vec()?)
 }
 
 impl Dense {
-    fn zeros(dims: Vec<usize>) -> Result<Self> {
+    pub fn zeros(dims: Vec<usize>) -> Result<Self> {
         let elements = zeroed(element_count(&dims)?)?;
         Ok(Self { dims, elements })
     }
 
     fn of(x: &Value) -> Result<Self> {
-        let mut dense = Self::zeros(x.dims().to_vec())?;
-        dense
-            .elements
-            .iter_mut()
-            .zip(x.floats())
-            .for_each(|(to, from)| *to = from as f32);
-        Ok(dense)
+        Ok(Self {
+            dims: x.dims().to_vec(),
+            elements: convert(x, Dtype::F32)?.elements()?.into_owned(),
+        })
     }
 
-    fn stride(&self, axis: usize) -> usize {
-        self.dims[axis + 1..].iter().product()
-    }
-
-    /// Resizes one axis. `taps` gives those of a place in the input, and `sum` weighs the elements from an offset on.
-    fn resample(
-        &self,
-        axis: &Axis,
-        taps: impl Fn(f32) -> Vec<Tap>,
-        sum: impl Fn(&[f32], &[Tap]) -> f32,
-    ) -> Result<Self> {
-        let mut result = Self::zeros(with_size(&self.dims, axis.axis, axis.sources.len()))?;
-        let stride = self.stride(axis.axis);
-        let (from_len, to_len) = (self.dims[axis.axis] * stride, axis.sources.len() * stride);
+    /// Resizes one axis. `taps` gives those of a place in the input.
+    fn resample(self, axis: &Axis, taps: &dyn Fn(f32) -> Vec<Tap>, weigh: Weigh) -> Result<Self> {
+        let (size, outputs) = (self.dims[axis.axis], axis.sources.len());
+        let inner: usize = self.dims[axis.axis + 1..].iter().product();
+        let outer = self.elements.len() / (size * inner);
+        let (elements, stride) = match inner < SHORT_RUN {
+            true => (
+                exchanged(&self.elements, [outer, size, inner])?,
+                outer * inner,
+            ),
+            false => (self.elements, inner),
+        };
+        let mut result = Self::zeros(with_size(&self.dims, axis.axis, outputs))?;
         for (position, &source) in axis.sources.iter().enumerate() {
             let mut taps = taps(source);
             taps.iter_mut().for_each(|tap| tap.position *= stride);
-            for (from, to) in self
-                .elements
-                .chunks(from_len)
-                .zip(result.elements.chunks_mut(to_len))
-            {
-                for inner in 0..stride {
-                    to[position * stride + inner] = sum(&from[inner..], &taps);
+            let blocks = result.elements.chunks_mut(outputs * stride);
+            for (from, to) in elements.chunks(size * stride).zip(blocks) {
+                for (run, to) in to[position * stride..][..stride]
+                    .chunks_mut(RUN)
+                    .enumerate()
+                {
+                    weigh(&from[run * RUN..], &taps, to);
                 }
             }
         }
+        if inner < SHORT_RUN {
+            result.elements = exchanged(&result.elements, [outputs, outer, inner])?;
+        }
         Ok(result)
+    }
+
+    /// Cuts the elements towards zero.
+    fn into_value(self, dtype: Dtype) -> Result<Value> {
+        if dtype != Dtype::I32 {
+            return convert(
+                &Value::from_vec(Dtype::F32, &self.dims, self.elements),
+                dtype,
+            );
+        }
+        // This saturates, where the largest int32 has been rounded up.
+        let integers = self.elements.into_iter().map(|element| element as i32);
+        Ok(Value::from_vec(dtype, &self.dims, integers.collect()))
     }
 }
 
-fn float_sum(elements: &[f32], taps: &[Tap]) -> f32 {
-    taps.iter()
-        .map(|tap| tap.weight * elements[tap.position])
-        .sum()
-}
-
-/// Exact for 8-bit elements and weights of up to 22 binary places.
-fn exact_sum(elements: &[f32], taps: &[Tap]) -> f64 {
-    taps.iter()
-        .map(|tap| f64::from(tap.weight) * f64::from(elements[tap.position]))
-        .sum()
+fn float_sums(elements: &[f32], taps: &[Tap], sums: &mut [f32]) {
+    for (at, sum) in sums.iter_mut().enumerate() {
+        let terms = taps
+            .iter()
+            .map(|tap| tap.weight * elements[tap.position + at]);
+        *sum = terms.sum();
+    }
 }
 
 /// The two elements around a place, or both halves of the last one.
-fn neighbours(source: f32, size: usize) -> [Tap; 2] {
+pub fn neighbours(source: f32, size: usize) -> [Tap; 2] {
     let place = source.max(0.0).min((size - 1) as f32);
     let below = (place as usize).min(size - 1);
     let above = (below + 1).min(size - 1);
@@ -97,77 +135,29 @@ fn neighbours(source: f32, size: usize) -> [Tap; 2] {
     ]
 }
 
-/// Interpolates between the corners of a cell along all of `axes` at once, and cuts the result towards zero. With
-/// `fixed_point`, places have ten binary digits, and sums are exact.
-fn between_corners(
-    x: &Dense,
-    resized: &[Axis],
-    axes: &[usize],
-    fixed_point: bool,
-) -> Result<Dense> {
-    let mut dims = x.dims.clone();
-    let mut sources = vec![None; dims.len()];
-    for axis in resized {
-        dims[axis.axis] = axis.sources.len();
-        sources[axis.axis] = Some(&axis.sources);
-    }
-    let mut result = Dense::zeros(dims)?;
-    let mut corners = Vec::new();
-    for (mut rest, element) in result.elements.iter_mut().enumerate() {
-        corners.clear();
-        corners.push(Tap {
-            position: 0,
-            weight: 1.0,
-        });
-        let (mut start, mut stride) = (0, 1);
-        for (axis, &size) in x.dims.iter().enumerate().rev() {
-            let position = rest % result.dims[axis];
-            rest /= result.dims[axis];
-            if axes.contains(&axis) {
-                let source = sources[axis].map_or(position as f32, |sources| sources[position]);
-                let source = if fixed_point {
-                    (source * 1024.0).trunc() / 1024.0
-                } else {
-                    source
-                };
-                let (count, sides) = (corners.len(), neighbours(source, size));
-                corners.extend_from_within(..);
-                for (number, corner) in corners.iter_mut().enumerate() {
-                    let side = sides[usize::from(number >= count)];
-                    corner.position += side.position * stride;
-                    corner.weight *= side.weight;
-                }
-            } else {
-                start += position * stride;
-            }
-            stride *= size;
-        }
-        *element = match fixed_point {
-            true => exact_sum(&x.elements[start..], &corners).trunc() as f32,
-            false => float_sum(&x.elements[start..], &corners).trunc(),
-        };
-    }
-    Ok(result)
-}
-
-fn linear(mut x: Dense, resized: &[Axis], is_8_bit: bool) -> Result<Dense> {
-    let changes_only = |axes: &[usize]| resized.iter().all(|axis| axes.contains(&axis.axis));
-    let (axes, fixed_point): (&[usize], _) = match x.dims.len() {
-        2 => (&[0, 1], false),
-        3 => (&[0, 1, 2], false),
-        4 if changes_only(&[2, 3]) => (&[2, 3], false),
-        4 if changes_only(&[1, 2]) => (&[1, 2], is_8_bit),
-        5 if changes_only(&[2, 3, 4]) => (&[2, 3, 4], false),
+fn linear(x: &Value, resized: &[Axis]) -> Result<Dense> {
+    let changes_only = |axes: Range<usize>| resized.iter().all(|axis| axes.contains(&axis.axis));
+    let (axes, fixed_point) = match x.rank() {
+        2 => (0..2, false),
+        3 => (0..3, false),
+        4 if changes_only(2..4) => (2..4, false),
+        4 if changes_only(1..3) => (1..3, x.dtype() != Dtype::I32),
+        5 if changes_only(2..5) => (2..5, false),
         // ONNX Runtime has no other layouts, and a cell's corners double with each axis.
         _ => {
+            let mut x = Dense::of(x)?;
             for axis in resized.iter().rev() {
                 let size = x.dims[axis.axis];
-                x = x.resample(axis, |source| neighbours(source, size).to_vec(), float_sum)?;
+                x = x.resample(
+                    axis,
+                    &|source| neighbours(source, size).to_vec(),
+                    &float_sums,
+                )?;
             }
             return Ok(x);
         }
     };
-    between_corners(&x, resized, axes, fixed_point)
+    between_corners(x, resized, axes, fixed_point)
 }
 
 /// The taps of a cubic or antialiasing filter, with what lies outside the input added to the outer elements.
@@ -219,14 +209,19 @@ fn filtered(mut x: Dense, resized: &[Axis], filter: &Filter, dtype: Dtype) -> Re
             }
             taps
         };
-        let sum = |elements: &[f32], taps: &[Tap]| {
-            let rounded = match dtype {
-                Dtype::I32 => float_sum(elements, taps).round(),
-                _ => (exact_sum(elements, taps) + 0.5).floor() as f32,
-            };
-            rounded.clamp(lowest, highest)
+        let weigh = |elements: &[f32], taps: &[Tap], results: &mut [f32]| {
+            if dtype == Dtype::I32 {
+                float_sums(elements, taps, results);
+                let round = |sum: &mut f32| *sum = sum.round().clamp(lowest, highest);
+                return results.iter_mut().for_each(round);
+            }
+            let sums = &mut [0.5; RUN][..results.len()];
+            for tap in taps {
+                add_exactly(sums, &elements[tap.position..], tap.weight);
+            }
+            floor_within(results, sums, [lowest, highest]);
         };
-        x = x.resample(axis, taps, sum)?;
+        x = x.resample(axis, &taps, &weigh)?;
     }
     Ok(x)
 }
@@ -247,16 +242,11 @@ impl Run for call::ResizeIntegers {
         if let Some(unfiltered) = without_arithmetic(&x, &resized) {
             return Ok(unfiltered);
         }
-        let dense = Dense::of(&x)?;
-        let Dense { dims, elements } = match filter.antialias || filter.cubic.is_some() {
-            true => filtered(dense, &resized, filter, x.dtype())?,
-            false => linear(dense, &resized, x.dtype() != Dtype::I32)?,
+        let dense = match filter.antialias || filter.cubic.is_some() {
+            true => filtered(Dense::of(&x)?, &resized, filter, x.dtype())?,
+            false => linear(&x, &resized)?,
         };
-        // The conversion saturates, where the largest int32 has been rounded up.
-        let integers = elements
-            .into_iter()
-            .map(|element| i128::from(element as i32));
-        let y = Value::from_integers(x.dtype(), &dims, integers)?;
+        let y = dense.into_value(x.dtype())?;
         extrapolate(how, cx, y, x.dims(), &resized)
     }
 }

@@ -1,5 +1,6 @@
 //! Resize. The host works out which input elements make each output element, and the backend combines them.
 
+mod corners;
 mod integers;
 
 use onnx_kiln_plan::{Aspect, Coordinates, Filter, Resizing, Rounding};
@@ -278,8 +279,10 @@ impl Run for call::ResizeSmooth {
             return Ok(unfiltered);
         }
         let mut y = x.clone();
-        // The last axis goes first: it is the slowest to resample, and the tensor usually grows.
-        for step in resized_axes.iter().rev() {
+        // The last axis is the slowest to resample, so its turn comes while the tensor is smallest.
+        let shrinks = |step: &&Axis| step.sources.len() < x.dims()[step.axis];
+        let growing = resized_axes.iter().rev().filter(|step| !shrinks(step));
+        for step in resized_axes.iter().filter(shrinks).chain(growing) {
             element_count(&with_size(y.dims(), step.axis, step.sources.len()))?;
             let taps = taps(filter, step, x.dims()[step.axis])?;
             y = float(call!(cx.engine, resample(&cx.view(&y)?, step.axis, &taps))?);

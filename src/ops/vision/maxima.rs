@@ -1,25 +1,34 @@
 //! Max pools on the host, which say where each maximum lies.
 
-use std::iter::StepBy;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use bytemuck::Pod;
 use onnx_kiln_plan::Slide;
 
 use super::pool::{covered, lowest};
-use crate::backend::Window;
 use crate::memory::zeroed;
 use crate::ops::*;
 
-/// A spatial axis, as the width of its window.
+type EndsRow<'a> = &'a dyn Fn(usize) -> bool;
+
+/// A spatial axis.
 struct Axis {
     size: usize,
-    window: Window,
+    dilation: usize,
+    /// For each place, from its first tap in the input to the end of its window or the input.
+    windows: Vec<Range<usize>>,
 }
 
 impl Axis {
     fn new(size: usize, Slide { kernel, geometry }: Slide) -> Result<Self> {
         let window = geometry.pool_window([1, size], [1, kernel])?;
-        Ok(Self { size, window })
+        let places = 0..window.output[1];
+        Ok(Self {
+            size,
+            dilation: window.dilations[1],
+            windows: places.map(|at| covered(&window, 1, at, size)).collect(),
+        })
     }
 
     fn single() -> Result<Self> {
@@ -34,11 +43,30 @@ impl Axis {
     }
 
     fn places(&self) -> usize {
-        self.window.output[1]
+        self.windows.len()
     }
 
-    fn positions(&self, place: usize) -> StepBy<Range<usize>> {
-        covered(&self.window, 1, place, self.size).step_by(self.window.dilations[1])
+    fn positions(&self, place: usize) -> impl Iterator<Item = usize> {
+        self.windows[place].clone().step_by(self.dilation)
+    }
+
+    /// Improves what was found for each window, with the row of elements from `start` on.
+    fn search_row<T: PartialOrd>(
+        &self,
+        elements: &[T],
+        start: usize,
+        ends_row: Option<EndsRow>,
+        found: &mut [i64],
+    ) {
+        for (window, found) in self.windows.iter().zip(found) {
+            let (mut position, end) = (start + window.start, start + window.end);
+            let mut best = usize::try_from(*found).unwrap_or(position);
+            while position < end && !ends_row.is_some_and(|ends_row| ends_row(position)) {
+                best = select_unpredictable(elements[position] > elements[best], position, best);
+                *found = best as i64;
+                position += self.dilation;
+            }
+        }
     }
 }
 
@@ -54,30 +82,19 @@ impl Volume {
         Ok(Self([axis(0)?, axis(1)?, axis(2)?]))
     }
 
-    /// The row-major position of the first largest element in a window. A row of the window ends early at a position
-    /// that `ends_row`.
-    fn find(
-        &self,
-        elements: &[f64],
-        window: usize,
-        ends_row: &dyn Fn(usize) -> bool,
-    ) -> Option<usize> {
+    /// Finds the row-major position of the first largest element in each window, or -1. A row of a window ends early at
+    /// a position that `ends_row`.
+    fn find<T: PartialOrd>(&self, elements: &[T], ends_row: Option<EndsRow>, found: &mut [i64]) {
         let [depth, height, width] = &self.0;
-        let mut best: Option<usize> = None;
-        for slice in depth.positions(window / width.places() / height.places()) {
-            for row in height.positions(window / width.places() % height.places()) {
-                let start = (slice * height.size + row) * width.size;
-                let positions = width
-                    .positions(window % width.places())
-                    .map(|column| start + column);
-                for position in positions.take_while(|&position| !ends_row(position)) {
-                    if best.is_none_or(|best| elements[position] > elements[best]) {
-                        best = Some(position);
-                    }
+        for (line, found) in found.chunks_mut(width.places()).enumerate() {
+            found.fill(-1);
+            for slice in depth.positions(line / height.places()) {
+                for row in height.positions(line % height.places()) {
+                    let start = (slice * height.size + row) * width.size;
+                    width.search_row(elements, start, ends_row, found);
                 }
             }
         }
-        best
     }
 
     fn column_major(&self, position: usize) -> usize {
@@ -110,15 +127,70 @@ impl Mask {
             x.dims()
         );
         Ok(Self {
-            is_zero: mask.integers().map(|element| element == 0).collect(),
+            is_zero: mask
+                .ints()
+                .into_iter()
+                .map(|element| element == 0)
+                .collect(),
             channels: mask.dims()[0] * mask.dims()[1],
             first_maskable: usize::from(x.rank() > 3),
         })
     }
 
     /// `start` is that of a channel in the input. ONNX Runtime wraps it around the mask's channels, not its elements.
-    fn hides(&self, start: usize, position: usize) -> bool {
-        position >= self.first_maskable && self.is_zero[start % self.channels + position]
+    fn of_channel(&self, start: usize) -> impl Fn(usize) -> bool {
+        let is_zero = &self.is_zero[start % self.channels..];
+        move |position| position >= self.first_maskable && is_zero[position]
+    }
+}
+
+struct Search {
+    volume: Volume,
+    mask: Option<Mask>,
+    column_major: bool,
+}
+
+impl Search {
+    /// Gives results with these dimensions, which are not empty. `T` is `dtype`, which holds the elements exactly.
+    fn run<T: Pod + PartialOrd>(
+        &self,
+        x: &Value,
+        dims: &[usize],
+        dtype: Dtype,
+        lowest: T,
+    ) -> Result<[Value; 2]> {
+        let widened = convert(x, dtype)?;
+        let elements = widened.elements::<T>()?;
+        let (channel_len, places) = (element_count(&x.dims()[2..])?, element_count(&dims[2..])?);
+        let mut maxima: Vec<T> = zeroed(element_count(dims)?)?;
+        let mut indices: Vec<i64> = zeroed(maxima.len())?;
+        let results = maxima.chunks_mut(places).zip(indices.chunks_mut(places));
+        for (number, (maxima, indices)) in results.enumerate() {
+            let start = number * channel_len;
+            let channel = &elements[start..][..channel_len];
+            let mask = self.mask.as_ref().filter(|_| channel_len > 0);
+            let hides = mask.map(|mask| mask.of_channel(start));
+            self.volume.find(
+                channel,
+                hides.as_ref().map(|hides| hides as EndsRow),
+                indices,
+            );
+            for (maximum, index) in maxima.iter_mut().zip(indices) {
+                let Ok(best) = usize::try_from(*index) else {
+                    *maximum = lowest;
+                    continue;
+                };
+                let position = match self.column_major {
+                    true => self.volume.column_major(best),
+                    false => best,
+                };
+                (*maximum, *index) = (channel[best], (start + position) as i64);
+            }
+        }
+        Ok([
+            convert(&Value::from_vec(dtype, dims, maxima), x.dtype())?,
+            Value::from_vec(Dtype::I64, dims, indices),
+        ])
     }
 }
 
@@ -137,36 +209,17 @@ impl Run<[Value; 2]> for call::FindMaxima {
         let mask = mask.present().map(|mask| Mask::new(mask, &x)).transpose()?;
         let places = volume.0.each_ref().map(Axis::places);
         let dims = [outer, &places[3 - sizes.len()..]].concat();
-        byte_count(Dtype::I64, &dims)?;
-
-        let mut maxima: Vec<f64> = zeroed(element_count(&dims)?)?;
-        let mut indices: Vec<i32> = zeroed(maxima.len())?;
-        let mut channel: Vec<f64> = zeroed(element_count(sizes)?)?;
-        let mut elements = x.floats();
-        let per_channel = element_count(&places)?;
-        for (at, (maximum, index)) in maxima.iter_mut().zip(&mut indices).enumerate() {
-            let (start, window) = (at / per_channel * channel.len(), at % per_channel);
-            if window == 0 {
-                channel
-                    .iter_mut()
-                    .zip(&mut elements)
-                    .for_each(|(to, from)| *to = from);
-            }
-            let is_hidden = |position| {
-                mask.as_ref()
-                    .is_some_and(|mask| mask.hides(start, position))
-            };
-            (*maximum, *index) = match volume.find(&channel, window, &is_hidden) {
-                Some(best) if self.column_major => {
-                    (channel[best], (start + volume.column_major(best)) as i32)
-                }
-                Some(best) => (channel[best], (start + best) as i32),
-                None => (lowest(x.dtype()), -1),
-            };
+        if byte_count(Dtype::I64, &dims)? == 0 {
+            return Ok([x.dtype(), Dtype::I64].map(|dtype| Value::empty(dtype, &dims)));
         }
-        Ok([
-            Value::from_floats(x.dtype(), &dims, maxima.into_iter())?,
-            Value::from_integers(Dtype::I64, &dims, indices.into_iter().map(i128::from))?,
-        ])
+        let search = Search {
+            volume,
+            mask,
+            column_major: self.column_major,
+        };
+        match x.dtype() {
+            Dtype::F64 => search.run(&x, &dims, Dtype::F64, lowest(Dtype::F64)),
+            narrow => search.run(&x, &dims, Dtype::F32, lowest(narrow) as f32),
+        }
     }
 }

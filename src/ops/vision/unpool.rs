@@ -42,13 +42,13 @@ impl Run for call::Unpool {
 
         let mut sources: Vec<u32> = zeroed(element_count(&dims)?)?;
         sources.fill(Remap::FILL);
-        for (at, index) in indices.integers().enumerate() {
+        for (at, index) in indices.ints().into_iter().enumerate() {
             ensure!(
-                (0..sources.len() as i128).contains(&index),
+                (0..sources.len() as i64).contains(&index),
                 IndexOutOfRange,
                 "'{}' holds {}, but the result of shape {dims:?} has {} elements.",
                 indices.name().unwrap_or("I"),
-                index as i64,
+                index,
                 sources.len()
             );
             sources[index as usize] = at as u32;

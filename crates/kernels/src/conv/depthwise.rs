@@ -1,5 +1,6 @@
 //! Convolutions in which each channel has a filter of its own.
 
+use super::sliding::{Factors, Sliding};
 use crate::elementwise::Finish;
 use crate::gemm::patches::Patches;
 use crate::gemm::{COLUMNS, ROWS};
@@ -34,9 +35,19 @@ impl Depthwise {
         epilogue: &Epilogue,
     ) -> Result<Floats> {
         let channels = self.channels;
-        let patches = Patches::new(x, window, channels)?;
-        let fits = x.channels == channels && patches.taps * channels == self.weights.len();
+        let fits = x.channels == channels && window.taps() * channels == self.weights.len();
         assert!(fits && scales.is_none_or(|scales| scales.len() == channels));
+        if let Some(sliding) = Sliding::new(window) {
+            let factors = Factors {
+                weights: &self.weights,
+                scales,
+                bias: epilogue.bias,
+                channels,
+            };
+            // SAFETY: all that was just checked, but for the bias, which the epilogue checks.
+            return unsafe { sliding.conv(x, &factors, window, epilogue) };
+        }
+        let patches = Patches::new(x, window, channels)?;
         // SAFETY: the tasks cover the result's rows once, and all that `tile` reads has `channels` floats.
         unsafe {
             let (result, out) = Floats::uninit(&[patches.rows, channels])?;

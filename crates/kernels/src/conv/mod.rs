@@ -1,24 +1,36 @@
-//! Convolutions of channels-last images. Each gives `[batch, height, width, outputs]`.
+//! Convolutions. Those of an `Image` give `[batch, height, width, outputs]`.
 
 mod depthwise;
+mod dots;
+mod planes;
+mod sliding;
+mod tile;
+mod toom_cook;
 mod transposed;
 mod winograd;
 
 pub use transposed::TransposedFilter;
 
 use crate::buffer::count;
-use crate::gemm::patches::{Patches, reach, stays_inside};
+use crate::gemm::patches::{Patches, stays_inside};
 use crate::gemm::{
     Arrangement, Instructions, Matrix, Panels, QuantizedMatrix, QuantizedWeights, product,
 };
 use crate::quantize::Grid;
+use crate::simd::LANES;
 use crate::strided::{copy_block, fill};
-use crate::{Epilogue, Floats, Image, Quantization, Result, Strided, Window, parallel};
+use crate::{
+    Epilogue, Floats, Image, Quantization, Result, Strided, Window, parallel, suits_planes,
+};
 use depthwise::Depthwise;
+use dots::Dots;
 use winograd::Winograd;
 
 /// With fewer channels, padding a copy of the image is cheaper than visiting each tap apart.
 const FEW_CHANNELS: usize = 16;
+
+/// A group with fewer inputs and outputs than this may be convolved along its rows.
+const FEW_IN_GROUP: usize = 8;
 
 /// What a filter was packed for.
 #[derive(Clone, Copy)]
@@ -45,11 +57,15 @@ impl Shape {
         }
     }
 
-    fn check(&self, x: &Image, window: &Window) {
-        let fits = x.channels == self.inputs
-            && window.kernel == self.kernel
-            && !window.output.contains(&0);
+    fn check(&self, channels: usize, window: &Window) {
+        let fits =
+            channels == self.inputs && window.kernel == self.kernel && !window.output.contains(&0);
         assert!(fits, "the filter does not fit the image and the window");
+    }
+
+    /// The inputs and the outputs.
+    fn per_group(&self) -> [usize; 2] {
+        [self.inputs / self.groups, self.outputs / self.groups]
     }
 
     fn is_depthwise(&self) -> bool {
@@ -72,9 +88,10 @@ impl Shape {
             && window.kernel[1] > 1
             && window.dilations[1] == 1;
         let (padded, mut x, mut window) = (narrow && !stays_inside(&x, window), x, *window);
+        let reach = window.reach(1, window.output[1]);
         let copy;
-        if padded && reach(&window).max(window.before[1]) < 2 * x.size[1] + window.kernel[1] {
-            let width = reach(&window).max(window.before[1] + x.size[1]);
+        if padded && reach.max(window.before[1]) < 2 * x.size[1] + window.kernel[1] {
+            let width = reach.max(window.before[1] + x.size[1]);
             copy = widen(x, window.before[1], width, weights.padding())?;
             (x, window.before[1]) = (
                 Image::new(&copy, [x.batch, x.size[0], width, x.channels]),
@@ -92,6 +109,12 @@ impl Shape {
             )
         }
     }
+}
+
+/// The starts of whole vectors that cover `len` floats, at least a vector. The last may overlap.
+#[inline(always)]
+fn whole_vectors(len: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(LANES)).map(move |vector| (vector * LANES).min(len - LANES))
 }
 
 /// Pads each line to `width` pixels, `before` of them ahead of it.
@@ -122,57 +145,117 @@ fn widen(x: Image, before: usize, width: usize, padding: f32) -> Result<Floats> 
 
 enum Method {
     Direct(Matrix),
+    Dots(Dots),
+    /// With several outputs for each input, it takes an image in which the channels repeat.
     Depthwise(Depthwise),
     Winograd(Winograd),
+}
+
+impl Method {
+    fn pack(weights: &Strided, shape: Shape, unit_steps: bool) -> Result<Self> {
+        let [inputs, outputs] = shape.per_group();
+        if inputs == 1 && outputs < FEW_IN_GROUP && shape.outputs >= depthwise::LEAST_CHANNELS {
+            let taps = weights.permute(&[2, 3, 1, 0]).copy()?;
+            return Ok(Self::Depthwise(Depthwise::new(taps, shape.outputs)));
+        }
+        let (by_tap, mut spare) = (weights.permute(&[0, 2, 3, 1]), None);
+        let is_long = inputs >= LANES || shape.groups == 1 && inputs * shape.kernel[1] >= 2 * LANES;
+        if outputs <= LANES && is_long {
+            return Ok(Self::Dots(Dots {
+                weights: by_tap.copy()?,
+                columns: outputs,
+            }));
+        }
+        let dims = [shape.groups, outputs, weights.len() / shape.outputs];
+        let matrix = Matrix::pack_groups(
+            &Strided::dense(by_tap.slice_or_copy(&mut spare)?, &dims).permute(&[0, 2, 1]),
+        )?;
+        drop(spare);
+        let is_plain = unit_steps && shape.groups == 1 && shape.kernel == [3, 3];
+        Ok(if is_plain && winograd::pays(inputs, outputs) {
+            Self::Winograd(Winograd::new(matrix)?)
+        } else {
+            Self::Direct(matrix)
+        })
+    }
 }
 
 pub struct Filter {
     shape: Shape,
     method: Method,
+    /// The weights as they came, if the groups are small enough for `conv_planes`.
+    for_planes: Option<Floats>,
 }
 
 impl Filter {
     /// Takes `[outputs, inputs / groups, height, width]`. `unit_steps` promises strides and dilations of one.
     pub fn pack(weights: &Strided, groups: usize, unit_steps: bool) -> Result<Self> {
         let shape = Shape::new(weights.shape().0, groups);
-        if shape.is_depthwise() {
-            let taps = weights.permute(&[2, 3, 1, 0]).copy()?;
-            return Ok(Self {
-                shape,
-                method: Method::Depthwise(Depthwise::new(taps, groups)),
-            });
-        }
-        let (by_tap, mut spare) = (weights.permute(&[0, 2, 3, 1]), None);
-        let dims = [
-            groups,
-            shape.outputs / groups,
-            weights.len() / shape.outputs,
-        ];
-        let matrix = Matrix::pack_groups(
-            &Strided::dense(by_tap.slice_or_copy(&mut spare)?, &dims).permute(&[0, 2, 1]),
-        )?;
-        drop(spare);
-        let method = if unit_steps
-            && groups == 1
-            && shape.kernel == [3, 3]
-            && winograd::pays(shape.inputs, shape.outputs)
-        {
-            Method::Winograd(Winograd::new(matrix)?)
-        } else {
-            Method::Direct(matrix)
-        };
-        Ok(Self { shape, method })
+        let [inputs, outputs] = shape.per_group();
+        let is_small = outputs <= LANES || inputs.max(outputs) < FEW_IN_GROUP;
+        Ok(Self {
+            shape,
+            method: Method::pack(weights, shape, unit_steps)?,
+            for_planes: is_small.then(|| weights.copy()).transpose()?,
+        })
     }
 
     pub fn outputs(&self) -> usize {
         self.shape.outputs
     }
 
-    pub fn conv(&self, x: Image, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
-        self.shape.check(&x, window);
+    /// Whether `conv_planes` takes this `[batch, channels, height, width]`, and is faster than `conv`.
+    pub fn prefers_planes(&self, x: &Strided, window: &Window) -> bool {
+        let ([_, _, size @ ..], _) = x.shape::<4>();
+        // The padding is written out, so it must not dwarf the image.
+        let is_compact = |axis: usize| {
+            window.reach(axis, window.output[axis]) / 4 <= size[axis] + window.kernel[axis]
+        };
+        let (width, is_strided) = (window.output[1], window.strides[1] > 2);
+        let is_faster = match self.method {
+            Method::Depthwise(_) => suits_planes(x) && !is_strided,
+            Method::Dots(_) => suits_planes(x) && !is_strided && width >= 2 * LANES,
+            _ => width >= LANES && self.shape.per_group()[0] < FEW_IN_GROUP,
+        };
+        self.for_planes.is_some() && is_compact(0) && is_compact(1) && is_faster
+    }
+
+    /// Takes `[batch, channels, height, width]` with any strides, and gives that order too.
+    pub fn conv_planes(&self, x: &Strided, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
+        let weights = self
+            .for_planes
+            .as_ref()
+            .expect("a filter with small groups");
+        planes::conv(x, (&self.shape, weights), window, epilogue)
+    }
+
+    /// Takes `[batch, height, width, channels]` with any strides.
+    pub fn conv(&self, x: &Strided, window: &Window, epilogue: &Epilogue) -> Result<Floats> {
+        let (shape, (dims, _), mut spare) = (self.shape, x.shape(), None);
+        shape.check(dims[3], window);
+        let repeats = matches!(self.method, Method::Depthwise(_)) && shape.inputs < shape.outputs;
+        // Whatever copies the image first takes a dense one.
+        let x = match Image::spaced(x).filter(|x| x.channels >= FEW_CHANNELS && !repeats) {
+            Some(spaced) => spaced,
+            None => Image::new(x.slice_or_copy(&mut spare)?, dims),
+        };
         match &self.method {
+            Method::Direct(matrix)
+                if shape.groups == 1 && toom_cook::pays(&x, shape.outputs, window) =>
+            {
+                toom_cook::conv(x, matrix, window, epilogue)
+            }
             // SAFETY: the matrix was packed for this shape, which fits the image.
-            Method::Direct(matrix) => unsafe { self.shape.convolve(x, matrix, window, epilogue) },
+            Method::Direct(matrix) => unsafe { shape.convolve(x, matrix, window, epilogue) },
+            // SAFETY: so were these weights.
+            Method::Dots(dots) => unsafe { shape.convolve(x, dots, window, epilogue) },
+            Method::Depthwise(filter) if repeats => {
+                let dims = [x.data.len(), shape.outputs / shape.inputs];
+                count(&dims)?;
+                let repeated = Strided::new(x.data, 0, &dims, &[1, 0]).copy()?;
+                let x = Image::new(&repeated, [x.batch, x.size[0], x.size[1], shape.outputs]);
+                filter.conv(x, window, None, epilogue)
+            }
             Method::Depthwise(filter) => filter.conv(x, window, None, epilogue),
             Method::Winograd(filter) => filter.conv(x, window, epilogue),
         }
@@ -237,7 +320,7 @@ impl QuantizedFilter {
         window: &Window,
         epilogue: &Epilogue,
     ) -> Result<Floats> {
-        self.shape.check(&x, window);
+        self.shape.check(x.channels, window);
         let grid = Grid::new(how, x.data);
         match &self.method {
             QuantizedMethod::Direct(matrix) => {

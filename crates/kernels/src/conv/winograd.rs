@@ -1,23 +1,20 @@
 //! 3×3 convolutions by Winograd's F(4×4, 3×3), on the points 0, ±1, ±2 and infinity: a quarter of the multiplications,
 //! for four times the weights.
-//!
-//! The method mixes all inputs of a tile, and relies on those outside a window to cancel. An infinity or a NaN never
-//! does, and a huge value leaves its rounding errors behind, so such a tile is computed again directly.
 
 use core::array::from_fn;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
+use super::tile::{Direct, TILE, Tile, plane};
 use crate::buffer::{Out, count, filled};
 use crate::elementwise::Finish;
 use crate::gemm::patches::table_of_rows;
 use crate::gemm::{Block, COLUMNS, Matrix, Panels, ROWS, even_step};
 use crate::parallel::{self, part};
-use crate::simd::{F32s, LANES, constants, for_vectors};
+use crate::simd::{F32s, LANES, constants};
 use crate::{Epilogue, Floats, Image, Result, Window};
 
-/// The side of a tile of outputs, and of the inputs under it.
-const TILE: usize = 4;
+/// The side of the inputs under a tile.
 const SPAN: usize = 6;
 const POINTS: usize = SPAN * SPAN;
 
@@ -26,9 +23,6 @@ const POINTS: usize = SPAN * SPAN;
 pub fn pays(inputs: usize, outputs: usize) -> bool {
     inputs >= 16 && outputs >= 8 && inputs.saturating_mul(outputs) <= 256 * 256
 }
-
-/// A tile with outputs above this is computed directly if some of its pixels are that many times smaller.
-const OUTLIER: f32 = 256.0;
 
 pub struct Winograd {
     /// One group of weights for each point.
@@ -98,11 +92,6 @@ fn bands(len: usize) -> impl Iterator<Item = (usize, usize)> {
         }
     };
     (0..whole.div_ceil(BAND) + usize::from(whole < len)).map(move |band| start(band * BAND))
-}
-
-/// Room for `len` floats in an odd number of cache lines, so that the points' planes do not evict each other.
-fn plane(len: usize) -> usize {
-    (len.div_ceil(16) | 1) * 16
 }
 
 impl Winograd {
@@ -186,12 +175,9 @@ impl Winograd {
             );
             let job = Job {
                 weights: &self.spread,
-                direct: &self.direct,
-                x,
+                direct: Direct::new(x, window, &self.direct, &finish, &zeros),
                 grid,
-                size: window.output,
-                zeros,
-                finish,
+                finish: &finish,
                 out,
             };
             parallel::for_each(bands * splits, threads, &|task| {
@@ -210,15 +196,10 @@ impl Winograd {
 
 struct Job<'a> {
     weights: &'a Matrix,
-    direct: &'a Matrix,
-    x: Image<'a>,
+    direct: Direct<'a>,
     /// Moves from tile to tile.
     grid: Window,
-    /// Of the output.
-    size: [usize; 2],
-    /// A pixel of padding, or the bias when there is none.
-    zeros: Vec<f32>,
-    finish: Finish<'a>,
+    finish: &'a Finish<'a>,
     out: Out,
 }
 
@@ -226,13 +207,9 @@ impl Job<'_> {
     /// # Safety
     /// These tiles and channels of the result, at least a vector and starting with a panel, must be this thread's alone.
     unsafe fn run(&self, tiles: Range<usize>, columns: Range<usize>) -> Result<()> {
-        let Self {
-            weights,
-            x,
-            grid,
-            size: [height, width],
-            ..
-        } = *self;
+        let Self { weights, grid, .. } = *self;
+        let Direct { x, zeros, .. } = self.direct;
+        let [height, width] = self.direct.window.output;
         let (depth, outputs) = (weights.depth, columns.len());
         let (input_plane, output_plane) =
             (plane(tiles.len() * depth), plane(tiles.len() * outputs));
@@ -244,9 +221,8 @@ impl Job<'_> {
                 tiles.clone().map(|tile| grid.locate(tile)).enumerate()
             {
                 let position = |dy, dx| [grid.input(0, down, dy), grid.input(1, across, dx)];
-                let pixels = from_fn(|dx| {
-                    from_fn(|dy| x.pixel(image, position(dy, dx), self.zeros.as_ptr()))
-                });
+                let pixels =
+                    from_fn(|dx| from_fn(|dy| x.pixel(image, position(dy, dx), zeros.as_ptr())));
                 transform_inputs(&pixels, depth, inputs.at(row * depth), input_plane);
             }
             let table = table_of_rows(inputs.0, depth as isize, tiles.len());
@@ -264,7 +240,7 @@ impl Job<'_> {
                     ..block
                 })?;
             }
-            let bias = &self.finish.bias.unwrap_or(&self.zeros)[columns.clone()];
+            let bias = &self.direct.bias[columns.clone()];
             let mut unfinished = 0;
             for (row, (image, [down, across])) in
                 tiles.clone().map(|tile| grid.locate(tile)).enumerate()
@@ -282,9 +258,8 @@ impl Job<'_> {
                     channels: outputs,
                 };
                 transform_outputs((products.at(row * outputs), output_plane), bias, &tile);
-                if tile.has_outlier() {
-                    self.convolve_directly(image, [down, across], columns.clone(), &tile)?;
-                }
+                self.direct
+                    .mend(&tile, image, [lines.start, pixels.start], columns.start)?;
                 // The epilogue takes the tiles of one line together.
                 unfinished += pixels.len();
                 if pixels.end == width || row + 1 == tiles.len() {
@@ -297,84 +272,6 @@ impl Job<'_> {
             }
         }
         Ok(())
-    }
-
-    /// # Safety
-    /// `tile` must be these columns of the tile at this place in the grid, and this thread's alone.
-    #[cold]
-    unsafe fn convolve_directly(
-        &self,
-        image: usize,
-        [down, across]: [usize; 2],
-        columns: Range<usize>,
-        tile: &Tile,
-    ) -> Result<()> {
-        const { assert!(TILE <= ROWS, "a line of a tile is one tile of the product") };
-        let [lines, pixels] = tile.size;
-        for line in 0..lines {
-            let under = |tap: usize, pixel: usize| {
-                let y = self.grid.input(0, down, line + tap / 3);
-                let x = self.grid.input(1, across, pixel.min(pixels - 1) + tap % 3);
-                self.x.pixel(image, [y, x], self.zeros.as_ptr())
-            };
-            let table: [[_; ROWS]; 9] = from_fn(|tap| from_fn(|pixel| under(tap, pixel)));
-            let out = tile.to.wrapping_add(line * tile.steps[0]);
-            let block = Block {
-                taps: table.len(),
-                columns: columns.clone(),
-                bias: self.finish.bias.map(|bias| &bias[columns.start..]),
-                ..Block::plain(&table, [pixels, self.x.channels, 0], out, tile.steps[1])
-            };
-            // SAFETY: the table points at pixels or at zeros, and the line is the caller's.
-            unsafe { self.direct.multiply(&block)? };
-        }
-        Ok(())
-    }
-}
-
-/// Some channels of one tile of the result.
-struct Tile {
-    to: *mut f32,
-    /// From line to line, and from pixel to pixel.
-    steps: [usize; 2],
-    /// In lines and pixels. A tile at the edge is not whole.
-    size: [usize; 2],
-    channels: usize,
-}
-
-impl Tile {
-    /// The sum of a pixel's magnitudes, through which an infinity or a NaN passes.
-    ///
-    /// # Safety
-    /// The pixel must be written.
-    #[inline]
-    unsafe fn magnitude(&self, line: usize, pixel: usize) -> F32s {
-        let (from, mut sum) = (
-            self.to
-                .wrapping_add(line * self.steps[0] + pixel * self.steps[1]),
-            F32s::zero(),
-        );
-        // SAFETY: the caller's promise.
-        for_vectors!(self.channels, |at, n| sum =
-            sum + unsafe { F32s::load_some(from.add(at), n, 0.0) }.abs());
-        sum
-    }
-
-    /// # Safety
-    /// The tile must be written.
-    #[inline(never)]
-    unsafe fn has_outlier(&self) -> bool {
-        let [lines, pixels] = self.size;
-        // SAFETY: the caller's promise, for the pixels of this size.
-        let magnitude = |line, pixel| unsafe { self.magnitude(line, pixel) };
-        // The windows of the four corners cover all inputs of the tile.
-        let side = |line| magnitude(line, 0) + magnitude(line, pixels - 1);
-        let corners = (side(0) + side(lines - 1)).sum();
-        if corners <= OUTLIER * self.channels as f32 {
-            return false;
-        }
-        let is_drowned = |at: usize| magnitude(at / pixels, at % pixels).sum() * OUTLIER < corners;
-        !corners.is_finite() || (0..lines * pixels).any(is_drowned)
     }
 }
 

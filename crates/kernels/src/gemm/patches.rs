@@ -34,32 +34,25 @@ pub struct Patches<'a> {
 impl<'a> Patches<'a> {
     pub fn new(image: Image<'a>, window: &Window, groups: usize) -> Result<Self> {
         let (mut window, mut run) = (*window, image.channels / groups);
-        if groups == 1 && window.dilations[1] == 1 && stays_inside(&image, &window) {
+        let is_dense = groups == 1 && image.steps[2] == image.channels;
+        if is_dense && window.dilations[1] == 1 && stays_inside(&image, &window) {
             // The taps of one line are neighbours in memory, so they count as one.
             run *= core::mem::replace(&mut window.kernel[1], 1);
         }
         let rows = count(&[image.batch, window.output[0], window.output[1]])?;
         let zeros = filled(
-            if window == Window::pointwise(image.size) {
+            if window == Window::pointwise(image.size) && image.is_evenly_spaced() {
                 0
             } else {
                 run.max(image.channels)
             },
             0.0,
         )?;
-        let span = reach(&Window {
-            output: [1, 1],
-            ..window
-        });
-        let end = (image.size[1] + window.before[1])
-            .checked_sub(span)
-            .map_or(0, |room| room / window.strides[1] + 1);
-        let inner = window.before[1].div_ceil(window.strides[1])..end.min(window.output[1]);
         Ok(Self {
             image,
             window,
             zeros,
-            inner,
+            inner: window.inner_columns(image.size[1]),
             rows,
             taps: window.taps(),
             run,
@@ -81,8 +74,8 @@ impl<'a> Patches<'a> {
     pub fn table(&self, rows: Range<usize>) -> Result<Table> {
         let Self { image, window, .. } = self;
         if self.zeros.is_empty() {
-            let first = image.data[rows.start * image.channels..].as_ptr();
-            return Ok(table_of_rows(first, image.channels as isize, rows.len()));
+            let first = image.data[rows.start * image.steps[2]..].as_ptr();
+            return Ok(table_of_rows(first, image.steps[2] as isize, rows.len()));
         }
         let mut table = Table::new();
         table
@@ -134,7 +127,7 @@ impl<'a> Patches<'a> {
         let Self { image, window, .. } = self;
         let (start, zeros) = (table.len(), self.zeros.as_ptr());
         table.resize(start + tiles * self.taps, [zeros; ROWS]);
-        let step = window.strides[1].wrapping_mul(image.channels);
+        let step = window.strides[1].wrapping_mul(image.steps[2]);
         for (down, across) in
             (0..window.kernel[0]).flat_map(|down| (0..window.kernel[1]).map(move |at| (down, at)))
         {
@@ -154,14 +147,7 @@ impl<'a> Patches<'a> {
     }
 }
 
-/// The width of the input that the window covers, padding included.
-pub fn reach(window: &Window) -> usize {
-    let last = (window.output[1] - 1).saturating_mul(window.strides[1]);
-    last.saturating_add((window.kernel[1] - 1).saturating_mul(window.dilations[1]))
-        .saturating_add(1)
-}
-
 /// Whether no tap lies to the left or right of the image.
 pub fn stays_inside(image: &Image, window: &Window) -> bool {
-    window.before[1] == 0 && reach(window) <= image.size[1]
+    window.before[1] == 0 && window.reach(1, window.output[1]) <= image.size[1]
 }

@@ -7,7 +7,6 @@ mod copy;
 mod elements;
 mod positions;
 mod remap;
-mod resample;
 mod scatter;
 
 pub(crate) use block::copy_elements;
@@ -15,5 +14,4 @@ pub use copy::concat;
 pub use elements::Elements;
 pub use positions::{Indices, locate_tuples, spread_positions};
 pub use remap::{FILL, remap};
-pub use resample::resample;
 pub use scatter::{combine_rows, one_hot, put_rows};

@@ -112,6 +112,17 @@ impl<const N: usize> Tensor<N> {
         indices(self.dims).map(|index| self.at(index)).collect()
     }
 
+    /// A dense copy with the axes in another order.
+    pub fn permuted(&self, order: [usize; N]) -> Self {
+        let moved = Self {
+            data: self.data.clone(),
+            dims: order.map(|axis| self.dims[axis]),
+            strides: order.map(|axis| self.strides[axis]),
+            offset: self.offset,
+        };
+        Self::new(moved.elements(), moved.dims)
+    }
+
     pub fn view(&self) -> Strided<'_> {
         Strided::new(&self.data, self.offset, &self.dims, &self.strides)
     }
@@ -211,6 +222,17 @@ impl Draw {
         tolerance: f32,
         kernel: impl FnOnce(&Epilogue) -> Vec<f32>,
     ) -> Result<(), String> {
+        self.check_product_along(N - 1, sums, tolerance, kernel)
+    }
+
+    /// The same, where the bias lies along this axis.
+    pub fn check_product_along<const N: usize>(
+        &mut self,
+        axis: usize,
+        sums: Tensor<N>,
+        tolerance: f32,
+        kernel: impl FnOnce(&Epilogue) -> Vec<f32>,
+    ) -> Result<(), String> {
         use Step::{Const, Load};
         const RESIDUAL: &[Step] = &[
             Load(0),
@@ -241,11 +263,11 @@ impl Draw {
             PRELU,
         ]);
         let (bias, operand) = (
-            self.0.bool().then(|| self.floats(sums.dims[N - 1])),
+            self.0.bool().then(|| self.floats(sums.dims[axis])),
             self.strided(sums.dims),
         );
         let finish = |index: [usize; N]| {
-            let sum = sums.at(index) + bias.as_ref().map_or(0.0, |bias| bias[index[N - 1]]);
+            let sum = sums.at(index) + bias.as_ref().map_or(0.0, |bias| bias[index[axis]]);
             evaluate(
                 program,
                 |number| if number == 0 { sum } else { operand.at(index) },

@@ -11,6 +11,10 @@ macro_rules! vision_calls {
         $crate::for_each_call! {
             $($earlier)*
 
+            /// Like a forward `UnfoldDepth` without dilation, but gives the channels as `[taps, channels]`. Neighbouring
+            /// depths of the result then share their memory.
+            OverlapDepth(x: Any, taps: Host) { geometry: Geometry }: Pass;
+
             /// With `whole_windows`, all that a window covers outside the input counts as padding.
             Pool(x: Any) { pooling: Pooling, kernel: [usize; 2], geometry: Geometry, whole_windows: bool }: Pass;
             /// Gives two results: the largest element of each window, and where in all of `x` it first occurs.

@@ -103,21 +103,31 @@ fn by_slices<'g>(
     let in_slice = Plane::SLICE_OF_VOLUME.geometry(site)?;
     let rest = site.graph.ints(&[-1]);
 
-    let unfold = call::UnfoldDepth {
-        transposed: direction == Direction::Transposed,
-        geometry: in_depth,
-    };
     let taps = weights.size_of(2);
-    let slices = site.graph.call(
-        unfold,
-        inputs::UnfoldDepth { x, taps },
-        Fact::of_rank(Dtype::F32, Some(5)),
-    );
+    let fact = Fact::of_rank(Dtype::F32, Some(5));
+    let overlaps =
+        direction == Direction::Forward && in_depth.groups == 1 && in_depth.dilations == [1, 1];
+    let slices = if overlaps {
+        let overlap = call::OverlapDepth { geometry: in_depth };
+        site.graph
+            .call(overlap, inputs::OverlapDepth { x, taps }, fact)
+    } else {
+        let unfold = call::UnfoldDepth {
+            transposed: direction == Direction::Transposed,
+            geometry: in_depth,
+        };
+        site.graph
+            .call(unfold, inputs::UnfoldDepth { x, taps }, fact)
+    };
     let images = slices.reshape_to_sizes(&[rest, slices.shape_between(2, 5)]);
 
     // The filter's depth joins its input channels.
     let kernel = weights.shape_between(3, i64::MAX);
     let filter = match direction {
+        Direction::Forward if overlaps => {
+            let by_depth = weights.transpose(SWAP_CHANNELS_AND_DEPTH);
+            by_depth.reshape_to_sizes(&[weights.size_of(0), rest, kernel])
+        }
         Direction::Forward => weights.reshape_to_sizes(&[weights.size_of(0), rest, kernel]),
         Direction::Transposed => {
             let by_depth = weights.transpose(SWAP_CHANNELS_AND_DEPTH);
