@@ -9,6 +9,7 @@ use onnx_kiln::Layout;
 use onnx_kiln::backend::cpu::Cpu;
 use onnx_kiln::backend::plain::Plain;
 use onnx_kiln::backend::*;
+use onnx_kiln_kernels::Floats;
 use onnx_kiln_plan::Blocks;
 use onnx_kiln_plan::program::{Binary, Step, Unary};
 
@@ -32,7 +33,12 @@ impl<B: Backend> Draw<'_, B> {
     }
 
     fn vector(&mut self, len: usize) -> View {
-        View::contiguous(self.backend.upload(self.floats(len)).unwrap(), &[len])
+        View::contiguous(
+            self.backend
+                .upload(Floats::copy_of(&self.floats(len)).unwrap())
+                .unwrap(),
+            &[len],
+        )
     }
 
     /// A view in any memory order, at times a strided or reversed part of a larger tensor.
@@ -95,7 +101,12 @@ impl<B: Backend> Draw<'_, B> {
     fn adjustment(&mut self, dims: &[usize]) -> (Adjustment, View) {
         let len = dims.iter().product();
         let truths = (0..len).map(|_| f32::from(self.rng.bool())).collect();
-        let truths = View::contiguous(self.backend.upload(truths).unwrap(), dims);
+        let truths = View::contiguous(
+            self.backend
+                .upload(Floats::copy_of(&truths).unwrap())
+                .unwrap(),
+            dims,
+        );
         match self.rng.u8(..4) {
             0 => (Adjustment::ReplaceWhere(f32::MIN), truths),
             1 => (Adjustment::ReplaceUnless(-2.0), truths),

@@ -13,6 +13,7 @@ pub mod gpu;
 #[cfg(feature = "ndarray")]
 pub mod plain;
 
+use onnx_kiln_kernels::Floats;
 use onnx_kiln_plan::program::Program;
 
 pub use args::*;
@@ -78,7 +79,7 @@ pub trait Backend: Sized {
     /// The session or failed load with this number is gone, and so are its weights.
     fn release(&self, _session: u32) {}
 
-    fn upload(&self, values: Vec<f32>) -> Result<Buffer>;
+    fn upload(&self, values: Floats) -> Result<Buffer>;
 
     /// A place for `len` floats.
     fn sink(&self, len: usize) -> Result<Box<dyn Sink>>;

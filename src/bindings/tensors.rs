@@ -85,7 +85,7 @@ pub(super) fn import(engine: &Engine, port: &Port, tensor: &JsValue) -> Result<V
             data.byte_offset(),
             data.byte_length(),
         )
-        .copy_to(bytes)
+        .copy_to_uninit(bytes)
     })
 }
 

@@ -12,7 +12,6 @@ mod exact;
 mod indexing;
 mod matrices;
 mod movement;
-mod number;
 mod padding;
 mod products;
 mod quantized;
@@ -33,7 +32,7 @@ use onnx_kiln_plan::{
     Binary, Dtype, Geometry, Literal, Reducing, Reduction, Step, TypedCall, call, inputs,
 };
 
-pub(crate) use self::exact::convert;
+use self::exact::convert;
 pub(crate) use self::random::Generator;
 use self::{
     convolution::*, elementwise::*, indexing::*, movement::*, products::*, reduction::*, shape::*,
@@ -84,17 +83,12 @@ impl RunAsync for call::Read {
 }
 
 async fn read(cx: &Context<'_>, x: Value) -> Result<Value> {
-    if let Some(shared) = x.shared_with_host() {
-        return Ok(shared);
+    if x.device_view().is_none() {
+        return Ok(x);
     }
-    match x.device_view() {
-        Some(view) => Value::from_device(
-            x.dtype(),
-            x.dims(),
-            &call!(cx.engine, download(&view).await)?,
-        ),
-        None => Ok(x),
-    }
+    // float16 keeps the precision that it was computed in.
+    let x = x.widened()?;
+    x.read_as(cx.engine, x.dtype()).await
 }
 
 /// An axis that may count from the end.

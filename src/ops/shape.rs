@@ -332,35 +332,3 @@ impl Run for call::SpaceToDepth {
         )
     }
 }
-
-impl Run for call::Range {
-    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let inputs::Range {
-            start,
-            limit,
-            delta,
-        } = inputs;
-        let (first, step) = (start.scalar()?, delta.scalar()?);
-        ensure!(step != 0.0, InvalidValue, "a range cannot step by zero.");
-        if start.dtype().is_float() {
-            let count = ((limit.scalar()? - first) / step).ceil() as usize;
-            return Value::from_floats(
-                start.dtype(),
-                &[count],
-                (0..count).map(|at| first + at as f64 * step),
-            );
-        }
-        let (first, end, step) = (
-            i128::from(start.int()?),
-            i128::from(limit.int()?),
-            i128::from(delta.int()?),
-        );
-        let count =
-            ((end - first + step - step.signum()) / step).clamp(0, u32::MAX.into()) as usize;
-        Value::from_integers(
-            start.dtype(),
-            &[count],
-            (0..count).map(|at| first + at as i128 * step),
-        )
-    }
-}

@@ -1,11 +1,13 @@
 //! A caller's tensor becomes a value. The browser's bindings and the native host check and copy it the same way.
 
-use onnx_kiln_onnx::{Dtype, SMALL_BYTES, limits};
+use onnx_kiln_kernels::{Bytes, Writer, exact};
+use onnx_kiln_onnx::{Dtype, limits};
+use onnx_kiln_plan::placement;
 
 use crate::backend::{Engine, View, call};
 use crate::error::ensure;
-use crate::memory::{byte_count, element_count, zeroed};
-use crate::{Result, Value};
+use crate::memory::{byte_count, element_count};
+use crate::{Layout, Result, Value};
 
 /// Checks that an input of these dimensions is within the limits.
 pub fn check_dims(name: &str, dims: &[usize]) -> Result<()> {
@@ -31,31 +33,22 @@ pub fn check_length(name: &str, dims: &[usize], len: usize) -> Result<()> {
     Ok(())
 }
 
-/// `fill` writes the elements, row-major and little-endian, to the place where they stay.
-pub fn import(
-    engine: &Engine,
-    dtype: Dtype,
-    dims: &[usize],
-    fill: &dyn Fn(&mut [u8]),
-) -> Result<Value> {
-    let len = dims.iter().product::<usize>();
+/// `write` puts the elements, row-major and little-endian, in the place where they stay.
+pub fn import(engine: &Engine, dtype: Dtype, dims: &[usize], write: Writer<'_>) -> Result<Value> {
+    let len = byte_count(dtype, dims)?;
     if len == 0 {
         return Ok(Value::empty(dtype, dims));
     }
-    if dtype == Dtype::F32 && len * size_of::<f32>() > SMALL_BYTES {
-        let mut values: Vec<f32> = zeroed(len)?;
-        fill(bytemuck::cast_slice_mut(&mut values));
-        return Ok(Value::from_view(
-            dtype,
-            View::contiguous(call!(engine, upload(values))?, dims),
-        ));
+    let mut bytes = Bytes::written_by(len, write)?;
+    if placement::weight_goes_to_device(dtype, len) {
+        if dtype != Dtype::F32 {
+            bytes = exact::cast(&bytes, dtype, Dtype::F32)?;
+        }
+        let buffer = call!(engine, upload(bytes.into_floats()))?;
+        return Ok(Value::from_view(dtype, View::contiguous(buffer, dims)));
     }
-    let mut values = zeroed(byte_count(dtype, dims)?)?;
-    fill(&mut values);
     if dtype == Dtype::BOOL {
-        values
-            .iter_mut()
-            .for_each(|value| *value = (*value != 0).into());
+        exact::make_truth_values(&mut bytes);
     }
-    Ok(Value::from_bytes(dtype, dims, values))
+    Ok(Value::from_memory(dtype, Layout::contiguous(dims), bytes))
 }

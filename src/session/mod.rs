@@ -20,7 +20,7 @@ use crate::context::{Generators, NodeName};
 use crate::error::ensure;
 use crate::model::Code;
 use crate::value::Strings;
-use crate::{Context, ErrorKind, Layout, Pause, Result, Value, ops};
+use crate::{Context, ErrorKind, Layout, Pause, Result, Value};
 
 /// Tells the backend when a session, or a load that failed, is gone.
 struct Lease {
@@ -80,7 +80,8 @@ pub struct Computed<'a> {
 
 /// An output on the host, as its declared type.
 pub enum Elements {
-    Floats(Vec<f32>),
+    /// Its elements lie in row-major order.
+    Tensor(Value),
     /// Little-endian, or packed strings.
     Bytes(Vec<u8>),
 }
@@ -88,7 +89,7 @@ pub enum Elements {
 impl Elements {
     pub fn as_bytes(&self) -> &[u8] {
         match self {
-            Self::Floats(values) => bytemuck::cast_slice(values),
+            Self::Tensor(tensor) => tensor.dense_bytes(),
             Self::Bytes(bytes) => bytes,
         }
     }
@@ -229,16 +230,8 @@ impl Session {
         if let Some(packed) = output.packed_strings() {
             return Ok(Elements::Bytes(packed.to_vec()));
         }
-        let on_host = match output.device_view() {
-            Some(view) => match call!(self.engine(), download(&view).await)? {
-                floats if dtype == Dtype::F32 => return Ok(Elements::Floats(floats)),
-                floats => Value::from_device(dtype, output.dims(), &floats)?,
-            },
-            None => output.clone(),
-        };
-        ops::convert(&on_host, dtype)?
-            .to_bytes()
-            .map(Elements::Bytes)
+        let on_host = output.read_as(self.engine(), dtype).await?;
+        on_host.row_major().map(Elements::Tensor)
     }
 
     /// Runs on zeros, so that shaders compile, and fail, during the load. Only a fault of the device or a cancelled load

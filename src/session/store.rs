@@ -1,6 +1,6 @@
 //! Sends large float weights to the device while their file streams in.
 
-use half::f16;
+use onnx_kiln_kernels::{Bytes, exact};
 use onnx_kiln_onnx::{Data, DropWeights, Dtype, Slot, Store};
 use onnx_kiln_plan::placement;
 
@@ -88,12 +88,9 @@ impl Store for DeviceStore {
             return sink.write(bytes);
         };
         let joined = [pending, bytes].concat();
-        let (pairs, rest) = joined.as_chunks();
+        let (pairs, rest) = joined.as_chunks::<2>();
         *pending = rest.to_vec();
-        let widened: Vec<f32> = pairs
-            .iter()
-            .map(|pair| f16::from_le_bytes(*pair).to_f32())
-            .collect();
-        sink.write(bytemuck::cast_slice(&widened))
+        let aligned = Bytes::copy_of(pairs.as_flattened())?;
+        sink.write(&exact::cast(&aligned, Dtype::F16, Dtype::F32)?)
     }
 }

@@ -104,24 +104,6 @@ impl Value {
         self.scalar().map(|_| self.ints()[0])
     }
 
-    /// The whole buffer as a device holds it.
-    pub(crate) fn buffer_as_f32(&self) -> Result<Vec<f32>> {
-        let (dtype, bytes) = (self.dtype(), self.buffer());
-        let mut values = zeroed(bytes.len() / self.width())?;
-        match dtype {
-            Dtype::F32 => bytemuck::cast_slice_mut(&mut values).copy_from_slice(bytes),
-            Dtype::U8 | Dtype::BOOL => values
-                .iter_mut()
-                .zip(bytes)
-                .for_each(|(to, &from)| *to = from.into()),
-            _ => values
-                .iter_mut()
-                .enumerate()
-                .for_each(|(at, to)| *to = float_at(dtype, bytes, at) as f32),
-        }
-        Ok(values)
-    }
-
     fn from_words(
         dtype: Dtype,
         dims: &[usize],
@@ -170,27 +152,6 @@ impl Value {
             *index = value as i64;
         }
         Ok(Self::from_vec(Dtype::I64, dims, indices))
-    }
-
-    /// float16 is computed as float32.
-    pub(crate) fn widened(self) -> Result<Self> {
-        match self.device_view() {
-            _ if self.dtype() != Dtype::F16 => Ok(self),
-            Some(view) => Ok(Self::from_view(Dtype::F32, view)),
-            None => Self::from_floats(Dtype::F32, self.dims(), self.floats()),
-        }
-    }
-
-    /// What a device gave back, as its own type again. float16 keeps the precision that it was computed in.
-    pub(crate) fn from_device(dtype: Dtype, dims: &[usize], values: &[f32]) -> Result<Self> {
-        match dtype {
-            Dtype::F32 | Dtype::F16 => Ok(Self::from_bytes(
-                Dtype::F32,
-                dims,
-                bytemuck::cast_slice(values).to_vec(),
-            )),
-            _ => Self::from_floats(dtype, dims, values.iter().map(|&value| value.into())),
-        }
     }
 
     /// Non-negative integers that fit a dimension.

@@ -3,6 +3,7 @@
 //! A device holds float32 alone, which also carries float16, bool and the 8-bit integers exactly. Every other type
 //! stays on the host, where 64-bit integers are exact and indices can be checked.
 
+mod cast;
 mod copy;
 mod host;
 mod memory;

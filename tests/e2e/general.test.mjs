@@ -102,6 +102,37 @@ test('every CPU build has a general engine', async (t) => {
   }
 });
 
+test('an element-wise graph of integers needs at most 1.5 times its input and output', async (t) => {
+  const side = 2000;
+  const integer = (type, value) => tensor(type, [], [value]);
+  const inInt64 = (g, x) => g.op('Cast', [g.op('Mul', [g.op('Cast', [x], { to: 7 }), integer('int64', 4)])], { to: 2 });
+  const graphs = [
+    ['int32', 'Int32Array', (g, x) => g.op('Add', [g.op('Mul', [x, integer('int32', 3)]), x])],
+    ['uint8', 'Uint8Array', inInt64],
+    ['uint8', 'Uint8Array', (g, x) => g.op('Max', [x, g.op('BitShift', [x, integer('uint8', 2)], { direction: 'LEFT' })])],
+  ];
+  for (const [type, array, formula] of graphs) {
+    const g = new Graph();
+    g.output(g.op('Identity', [formula(g, g.input('x', type, ['rows', 'columns']))], { out: 'y' }), type);
+    g.save(h.model('fourfold'));
+    const worker = await workerOf(t, 'general', 'cpu');
+    await worker.load('fourfold');
+    const before = await worker.call('get-stats');
+    const { isRight, bytes } = await worker.inPage(
+      async (client, [type, array, side]) => {
+        const data = new globalThis[array](side * side).map((_, at) => at % 61);
+        const inputs = { x: { type, data, dims: [side, side] } };
+        const { y } = (await client.call('run-session', { sessionId: 'fourfold', inputs })).outputs;
+        return { isRight: data.every((x, at) => y.data[at] === 4 * x), bytes: data.byteLength + y.data.byteLength };
+      },
+      [type, array, side],
+    );
+    const growth = (await worker.call('get-stats')).wasmBytes - before.wasmBytes;
+    assert(isRight);
+    assert(growth <= 1.5 * bytes, `${growth} bytes for ${bytes} of ${type}`);
+  }
+});
+
 test('a file whose pinned constant has another value goes to the general engine', async (t) => {
   const worker = await workerOf(t, 'pinned', 'cpu');
   const x = tensor('float32', [2], [2, -3]);

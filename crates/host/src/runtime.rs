@@ -63,7 +63,7 @@ impl Runner for onnx_kiln::Session {
                 return Ok(Value::from_packed_strings(dims, bytes.to_vec()));
             }
             input::import(self.engine(), *dtype, dims, &|place| {
-                place.copy_from_slice(bytes)
+                place.write_copy_of_slice(bytes)
             })
         };
         let inputs = inputs

@@ -62,6 +62,15 @@ impl Bytes {
     }
 }
 
+impl Floats {
+    pub fn copy_of(values: &[f32]) -> Result<Self> {
+        // SAFETY: these are the slice's own bytes.
+        let bytes =
+            unsafe { core::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
+        Bytes::copy_of(bytes).map(Bytes::into_floats)
+    }
+}
+
 impl Deref for Bytes {
     type Target = [u8];
 

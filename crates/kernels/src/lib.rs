@@ -10,6 +10,7 @@ mod columns;
 pub mod conv;
 mod cumulate;
 mod elementwise;
+pub mod exact;
 mod fourier;
 pub mod gemm;
 mod heap;

@@ -6,6 +6,7 @@
 mod calls;
 mod declare;
 mod error_kind;
+mod exact;
 pub mod placement;
 mod plan;
 pub mod program;
@@ -18,6 +19,7 @@ pub use self::declare::{
     Call, Declaration, Effort, Input, NamedInputs, Residence, TypedCall, call, inputs,
 };
 pub use self::error_kind::ErrorKind;
+pub use self::exact::{ExactOp, ExactProgram, ExactStep, Lanes};
 pub use self::plan::*;
 pub use self::program::{Binary, Step, Unary};
 pub use self::settings::*;

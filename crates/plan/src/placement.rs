@@ -3,7 +3,7 @@
 
 use onnx_kiln_onnx::{Dtype, SMALL_BYTES};
 
-/// The most elements of a vector that `Map` computes on the host. Such floats are often scales for shapes.
+/// The most elements of a vector or a mask that `Map` computes on the host. Such floats are often scales for shapes.
 const HOST_VECTOR: usize = 64;
 
 /// Whether one of a file's tensors streams to the device.
@@ -14,7 +14,11 @@ pub fn weight_goes_to_device(dtype: Dtype, byte_len: usize) -> bool {
 /// Whether `Map` leaves its result on the host, given that all of its operands are there. `dims` is `None` when they
 /// are not known.
 pub fn map_stays_on_host(dtype: Dtype, dims: Option<&[usize]>) -> bool {
-    dtype == Dtype::BOOL || matches!(dims, Some([] | [0..=HOST_VECTOR]))
+    let is_few = |dims: &[usize]| {
+        let len = dims.iter().copied().try_fold(1, usize::checked_mul);
+        len.is_some_and(|len| len <= HOST_VECTOR)
+    };
+    dims.is_some_and(|dims| (dims.len() <= 1 || dtype == Dtype::BOOL) && is_few(dims))
 }
 
 /// Whether a program takes an operand from the host as a number, rather than as a tensor. One element at a higher rank

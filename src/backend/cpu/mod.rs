@@ -33,7 +33,7 @@ impl Backend for Cpu {
         true
     }
 
-    fn upload(&self, values: Vec<f32>) -> Result<Buffer> {
+    fn upload(&self, values: kernels::Floats) -> Result<Buffer> {
         Ok(Buffer::Memory(Arc::new(values)))
     }
 

@@ -196,7 +196,7 @@ impl Backend for Gpu {
         let _ = self.0.stream.borrow_mut().release(session);
     }
 
-    fn upload(&self, values: Vec<f32>) -> Result<Buffer> {
+    fn upload(&self, values: onnx_kiln_kernels::Floats) -> Result<Buffer> {
         self.send(bytemuck::cast_slice(&values))
     }
 

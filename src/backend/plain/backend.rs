@@ -9,8 +9,8 @@ use crate::backend::{
 };
 
 impl Backend for Plain {
-    fn upload(&self, values: Vec<f32>) -> Result<Buffer> {
-        Ok(Buffer::Burn(upload(self, values)))
+    fn upload(&self, values: onnx_kiln_kernels::Floats) -> Result<Buffer> {
+        Ok(Buffer::Burn(upload(self, values.to_vec())))
     }
 
     fn sink(&self, len: usize) -> Result<Box<dyn Sink>> {

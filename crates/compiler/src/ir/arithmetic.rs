@@ -1,7 +1,7 @@
 //! Builds the element-wise primitives, and infers their results.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Binary, Unary, call, inputs, placement};
+use onnx_kiln_plan::{Binary, BitOp, Unary, call, inputs, placement};
 
 use super::{Dim, Fact, Op, Value};
 
@@ -86,8 +86,11 @@ fn elementwise<'g>(op: Op, dtype: Dtype, inputs: &[Value<'g>], formula: Formula<
     let fact = Fact::new(dtype, broadcast_dims(inputs));
     let len = fact.len().filter(|&len| len <= Fact::MAX_ELEMENTS);
     let elements = len.and_then(|len| follow_elements(inputs, len, formula));
-    let on_host = inputs.iter().all(|input| input.is_on_host())
-        && placement::map_stays_on_host(dtype, fact.known_dims().as_deref());
+    // An exact program gives the truth values that are too many for `Map` to keep on the host.
+    let stays =
+        dtype == Dtype::BOOL || placement::map_stays_on_host(dtype, fact.known_dims().as_deref());
+    let on_host =
+        matches!(op, Op::Bitwise(_)) || stays && inputs.iter().all(|input| input.is_on_host());
     inputs[0]
         .graph
         .add(op, inputs, fact.with_elements(elements).on_host(on_host))
@@ -104,12 +107,20 @@ impl<'g> Value<'g> {
     }
 
     pub fn binary(self, op: Binary, other: impl Operand<'g>) -> Self {
-        let compares = matches!(op, Binary::Equal | Binary::Less | Binary::LessOrEqual);
-        let dtype = if compares { Dtype::BOOL } else { self.dtype() };
+        let dtype = if op.compares() {
+            Dtype::BOOL
+        } else {
+            self.dtype()
+        };
         let inputs = [self, other.beside(self)];
         elementwise(Op::Binary(op), dtype, &inputs, &|row| {
             fold(op, row[0], row[1])
         })
+    }
+
+    pub fn bitwise(self, op: BitOp, other: Self) -> Self {
+        let inputs = [self, other];
+        elementwise(Op::Bitwise(op), self.dtype(), &inputs, &|_| Dim::Unknown)
     }
 
     pub fn abs(self) -> Self {

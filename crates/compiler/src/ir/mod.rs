@@ -3,6 +3,7 @@
 mod arithmetic;
 mod constants;
 mod containers;
+mod exact_program;
 mod fact;
 mod factors;
 mod graph;
@@ -16,6 +17,7 @@ mod shapes;
 mod value;
 
 pub use self::arithmetic::Operand;
+pub use self::exact_program::ExactProgram;
 pub use self::fact::{Dim, Fact, Form, Presence};
 pub use self::factors::{Factors, Quantizer};
 pub use self::graph::{Body, Cursor, Graph, Node, NodeId, Source, ValueId};

@@ -1,6 +1,6 @@
 //! The primitives: calls of the runtime, and the few that passes still have to turn into calls.
 
-use onnx_kiln_plan::{Binary, Blocks, Bnb4, Call, Geometry, Step, Unary};
+use onnx_kiln_plan::{Binary, BitOp, Blocks, Bnb4, Call, Geometry, Step, Unary};
 
 use super::Granularity;
 
@@ -11,6 +11,7 @@ pub enum Op {
     /// The same number under another type that a device holds.
     Retype,
     Binary(Binary),
+    Bitwise(BitOp),
     Select,
     /// Takes the fields of `Factors`.
     Product(Product),

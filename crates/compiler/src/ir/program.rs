@@ -12,7 +12,7 @@ pub struct Program<'g> {
 }
 
 /// Whether a program computes a value itself, rather than taking it as an operand.
-type IsMember<'a, 'g> = &'a dyn Fn(Value<'g>) -> bool;
+pub(super) type IsMember<'a, 'g> = &'a dyn Fn(Value<'g>) -> bool;
 
 /// A literal that a step can hold.
 fn as_constant(value: Value<'_>) -> Option<f32> {

@@ -5,8 +5,10 @@
 
 mod attention;
 mod bias;
+mod chain;
 mod common;
 mod epilogue;
+mod exact;
 mod gelu;
 mod integer_bias;
 mod layer_norm;
@@ -103,7 +105,9 @@ pub async fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
     if fuse {
         fuse_formulas(graph, &mut findings).await;
     }
-    findings.note("element-wise chain", programs::build(graph, fuse).await);
+    let on_host = exact::build(graph, fuse).await;
+    let on_device = programs::build(graph, fuse).await;
+    findings.note("element-wise chain", on_host + on_device);
     if fuse {
         widen_products(graph, &mut findings).await;
     }

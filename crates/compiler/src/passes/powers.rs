@@ -5,7 +5,11 @@ use onnx_kiln_plan::Binary;
 use crate::ir::Value;
 
 pub fn multiply_out(value: Value<'_>) -> Option<Value<'_>> {
-    let [x, exponent] = value.float()?.as_binary(Binary::Pow)?;
+    let [x, exponent] = value.as_binary(Binary::Pow)?;
+    // An integer's power of a float is computed in float64, which does not wrap around.
+    if exponent.dtype().is_float() != x.dtype().is_float() {
+        return None;
+    }
     match exponent.number_beside(x)? {
         2.0 => Some(x * x),
         3.0 => Some(x * x * x),

@@ -3,12 +3,15 @@
 //! Every pass has the same contract: `len` is a multiple of `GROUP`, that many elements of each input are readable and
 //! of `out` writable, and an input is either `out` itself or apart from it.
 
+use crate::exact::power;
 use crate::math;
 use crate::program::{Binary, Unary};
-use crate::simd::{F32s, LANES};
+use crate::simd::{F32s, LANES, constants};
 
 /// Elements in one turn of a pass's loop.
 pub const GROUP: usize = 16;
+
+const FINITE: [f32; 2] = [f32::MIN, f32::MAX];
 
 #[derive(Clone, Copy)]
 pub struct Input {
@@ -161,6 +164,31 @@ unsafe fn by_element(
     }
 }
 
+/// Powers of finite numbers.
+///
+/// # Safety
+/// See the module.
+#[inline(never)]
+unsafe fn powers(bases: Input, exponents: Input, out: *mut f32, len: usize) {
+    let mut copies = [[0.0; power::PART]; 2];
+    for start in (0..len).step_by(power::PART) {
+        let len = power::PART.min(len - start);
+        // SAFETY: the module's contract. The inputs are copied, so they are apart from the result.
+        unsafe {
+            for (copy, mut input) in copies.iter_mut().zip([bases, exponents]) {
+                input.group = input.group.add(start / GROUP * input.step);
+                let copy = copy.as_mut_ptr();
+                pass!(copy, len, |input| input);
+            }
+            // A slice needs values, whatever they are.
+            let (out, zeros) = (out.add(start), Input::repeated(&[0.0; GROUP]));
+            pass!(out, len, |zeros| zeros);
+            let out = core::slice::from_raw_parts_mut(out, len);
+            power::powers(&copies[0][..len], &copies[1][..len], out);
+        }
+    }
+}
+
 /// `other` is added to `x`, or multiplies it, first.
 ///
 /// # Safety
@@ -225,6 +253,31 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
                 function!(out, len, x, math::Log::new())
             }
             Unary::Round => pass!(out, len, |x| x.round()),
+            Unary::RoundToHalf => {
+                // What is too large for float16 overflows when it is multiplied by 2¹¹².
+                const UP: f32 = (1_u128 << 112) as f32;
+                let [smallest, largest, spread, up, down] =
+                    constants(&[1.0 / 16384.0, 65536.0, 8192.0, UP, 1.0 / UP]);
+                let [exponent, sign] = constants(&[f32::INFINITY, -0.0]).map(F32s::to_bits);
+                pass!(out, len, |x| {
+                    let power = x.to_bits().and(exponent).as_float_bits();
+                    // Beside this, a float32 has just the bits that a float16 has.
+                    let rounder = power.at_least(smallest).at_most(largest) * spread;
+                    let rounded = (x.abs() + rounder - rounder) * up * down;
+                    let signed = rounded.to_bits().plus(x.to_bits().and(sign));
+                    signed.as_float_bits()
+                });
+            }
+            Unary::Sign => {
+                let [zero, one, minus_one] = constants(&[0.0, 1.0, -1.0]);
+                pass!(out, len, |x| zero
+                    .less(x)
+                    .select(one, x.less(zero).select(minus_one, x + zero)));
+            }
+            Unary::IsNan => {
+                let [zero, one] = constants(&[0.0, 1.0]);
+                pass!(out, len, |x| x.equal(x).select(zero, one));
+            }
             Unary::Sigmoid => function!(out, len, x, math::Sigmoid::new()),
             Unary::Sin | Unary::Cos if within(x, len, math::Sine::DOMAIN) => {
                 function!(
@@ -262,6 +315,9 @@ pub unsafe fn binary(op: Binary, a: Input, b: Input, out: *mut f32, len: usize) 
                 pass!(out, len, |a| (a + F32s::zero()).sqrt());
             }
             Binary::Pow if within(b, len, [3.0; 2]) => pass!(out, len, |a| a * a * a),
+            Binary::Pow if within(a, len, FINITE) && within(b, len, FINITE) => {
+                powers(a, b, out, len)
+            }
             Binary::Sub => pass!(out, len, |a, b| a - b),
             _ => by_element(a, b, out, len, &|a, b| op.apply(a, b)),
         }

@@ -17,6 +17,7 @@ mod native;
 mod arch;
 
 mod dot;
+pub mod doubles;
 
 pub use arch::*;
 pub use dot::*;

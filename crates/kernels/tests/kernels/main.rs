@@ -1,6 +1,7 @@
 //! Holds each kernel to a naive reference, on seeded and awkward sizes. Runs natively and in a browser's worker.
 
 mod convolutions;
+mod exact;
 mod fourier;
 mod indexing;
 mod movement;

@@ -165,3 +165,56 @@ fn powers_of_negative_bases_are_real() {
         assert_eq!(close(&actual, &x.map(|x| x.powf(exponent)), 1e-7), Ok(()));
     }
 }
+
+#[case]
+fn powers_are_within_a_rounding_and_exact_where_they_can_be() {
+    for_seeds(300, |draw| {
+        let len = draw.size(700);
+        let is_finite = draw.0.u8(..4) != 0;
+        let special = if is_finite { &SPECIAL[..8] } else { &SPECIAL };
+        let mut number = |spread: f32| match draw.0.u8(..4) {
+            0 => draw.pick(special),
+            1 => f32::from(draw.0.i8(-12..=12)),
+            2 => draw.floats(1)[0],
+            _ => (draw.floats(1)[0] * spread).exp2(),
+        };
+        let pairs: Vec<_> = (0..len).map(|_| (number(63.0), number(3.0))).collect();
+        let (bases, exponents): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+        let operands = [&bases, &exponents].map(|x| Operand::Tensor(Strided::dense(x, &[len])));
+        let program = [
+            Step::Load(0),
+            Step::Load(1),
+            Step::Binary(Binary::Pow, 0, 1),
+        ];
+        let actual = map(&program, &operands, len).unwrap();
+        for (&(base, exponent), &actual) in pairs.iter().zip(actual.iter()) {
+            let precise = f64::from(base).powf(exponent.into());
+            let expected = precise as f32;
+            let slack = u32::from(!is_finite || f64::from(expected) != precise);
+            let is_near = actual.to_bits().abs_diff(expected.to_bits()) <= slack;
+            if !(is_near || actual.is_nan() && expected.is_nan()) {
+                return Err(format!(
+                    "{base} to the {exponent} is {actual}, not {expected}"
+                ));
+            }
+        }
+        Ok(())
+    });
+}
+
+#[case]
+fn rounding_to_half_holds_beside_every_tie() {
+    let near_ties = (0..1 << 20).step_by(3).flat_map(|top: u32| {
+        let tie = top << 12;
+        [tie.wrapping_sub(1), tie, tie + 1].map(f32::from_bits)
+    });
+    let x: Vec<f32> = near_ties.chain([65519.996, 65520.0]).collect();
+    let operands = [Operand::Tensor(Strided::dense(&x, &[x.len()]))];
+    let program = [Step::Load(0), Step::Unary(Unary::RoundToHalf, 0)];
+    let actual = map(&program, &operands, x.len()).unwrap();
+    for (&x, actual) in x.iter().zip(actual.iter()) {
+        let expected = Unary::RoundToHalf.apply(x);
+        let agree = actual.to_bits() == expected.to_bits() || x.is_nan() && actual.is_nan();
+        assert!(agree, "{x} becomes {actual}, not {expected}");
+    }
+}

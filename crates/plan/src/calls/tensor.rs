@@ -70,9 +70,8 @@ macro_rules! tensor_calls {
 
             /// Runs a program for each element, on the types that a device holds.
             Map(; operands: Any) { program: List<Step>, dtype: Dtype }: Pass;
-            /// Like `Map`, on the host, for the types that a device would round.
-            ExactMap(; operands: Host) { arithmetic: Arithmetic, program: List<Step>, dtype: Dtype }: Pass;
-            Bitwise(a: Host, b: Host) { op: BitOp }: Pass;
+            /// Like `Map`, on the host, where each step has its own type.
+            ExactMap(; operands: Host) { lanes: Lanes, program: List<ExactStep> }: Pass;
             Cast(data: Host) { to: Dtype }: Pass;
             /// Running sums or products along an axis.
             Cumulate(data: Host, axis: Host) { op: Binary, exclusive: bool, reverse: bool }: Pass;

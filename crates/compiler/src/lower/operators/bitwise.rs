@@ -1,8 +1,8 @@
 //! Operators on the bits of integers.
 
-use onnx_kiln_plan::{BitOp, call, inputs};
+use onnx_kiln_plan::BitOp;
 
-use crate::ir::{Dim, Fact, Value};
+use crate::ir::Value;
 use crate::lower::{Outcome, Site, Table, operator, require};
 
 pub const TABLE: Table = &[
@@ -23,13 +23,7 @@ pub const TABLE: Table = &[
 
 fn bitwise(op: BitOp, [a, b]: [Value<'_>; 2]) -> Outcome<'_> {
     require(!a.dtype().is_float(), "it takes integers")?;
-    let dims = a.dims().zip(b.dims()).map(|(a, b)| Dim::broadcast(&a, &b));
-    let fact = Fact::new(a.dtype(), dims).on_host(true);
-    Ok(vec![a.graph.call(
-        call::Bitwise { op },
-        inputs::Bitwise { a, b },
-        fact,
-    )])
+    Ok(vec![a.bitwise(op, b)])
 }
 
 fn shift<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {

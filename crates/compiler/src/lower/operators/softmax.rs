@@ -38,10 +38,11 @@ fn along_axis<'g>(site: &Site<'_, 'g>, formula: fn(Value<'g>, i64) -> Value<'g>)
 }
 
 pub fn softmax(x: Value<'_>, axis: i64) -> Value<'_> {
-    match x.dtype() {
-        Dtype::F32 => x.softmax(axis),
-        _ => log_softmax(x, axis).exp(),
+    if x.dtype() == Dtype::F32 {
+        return x.softmax(axis);
     }
+    let terms = (x - x.reduce(Reduction::Max, &[axis])).exp();
+    terms / terms.reduce(Reduction::Sum, &[axis])
 }
 
 /// The largest term of the sum is exactly 1. It is kept apart, so that the logarithm of a near certainty is not lost.
