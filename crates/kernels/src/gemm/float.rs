@@ -138,26 +138,18 @@ impl FloatPanels {
             self.0
                 .wrapping_add(strip.panel * block.taps * block.run * COLUMNS)
         };
-        let single = block.rows - block.tiled_rows();
-        let abreast = block.panels() - block.panels() % ABREAST;
-        // SAFETY: the strips and the rows are the block's.
+        let tiled = block.tiled_rows();
+        // SAFETY: the strips, the panels and the rows are the block's.
         unsafe {
-            for index in 0..block.panels() {
-                let strip = block.strip(index);
-                tiles(
-                    block,
-                    if index < abreast {
-                        block.rows - single
-                    } else {
-                        block.rows
-                    },
-                    &strip,
-                    panel(&strip),
-                );
-                if single > 0 && index % ABREAST == ABREAST - 1 {
-                    let strips = core::array::from_fn(|at| block.strip(index + 1 - ABREAST + at));
-                    (block.rows - single..block.rows)
-                        .for_each(|row| one_row(block, row, &strips, panel(&strips[0])));
+            for first in (0..block.panels()).step_by(ABREAST) {
+                if tiled > 0 {
+                    for index in first..block.panels().min(first + ABREAST) {
+                        let strip = block.strip(index);
+                        tiles(block, tiled, &strip, panel(&strip));
+                    }
+                }
+                for row in tiled..block.rows {
+                    one_row(block, row, first, self);
                 }
             }
         }
@@ -246,38 +238,41 @@ pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *co
     }
 }
 
-/// Multiplies one row of a block by neighbouring panels.
+/// Multiplies one row of a block by its panels from `first` on. Where fewer than `ABREAST` are left, the last repeats.
 ///
 /// # Safety
-/// As `tiles`, for each strip.
+/// As `Panels::multiply`, and the row and the panel must be the block's.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-unsafe fn one_row(block: &Block, row: usize, strips: &[Strip; ABREAST], mut panel: *const f32) {
-    let &Block {
-        table,
-        taps,
-        offset,
-        run,
-        pitch,
-        ..
-    } = block;
+unsafe fn one_row(block: &Block, row: usize, first: usize, weights: FloatPanels) {
+    let &Block { taps, run, .. } = block;
+    let (last, zero) = (block.panels() - 1, core::hint::black_box(0));
+    let starts: [usize; ABREAST] = core::array::from_fn(|at| last.min(first + at) * COLUMNS);
     // SAFETY: as in `tiles`.
     unsafe {
-        let mut sums = strips
-            .each_ref()
-            .map(|strip| load_pair(strip.bias.as_ptr()));
-        for entry in &table[row / ROWS * taps..][..taps] {
-            for at in offset..offset + run {
-                let value = F32s::splat(*entry[row % ROWS].add(at));
-                for (index, sum) in sums.iter_mut().enumerate() {
-                    let [left, right] = load_pair(panel.add(index * taps * run * COLUMNS));
-                    *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
-                }
-                panel = panel.add(COLUMNS);
+        let mut panels = starts.map(|start| weights.0.add((block.columns.start + start) * taps * run));
+        let mut sums = [[F32s::zero(); 2]; ABREAST];
+        if let Some(bias) = block.bias {
+            for (sum, start) in sums.iter_mut().zip(starts) {
+                *sum = match bias.get(start..start + COLUMNS) {
+                    Some(whole) => load_pair(whole.as_ptr()),
+                    None => load_pair(block.strip(start / COLUMNS).bias.as_ptr()),
+                };
             }
         }
-        for (sum, strip) in sums.into_iter().zip(strips) {
-            store_pair(sum, strip.out.add(row * pitch), strip.width);
+        for values in block.taps_of(row) {
+            down_the_run!(run, zero, |done, at| {
+                let value = F32s::splat(*values.add(done).add(at));
+                for (sum, panel) in sums.iter_mut().zip(panels) {
+                    let [left, right] = load_pair(panel.add(done * COLUMNS).add(at * COLUMNS));
+                    *sum = [value.mul_add(left, sum[0]), value.mul_add(right, sum[1])];
+                }
+            });
+            panels = panels.map(|panel| panel.add(run * COLUMNS));
+        }
+        for (sum, start) in sums.into_iter().zip(starts) {
+            let width = COLUMNS.min(block.columns.len() - start);
+            store_pair(sum, block.out.add(row * block.pitch + start), width);
         }
     }
 }
