@@ -49,7 +49,7 @@ struct Life {
     place: Option<Place>,
     /// In the owner's instructions that are still to be written.
     uses_left: usize,
-    /// Whether another function uses it. That may run again, so the value stays in its place.
+    /// Whether another function uses it, or it is computed in an output's place. Either way it stays there.
     is_shared: bool,
 }
 
@@ -154,7 +154,18 @@ impl Frame {
         Some(place)
     }
 
-    /// Writes the nodes, and then hands each output to its place.
+    /// Has a node put its result in an output's place and leave it there, unless the value has a place already.
+    fn compute_in(&mut self, output: Value<'_>, place: Place) -> bool {
+        let life = self.life(output);
+        let is_free = life.place.is_none() && output.node_id().is_some();
+        if is_free {
+            life.place = Some(place);
+            life.is_shared = true;
+        }
+        is_free
+    }
+
+    /// Writes the nodes, and then hands the remaining outputs to their places.
     fn function(
         &mut self,
         nodes: &[Node<'_>],
@@ -162,6 +173,12 @@ impl Frame {
         output_places: &[Place],
     ) -> Function {
         self.free.clear();
+        let mut handed_over = Vec::new();
+        for (&output, &place) in outputs.iter().zip(output_places) {
+            if !self.compute_in(output, place) {
+                handed_over.push((output, place));
+            }
+        }
         let mut function = Function::new();
         let mut passes_since_checkpoint = 0;
         for node in nodes {
@@ -189,7 +206,7 @@ impl Frame {
                 ends_in_checkpoint,
             });
         }
-        for (&output, &place) in outputs.iter().zip(output_places) {
+        for (output, place) in handed_over {
             function.push(store(self.argument(output), place));
         }
         function

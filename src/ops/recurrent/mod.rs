@@ -165,13 +165,10 @@ impl Run<[Value; 3]> for call::Recur {
             initial_c,
         };
         let states = float(call!(cx.engine, recur(&recurrence))?);
-        let state = |position: usize| {
-            let one = states.with_layout(states.layout().slice(0, position, 1, 1));
-            reshaped(cx, &one, &[steps, batch, size])
-        };
-        let hidden = state(0)?;
+        let state = |position: usize| states.with_layout(states.layout().at(0, position));
+        let hidden = state(0);
         let last_cell = if cell.states() > 1 {
-            schedule.last(cx, &state(1)?)?
+            schedule.last(cx, &state(1))?
         } else {
             Value::absent()
         };

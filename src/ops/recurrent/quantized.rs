@@ -38,12 +38,13 @@ impl Run<[Value; 3]> for call::QuantizedLstm {
 
         let ordered = schedule.reorder(cx, &inputs.projected)?;
         let projected = float(cx.view(&reshaped(cx, &ordered, &[steps * batch, width])?)?);
+        let zero = filled(Dtype::F32, &[], 0.0)?;
         let (mut all_hidden, mut all_cells) = (Vec::new(), Vec::new());
         for step in 0..steps {
             let from_input = part(&projected, 0, step, batch);
             let sums = recall(cx, hidden, &inputs.weights, from_input)?;
-            cell = evaluate(cx, &self.next_cell, &sums, &cell, &peepholes)?;
-            hidden = evaluate(cx, &self.next_hidden, &sums, &cell, &peepholes)?;
+            cell = evaluate(cx, &self.next_cell, &sums, &cell, [&peepholes, &zero])?;
+            hidden = evaluate(cx, &self.next_hidden, &sums, &cell, [&peepholes, &zero])?;
             all_hidden.push(hidden.clone());
             if schedule.is_padded() {
                 all_cells.push(cell.clone());
@@ -91,14 +92,13 @@ fn evaluate(
     program: Program<'_>,
     sums: &Value,
     cell: &Value,
-    peepholes: &Value,
+    [peepholes, unused]: [&Value; 2],
 ) -> Result<Value> {
     use LstmOperand::*;
 
     let size = cell.dims()[1];
-    // All of them would be more tensors than a program can take.
-    let unused = filled(Dtype::F32, &[], 0.0)?;
     let value = |operand: LstmOperand| match operand {
+        // All of them would be more tensors than a program can take.
         _ if !program.contains(&Step::Load(operand as u8)) => unused.clone(),
         InputGate => part(sums, 1, 0, size),
         OutputGate => part(sums, 1, 1, size),

@@ -195,7 +195,10 @@ impl<'g> Layer<'g> {
             0 => graph.absent(),
             _ => pack_rows(r, graph.ints(&[0]), self.gate_rows),
         };
-        let projected = equal_part(self.projected, -1, direction, self.directions);
+        let projected = match self.directions {
+            1 => self.projected,
+            directions => equal_part(self.projected, -1, direction, directions),
+        };
         let state_axis = if self.batch_first { 1 } else { 0 };
         let inputs = inputs::Recur {
             projected,
@@ -219,13 +222,20 @@ fn part_of_direction(
     direction: usize,
     directions: usize,
 ) -> Option<Value<'_>> {
-    Some(equal_part(all?, axis, direction, directions).squeeze(&[axis]))
+    let own = match directions {
+        1 => all?,
+        _ => equal_part(all?, axis, direction, directions),
+    };
+    Some(own.squeeze(&[axis]))
 }
 
 fn outputs<'g>(passes: &[Pass<'g>], batch_first: bool, has_cell_state: bool) -> Vec<Value<'g>> {
     let join = |part: fn(&Pass<'g>) -> Value<'g>, axis: i64| {
         let parts: Vec<Value<'g>> = passes.iter().map(part).collect();
-        Value::concat(&parts, axis)
+        match parts[..] {
+            [only] => only,
+            _ => Value::concat(&parts, axis),
+        }
     };
     let in_layout = |states: Value<'g>| {
         if batch_first {
