@@ -9,6 +9,8 @@ mod tensors;
 #[cfg(feature = "threads")]
 mod threads;
 
+use std::cell::RefCell;
+
 use js_sys::{Function, Reflect};
 use wasm_bindgen::prelude::*;
 
@@ -105,10 +107,28 @@ impl JsEngine {
     }
 }
 
+/// A name as a JavaScript string. Each run uses the same few, and to decode one takes as long as a small call.
+fn name(text: &str) -> JsValue {
+    const PLACES: usize = 256;
+    thread_local! {
+        static RECENT: RefCell<Vec<(String, JsValue)>> = RefCell::new(vec![(String::new(), "".into()); PLACES]);
+    }
+    let hash = text.bytes().fold(0_usize, |hash, byte| {
+        hash.wrapping_mul(31).wrapping_add(byte.into())
+    });
+    RECENT.with_borrow_mut(|recent| {
+        let (known, string) = &mut recent[hash % PLACES];
+        if known != text {
+            (*known, *string) = (text.into(), text.into());
+        }
+        string.clone()
+    })
+}
+
 /// A property, or `undefined` of what is not an object.
 fn get(object: &JsValue, key: &str) -> JsValue {
     if object.is_object() {
-        Reflect::get(object, &key.into()).unwrap_or_default()
+        Reflect::get(object, &name(key)).unwrap_or_default()
     } else {
         JsValue::UNDEFINED
     }

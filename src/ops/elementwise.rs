@@ -7,9 +7,6 @@ use super::*;
 use crate::PerAxis;
 use crate::backend::{Epilogue, Operand};
 
-/// From this many elements on, a kernel is quicker than the host's code.
-const LEAST_FOR_KERNEL: usize = 8;
-
 pub(super) fn common_dims(operands: &[Value], start: &[usize]) -> Result<PerAxis<usize>> {
     let mut dims = PerAxis::from(start);
     for operand in operands {
@@ -55,23 +52,24 @@ pub(super) fn map(
     program: Program<'_>,
     dtype: Dtype,
 ) -> Result<Value> {
+    #[cfg(feature = "cpu")]
+    if dtype == Dtype::F32
+        && call!(cx.engine, computes_on_host())
+        && let Some(result) = super::few::try_map(&values, program)?
+    {
+        return Ok(result);
+    }
     let dims = common_dims(&values, &[])?;
-    let len: usize = dims.iter().product();
     let stays_on_host =
         values.iter().all(Value::is_on_host) && placement::map_stays_on_host(dtype, Some(&dims));
-    let kernel_serves_host =
-        call!(cx.engine, computes_on_host()) && dtype == Dtype::F32 && len >= LEAST_FOR_KERNEL;
-    if len == 0 || stays_on_host && !kernel_serves_host {
+    if dims.contains(&0) || stays_on_host {
         return map_on_host(&values, program, dtype, &dims);
     }
     let operands = operands(cx, &values, &dims)?;
     // A backend may compute in place, in a buffer that nothing else holds.
     drop(values);
-    let result = Value::from_view(dtype, call!(cx.engine, map(program, operands, &dims))?);
-    if stays_on_host {
-        return Ok(result.shared_with_host().expect("the memory is the host's"));
-    }
-    Ok(result)
+    let view = call!(cx.engine, map(program, operands, &dims))?;
+    Ok(Value::from_view(dtype, view))
 }
 
 fn map_on_host(

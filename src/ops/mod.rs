@@ -9,6 +9,8 @@ mod convolution;
 mod cumulative;
 mod elementwise;
 mod exact;
+#[cfg(feature = "cpu")]
+mod few;
 mod indexing;
 mod matrices;
 mod movement;

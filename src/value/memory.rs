@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use onnx_kiln_kernels::Bytes;
 use onnx_kiln_onnx::Dtype;
 
+use super::{Storage, Value};
 use crate::backend::Buffer;
 
 /// Little-endian elements, at an address that suits their type.
@@ -90,5 +91,21 @@ impl HostBuffer {
     pub fn on_device(&self, dtype: Dtype) -> Option<&Buffer> {
         let shared = self.memory.as_buffer().filter(|_| dtype == Dtype::F32);
         shared.or(self.uploaded.get())
+    }
+}
+
+impl Value {
+    /// The elements, if they are floats that lie in plain memory, in row-major order.
+    pub(crate) fn dense_floats(&self) -> Option<&[f32]> {
+        let (layout, len) = (self.layout(), self.len());
+        if len == 0 || !layout.is_contiguous() {
+            return None;
+        }
+        let floats = match self.storage() {
+            Storage::Device(buffer) => buffer.on_host()?,
+            Storage::Host(_) if self.dtype() == Dtype::F32 => self.buffer_as(),
+            _ => return None,
+        };
+        Some(&floats[layout.offset..][..len])
     }
 }

@@ -39,7 +39,7 @@ pub use buffer::{Filling, Floats, OutOfMemory, Result};
 pub use bytes::{Bytes, Writer};
 pub use columns::standardize_columns;
 pub use cumulate::Cumulation;
-pub use elementwise::{Epilogue, Operand, map};
+pub use elementwise::{Epilogue, FEW, Operand, map, map_few};
 pub use fourier::{Fourier, PreparedFourier};
 pub use heap::Recycling;
 pub use movement::{

@@ -80,10 +80,12 @@ impl<'a> Pile<'a> {
 
     fn store(&mut self, cx: &Context<'_>, slice: &Value, dtype: Dtype) -> Result<()> {
         if self.blocks.is_empty() && self.loose.is_empty() && slice.dtype() == dtype {
-            let shared = slice.shared_with_host();
-            let readable = shared.as_ref().unwrap_or(slice);
+            if let Some(floats) = slice.dense_floats().filter(|_| dtype == Dtype::F32) {
+                return self.append(bytemuck::cast_slice(floats));
+            }
+            let readable = slice.shared_with_host().unwrap_or_else(|| slice.clone());
             if readable.is_on_host() {
-                return self.append_bytes(readable);
+                return self.append(&readable.to_bytes()?);
             }
         }
         self.loose.push(with_new_axis(cx, slice, 0)?);
@@ -93,17 +95,10 @@ impl<'a> Pile<'a> {
         Ok(())
     }
 
-    fn append_bytes(&mut self, slice: &Value) -> Result<()> {
-        let size = slice.len() * slice.width();
-        let missing = size * self.expected - self.bytes.len();
+    fn append(&mut self, slice: &[u8]) -> Result<()> {
+        let missing = slice.len() * self.expected - self.bytes.len();
         self.bytes.try_reserve(missing).map_err(|_| OutOfMemory)?;
-        if size > 0 && slice.layout().is_contiguous() {
-            let start = slice.layout().offset * slice.width();
-            self.bytes
-                .extend_from_slice(&slice.buffer()[start..][..size]);
-        } else {
-            self.bytes.extend_from_slice(&slice.to_bytes()?);
-        }
+        self.bytes.extend_from_slice(slice);
         self.count_in_bytes += 1;
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Runs element-wise programs, one step at a time over chunks that stay in the first-level cache.
 
+mod few;
 mod passes;
 mod plan;
 
@@ -9,6 +10,7 @@ use crate::buffer::Out;
 use crate::parallel::{self, TOUCH};
 use crate::program::{IDENTITY, Program, Step};
 use crate::{Floats, Result, Strided};
+pub use few::{FEW, map_few};
 use plan::{CHUNK, Plan};
 
 #[derive(Clone, Debug)]

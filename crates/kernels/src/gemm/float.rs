@@ -250,7 +250,8 @@ unsafe fn one_row(block: &Block, row: usize, first: usize, weights: FloatPanels)
     let starts: [usize; ABREAST] = core::array::from_fn(|at| last.min(first + at) * COLUMNS);
     // SAFETY: as in `tiles`.
     unsafe {
-        let mut panels = starts.map(|start| weights.0.add((block.columns.start + start) * taps * run));
+        let mut panels =
+            starts.map(|start| weights.0.add((block.columns.start + start) * taps * run));
         let mut sums = [[F32s::zero(); 2]; ABREAST];
         if let Some(bias) = block.bias {
             for (sum, start) in sums.iter_mut().zip(starts) {

@@ -4,6 +4,7 @@ mod convolutions;
 mod exact;
 mod fourier;
 mod indexing;
+mod memory;
 mod movement;
 mod products;
 mod programs;

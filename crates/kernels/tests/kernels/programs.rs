@@ -1,5 +1,5 @@
 use onnx_kiln_kernels::program::{Binary, Step, Unary, evaluate};
-use onnx_kiln_kernels::{Operand, Strided, map};
+use onnx_kiln_kernels::{FEW, Operand, Strided, map, map_few};
 
 use crate::support::*;
 
@@ -133,23 +133,50 @@ fn programs_round_as_written_on_any_broadcast() {
                 tensors.get(number).map_or(1.5, |tensor| tensor.at(index))
             })
         };
-        let mut expected: Vec<f32> = indices(dims).map(naive).collect();
-        let mut actual = map(&program, &operands, expected.len()).unwrap().to_vec();
-        // Max and Min may return either zero, and a division shows which.
-        if program.iter().any(|step| {
-            matches!(
-                step,
-                Step::Binary(Binary::Max | Binary::Min, ..) | Step::Unary(Unary::Relu, _)
-            )
-        }) {
-            actual
-                .iter_mut()
-                .chain(&mut expected)
-                .filter(|x| x.is_infinite())
-                .for_each(|x| *x = f32::INFINITY);
-        }
-        close(&actual, &expected, 0.0).map_err(|what| format!("{what} for {program:?}"))
+        let expected: Vec<f32> = indices(dims).map(naive).collect();
+        let actual = map(&program, &operands, expected.len()).unwrap();
+        agree_exactly(&program, actual.to_vec(), expected)
     });
+}
+
+#[case]
+fn programs_round_as_written_on_few_elements() {
+    for_seeds(1500, |draw| {
+        let program = exact_program(draw, 4);
+        let any_len = draw.size(FEW);
+        let len = draw.pick(&[1, 16, any_len, any_len, FEW]);
+        let mut operands = [(); 4].map(|()| {
+            let own_len = draw.pick(&[1, len, len]);
+            draw.floats(own_len)
+        });
+        operands[1][0] = draw.pick(&SPECIAL);
+        let operands = operands.each_ref().map(Vec::as_slice);
+        let element = |operand: &[f32], at: usize| operand[at % operand.len()];
+        let naive = |at| evaluate(&program, |number| element(operands[number], at));
+        let actual = map_few(&program, &operands, len).unwrap();
+        agree_exactly(&program, actual.to_vec(), (0..len).map(naive).collect())
+    });
+}
+
+fn agree_exactly(
+    program: &[Step],
+    mut actual: Vec<f32>,
+    mut expected: Vec<f32>,
+) -> Result<(), String> {
+    // Max and Min may return either zero, and a division shows which.
+    if program.iter().any(|step| {
+        matches!(
+            step,
+            Step::Binary(Binary::Max | Binary::Min, ..) | Step::Unary(Unary::Relu, _)
+        )
+    }) {
+        actual
+            .iter_mut()
+            .chain(&mut expected)
+            .filter(|x| x.is_infinite())
+            .for_each(|x| *x = f32::INFINITY);
+    }
+    close(&actual, &expected, 0.0).map_err(|what| format!("{what} for {program:?}"))
 }
 
 #[case]
