@@ -40,6 +40,23 @@ export interface TensorHandle {
   handle: number;
 }
 
+/** A tensor that a run with `keep` left in the engine. It lives as a `TensorHandle` does. */
+export interface EngineHandle {
+  location: 'engine';
+  handle: number;
+}
+
+/** An output that stays in the engine. It is the input named `past`, if any, and then `rows` along `axis`. */
+export interface CacheOutput extends EngineHandle {
+  type: 'float32' | 'float16';
+  /** Of the whole. */
+  dims: readonly number[];
+  axis: number;
+  past?: string;
+  /** In row-major order. Those of one run share a buffer. */
+  rows: Float32Array | Uint16Array;
+}
+
 /** A tensor in a buffer of the engine's device. It cannot cross threads. */
 export interface DeviceTensor {
   type: 'float32';
@@ -56,7 +73,8 @@ export interface ImageInput {
   std?: Rgb;
 }
 
-export type Input = Tensor | HalfTensor | TensorHandle | DeviceTensor | ImageInput;
+export type Input = Tensor | HalfTensor | TensorHandle | EngineHandle | DeviceTensor | ImageInput;
+export type Output = Tensor | TensorHandle | CacheOutput;
 
 export interface Metadata {
   name: string;
@@ -146,6 +164,8 @@ export interface RunRequest {
   tag?: string;
   /** Overrides the session's `profile` option for this run. */
   profile?: boolean;
+  /** Leaves a decoder's caches in the engine, and with them the float inputs that it names. */
+  keep?: readonly string[];
 }
 
 export interface Timings {
@@ -164,7 +184,9 @@ export interface ProfileEntry {
 
 export interface RunResult {
   sessionId: string;
-  outputs: Record<string, Tensor | TensorHandle>;
+  outputs: Record<string, Output>;
+  /** The handles of the inputs that `keep` named. */
+  kept?: Record<string, number>;
   timings: Timings;
   profile?: ProfileEntry[];
 }
@@ -245,7 +267,7 @@ export interface Operations {
   cancel: { payload: { requestId: RequestId }; result: { cancelled: boolean } };
   'get-stats': { payload: undefined; result: Stats };
   'read-tensor': { payload: { handle: number }; result: Tensor<'float32'> };
-  'dispose-tensor': { payload: { handle: number }; result: { disposed: boolean } };
+  'dispose-tensor': { payload: { handle: number | readonly number[] }; result: { disposed: boolean } };
   'attach-canvas': { payload: { canvasId: string; canvas: OffscreenCanvas }; result: { canvasId: string } };
   'detach-canvas': { payload: { canvasId: string }; result: { detached: boolean } };
   'draw-tensor': { payload: { handle: number; canvasId: string } & DrawOptions; result: { canvasId: string } };

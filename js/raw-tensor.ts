@@ -1,7 +1,8 @@
 // Tensors as plain bytes, the form in which they cross to another process or machine.
+import { sizeOf } from './dims.js';
 import { failure, typeError } from './errors.js';
 import { packStrings, unpackStrings } from './packed-strings.js';
-import { ARRAYS, isStrings, kindOf, sizeOf, TYPES } from './page/tensor.js';
+import { ARRAYS, isStrings, kindOf, TYPES } from './page/tensor.js';
 import type { Tensor, TensorType } from './protocol.js';
 
 /**

@@ -246,6 +246,19 @@ agree! {
         backend.concat(&parts, axis)
     }
 
+    append(draw, backend) {
+        let parts = [(); 3].map(|()| {
+            let dims = draw.dims();
+            draw.view(&dims)
+        });
+        let (mut buffer, mut filled) = (backend.reserve(20_000).unwrap(), 0);
+        for part in parts {
+            buffer = backend.append(&buffer, filled, &part).unwrap();
+            filled += part.layout.len();
+        }
+        Ok(View::contiguous(buffer, &[filled]))
+    }
+
     remap(draw, backend) {
         let dims = draw.dims();
         let mut along = |size: usize| {
@@ -310,6 +323,7 @@ agree! {
             query_scale: [1.0, 0.5][draw.rng.usize(..2)],
             scale: 0.3,
             adjustments: (0..draw.rng.usize(..3)).map(|_| draw.adjustment(&[batch, heads, queries, keys])).collect(),
+            spans: draw.rng.bool().then(|| (0..batch * queries).map(|_| draw.size(keys) as u32).map(|end| end / 3..end).collect()),
         })
     }
 

@@ -161,6 +161,7 @@ fn run_pausing(
     let how = Run {
         profile: true,
         reads: &[],
+        known: &[],
         pause: &|| Box::pin(std::future::ready(pause())),
     };
     let computed = block_on(session.run(

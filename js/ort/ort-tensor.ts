@@ -1,7 +1,8 @@
 // What onnxruntime-web's `Tensor` does. On the CPU, and for any output, it wraps a tensor of `loadSession`.
+import { sizeOf } from '../dims.js';
 import { rangeError, typeError } from '../errors.js';
 import { type Canvas, type OutputTensor, Tensor as PlainTensor } from '../index.js';
-import { checkDims, kindOf, sizeOf, WRAPPED } from '../page/tensor.js';
+import { checkDims, kindOf, WRAPPED } from '../page/tensor.js';
 import { Unproxied } from '../page/unproxied.js';
 import type { DrawOptions } from '../protocol.js';
 import type { TensorFromUrlOptions, TensorToImageDataOptions } from './image-options.js';
@@ -136,9 +137,10 @@ export class OrtTensor extends Unproxied {
     return (parts.data ??= asValues(this.type, parts.output!.data) as Tensor.DataType);
   }
 
-  /** Private in onnxruntime-web, but widely read. */
+  /** Private in onnxruntime-web, but widely read. transformers.js looks at each feed's, which must not join a cache. */
   get cpuData(): Tensor.DataType | undefined {
-    return isOnCpu(this.location) ? this.data : undefined;
+    const { location, data, output } = this.#parts;
+    return isOnCpu(location) && !output?.isCache ? this.data : data;
   }
 
   set cpuData(data: Tensor.DataType) {

@@ -1,5 +1,6 @@
 import { type CodedError, failure, fromWire, ignore, messageOf, typeError } from '../errors.js';
 import type { Operation, Payload, Reply, RequestId, Result, RunResult, Status } from '../protocol.js';
+import { handlesOf } from '../worker/run-outputs.js';
 import { connect, type Connection } from './connection.js';
 import { notify, subscribe } from './listeners.js';
 import { plainCopy, transferables, withClonedInputs } from './payloads.js';
@@ -172,10 +173,9 @@ export class WorkerClient extends Unproxied {
     } else if (pending) {
       pending.resolve(message.result as never);
     } else if (message.operation === 'run-session') {
-      // The caller has aborted, and so will never dispose what the run left on the GPU.
-      for (const output of Object.values((message.result as RunResult).outputs)) {
-        if ('handle' in output) this.disposeTensor(output).catch(ignore);
-      }
+      // The caller has aborted, and so will never dispose what the run left behind.
+      const handle = handlesOf(message.result as RunResult);
+      if (handle.length) this.disposeTensor({ handle }).catch(ignore);
     }
   }
 

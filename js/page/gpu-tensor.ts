@@ -1,8 +1,9 @@
+import { sizeOf } from '../dims.js';
 import { ignore, typeError } from '../errors.js';
 import type { DrawOptions, TensorHandle } from '../protocol.js';
 import { attach, type Canvas } from './canvas.js';
 import type { WorkerClient } from './client.js';
-import { type OutputTensor, sizeOf } from './tensor.js';
+import type { OutputTensor } from './tensor.js';
 import { Unproxied } from './unproxied.js';
 
 /** An output that stays on the GPU. */
@@ -31,14 +32,14 @@ export class GpuTensor extends Unproxied implements OutputTensor<'float32'> {
   }
 
   get gpuBuffer(): GPUBuffer | undefined {
-    return this.#client.host?.handles.get(this.#handle).tensor.gpuBuffer;
+    return this.#client.host?.handles.expose(this.#handle);
   }
 
   /** The form in which it feeds a run. */
-  toInput(client: WorkerClient): TensorHandle {
+  toInput(client: WorkerClient, dims: readonly number[]): TensorHandle {
     if (client !== this.#client)
       throw typeError('A tensor on the GPU can only feed sessions of the same worker. Pass its getData().');
-    return { type: this.type, dims: this.dims, location: this.location, handle: this.#handle };
+    return { type: this.type, dims, location: this.location, handle: this.#handle };
   }
 
   async getData(release = false): Promise<Float32Array> {

@@ -1,3 +1,4 @@
+import { sizeOf } from '../dims.js';
 import { rangeError, typeError } from '../errors.js';
 import type { DrawOptions, TensorArrays, TensorType } from '../protocol.js';
 import { type Canvas, drawOnCpu } from './canvas.js';
@@ -65,6 +66,8 @@ export interface OutputTensor<T extends TensorType = TensorType> {
   readonly location: 'cpu' | 'gpu-buffer';
   /** Only for a tensor on the GPU, in a session with `worker: false`. */
   readonly gpuBuffer?: GPUBuffer;
+  /** @internal Whether reading `data` costs a copy, now and in the next run. */
+  readonly isCache?: boolean;
   /** With `release`, a tensor on the GPU is disposed once it has been read. */
   getData(release?: boolean): Promise<TensorArrays[T]>;
   /** Draws a float32 `[1, C, H, W]` or `[C, H, W]` image of 1, 3 or 4 channels, and gives the canvas its size. */
@@ -72,8 +75,6 @@ export interface OutputTensor<T extends TensorType = TensorType> {
   /** Frees GPU memory. A tensor on the CPU is left to the garbage collector. */
   dispose(): void;
 }
-
-export const sizeOf = (dims: readonly number[]): number => dims.reduce((product, dim) => product * dim, 1);
 
 export function checkDims(dims: readonly number[]): readonly number[] {
   if (!Array.isArray(dims) || !dims.every(Number.isSafeInteger))

@@ -5,6 +5,7 @@ import type { ExecutionProvider, Status } from '../protocol.js';
 import type { Load, Runner } from './arm.js';
 import { WorkerClient } from './client.js';
 import { GpuTensor } from './gpu-tensor.js';
+import { Kept } from './kept.js';
 import { notify } from './listeners.js';
 import { type Backend, PASSED, type SessionOptions } from './load-options.js';
 import { copyOfView } from './payloads.js';
@@ -50,7 +51,7 @@ function follow({ options: { onProgress }, emit }: Load): (status: Status) => vo
 function toInput(feed: unknown, client: WorkerClient): unknown {
   if (typeof feed !== 'object' || !feed) return feed;
   const output = (feed as { [WRAPPED]?: OutputTensor })[WRAPPED] ?? feed;
-  if (output instanceof GpuTensor) return output.toInput(client);
+  if (output instanceof GpuTensor) return output.toInput(client, (feed as OutputTensor).dims);
   const { image, mean, std, type, dims } = feed as Partial<wire.ImageInput & wire.Tensor>;
   if (image !== undefined) return { image, mean, std };
   const { location = 'gpuBuffer' in feed ? 'gpu-buffer' : 'cpu' } = feed as Partial<OutputTensor>;
@@ -66,22 +67,25 @@ function toInput(feed: unknown, client: WorkerClient): unknown {
 
 function runnerOf(loaded: wire.LoadResult, client: WorkerClient, giveBack: () => void): Runner {
   const { sessionId } = loaded;
+  const kept = new Kept(client, (feed) => toInput(feed, client) as wire.Input);
   return {
     ...loaded,
     backend: BACKENDS[loaded.executionProvider],
     device: () => client.host?.sessions.get(sessionId)?.device,
     async run(feeds, { signal, transfer, ...request }) {
-      const inputs = Object.fromEntries(
-        Object.entries(feeds).map(([name, feed]) => [name, toInput(feed, client) as wire.Input]),
+      const result = await kept.run(feeds, !!transfer, (tensors) =>
+        client.runSession({ sessionId, ...tensors, ...request }, { signal, transfer }),
       );
-      const result = await client.runSession({ sessionId, inputs, ...request }, { signal, transfer });
       const outputs = Object.entries(result.outputs).map(([name, output]) => [
         name,
-        'handle' in output ? new GpuTensor(output, client) : output,
+        'handle' in output ? new GpuTensor(output as wire.TensorHandle, client) : output,
       ]);
       return { ...result, outputs: Object.fromEntries(outputs) };
     },
-    release: () => client.disposeSession({ sessionId, stop: true }).finally(giveBack),
+    release() {
+      kept.clear();
+      return client.disposeSession({ sessionId, stop: true }).finally(giveBack);
+    },
   };
 }
 

@@ -1,5 +1,5 @@
 // What an engine exports. src/bindings implements it.
-import type { CheckResult, DeviceTensor, ExampleSizes, LoadOptions, Metadata, ProfileEntry, Tensor } from '../protocol.js';
+import type { CheckResult, DeviceTensor, ExampleSizes, LoadOptions, Metadata, ProfileEntry, RunRequest, Tensor } from '../protocol.js';
 
 export interface Bindings {
   (options: {
@@ -21,6 +21,8 @@ export interface Engine {
   /** A loader that keeps no weights. It only tells whether this engine has the model, or checks it. */
   identify(url: string): Loader;
   gpuBytes(): number;
+  /** Frees a tensor that a run has kept. */
+  freeSlot(slot: number): void;
   /** Only in the webgpu engine. */
   gpuDevice?(): GPUDevice;
   free(): void;
@@ -47,8 +49,32 @@ export interface Loader {
   free(): void;
 }
 
+/** A cache where it lies on the GPU: from the byte `offset` of a buffer of the engine's, its growing axis outermost. */
+export interface CacheOnGpu extends Omit<DeviceTensor, 'gpuBuffer'> {
+  room: GPUBuffer;
+  offset: number;
+}
+
+/** An output that the engine keeps. A later run takes it as the input `{slot}`. */
+export interface StoredCache {
+  /** Among the model's outputs. */
+  position: number;
+  slot: number;
+  dims: number[];
+  axis: number;
+  /** The position of the input that it begins with. */
+  past?: number;
+  /** The bytes of the rows that follow those. */
+  start: number;
+  end: number;
+}
+
 export interface ModelRun {
-  outputs: Record<string, Tensor | DeviceTensor>;
+  /** A cache that does not stay on the GPU is in `caches` alone. */
+  outputs: Record<string, Tensor | DeviceTensor | CacheOnGpu | undefined>;
+  caches?: { list: StoredCache[]; bytes: ArrayBuffer };
+  /** The slots of the inputs that `keep` named. */
+  keptInputs: number[];
   inferenceMs: number;
   readbackMs: number;
   profile?: ProfileEntry[];
@@ -58,7 +84,7 @@ export interface ModelRun {
 export interface Model {
   describe(): { inputMetadata: Metadata[]; outputMetadata: Metadata[] };
   run(
-    request: { inputs: unknown; outputs?: readonly string[]; profile?: boolean; keepOnGpu?: readonly string[] },
+    request: { inputs: unknown; keepOnGpu?: readonly string[] } & Pick<RunRequest, 'outputs' | 'profile' | 'keep'>,
     pause: Pause,
     onReading: (progress: number) => void,
   ): Promise<ModelRun>;

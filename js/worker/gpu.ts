@@ -1,6 +1,8 @@
 // Moves tensors between GPU buffers and the rest of the browser. Only `readTensor` maps a buffer.
 import { failure, typeError } from '../errors.js';
+import { sizeOf } from '../dims.js';
 import type { DeviceTensor, DrawOptions } from '../protocol.js';
+import type { CacheOnGpu } from './bindings.js';
 import type { Normalisation } from './image.js';
 
 const DRAW = `
@@ -31,6 +33,20 @@ struct Normalisation { mean: vec3f, spread: vec3f }
   for (var i = 0u; i < 3u; i++) { planes[(i * size.y + point.y) * size.x + point.x] = values[i]; }
 }`;
 
+// A cache holds `[rows, outer, inner]`, and its tensor is `[outer, rows, inner]`.
+const REORDER = `
+struct Sizes { outer: u32, rows: u32, inner: u32 }
+@group(0) @binding(0) var<uniform> size: Sizes;
+@group(0) @binding(1) var<storage, read_write> tensor: array<f32>;
+@group(0) @binding(2) var<storage> cache: array<f32>;
+
+@compute @workgroup_size(256) fn reorder(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u) {
+  for (var at = id.x; at < size.outer * size.rows * size.inner; at += grid.x * 256u) {
+    let run = at / size.inner;
+    tensor[at] = cache[(run % size.rows * size.outer + run / size.rows) * size.inner + at % size.inner];
+  }
+}`;
+
 function perDevice<T>(make: (device: GPUDevice) => T): (device: GPUDevice) => T {
   const made = new WeakMap<GPUDevice, T>();
   return (device) => made.get(device) ?? made.set(device, make(device)).get(device)!;
@@ -42,9 +58,10 @@ const drawing = perDevice((device) => {
   return device.createRenderPipeline({ layout: 'auto', vertex: { module }, fragment: { module, targets } });
 });
 
-const splitting = perDevice((device) =>
-  device.createComputePipeline({ layout: 'auto', compute: { module: device.createShaderModule({ code: SPLIT }) } }),
-);
+const computing = (code: string): ((device: GPUDevice) => GPUComputePipeline) =>
+  perDevice((device) => device.createComputePipeline({ layout: 'auto', compute: { module: device.createShaderModule({ code }) } }));
+const splitting = computing(SPLIT);
+const reordering = computing(REORDER);
 
 /** Submits what `record` encodes. WebGPU's errors come late and leave old data behind, so this waits for them. */
 async function submit(device: GPUDevice, record: (encoder: GPUCommandEncoder) => void): Promise<void> {
@@ -77,7 +94,7 @@ function checkSize({ limits }: GPUDevice, width: number, height: number, channel
 }
 
 export async function readTensor(device: GPUDevice, { dims, gpuBuffer }: DeviceTensor): Promise<Float32Array> {
-  const size = dims.reduce((product, dim) => product * dim, 4);
+  const size = sizeOf(dims) * Float32Array.BYTES_PER_ELEMENT;
   let staging: GPUBuffer | undefined;
   try {
     await submit(device, (encoder) => {
@@ -91,6 +108,25 @@ export async function readTensor(device: GPUDevice, { dims, gpuBuffer }: DeviceT
   } finally {
     staging?.destroy();
   }
+}
+
+/** A cache as an ordinary tensor. Work that is submitted later sees it at once. */
+export function inRowMajorOrder(
+  device: GPUDevice,
+  { type, dims, room, offset, axis }: CacheOnGpu & { axis: number },
+): { tensor: DeviceTensor; written: Promise<void> } {
+  const sizes = Uint32Array.of(sizeOf(dims.slice(0, axis)), dims[axis]!, sizeOf(dims.slice(axis + 1)));
+  const { STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
+  let gpuBuffer!: GPUBuffer;
+  const written = submit(device, (encoder) => {
+    gpuBuffer = device.createBuffer({ size: 16 * Math.ceil(sizeOf(dims) / 4), usage: STORAGE | COPY_SRC | COPY_DST });
+    const pass = encoder.beginComputePass();
+    pass.setPipeline(reordering(device));
+    pass.setBindGroup(0, bind(device, reordering(device), new Float32Array(sizes.buffer), { buffer: gpuBuffer }, { buffer: room, offset }));
+    pass.dispatchWorkgroups(Math.min(Math.ceil(sizeOf(dims) / 256), device.limits.maxComputeWorkgroupsPerDimension));
+    pass.end();
+  });
+  return { tensor: { type, dims, gpuBuffer }, written };
 }
 
 export async function drawTensor(

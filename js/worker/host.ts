@@ -6,7 +6,7 @@ import { checkModel, exampleSizes } from './check.js';
 import { EngineFiles } from './engine-files.js';
 import { Engines } from './engines.js';
 import { drawTensor, readTensor } from './gpu.js';
-import { Handles } from './handles.js';
+import { bufferOf, Handles } from './handles.js';
 import { type Job, Session } from './session.js';
 import { normaliseSettings } from './settings.js';
 import * as check from './validate.js';
@@ -27,7 +27,8 @@ function gpuFailure(error: unknown): never {
 
 function buffersOf(result: unknown): ArrayBuffer[] {
   const { outputs = { result } } = result as { outputs?: Record<string, unknown> };
-  const views = Object.values(outputs).map((tensor) => (tensor as { data?: ArrayBufferView<ArrayBuffer> }).data);
+  const tensors = Object.values(outputs) as Partial<Record<'data' | 'rows', ArrayBufferView<ArrayBuffer>>>[];
+  const views = tensors.map(({ data, rows }) => data ?? rows);
   return [...new Set(views.flatMap((view) => view?.buffer ?? []))];
 }
 
@@ -159,15 +160,16 @@ export class Host {
     },
 
     'read-tensor': async (payload) => {
-      const { tensor, instance } = this.handles.get(check.fields(payload, 'payload').handle);
-      return {
-        type: tensor.type,
-        dims: tensor.dims,
-        data: await readTensor(instance.device!, tensor).catch(gpuFailure),
-      };
+      const held = this.handles.get(check.fields(payload, 'payload').handle);
+      const tensor = bufferOf(held);
+      const [data] = await Promise.all([readTensor(held.instance.device!, tensor), held.written]).catch(gpuFailure);
+      return { type: tensor.type, dims: tensor.dims, data };
     },
 
-    'dispose-tensor': (payload) => ({ disposed: this.handles.dispose(check.fields(payload, 'payload').handle) }),
+    'dispose-tensor': (payload) => {
+      const handles = [check.fields(payload, 'payload').handle].flat();
+      return { disposed: handles.map((handle) => this.handles.dispose(handle)).includes(true) };
+    },
 
     'attach-canvas': (payload) => {
       const { canvasId, canvas } = check.fields(payload, 'payload');
@@ -189,9 +191,9 @@ export class Host {
       const { handle, canvasId, range = [0, 1] } = check.fields(payload, 'payload');
       const canvas = this.#canvases.get(canvasId as string);
       check.expect(canvas !== undefined, 'canvasId', 'the id of an attached canvas', canvasId);
-      const { tensor, instance } = this.handles.get(handle);
+      const held = this.handles.get(handle);
       const options = { range: check.numbers(range, 'range', 2) as [number, number] };
-      await drawTensor(instance.device!, tensor, canvas, options).catch(gpuFailure);
+      await Promise.all([drawTensor(held.instance.device!, bufferOf(held), canvas, options), held.written]).catch(gpuFailure);
       return { canvasId: canvasId as string };
     },
   };

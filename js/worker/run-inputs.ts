@@ -3,7 +3,7 @@
 import { codeOf, typeError } from '../errors.js';
 import type { DeviceTensor } from '../protocol.js';
 import { imageToTensor } from './gpu.js';
-import { assertAlive, type Handles } from './handles.js';
+import { assertAlive, bufferOf, type Handles, isOnGpu } from './handles.js';
 import { checkImage, imageToPlanes } from './image.js';
 import type { Instance } from './instance.js';
 import type { Fields } from './validate.js';
@@ -21,7 +21,7 @@ export class RunInputs {
     device: GPUDevice | undefined,
   ) {
     const secure = (name: string, input: Fields | null): Resolve => {
-      if (input?.handle !== undefined) return this.#retained(name, input.handle);
+      if (input?.handle !== undefined) return this.#retained(name, input);
       if (input?.image !== undefined) return (instance) => this.#fromImage(name, input, instance);
       if (device && input?.gpuBuffer instanceof GPUBuffer) return this.#copied(input, input.gpuBuffer, device);
       return () => input;
@@ -39,14 +39,20 @@ export class RunInputs {
     for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
   }
 
-  #retained(name: string, handle: unknown): Resolve {
+  #retained(name: string, { handle, dims }: Fields): Resolve {
     const retained = this.handles.retain(handle);
     if (retained) this.#cleanUps.push(() => this.handles.release(retained));
     return (instance) => {
       const held = retained ?? this.handles.get(handle);
       assertAlive(held, handle);
-      if (held.instance !== instance) throw typeError(`Input '${name}' is on the GPU, but this session runs on the CPU.`);
-      return held.tensor;
+      if (held.instance !== instance) {
+        const place = isOnGpu(held) ? 'on the GPU' : 'in an engine';
+        throw typeError(`Input '${name}' is ${place}, but this session runs elsewhere.`);
+      }
+      const own = (held.cache ?? held.tensor)?.dims;
+      const isReshaped = own && Array.isArray(dims) && String(dims) !== String(own);
+      if (held.slot !== undefined && !held.isExposed && !isReshaped) return { slot: held.slot };
+      return isReshaped ? { ...bufferOf(held), dims } : bufferOf(held);
     };
   }
 

@@ -5,9 +5,10 @@ import type { LoadOptions, LoadResult, Manifest, RunRequest, RunResult } from '.
 import type { ModelRun, Pause } from './bindings.js';
 import type { Engines } from './engines.js';
 import type { Handles } from './handles.js';
-import type { Caller, Instance } from './instance.js';
+import type { Caller } from './instance.js';
 import { Load, type Loaded, type Report } from './load.js';
 import { RunInputs } from './run-inputs.js';
+import { handlesOf, withHandles } from './run-outputs.js';
 
 const MAX_QUEUED_RUNS = 10_000;
 
@@ -47,7 +48,7 @@ export class Session {
   /** Of the first load's files. A reload must find the same. */
   #contentHash: bigint | undefined;
   #lastDeath: string | undefined;
-  /** The outputs that `preferredOutputLocation` wants on the GPU. */
+  /** The outputs that `preferredOutputLocation` wants on the GPU, and that a GPUBuffer can hold. */
   #keptOnGpu: string[] = [];
   #draining: Promise<void> | undefined;
 
@@ -95,8 +96,8 @@ export class Session {
     this.#contentHash = this.#loaded.contentHash;
     const where = this.options.preferredOutputLocation;
     this.#keptOnGpu = this.#loaded.signature.outputMetadata
-      .map(({ name }) => name)
-      .filter((name) => (typeof where === 'object' ? where[name] : where) === 'gpu-buffer');
+      .filter(({ name, type }) => type === 'float32' && (typeof where === 'object' ? where[name] : where) === 'gpu-buffer')
+      .map(({ name }) => name);
     this.#log(1, `Loaded on ${JSON.stringify(this.#loaded.engine)}.`);
     this.#loaded.instance.onEnd.add(this.#orphan);
     if (signal.aborted) this.#unload();
@@ -194,17 +195,21 @@ export class Session {
     const start = performance.now();
     try {
       const { loaded, ran } = await this.#computeOnLiveEngine(run);
-      const { outputs, inferenceMs, readbackMs, profile } = ran;
+      const { inferenceMs, readbackMs, profile } = ran;
+      const { handles } = this.services;
+      const results = withHandles(ran, loaded.signature, request.keep ?? [], (held) =>
+        handles.add(Object.assign(held, { instance: loaded.instance, owner: this })),
+      );
       // `cancel` has promised an AbortError, even where it came after the last pause.
       if (codeOf(stop.signal.reason) === 'aborted') {
-        for (const tensor of Object.values(outputs)) if ('gpuBuffer' in tensor) tensor.gpuBuffer.destroy();
+        for (const handle of handlesOf(results)) handles.dispose(handle);
         throw stop.signal.reason;
       }
       const timings = { inferenceMs, readbackMs, totalMs: performance.now() - start };
       const message = `Run${request.tag ? ` '${request.tag}'` : ''} took ${timings.totalMs.toFixed(1)} ms.`;
       this.#log(0, message);
       job.report({ stage: 'inference-complete', message, executionProvider: loaded.provider, progress: 1 });
-      return { sessionId: this.id, outputs: this.#hold(outputs, loaded.instance), timings, ...(profile && { profile }) };
+      return { sessionId: this.id, ...results, timings, ...(profile && { profile }) };
     } finally {
       job.cancel = undefined;
       run.inputs.release();
@@ -247,20 +252,13 @@ export class Session {
         inputs: await inputs.resolve(instance),
         outputs: request.outputs ?? undefined,
         profile: request.profile ?? this.options.profile ?? false,
+        keep: request.keep,
         keepOnGpu: provider === 'webgpu' ? this.#keptOnGpu : undefined,
       },
       pause,
       (progress) =>
         job.report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
     );
-  }
-
-  #hold(outputs: ModelRun['outputs'], instance: Instance): RunResult['outputs'] {
-    const held = Object.entries(outputs).map(([name, tensor]) => [
-      name,
-      'gpuBuffer' in tensor ? this.services.handles.add({ tensor, instance, owner: this }) : tensor,
-    ]);
-    return Object.fromEntries(held);
   }
 
   /** Resolves when the load and the queued runs have ended. */

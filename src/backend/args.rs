@@ -1,6 +1,7 @@
 //! What a backend's kernels take and give.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use onnx_kiln_kernels::Window;
@@ -110,6 +111,8 @@ pub struct Attention {
     pub scale: f32,
     /// In order, and at most `MAX_ADJUSTMENTS`. Each operand is broadcast to `[batch, heads, queries, keys]`.
     pub adjustments: Vec<(Adjustment, View)>,
+    /// For each of `[batch, queries]`: the keys that it sees, which are at least one. The others need not be read.
+    pub spans: Option<Vec<Range<u32>>>,
 }
 
 /// One direction of a recurrent layer. `size` is that of the hidden state, and each optional view is contiguous.

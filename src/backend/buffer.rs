@@ -16,6 +16,9 @@ use burn_tensor::Tensor;
 pub enum Buffer {
     #[cfg(feature = "cpu")]
     Memory(Arc<dyn DerefMut<Target = [f32]> + Send + Sync>),
+    /// What a cache holds so far.
+    #[cfg(feature = "cpu")]
+    Prefix(onnx_kiln_kernels::Prefix),
     #[cfg(feature = "burn")]
     Burn(Tensor<1>),
 }
@@ -25,7 +28,7 @@ impl Buffer {
     pub(crate) fn on_host(&self) -> Option<&[f32]> {
         match self {
             #[cfg(feature = "cpu")]
-            Self::Memory(floats) => Some(floats),
+            Self::Memory(_) | Self::Prefix(_) => Some(self.floats()),
             #[cfg(feature = "burn")]
             Self::Burn(_) => None,
         }
@@ -36,6 +39,8 @@ impl Buffer {
         match self {
             #[cfg(feature = "cpu")]
             Self::Memory(floats) => Some(Arc::get_mut(floats)?),
+            #[cfg(feature = "cpu")]
+            Self::Prefix(_) => None,
             #[cfg(feature = "burn")]
             Self::Burn(_) => None,
         }
@@ -45,6 +50,7 @@ impl Buffer {
     pub(super) fn floats(&self) -> &[f32] {
         match self {
             Self::Memory(floats) => floats,
+            Self::Prefix(floats) => floats,
             #[cfg(feature = "burn")]
             Self::Burn(_) => panic!("a buffer goes to the backend that made it"),
         }
@@ -55,7 +61,9 @@ impl Buffer {
         match self {
             Self::Burn(tensor) => tensor.clone(),
             #[cfg(feature = "cpu")]
-            Self::Memory(_) => panic!("a buffer goes to the backend that made it"),
+            Self::Memory(_) | Self::Prefix(_) => {
+                panic!("a buffer goes to the backend that made it")
+            }
         }
     }
 }

@@ -92,6 +92,13 @@ pub trait Backend: Sized {
 
     fn concat(&self, parts: &[View], axis: usize) -> Result<View>;
 
+    /// An empty buffer, to which `append` can add up to `len` floats.
+    fn reserve(&self, len: usize) -> Result<Buffer>;
+
+    /// Writes `part` in row-major order behind the `filled` floats of a buffer, and gives one that holds both. `buffer`
+    /// is the latest of those that came from one `reserve`, and all of them keep what they hold.
+    fn append(&self, buffer: &Buffer, filled: usize, part: &View) -> Result<Buffer>;
+
     /// Picks elements along each axis at once: a gather, a nearest-neighbour resize, or padding with `fill`.
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View>;
 

@@ -75,6 +75,16 @@ struct DeviceTensor<'a> {
     gpu_buffer: JsValue,
 }
 
+/// A cache, which stays where it is. js/worker/gpu.ts copies it if a buffer of its own is asked for.
+#[derive(Serialize)]
+struct CacheOnGpu<'a> {
+    r#type: &'a str,
+    dims: &'a [usize],
+    #[serde(with = "serde_wasm_bindgen::preserve")]
+    room: JsValue,
+    offset: f64,
+}
+
 impl Buffers {
     pub fn new(session: &Session) -> Result<Self> {
         gpu(session.engine()).expect_inputs(session.capture())?;
@@ -174,6 +184,16 @@ impl Buffers {
                 layout: output.layout().clone(),
             },
         };
+        if output.growing_axis().is_some() {
+            let (room, offset) = gpu.place_of(&view.buffer)?;
+            let cache = CacheOnGpu {
+                r#type: port.dtype.name(),
+                dims: output.dims(),
+                room: room.as_webgpu().cloned().into(),
+                offset: offset as f64,
+            };
+            return to_js(&cache).map(Some);
+        }
         let buffer = gpu.export(&view)?;
         let gpu_buffer = buffer.as_webgpu().cloned().into();
         self.outputs.push(buffer);

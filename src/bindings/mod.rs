@@ -2,6 +2,7 @@
 
 #[cfg_attr(not(feature = "webgpu"), path = "gpu_absent.rs")]
 mod gpu;
+mod kept;
 mod loader;
 mod pause;
 mod session;

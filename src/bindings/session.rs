@@ -8,9 +8,10 @@ use wasm_bindgen_futures::future_to_promise;
 use web_time::Instant;
 
 use super::gpu::Buffers;
+use super::kept::{Cache, Kept, Known, StoredCaches, can_be_kept};
 use super::pause::pause_with;
 use super::{get, tensors, to_js};
-use crate::error::bail;
+use crate::error::{bail, ensure};
 use crate::{Pause, Result, Run, Session, Value};
 
 #[derive(Serialize)]
@@ -50,6 +51,8 @@ struct ProfileEntry<'a> {
 struct RunResult<'a> {
     #[serde(with = "serde_wasm_bindgen::preserve")]
     outputs: JsValue,
+    caches: Option<StoredCaches>,
+    kept_inputs: Vec<usize>,
     inference_ms: f64,
     readback_ms: f64,
     profile: Option<Vec<ProfileEntry<'a>>>,
@@ -82,7 +85,37 @@ fn positions(session: &Session, names: &JsValue) -> Result<Option<Vec<usize>>> {
     names.dyn_ref::<Array>().map(of_list).transpose()
 }
 
-fn inputs(session: &Session, given: &JsValue, buffers: &mut Buffers) -> Result<Vec<Value>> {
+/// What a run leaves in the engine.
+struct Keeping {
+    /// The request's `keep`: the inputs that stay too. Without it, only caches on the GPU stay.
+    inputs: Option<Vec<String>>,
+    /// The positions of the outputs that stay on the GPU.
+    on_gpu: Vec<usize>,
+}
+
+impl Keeping {
+    fn of(session: &Session, request: &JsValue) -> Result<Self> {
+        let inputs = get(request, "keep").dyn_ref().map(strings);
+        for name in inputs.iter().flatten() {
+            let mut ports = session.signature().inputs.iter();
+            ensure!(
+                ports.any(|port| port.name == *name && can_be_kept(port)),
+                InputUnknown,
+                "The model has no float32 or float16 input '{name}' to keep."
+            );
+        }
+        let on_gpu = positions(session, &get(request, "keepOnGpu"))?.unwrap_or_default();
+        Ok(Self { inputs, on_gpu })
+    }
+}
+
+/// Gives them in the model's order, and those of them whose elements a caller who keeps caches has.
+fn inputs<'a>(
+    session: &'a Session,
+    given: &JsValue,
+    keeping: &Keeping,
+    buffers: &mut Buffers,
+) -> Result<(Vec<Value>, Vec<Known<'a>>)> {
     let Some(object) = given
         .dyn_ref::<Object>()
         .filter(|_| !Array::is_array(given))
@@ -95,13 +128,35 @@ fn inputs(session: &Session, given: &JsValue, buffers: &mut Buffers) -> Result<V
     session
         .signature()
         .check_names(&strings(&Object::keys(object)))?;
-    let import = |port: &Port| {
+    let keeps_caches = keeping.inputs.is_some() || !keeping.on_gpu.is_empty();
+    let (mut values, mut known) = (Vec::new(), Vec::new());
+    for (position, port) in session.signature().inputs.iter().enumerate() {
         let (engine, tensor) = (session.engine(), get(given, &port.name));
-        buffers
-            .import(engine, port, &tensor)?
-            .map_or_else(|| tensors::import(engine, port, &tensor), Ok)
-    };
-    session.signature().inputs.iter().map(import).collect()
+        let (value, is_mirrored) = match Kept::of_input(port, &tensor)? {
+            Some(kept) => (kept.value, kept.is_mirrored),
+            None => {
+                let on_gpu = buffers.import(engine, port, &tensor)?;
+                let mut value =
+                    on_gpu.map_or_else(|| tensors::import(engine, port, &tensor), Ok)?;
+                if keeps_caches && can_be_kept(port) {
+                    value = value.widened()?.traced();
+                }
+                (value, false)
+            }
+        };
+        if let Some(names) = &keeping.inputs
+            && (is_mirrored || names.contains(&port.name))
+        {
+            let value = value.clone();
+            known.push(Known {
+                position,
+                port,
+                value,
+            });
+        }
+        values.push(value);
+    }
+    Ok((values, known))
 }
 
 async fn run(
@@ -113,17 +168,19 @@ async fn run(
     let (signature, started) = (session.signature(), Instant::now());
     let wanted = positions(session, &get(request, "outputs"))?
         .unwrap_or_else(|| (0..signature.outputs.len()).collect());
-    let on_gpu = positions(session, &get(request, "keepOnGpu"))?.unwrap_or_default();
+    let keeping = Keeping::of(session, request)?;
     let mut buffers = Buffers::new(session)?;
-    let inputs = inputs(session, &get(request, "inputs"), &mut buffers)?;
+    let (inputs, known) = inputs(session, &get(request, "inputs"), &keeping, &mut buffers)?;
     let mut reads = wanted.clone();
-    reads.retain(|position| !on_gpu.contains(position));
+    reads.retain(|position| !keeping.on_gpu.contains(position));
+    let known_values: Vec<Value> = known.iter().map(|input| input.value.clone()).collect();
     let computed = session
         .run(
             inputs,
             Run {
                 profile: get(request, "profile").is_truthy(),
                 reads: &reads,
+                known: &known_values,
                 pause,
             },
         )
@@ -132,29 +189,38 @@ async fn run(
     let computed = computed?;
     let inference_ms = started.elapsed().as_secs_f64() * 1e3;
 
-    let entries = Array::new();
+    let (entries, mut caches) = (Array::new(), Vec::new());
     on_reading.call1(&JsValue::NULL, &0.0.into())?;
-    for (done, &position) in wanted.iter().enumerate() {
+    for &position in &wanted {
         let (port, output) = (&signature.outputs[position], &computed.outputs[position]);
-        let tensor = match if on_gpu.contains(&position) {
-            buffers.export(session, port, output)?
+        let tensor = if keeping.on_gpu.contains(&position)
+            && let Some(tensor) = buffers.export(session, port, output)?
+        {
+            caches.extend(Cache::on_gpu(position, output));
+            tensor
+        } else if keeping.inputs.is_some()
+            && let Some(cache) = Cache::read(session, position, output, &known).await?
+        {
+            caches.push(cache);
+            JsValue::UNDEFINED
         } else {
-            None
-        } {
-            Some(tensor) => tensor,
-            None => tensors::export(
-                port.dtype,
-                output.dims(),
-                session.read(position, output).await?.as_bytes(),
-            )?,
+            let elements = session.read(position, output).await?;
+            tensors::export(port.dtype, output.dims(), elements.as_bytes())?
         };
         entries.push(&Array::of2(&port.name.as_str().into(), &tensor));
-        on_reading.call1(
-            &JsValue::NULL,
-            &((done + 1) as f64 / wanted.len() as f64).into(),
-        )?;
     }
+    on_reading.call1(&JsValue::NULL, &1.0.into())?;
     buffers.hand_over(session.engine()).await?;
+
+    // Only now, since nothing would free the slots of a run that failed.
+    let caches = (!caches.is_empty()).then(|| StoredCaches::of(caches));
+    let store = |name: &String| {
+        known
+            .iter()
+            .find(|input| input.port.name == *name)
+            .map(Known::store)
+    };
+    let kept_inputs = keeping.inputs.iter().flatten().filter_map(store).collect();
 
     let profile = computed.profile.map(|timings| {
         let entries = timings.into_iter().map(
@@ -176,6 +242,8 @@ async fn run(
     let readback_ms = started.elapsed().as_secs_f64() * 1e3 - inference_ms;
     Ok(to_js(&RunResult {
         outputs,
+        caches,
+        kept_inputs,
         inference_ms,
         readback_ms,
         profile,

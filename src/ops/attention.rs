@@ -1,9 +1,35 @@
 //! Attention's rules for shapes.
 
+use std::ops::Range;
+
 use onnx_kiln_plan::Adjustment;
 
 use super::*;
 use crate::backend::Attention;
+
+/// The keys that each of `[batch, queries]` sees.
+fn spans(
+    first_keys: &Value,
+    last_keys: &Value,
+    [batch, queries]: [usize; 2],
+    keys: usize,
+) -> Result<Vec<Range<u32>>> {
+    let of_each_query =
+        |bounds: &Value| broadcast(bounds, &[batch, 1, queries, 1]).map(|all| all.ints());
+    let first_keys = first_keys.present().map(of_each_query).transpose()?;
+    let span = |(query, last): (usize, i64)| {
+        let last = last.clamp(0, keys as i64 - 1);
+        let first = first_keys
+            .as_ref()
+            .map_or(0, |first_keys| first_keys[query]);
+        first.clamp(0, last) as u32..last as u32 + 1
+    };
+    Ok(of_each_query(last_keys)?
+        .into_iter()
+        .enumerate()
+        .map(span)
+        .collect())
+}
 
 impl Run for call::Attention {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
@@ -11,6 +37,8 @@ impl Run for call::Attention {
             query,
             key,
             mut value,
+            first_keys,
+            last_keys,
             operands,
         } = inputs;
         // Where its rank was not known, the last factor of a fused MatMul may be a vector.
@@ -77,8 +105,13 @@ impl Run for call::Attention {
         let adjustment = |(&adjustment, x): (&Adjustment, &Value)| {
             Ok((adjustment, operand(x, 1, [queries, keys])?))
         };
+        let query = operand(&query, 1, [queries, depth])?;
+        let rows = [query.dims()[0], queries];
+        let spans = last_keys
+            .present()
+            .map(|last_keys| spans(&first_keys, last_keys, rows, keys));
         let attention = Attention {
-            query: operand(&query, 1, [queries, depth])?,
+            query,
             key: operand(&swap_with_last(&key, key.rank() - 2), shared, [keys, depth])?,
             value: operand(&value, shared, [keys, value_depth])?,
             query_scale: self.query_scale,
@@ -89,6 +122,7 @@ impl Run for call::Attention {
                 .zip(&operands)
                 .map(adjustment)
                 .collect::<Result<_>>()?,
+            spans: spans.transpose()?,
         };
         reshaped(cx, &float(call!(cx.engine, attention(&attention))?), &dims)
     }

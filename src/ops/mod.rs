@@ -2,6 +2,7 @@
 //! shapes, check what only a run can know, and leave the arithmetic on floats to the backend.
 
 mod attention;
+mod cache;
 mod classical;
 mod contrib;
 mod control;

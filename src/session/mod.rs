@@ -53,6 +53,8 @@ pub struct Run<'a> {
     pub profile: bool,
     /// The positions of the outputs that will be read. A GPU sends them along with the end of the run.
     pub reads: &'a [usize],
+    /// Inputs whose elements the caller has. Of an output that begins with one, only the rest will be read.
+    pub known: &'a [Value],
     pub pause: Pause<'a>,
 }
 
@@ -130,6 +132,7 @@ impl Session {
         let Run {
             profile,
             reads,
+            known,
             pause,
         } = run;
         let engine = self.engine();
@@ -164,10 +167,12 @@ impl Session {
         let computed = cx.drive(self.code.body(MAIN_BODY, &cx), pause).await;
         let finished = Instant::now();
         let computed = computed.and_then(|()| {
-            let views: Vec<_> = reads
-                .iter()
-                .filter_map(|&at| cx.get(places.outputs[at]).device_view())
-                .collect();
+            let unknown_part = |&position: &usize| {
+                let output = cx.get(places.outputs[position]);
+                let added = known.iter().find_map(|input| output.added_to(input));
+                added.unwrap_or(output).device_view()
+            };
+            let views: Vec<_> = reads.iter().filter_map(unknown_part).collect();
             call!(engine, prefetch(&views))
         });
         let measured = call!(engine, end().await)?;
@@ -264,6 +269,7 @@ impl Session {
         let run = Run {
             profile: false,
             reads: &[],
+            known: &[],
             pause,
         };
         match self.compute(inputs, run, purpose).await {

@@ -129,6 +129,8 @@ impl Signature {
         self.inputs
             .iter()
             .zip(inputs)
+            // One that is traced was checked before it was widened.
+            .filter(|(_, value)| !value.is_traced())
             .try_for_each(|(port, value)| Self::check_type(port, value.dtype().name()))?;
         self.check_shapes(inputs.iter().map(Value::dims))
     }

@@ -6,6 +6,7 @@
 mod cast;
 mod copy;
 mod host;
+mod lineage;
 mod memory;
 mod sequence;
 mod strings;
@@ -17,6 +18,8 @@ use std::rc::Rc;
 use bytemuck::Pod;
 use onnx_kiln_onnx::Dtype;
 
+use self::lineage::Lineage;
+pub(crate) use self::lineage::Room;
 use self::memory::{HostBuffer, Memory, Realigned};
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::strings::{NewStrings, Strings};
@@ -35,6 +38,7 @@ struct Inner {
     storage: Storage,
     /// The name of the input or weight that this is, for messages.
     name: Option<Rc<str>>,
+    lineage: Option<Rc<Lineage>>,
 }
 
 #[derive(Clone)]
@@ -58,6 +62,7 @@ impl Value {
             layout,
             storage,
             name: None,
+            lineage: None,
         }))
     }
 

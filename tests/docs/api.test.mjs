@@ -26,7 +26,17 @@ function encoder() {
   return g.encode();
 }
 
+/** Remembers its tokens. */
+function decoder() {
+  const g = new Graph();
+  const [past, token] = [g.input('past_key_values.0', 'float32', ['past']), g.input('token', 'float32', [1])];
+  g.output(g.op('Neg', [token], { out: 'logits' }), 'float32');
+  g.output(g.op('Concat', [past, token], { axis: 0, out: 'present.0' }), 'float32');
+  return g.encode();
+}
+
 const FILES = {
+  '/decoder.onnx': decoder(),
   '/model.onnx': oneNode('Exp', ['x', [1, 64]], 'y'),
   '/upscaler.onnx': oneNode('Resize', ['image', [1, 3, 'h', 'w']], 'upscaled', '', tensor('float32', [4], [1, 1, 2, 2])),
   '/models/minilm.onnx': encoder(),
@@ -54,6 +64,15 @@ const CHECKS = {
     expected: true,
   },
   '`checkModel`': { probe: '[result.verdict, result.report.operators]', expected: ['runs', { Exp: 1 }] },
+  'Generating tokens': {
+    given: `
+      const { loadSession, Tensor } = await import('onnx-kiln');
+      const { session } = await loadSession('/decoder.onnx', 'cpu');
+      const steps = [4, 5, 6].map((token) => ({ token: new Tensor('float32', [token]) }));
+      const past = { 'past_key_values.0': new Tensor('float32', []) };`,
+    probe: "[...past['past_key_values.0'].data]",
+    expected: [4, 5, 6],
+  },
   'Staying on the GPU': {
     given: "const [video, canvas] = [new ImageData(5, 3), document.createElement('canvas')];",
     probe: '[canvas.width, canvas.height]',

@@ -239,3 +239,35 @@ fn a_bias_that_each_run_rounds_leaves_the_product_quantised() {
         "{made}"
     );
 }
+
+const CACHE: &str = "input past f32 b 2 t 4; input x f32 b 2 s 4; output y;";
+
+passes! {
+    an_input_that_comes_back_longer_is_a_cache: CACHE + "y = Concat past x axis=-2", "Append" => "Append";
+    a_fixed_axis_does_not_grow: CACHE + "y = Concat past x axis=1", "Concat" => "Concat";
+    a_cache_is_an_output: CACHE + "c = Concat past x axis=2; y = Relu c", "Concat Map" => "Concat Map";
+    a_cache_begins_with_an_input: CACHE + "r = Relu past; y = Concat r x axis=2", "Map Concat" => "Map Concat";
+}
+
+#[test]
+fn layers_of_group_query_attention_share_their_positions_and_build_no_mask() {
+    let layer = |at: usize| {
+        format!(
+            "input k{at} f32 b 1 t 4; input v{at} f32 b 1 t 4; output pk{at}; output pv{at}
+             x{next} pk{at} pv{at} = com.microsoft.GroupQueryAttention x{at} key key k{at} v{at} last total cos cos \
+             num_heads=2 kv_num_heads=1 do_rotary=1;",
+            next = at + 1
+        )
+    };
+    let text = format!(
+        "input x0 f32 b s 8; input last i32 b; input total i32; weight cos f32 50 2; weight w f32 8 4; output x2
+         key = MatMul x0 w; {}{}",
+        layer(0),
+        layer(1)
+    );
+    let made = calls(&text, true);
+    let counts =
+        ["WriteCache", "Attention", "Gather", "Range"].map(|name| made.matches(name).count());
+    // Both tables are one here. No range counts the keys.
+    assert_eq!(counts, [4, 2, 1, 1], "{made}");
+}

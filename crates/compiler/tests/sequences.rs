@@ -43,7 +43,7 @@ fn a_sequence_is_in_the_plan_only_if_a_run_decides_about_it() {
              b = SequenceAt u zero; y = Relu b",
             "Map",
         ),
-        ("s = SequenceConstruct x x; y = ConcatFromSequence s axis=0", "Concat"),
+        ("s = SequenceConstruct x x; y = ConcatFromSequence s axis=0", "Append"),
         ("o = Optional x; a = OptionalGetElement o; y = Neg a", "Map"),
         ("s = SplitToSequence x four; y = SequenceAt s one", "SplitToSequence SequenceAt"),
         ("s = SequenceConstruct x x; y = SequenceAt s at", "SequenceConstruct SequenceAt"),

@@ -73,6 +73,7 @@ impl Runner for onnx_kiln::Session {
         let run = Run {
             profile: false,
             reads: positions,
+            known: &[],
             pause: &|| pause(is_cancelled()),
         };
         let computed = block_on(onnx_kiln::Session::run(self, inputs, run))?;

@@ -19,6 +19,7 @@ mod movement;
 pub mod parallel;
 mod per_axis;
 mod pool;
+mod prefix;
 mod quantize;
 mod recurrent;
 mod reduce;
@@ -48,6 +49,7 @@ pub use movement::{
 };
 pub use per_axis::PerAxis;
 pub use pool::pool;
+pub use prefix::Prefix;
 pub use quantize::Quantization;
 pub use recurrent::Recurrence;
 pub use reduce::{decode_position, encode_position, reduce};

@@ -62,6 +62,17 @@ impl Backend for Cpu {
         Ok(view_in_order(joined.into_floats(), &dims, &order))
     }
 
+    fn reserve(&self, len: usize) -> Result<Buffer> {
+        Ok(Buffer::Prefix(kernels::Prefix::with_capacity(len)?))
+    }
+
+    fn append(&self, buffer: &Buffer, _: usize, part: &View) -> Result<Buffer> {
+        let Buffer::Prefix(prefix) = buffer else {
+            unreachable!("only a reserved buffer is appended to")
+        };
+        Ok(Buffer::Prefix(prefix.append(&strided(part))))
+    }
+
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
         let order = x.layout.order();
         let picks: Vec<_> = order.iter().map(|&axis| axes[axis].0.as_deref()).collect();
@@ -182,6 +193,7 @@ impl Backend for Cpu {
             query_scale: attention.query_scale,
             scale: attention.scale,
             adjustments: &adjustments,
+            spans: attention.spans.as_deref(),
         };
         let dims = adapt::with_columns(&attention.query, adapt::columns(&attention.value));
         Ok(view_in_order(inputs.run()?, &dims, &[0, 2, 1, 3]))

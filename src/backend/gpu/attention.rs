@@ -129,7 +129,7 @@ fn operands<'a>(attention: &'a Attention, spans: &'a Spans) -> Kernel<'a> {
         Spans::Banded(band) => kernel.source(wgsl!("span_banded")).vector("band", band),
         Spans::Listed(edges) => kernel
             .source(wgsl!("span_listed"))
-            .input("spans", "vec2i", edges),
+            .input("edges", "vec2i", edges),
     }
 }
 
@@ -183,7 +183,7 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
     let layout = Layout::in_order(&[batch, heads, queries, value_depth], &[0, 2, 1, 3]);
     gpu.stream()
         .count_multiplications(&[batch, heads, queries, keys, depth + value_depth]);
-    let spans = Spans::new(gpu, None, queries, keys)?;
+    let spans = Spans::new(gpu, attention.spans.as_deref(), queries, keys)?;
     let kernel = operands(attention, &spans);
     // An encoder has as many keys as queries, and so needs only one pipeline.
     if queries == 1 && keys > 1 {

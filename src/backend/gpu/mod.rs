@@ -2,6 +2,7 @@
 
 mod attention;
 mod browser;
+mod cache;
 mod conv;
 mod device;
 mod faults;
@@ -214,6 +215,15 @@ impl Backend for Gpu {
 
     fn concat(&self, parts: &[View], axis: usize) -> Result<View> {
         movement::concat(self, parts, axis)
+    }
+
+    fn reserve(&self, len: usize) -> Result<Buffer> {
+        self.stream().scratch(len)
+    }
+
+    fn append(&self, buffer: &Buffer, filled: usize, part: &View) -> Result<Buffer> {
+        self.write_behind(buffer, filled, part)?;
+        Ok(buffer.clone())
     }
 
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {

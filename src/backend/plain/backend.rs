@@ -29,6 +29,17 @@ impl Backend for Plain {
         concat(self, parts, axis)
     }
 
+    fn reserve(&self, _len: usize) -> Result<Buffer> {
+        self.upload(vec![0.0])
+    }
+
+    /// Burn's tensors do not change, so this copies.
+    fn append(&self, buffer: &Buffer, filled: usize, part: &View) -> Result<Buffer> {
+        let earlier = (filled > 0).then(|| buffer.tensor());
+        let parts = earlier.into_iter().chain([flat(self, part)]);
+        Ok(Buffer::Burn(Tensor::cat(parts.collect(), 0)))
+    }
+
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
         remap(self, x, axes, fill)
     }

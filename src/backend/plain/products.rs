@@ -1,10 +1,11 @@
 //! Matrix products.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use burn_tensor::{Tensor, activation};
 
-use super::{Plain, copy, dense, dims_of, finish, into_view, matrix};
+use super::{Plain, copy, dense, dims_of, finish, into_view, matrix, upload};
 use crate::Result;
 use crate::backend::{Adjustment, Attention, Epilogue, Packed, View};
 use crate::memory::element_count;
@@ -63,6 +64,7 @@ pub fn attention(backend: &Plain, attention: &Attention) -> Result<View> {
         query_scale,
         scale,
         adjustments,
+        spans,
     } = attention;
     let [batch, heads, queries, depth] = dims_of(query);
     let [_, key_heads, keys, value_depth] = dims_of(value);
@@ -80,6 +82,15 @@ pub fn attention(backend: &Plain, attention: &Attention) -> Result<View> {
             Adjustment::ReplaceWhere(fill) => scores.mask_fill(operand.not_equal_elem(0.0), fill),
             Adjustment::ReplaceUnless(fill) => scores.mask_fill(operand.equal_elem(0.0), fill),
         };
+    }
+    if let Some(spans) = spans {
+        let hides = |span: &Range<u32>, key: u32| f32::from(!span.contains(&key));
+        let of_query = |span| (0..keys as u32).map(move |key| hides(span, key));
+        let is_hidden = upload(backend, spans.iter().flat_map(of_query).collect())
+            .reshape([batch, 1, queries, keys])
+            .expand([batch, heads, queries, keys])
+            .reshape([matrices, rows, keys]);
+        scores = scores.mask_fill(is_hidden.not_equal_elem(0.0), f32::NEG_INFINITY);
     }
     let mixed = activation::softmax(scores, 2).matmul(batched(backend, value));
     Ok(into_view(mixed, &[batch, heads, queries, value_depth]))

@@ -201,6 +201,9 @@ impl Walk {
                     self.append(first, part, concat.axis);
                 }
             }
+            (Op::Call(Call::WriteCache(_)), &[past, new, ..]) => {
+                self.append(past, new, call::WriteCache::AXIS as i64);
+            }
             _ => {}
         }
     }

@@ -110,6 +110,8 @@ pub fn fuse(result: Value<'_>) -> Option<Value<'_>> {
         query,
         key,
         value,
+        first_keys: result.graph.absent(),
+        last_keys: result.graph.absent(),
         operands: scores.operands,
     };
     shares.lend_name();

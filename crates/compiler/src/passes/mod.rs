@@ -5,6 +5,7 @@
 
 mod attention;
 mod bias;
+mod caches;
 mod chain;
 mod common;
 mod epilogue;
@@ -89,6 +90,8 @@ async fn widen_products<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
 /// Leaves nothing but calls of the runtime.
 pub async fn run<'g>(graph: &'g Graph<'g>, fuse: bool) -> Findings {
     let mut findings = Findings::default();
+    // Also without fusion, since it decides which outputs the engine keeps.
+    findings.note("cache that grows in place", caches::find(graph).await);
     if fuse {
         simplify(graph).await;
         keep_weights_quantized(graph, &mut findings).await;

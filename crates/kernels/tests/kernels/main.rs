@@ -6,6 +6,7 @@ mod fourier;
 mod indexing;
 mod memory;
 mod movement;
+mod prefixes;
 mod products;
 mod programs;
 mod rows;

@@ -325,7 +325,7 @@ fn matmul() {
 fn attention() {
     for_seeds(200, |draw| {
         let [batch, key_heads, sharing, keys, depth, width] =
-            [2, 3, 2, 70, 20, 40].map(|most| draw.size(most));
+            [2, 3, 3, 70, 70, 70].map(|most| draw.size(most));
         let (heads, queries) = (
             key_heads * sharing,
             if draw.0.u8(..3) == 0 {
@@ -367,14 +367,28 @@ fn attention() {
             (kind, operand)
         };
         let adjustments: Vec<_> = (0..keys % 4).map(adjustment).collect();
+        // Windows that slide with the queries, at a place of their own in each sequence.
+        let (window, shift, has_spans) = (draw.size(keys), draw.size(keys), draw.0.bool());
+        let span = |[b, q]: [usize; 2]| {
+            let end = keys.min(q + 1 + shift * (2 - b) / 2);
+            if has_spans {
+                end.saturating_sub(window) as u32..end as u32
+            } else {
+                0..keys as u32
+            }
+        };
+        let spans: Vec<_> = indices([batch, queries]).map(span).collect();
         let attend = |[b, q, h]: [usize; 3]| {
             let dot = |k| {
                 sum((0..depth).map(|d| query.at([b, h, q, d]) * key.at([b, h / sharing, k, d])))
             };
-            let score = |k| {
+            let score = |k: usize| {
                 let adjust = |score, (kind, operand): &(_, Tensor<4>)| {
                     adjusted(score, *kind, operand.at([b, h, q, k]))
                 };
+                if !span([b, q]).contains(&(k as u32)) {
+                    return f32::NEG_INFINITY;
+                }
                 adjustments.iter().fold(dot(k) * query_scale * 0.3, adjust)
             };
             let (weights, value) = (
@@ -398,6 +412,7 @@ fn attention() {
                 query_scale,
                 scale: 0.3,
                 adjustments,
+                spans: has_spans.then_some(&spans[..]),
             }
             .run()
             .unwrap(),

@@ -14,6 +14,11 @@ impl crate::call::ArrangeFactor {
     }
 }
 
+impl crate::call::WriteCache {
+    /// The axis of `[batch, heads, length, depth]` that the cache grows along.
+    pub const AXIS: usize = 2;
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! contrib_calls {
@@ -27,6 +32,10 @@ macro_rules! contrib_calls {
             LinearAttention(query: Any, key: Any, value: Any, past_state: Any, decay: Any, beta: Any) {
                 query_heads: usize, key_heads: Option<usize>, state_heads: usize, scale: Option<f32>, gives_states: bool
             }: Wait;
+
+            /// GroupQueryAttention's cache, which is at least `total_length` long. Each sequence keeps its past up to its
+            /// element of `starts`, then has the new tokens, and then zeros. Where that is a Concat, it is an `Append`.
+            WriteCache(past: Any, new: Any, starts: Host, total_length: Host) {}: Pass;
 
             /// FusedMatMul's transposition, for a factor of any rank. `rotates_batch` moves the first axis behind the
             /// others of the batch.

@@ -36,6 +36,8 @@ macro_rules! tensor_calls {
             Range(start: Host, limit: Host, delta: Host) {}: Pass;
 
             Concat(; parts: Any) { axis: i64 }: Pass;
+            /// A Concat of a cache and its new rows, which copies only those where it can.
+            Append(past: Any, new: Any) { axis: usize }: Pass;
             /// `fill` and `axes` may be absent.
             Pad(data: Any, pads: Host, fill: Host, axes: Host) { mode: Padding }: Pass;
             /// True on a diagonal of the last two axes of `like`, and on the sides of it that the settings name.
@@ -94,8 +96,9 @@ macro_rules! tensor_calls {
             Inverse(matrices: Host) {}: Product;
             /// `softmax(scores) · value`, where the scores are `(query_scale · query) · key · scale`, each adjusted by
             /// the operands in turn. The key is as MatMul takes it. `grouped` lets runs of query heads share a key
-            /// head.
-            Attention(query: Any, key: Any, value: Any; operands: Any) {
+            /// head. With `last_keys`, each query sees only the keys up to that one, and from `first_keys` on if it is
+            /// there too. Both broadcast to `[batch, 1, queries, 1]`.
+            Attention(query: Any, key: Any, value: Any, first_keys: Host, last_keys: Host; operands: Any) {
                 query_scale: f32, scale: f32, adjustments: List<Adjustment>, grouped: bool
             }: Product;
             /// One direction of a recurrent layer, whose hidden state has `size` elements.

@@ -1,1 +1,1 @@
-fn span_of(batch: i32, query: i32) -> vec2i { return spans[batch * p.queries + query]; }
+fn span_of(batch: i32, query: i32) -> vec2i { return edges[batch * p.queries + query]; }

@@ -1,7 +1,7 @@
 //! Queries, keys and values that are split into heads, with their masks and their attention.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::{Adjustment, call, inputs};
+use onnx_kiln_plan::{Adjustment, MAIN_BODY, call, inputs};
 
 use crate::ir::Value;
 use crate::lower::operators::padding::padded;
@@ -61,6 +61,21 @@ pub fn append_to_cache<'g>(past: Option<Value<'g>>, new: Value<'g>) -> Value<'g>
     past.map_or(new, |past| Value::concat(&[past, new], LENGTH))
 }
 
+/// How many tokens `x` has. It is read from one of the model's inputs if that has as many, so that all layers share
+/// what is computed from it.
+pub fn token_count<'g>(site: &Site<'_, 'g>, x: Value<'g>) -> Value<'g> {
+    let from_input = |&id| {
+        let input = site.lowerer.value(id)?;
+        let axis = input.dims()?.iter().position(|dim| dim.is(x.dim(LENGTH)))?;
+        Some(input.size_of(axis as i64))
+    };
+    let inputs = &site.graph.model.bodies[MAIN_BODY].inputs;
+    inputs
+        .iter()
+        .find_map(from_input)
+        .unwrap_or_else(|| x.size_of(LENGTH))
+}
+
 /// Keys or values, with those of the new tokens.
 pub struct Cached<'g> {
     /// What the next run takes as its past.
@@ -89,6 +104,30 @@ pub struct Window {
     pub ahead: Option<i64>,
 }
 
+/// The run of keys that each query sees, which is never empty. Both bounds broadcast to `[batch, 1, queries, 1]`, and may
+/// lie beyond the keys.
+#[derive(Clone, Copy)]
+pub struct Span<'g> {
+    pub first_keys: Option<Value<'g>>,
+    pub last_keys: Value<'g>,
+}
+
+impl<'g> Span<'g> {
+    /// Each query sees the keys up to its own position.
+    pub fn causal(positions: Value<'g>) -> Self {
+        Self {
+            first_keys: None,
+            last_keys: positions,
+        }
+    }
+
+    pub fn contains(self, keys: Value<'g>) -> Value<'g> {
+        let is_due = keys.less_or_equal(self.last_keys);
+        let from = |first_keys: Value<'g>| is_due.min(first_keys.less_or_equal(keys));
+        self.first_keys.map_or(is_due, from)
+    }
+}
+
 /// Keys and values may have fewer heads than the queries.
 pub struct Heads<'g> {
     pub query: Value<'g>,
@@ -96,6 +135,8 @@ pub struct Heads<'g> {
     pub value: Value<'g>,
     /// Added to the scores.
     pub mask: Option<Value<'g>>,
+    /// Hides keys as a mask of -∞ would, but the kernel skips them.
+    pub span: Option<Span<'g>>,
     /// For each head, or for all: one more score in each row, whose share of the attention goes to no value.
     pub sink: Option<Value<'g>>,
     pub softmax_dtype: Dtype,
@@ -131,6 +172,7 @@ impl<'g> Heads<'g> {
             key,
             value,
             mask: None,
+            span: None,
             sink: None,
             softmax_dtype: query.dtype(),
         }
@@ -144,6 +186,18 @@ impl<'g> Heads<'g> {
     pub fn allow(&mut self, is_allowed: Value<'g>, penalty: f64) {
         let zero = is_allowed.graph.scalar(self.query.dtype(), 0.0);
         self.add_bias(is_allowed.select(zero, penalty));
+    }
+
+    /// The same, with the span as a part of the mask.
+    fn without_span(&self) -> Self {
+        let mut masked = Self {
+            span: None,
+            ..*self
+        };
+        if let Some(span) = self.span {
+            masked.allow(span.contains(self.key_positions()), f64::NEG_INFINITY);
+        }
+        masked
     }
 
     /// A column, which counts from zero.
@@ -201,6 +255,7 @@ impl<'g> Heads<'g> {
         let Some(sink) = self.sink else {
             return self.attend_with(site, self.mask.as_slice());
         };
+        let masked = self.without_span();
         // The sink is the bias of one more key, whose key and value are zeros.
         let graph = site.graph;
         let [zero, one] = [0, 1].map(|count| graph.ints(&[count]));
@@ -209,10 +264,10 @@ impl<'g> Heads<'g> {
         let with_sink = Self {
             key: extended(self.key, LENGTH),
             value: extended(self.value, LENGTH),
-            ..*self
+            ..masked
         };
         let sink_bias = padded(sink.reshape(&[-1, 1, 1]), keys, zero, &[-1], 0.0);
-        let mask = self.mask.map(|mask| extended(mask, -1));
+        let mask = masked.mask.map(|mask| extended(mask, -1));
         let biases: Vec<Value<'g>> = mask.into_iter().chain([sink_bias]).collect();
         let attended = with_sink.attend_with(site, &biases);
 
@@ -237,7 +292,11 @@ impl<'g> Heads<'g> {
         } else {
             scores
         };
-        let masked_scores = biases.iter().fold(capped_scores, |sum, &bias| sum + bias);
+        let mut masked_scores = biases.iter().fold(capped_scores, |sum, &bias| sum + bias);
+        if let Some(span) = self.span {
+            let is_seen = span.contains(self.key_positions());
+            masked_scores = is_seen.select(masked_scores, f64::NEG_INFINITY);
+        }
         let probabilities =
             softmax(masked_scores.cast(self.softmax_dtype), -1).cast(scores.dtype());
         let stepwise_output = self.weigh_values(probabilities);
@@ -253,10 +312,13 @@ impl<'g> Heads<'g> {
                 adjustments: vec![Adjustment::Add; biases.len()].into(),
                 grouped: true,
             };
+            let absent = site.graph.absent();
             let inputs = inputs::Attention {
                 query,
                 key: transposed(self.key),
                 value: self.value,
+                first_keys: self.span.and_then(|span| span.first_keys).unwrap_or(absent),
+                last_keys: self.span.map_or(absent, |span| span.last_keys),
                 operands: biases.to_vec(),
             };
             site.graph.call(call, inputs, stepwise_output.like())

@@ -3,8 +3,8 @@
 use onnx_kiln_onnx::Dtype;
 
 use super::heads::{
-    Attended, BATCH, Cached, Heads, JoinedOrSplit, LENGTH, append_to_cache, join_heads, per_batch,
-    split_heads,
+    Attended, BATCH, Cached, Heads, JoinedOrSplit, LENGTH, Span, append_to_cache, join_heads,
+    per_batch, split_heads,
 };
 use super::shared_buffer::SharedBuffer;
 use crate::ir::Value;
@@ -38,6 +38,9 @@ pub const SEPARATE_INPUTS: &[&str] = &[
 /// Its position among MultiHeadAttention's outputs.
 const QK: usize = 3;
 
+/// Far above the lowest float.
+const LOWEST_HARMLESS_PENALTY: f64 = -1e30;
+
 pub fn projecting<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let input = site.float_input("input")?;
     let weights = site.float_input("weights")?;
@@ -67,11 +70,13 @@ pub fn attend_projected<'g>(
 
     // Keys and values share one cache, along its first axis.
     let past = site.optional_float_input("past");
+    let new = Value::concat(&[key.unsqueeze(&[0]), value.unsqueeze(&[0])], 0);
+    let present = past.map_or(new, |past| Value::concat(&[past, new], LENGTH + 1));
     let past_key = past.map(|past| pick(past, 0, 0));
-    let past_value = past.map(|past| pick(past, 0, 1));
-    let key = append_to_cache(past_key, key);
-    let value = append_to_cache(past_value, value);
-    let present = Value::concat(&[key.unsqueeze(&[0]), value.unsqueeze(&[0])], 0);
+    let [key, value] = match past {
+        Some(_) => [0, 1].map(|part| pick(present, 0, part)),
+        None => [key, value],
+    };
 
     let masks = Masks {
         padding: site.optional_input("mask_index"),
@@ -186,7 +191,16 @@ impl<'g> Masks<'g> {
             heads.allow(unpadded_keys(&heads, padding)?, mask_filter_value);
         }
         if site.flag("unidirectional", false) {
-            hide_future(&mut heads, self.past_length);
+            let span = Span::causal(last_visible_keys(&heads, self.past_length));
+            // The future's penalty is the lowest float. It leaves those keys a share only beside scores that are as low.
+            let is_outweighed = self.attention_bias.is_none()
+                && (self.padding.is_none() || mask_filter_value > LOWEST_HARMLESS_PENALTY)
+                && !site.is_output_used(QK);
+            if is_outweighed {
+                heads.span = Some(span);
+            } else {
+                hide_future(&mut heads, span);
+            }
         }
         if let Some(attention_bias) = self.attention_bias {
             heads.add_bias(attention_bias);
@@ -224,13 +238,18 @@ fn keys_within<'g>(heads: &Heads<'g>, bounds: Value<'g>) -> Value<'g> {
     is_before_end.min(is_from_start)
 }
 
-/// As ONNX Runtime has it: the first query stands just behind the past, and the last sees every key. The lowest float
-/// takes the place of any penalty for padding.
-fn hide_future<'g>(heads: &mut Heads<'g>, past_length: Value<'g>) {
+/// As ONNX Runtime has it: the first query stands just behind the past, and the last sees every key.
+fn last_visible_keys<'g>(heads: &Heads<'g>, past_length: Value<'g>) -> Value<'g> {
     let queries = heads.query_positions();
-    let is_due = heads.key_positions().less_or_equal(queries + past_length);
     let is_last_query = queries.equal(heads.query.size_of(LENGTH) - 1.0);
-    let is_visible = is_due.max(is_last_query);
-    let penalties = heads.mask.unwrap_or(queries.graph.scalar(Dtype::F32, 0.0));
+    is_last_query.select(heads.key.size_of(LENGTH), queries + past_length)
+}
+
+/// The lowest float takes the place of any penalty for padding.
+fn hide_future<'g>(heads: &mut Heads<'g>, span: Span<'g>) {
+    let is_visible = span.contains(heads.key_positions());
+    let penalties = heads
+        .mask
+        .unwrap_or(is_visible.graph.scalar(Dtype::F32, 0.0));
     heads.mask = Some(is_visible.select(penalties, f64::from(f32::MIN)));
 }

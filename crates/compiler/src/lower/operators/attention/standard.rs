@@ -4,8 +4,8 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::Reduction;
 
 use super::heads::{
-    Heads, LENGTH, Window, append_to_cache, join_heads, per_batch, softmax_dtype, split_heads,
-    standard_inputs,
+    Heads, LENGTH, Span, Window, append_to_cache, join_heads, per_batch, softmax_dtype,
+    split_heads, standard_inputs,
 };
 use crate::ir::Value;
 use crate::lower::operators::padding::padded;
@@ -87,10 +87,10 @@ fn apply_masks<'g>(
         (None, Some(lengths)) => lengths - heads.query.size_of(LENGTH),
         (None, None) => site.graph.ints(&[0]),
     };
-    if let Some(is_in_window) = heads.is_in_window(
-        heads.query_positions() + first_query,
-        Window { behind, ahead },
-    ) {
+    let positions = heads.query_positions() + first_query;
+    if !may_hide_all && ahead == Some(0) {
+        heads.span = Some(Span::causal(positions));
+    } else if let Some(is_in_window) = heads.is_in_window(positions, Window { behind, ahead }) {
         heads.allow(is_in_window, f64::NEG_INFINITY);
     }
 

@@ -1,8 +1,10 @@
 //! Writes the new tokens into a cache, behind each sequence's own past.
 
+use onnx_kiln_plan::{call, inputs};
+
 use super::storage::Storage;
 use super::tokens::NewTokens;
-use crate::ir::Value;
+use crate::ir::{Dim, Fact, Value};
 use crate::lower::Site;
 use crate::lower::operators::attention::heads::{Cached, LENGTH, swap_heads_and_length};
 use crate::lower::operators::contrib::bounds::within;
@@ -74,9 +76,11 @@ impl<'g> Cache<'g> {
             return tokens;
         };
         let starts = sliding.resident(tokens.starts);
+        let ends = starts + (tokens.ends - tokens.starts);
         NewTokens {
             starts,
-            ends: starts + (tokens.ends - tokens.starts),
+            ends,
+            checked_ends: ends,
             total_length: sliding.capacity + tokens.count,
             ..tokens
         }
@@ -122,14 +126,16 @@ impl<'g> Cache<'g> {
 
 /// Each place of the cache takes a token of the past, a new one, or the zeros behind both.
 fn write<'g>(past: Value<'g>, new: Value<'g>, tokens: NewTokens<'g>) -> Value<'g> {
-    let past_length = past.size_of(LENGTH);
-    let new_length = new.size_of(LENGTH);
     // A layer that shares another's cache has no new keys, and finds those of its queries there.
-    let starts = new_length.is_zero().select(tokens.ends, tokens.starts);
-    let places = past_length.max(tokens.total_length).count_up();
-    let new_or_zeros = (places - starts).min(new_length) + past_length;
-    let sources = places.less(starts).select(places, new_or_zeros);
-    tokens_or_zeros(Value::concat(&[past, new], LENGTH), sources)
+    let has_no_keys = tokens.key_count.is_zero();
+    let inputs = inputs::WriteCache {
+        past,
+        new,
+        starts: has_no_keys.select(tokens.checked_ends, tokens.starts),
+        total_length: tokens.total_length,
+    };
+    let fact = Fact::new(new.dtype(), new.with_dim(LENGTH, Dim::Unknown));
+    past.graph.call(call::WriteCache {}, inputs, fact)
 }
 
 /// `sources` is `[batch, places]`. The position behind the last token gives zeros.

@@ -10,7 +10,7 @@ use onnx_kiln_plan::call;
 use self::cache::Cache;
 use self::storage::Storage;
 use self::tokens::NewTokens;
-use super::heads::{HEADS, Heads, Window, join_heads, per_batch, split_heads};
+use super::heads::{HEADS, Heads, Span, join_heads, per_batch, split_heads};
 use super::rotary::Angles;
 use crate::ir::Value;
 use crate::lower::{Outcome, Site};
@@ -45,7 +45,7 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let interleaved = site.flag("rotary_interleaved", false);
     if let Some(angles) = rotary_angles(site, &tokens)? {
         query = angles.rotate(query, interleaved);
-        key = angles.for_tokens_of(key).rotate(key, interleaved);
+        key = angles.for_tokens(tokens.key_count).rotate(key, interleaved);
     }
 
     let local_window_size = site.int("local_window_size").filter(|&size| size > 0);
@@ -56,7 +56,8 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let value = cache.append(site.optional_input("past_value"), new.value, value_storage)?;
 
     let mut heads = Heads::new(query, key.in_use, value.in_use);
-    let is_visible = hide_keys(site, &mut heads, cache.places(), local_window_size);
+    let span = visible_keys(site, cache.places(), local_window_size);
+    heads.span = Some(span);
     // A bias counts its columns from the start of the sequence, which a sliding cache has dropped.
     if !cache.slides()
         && let Some(attention_bias) = site.optional_float_input("attention_bias")
@@ -70,7 +71,9 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     let attended = heads.attend(site);
     let output_qk = match site.int("qk_output").unwrap_or(0) {
         0 => site.graph.absent(),
-        1 => is_visible.select(attended.masked_scores, 0.0),
+        1 => span
+            .contains(heads.key_positions())
+            .select(attended.masked_scores, 0.0),
         2 => attended.probabilities,
         _ => return Err("its qk_output must be 0, 1 or 2".into()),
     };
@@ -78,26 +81,21 @@ pub fn lower<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
     Ok(vec![output, key.present, value.present, output_qk])
 }
 
-/// Masks the keys that a query may not see, and gives those that it may.
-fn hide_keys<'g>(
+fn visible_keys<'g>(
     site: &Site<'_, 'g>,
-    heads: &mut Heads<'g>,
     places: NewTokens<'g>,
     local_window_size: Option<i64>,
-) -> Value<'g> {
-    // The window includes the query's own position.
-    let window = Window {
-        behind: local_window_size.map(|size| size - 1),
-        ahead: site.flag("causal", true).then_some(0),
-    };
+) -> Span<'g> {
+    let last_written = per_batch(places.ends) - 1.0;
+    let steps = places.count.count_up().unsqueeze(&[1]);
     // A query in the padding sees what its sequence's last token does.
-    let queries =
-        (heads.query_positions() + per_batch(places.starts)).min(per_batch(places.ends) - 1.0);
-    let is_written = heads.key_positions().less(per_batch(places.ends));
-    let is_in_window = heads.is_in_window(queries, window);
-    let is_visible = is_in_window.map_or(is_written, |is_in_window| is_in_window.min(is_written));
-    heads.allow(is_visible, f64::NEG_INFINITY);
-    is_visible
+    let positions = (steps + per_batch(places.starts)).min(last_written);
+    let is_causal = site.flag("causal", true);
+    Span {
+        // The window includes the query's own position.
+        first_keys: local_window_size.map(|size| positions - (size - 1) as f64),
+        last_keys: if is_causal { positions } else { last_written },
+    }
 }
 
 /// Each head's RMS normalisation, if the node has weights for one.

@@ -4,7 +4,7 @@ use onnx_kiln_onnx::Dtype;
 
 use crate::ir::Value;
 use crate::lower::Site;
-use crate::lower::operators::attention::heads::LENGTH;
+use crate::lower::operators::attention::heads::{LENGTH, token_count};
 use crate::lower::operators::contrib::bounds::within;
 
 /// Where this run's tokens lie in their sequences.
@@ -12,17 +12,22 @@ use crate::lower::operators::contrib::bounds::within;
 pub struct NewTokens<'g> {
     /// How many each sequence has, with any padding.
     pub count: Value<'g>,
+    /// How many of them bring a key and a value.
+    pub key_count: Value<'g>,
     /// Of the longest sequence, with its past.
     pub total_length: Value<'g>,
     pub is_first_prompt: Value<'g>,
     /// These two are `[batch, 1]`.
     pub starts: Value<'g>,
     pub ends: Value<'g>,
+    /// The same as `ends`, once a run has checked that this node's cache reaches them. The others are equal in all
+    /// layers, and so are computed once.
+    pub checked_ends: Value<'g>,
 }
 
 impl<'g> NewTokens<'g> {
     pub fn of(site: &Site<'_, 'g>, query: Value<'g>, key: Value<'g>) -> Result<Self, String> {
-        let count = query.size_of(LENGTH);
+        let [count, key_count] = [query, key].map(|x| token_count(site, x));
         let total_length = site
             .input("total_sequence_length")?
             .cast(Dtype::I64)
@@ -34,17 +39,29 @@ impl<'g> NewTokens<'g> {
             Some(past_key) => past_key.size_of(LENGTH),
             None => site.graph.ints(&[0]),
         };
-        let longest = total_length.min(past_length + key.size_of(LENGTH));
+        let longest = total_length.min(past_length + key_count);
         let shortest = is_first_prompt.is_zero().select(count, count.min(1.0));
-        let ends = within("seqlens_k", last_positions, shortest - 1.0, longest - 1.0) + 1.0;
+        let ends_up_to = |length: Value<'g>| {
+            within("seqlens_k", last_positions, shortest - 1.0, length - 1.0) + 1.0
+        };
+        let checked_ends = ends_up_to(longest);
+        let is_shared =
+            site.optional_input("past_key").is_some() && !site.flag("sliding_window_cache", false);
+        let ends = if is_shared {
+            ends_up_to(total_length)
+        } else {
+            checked_ends
+        };
         // Each sequence's new tokens start where its own past ends, except in a prompt, which is padded behind.
         let starts = is_first_prompt.is_zero().select(ends - count, 0.0);
         Ok(Self {
             count,
+            key_count,
             total_length,
             is_first_prompt,
             starts,
             ends,
+            checked_ends,
         })
     }
 
