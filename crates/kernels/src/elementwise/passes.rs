@@ -290,6 +290,10 @@ pub unsafe fn unary(op: Unary, x: Input, out: *mut f32, len: usize) {
             Unary::Softplus => function!(out, len, x, math::Softplus::new()),
             Unary::Sqrt => pass!(out, len, |x| x.sqrt()),
             Unary::Tanh => function!(out, len, x, math::tanh()),
+            _ if math::rare::domain(op).is_some_and(|domain| within(x, len, domain)) => {
+                pass!(out, len, |x| x);
+                math::rare::apply_in_place(op, out, len);
+            }
             _ => by_element(x, x, out, len, &|x, _| op.apply(x)),
         }
     }

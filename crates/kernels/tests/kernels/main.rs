@@ -9,6 +9,7 @@ mod movement;
 mod prefixes;
 mod products;
 mod programs;
+mod rare_functions;
 mod rows;
 mod selection;
 mod support;
