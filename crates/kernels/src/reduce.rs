@@ -1,6 +1,9 @@
 //! Reductions over the middle axis of `[outer, len, inner]`.
 
+use core::ops::{Add, Mul};
+
 use crate::buffer::count;
+use crate::gemm::fold_lines;
 use crate::parallel::{self, TOUCH, part};
 use crate::selection::arg_max;
 use crate::simd::{F32s, LANES, for_vectors};
@@ -34,6 +37,54 @@ pub fn reduce(x: &[f32], dims: [usize; 3], reduction: Reduction) -> Result<Float
     }
 }
 
+/// Runs the body with a reduction's neutral element, and with the function that joins two vectors.
+macro_rules! with_join {
+    ($reduction:expr, |$neutral:ident, $join:ident| $body:expr) => {
+        match $reduction {
+            Reduction::Sum | Reduction::Mean => {
+                let ($neutral, $join) = (-0.0, <F32s as Add>::add);
+                $body
+            }
+            Reduction::Max => {
+                let ($neutral, $join) = (f32::NEG_INFINITY, F32s::max);
+                $body
+            }
+            Reduction::Min => {
+                let ($neutral, $join) = (f32::INFINITY, F32s::min);
+                $body
+            }
+            Reduction::Product => {
+                let ($neutral, $join) = (1.0, <F32s as Mul>::mul);
+                $body
+            }
+            Reduction::ArgMax => unreachable!("positions are not found by joining"),
+        }
+    };
+}
+
+/// Up to here, joining a row's lanes at its end costs about as much as the rest of it.
+const LONGEST_SHORT_ROW: usize = 32 * LANES;
+
+fn short_rows(x: &[f32], len: usize, reduction: Reduction, divisor: f32) -> Result<Floats> {
+    // SAFETY: the ranges cover the result, and every load is within `rows`.
+    unsafe {
+        let (result, out) = Floats::uninit(&[x.len() / len])?;
+        parallel::for_ranges(x.len() / len, len * TOUCH, &|range| {
+            let rows = x[range.start * len..range.end * len].as_ptr();
+            let store = |first: usize, totals: F32s| {
+                let to = out.at(range.start + first);
+                (totals / F32s::splat(divisor)).store_some(to, range.len() - first);
+            };
+            with_join!(reduction, |neutral, join| {
+                let load = |row: usize, at, n| F32s::load_some(rows.add(row * len + at), n, neutral);
+                fold_lines([range.len(), len], neutral, load, join, store)
+            });
+            Ok(())
+        })?;
+        Ok(result)
+    }
+}
+
 /// A long axis is reduced block by block, and then the blocks are: that is more accurate, and can be shared out.
 fn in_stages(
     x: &[f32],
@@ -41,6 +92,9 @@ fn in_stages(
     reduction: Reduction,
     divisor: f32,
 ) -> Result<Floats> {
+    if inner == 1 && len <= LONGEST_SHORT_ROW {
+        return short_rows(x, len, reduction, divisor);
+    }
     let block = if inner == 1 { 2048 } else { 128 };
     let blocks = len.div_ceil(block);
     // SAFETY: each block writes its own `inner` floats.
@@ -58,19 +112,13 @@ fn in_stages(
                         out.at(index * inner),
                         if blocks == 1 { divisor } else { 1.0 },
                     );
-                    match reduction {
-                        Reduction::Sum | Reduction::Mean => {
-                            fold(rows, inner, to, [-0.0, divisor], |a, b| a + b)
-                        }
-                        Reduction::Max => {
-                            fold(rows, inner, to, [f32::NEG_INFINITY, divisor], F32s::max)
-                        }
-                        Reduction::Min => {
-                            fold(rows, inner, to, [f32::INFINITY, divisor], F32s::min)
-                        }
-                        Reduction::Product => fold(rows, inner, to, [1.0, divisor], |a, b| a * b),
-                        Reduction::ArgMax => unreachable!("positions are not found in stages"),
-                    }
+                    with_join!(reduction, |neutral, join| fold(
+                        rows,
+                        inner,
+                        to,
+                        [neutral, divisor],
+                        join
+                    ));
                 }
                 Ok(())
             },

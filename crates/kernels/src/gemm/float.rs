@@ -278,31 +278,11 @@ unsafe fn one_row(block: &Block, row: usize, first: usize, weights: FloatPanels)
     }
 }
 
-/// `[batch…, rows, depth] · [batch…, depth, columns]`.
-pub fn matmul(a: &Strided, b: &Strided) -> Result<Floats> {
-    let (
-        &[ref batch @ .., (rows, _), (depth, _)],
-        &[ref other @ .., (inner, down), (columns, across)],
-    ) = (a.axes(), b.axes())
-    else {
+/// Multiplies each `rows` rows of `left` by the next matrix of `b`, which it packs first.
+pub(super) fn packed_products(left: &[f32], rows: usize, b: &Strided) -> Result<Floats> {
+    let &[ref batch @ .., (depth, down), (columns, across)] = b.axes() else {
         panic!("not matrices")
     };
-    let sizes_match = batch
-        .iter()
-        .map(|axis| axis.0)
-        .eq(other.iter().map(|axis| axis.0));
-    assert!(
-        inner == depth && sizes_match,
-        "the matrices do not fit each other"
-    );
-    // One right side for the whole batch makes it a single product.
-    let rows = if other.iter().all(|&(size, stride)| size == 1 || stride == 0) {
-        a.len() / depth
-    } else {
-        rows
-    };
-    let mut spare = None;
-    let left = a.slice_or_copy(&mut spare)?;
     let matrices = left.len() / (rows * depth);
     let threads = parallel::threads_for(left.len().saturating_mul(columns));
     // SAFETY: each task packs one matrix of `b` in full, and then fills its own matrix of the result.

@@ -7,6 +7,7 @@ mod blocks;
 mod coded;
 mod float;
 mod integer;
+mod lines;
 pub(crate) mod patches;
 
 use core::iter::StepBy;
@@ -15,9 +16,11 @@ use core::ops::Range;
 pub use blocks::{BlockMatrix, BlockWeights};
 pub use coded::{CodeLayout, CodedMatrix, CodedWeights};
 pub(crate) use float::{FloatPanels, pack_panels};
-pub use float::{Matrix, matmul};
+pub use float::Matrix;
 pub(crate) use integer::Arrangement;
 pub use integer::{QuantizedMatrix, QuantizedWeights};
+pub(crate) use lines::fold_lines;
+pub use lines::{Likeness, compare, matmul, subtract_multiple};
 
 pub use crate::simd::Instructions;
 pub(crate) use crate::simd::ROWS;

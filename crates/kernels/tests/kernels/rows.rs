@@ -80,8 +80,9 @@ fn reduce() {
     use Reduction::*;
     for_seeds(300, |draw| {
         let reduction = draw.pick(&[Sum, Mean, Max, Min, Product]);
-        let (inner, outer) = (if draw.0.bool() { 1 } else { draw.size(40) }, draw.size(4));
-        let len = draw.size(if reduction == Product { 40 } else { 5000 });
+        let (inner, outer) = (if draw.0.bool() { 1 } else { draw.size(40) }, draw.size(19));
+        let longest = draw.pick(&[300, 5000]);
+        let len = draw.size(if reduction == Product { 40 } else { longest });
         let mut x = draw.dense([outer, len, inner]);
         x.data[draw.0.usize(..len)] = draw.pick(&[0.5, f32::NAN]);
         let naive = |[i, k]: [usize; 2]| {
@@ -142,5 +143,23 @@ fn arg_max_takes_the_first_of_equals() {
             &expected,
             0.0,
         )
+    });
+}
+
+#[case]
+fn samples_are_compared_with_each_vector() {
+    for_seeds(100, |draw| {
+        let (count, len) = (draw.size(20), draw.size(50));
+        let (sample, vectors) = (draw.floats(len), draw.floats(count * len));
+        let likeness = draw.pick(&[kernels::gemm::Likeness::Dot, kernels::gemm::Likeness::SquaredDistance]);
+        let term = |(a, b): (&f32, &f32)| match likeness {
+            kernels::gemm::Likeness::Dot => a * b,
+            kernels::gemm::Likeness::SquaredDistance => (a - b) * (a - b),
+        };
+        let naive = |vector: &[f32]| sum(vector.iter().zip(&sample).map(term));
+        let expected: Vec<f32> = vectors.chunks(len).map(naive).collect();
+        let mut actual = vec![0.0; count];
+        kernels::gemm::compare(&sample, &vectors, likeness, &mut actual);
+        close(&actual, &expected, 1e-5)
     });
 }
