@@ -1,5 +1,7 @@
 //! Determinants and inverses, by Gaussian elimination in float64 on the host.
 
+use onnx_kiln_kernels::gemm::subtract_multiple;
+
 use super::*;
 
 /// The time grows with the cube of this, and a run cannot pause within one call.
@@ -21,12 +23,6 @@ fn batch_and_size(matrices: &Value) -> Result<(&[usize], usize)> {
         "a matrix of {size} rows is past the limit of {MAX_SIZE}."
     );
     Ok((batch, size))
-}
-
-fn subtract_multiple(row: &mut [f64], factor: f64, other: &[f64]) {
-    for (element, other) in row.iter_mut().zip(other) {
-        *element -= factor * other;
-    }
 }
 
 /// Makes the square at the left of these rows upper triangular, and returns its determinant.

@@ -45,7 +45,10 @@ impl Generator {
 
     /// Below `RANGE`.
     fn integer(&mut self) -> f64 {
-        self.0 = (u64::from(self.0) * Self::MULTIPLIER % u64::from(Self::MODULUS)) as u32;
+        let product = u64::from(self.0) * Self::MULTIPLIER;
+        // 2³¹ leaves a remainder of one, which spares a division.
+        let folded = (product >> 31) as u32 + (product as u32 & Self::MODULUS);
+        self.0 = folded.min(folded.wrapping_sub(Self::MODULUS));
         f64::from(self.0 - 1)
     }
 

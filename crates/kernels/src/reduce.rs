@@ -76,7 +76,8 @@ fn short_rows(x: &[f32], len: usize, reduction: Reduction, divisor: f32) -> Resu
                 (totals / F32s::splat(divisor)).store_some(to, range.len() - first);
             };
             with_join!(reduction, |neutral, join| {
-                let load = |row: usize, at, n| F32s::load_some(rows.add(row * len + at), n, neutral);
+                let load =
+                    |row: usize, at, n| F32s::load_some(rows.add(row * len + at), n, neutral);
                 fold_lines([range.len(), len], neutral, load, join, store)
             });
             Ok(())

@@ -1,7 +1,5 @@
 //! Looks elements up among a list of keys, which are strings or numbers.
 
-use std::collections::HashMap;
-
 use onnx_kiln_plan::{Dtype, RepeatedKey, call};
 
 use super::{pack, unpack};
@@ -11,46 +9,64 @@ use crate::ops::{Inputs, Run};
 use crate::value::Strings;
 use crate::{Context, Result, Value};
 
-/// Bytes that are equal when the elements are, and for any two NaNs.
-pub type Key = Vec<u8>;
+/// A run looks up every element, so the hash is a quick one.
+pub type Table<K> = std::collections::HashMap<K, usize, foldhash::fast::RandomState>;
 
-fn float_key(number: f64) -> Key {
+/// Has bytes that are equal when the elements are, and for any two NaNs.
+pub enum Key<'a> {
+    Number([u8; 8]),
+    Text(&'a [u8]),
+}
+
+impl Key<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Number(bytes) => bytes,
+            Self::Text(bytes) => bytes,
+        }
+    }
+}
+
+fn float_key(number: f64) -> Key<'static> {
     // Adding zero takes the sign from a negative one.
     let canonical = if number.is_nan() {
         f64::NAN
     } else {
         number + 0.0
     };
-    canonical.to_le_bytes().into()
+    Key::Number(canonical.to_le_bytes())
 }
 
-pub fn keys_of<'a>(strings: &'a Strings, data: &'a Value) -> Box<dyn Iterator<Item = Key> + 'a> {
+pub fn keys_of<'a>(
+    strings: &'a Strings,
+    data: &'a Value,
+) -> Box<dyn Iterator<Item = Key<'a>> + 'a> {
     match data.dtype() {
-        Dtype::STRING => Box::new(strings.texts(data).map(Key::from)),
+        Dtype::STRING => Box::new(strings.texts(data).map(Key::Text)),
         dtype if dtype.is_float() => Box::new(data.floats().map(float_key)),
         _ => Box::new(
             data.integers()
-                .map(|number| (number as i64).to_le_bytes().into()),
+                .map(|number| Key::Number((number as i64).to_le_bytes())),
         ),
     }
 }
 
 struct Keys {
-    positions: HashMap<Key, usize>,
+    positions: Table<Vec<u8>>,
     /// With those that are repeated.
     count: usize,
 }
 
 impl Run for call::PackKeys {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let mut positions = HashMap::new();
+        let mut positions = Table::default();
         for (position, key) in keys_of(&cx.strings.borrow(), &inputs.keys).enumerate() {
-            if self.repeated == RepeatedKey::Last || !positions.contains_key(&key) {
-                positions.insert(key, position);
+            if self.repeated == RepeatedKey::Last || !positions.contains_key(key.bytes()) {
+                positions.insert(key.bytes().to_vec(), position);
             }
         }
         if inputs.keys.dtype().is_float() && !self.finds_nan {
-            positions.remove(&float_key(f64::NAN));
+            positions.remove(float_key(f64::NAN).bytes());
         }
         let count = inputs.keys.len();
         Ok(pack(Keys { positions, count }))
@@ -61,7 +77,7 @@ impl Run for call::FindKeys {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let Keys { positions, count } = unpack(&inputs.keys);
         let strings = cx.strings.borrow();
-        let position = |key| *positions.get(&key).unwrap_or(count) as i128;
+        let position = |key: Key| *positions.get(key.bytes()).unwrap_or(count) as i128;
         let found = keys_of(&strings, &inputs.data).map(position);
         Value::from_integers(Dtype::I64, inputs.data.dims(), found)
     }
@@ -87,14 +103,14 @@ impl Run for call::MarkKeys {
         let mut bytes: Vec<u8> = zeroed(byte_count(Dtype::F32, &dims)?)?;
         let (marks, _) = bytes.as_chunks_mut();
         for (row, key) in keys_of(&cx.strings.borrow(), data).enumerate() {
-            match positions.get(&key) {
+            match positions.get(key.bytes()) {
                 Some(position) => marks[row * count + position] = 1_f32.to_le_bytes(),
                 // A warm-up goes on to the rest of the model.
                 None if self.allows_unknown || cx.is_trial => {}
                 None => bail!(
                     InvalidValue,
                     "{} is none of its {count} categories.",
-                    describe(data, row, &key)
+                    describe(data, row, key.bytes())
                 ),
             }
         }

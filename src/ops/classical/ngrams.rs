@@ -1,10 +1,8 @@
 //! Counts the n-grams of a vocabulary in rows of tokens.
 
-use std::collections::HashMap;
-
 use onnx_kiln_plan::{Dtype, NgramScore, call};
 
-use super::keys::{Key, keys_of};
+use super::keys::{Key, Table, keys_of};
 use super::{Matrix, pack, unpack};
 use crate::error::{bail, ensure};
 use crate::memory::MAX_ELEMENTS;
@@ -34,20 +32,20 @@ impl Ngram {
 
 /// A tree of the n-grams' prefixes. Tokens and prefixes go by numbers.
 struct Vocabulary {
-    tokens: HashMap<Key, usize>,
+    tokens: Table<Vec<u8>>,
     /// From a prefix and a token to the prefix that they make.
-    longer: HashMap<(usize, usize), usize>,
+    longer: Table<(usize, usize)>,
     /// For each prefix, the n-gram that it is.
     ngrams: Vec<Option<Ngram>>,
     width: usize,
 }
 
 impl Vocabulary {
-    fn add(&mut self, keys: impl Iterator<Item = Key>, ngram: Ngram) -> Result<()> {
+    fn add<'a>(&mut self, keys: impl Iterator<Item = Key<'a>>, ngram: Ngram) -> Result<()> {
         let mut prefix = ROOT;
         for key in keys {
             let unused = self.tokens.len();
-            let token = *self.tokens.entry(key).or_insert(unused);
+            let token = *self.tokens.entry(key.bytes().to_vec()).or_insert(unused);
             prefix = *self
                 .longer
                 .entry((prefix, token))
@@ -148,8 +146,8 @@ impl Run for call::PackNgrams {
         }
 
         let mut vocabulary = Vocabulary {
-            tokens: HashMap::new(),
-            longer: HashMap::new(),
+            tokens: Table::default(),
+            longer: Table::default(),
             ngrams: vec![None],
             width: columns.iter().max().map_or(0, |&last| last as usize + 1),
         };
@@ -182,8 +180,8 @@ impl Run for call::CountNgrams {
         };
         let mut counts = Matrix::zeros(rows, width)?;
         let strings = cx.strings.borrow();
-        let mut tokens =
-            keys_of(&strings, &inputs.tokens).map(|key| vocabulary.tokens.get(&key).copied());
+        let mut tokens = keys_of(&strings, &inputs.tokens)
+            .map(|key| vocabulary.tokens.get(key.bytes()).copied());
         for number in 0..rows {
             let row: Vec<Option<usize>> = tokens.by_ref().take(row_len).collect();
             vocabulary.count(&row, self, counts.row(number));

@@ -11,8 +11,9 @@ impl Run for call::CosineWindow {
         let period = size as f64 - if self.periodic { 0.0 } else { 1.0 };
         let [mean, first, second] = self.coefficients.map(f64::from);
         let weight = |at: usize| {
-            let angle = TAU * at as f64 / period;
-            mean - first * angle.cos() + second * (2.0 * angle).cos()
+            let cosine = (TAU * at as f64 / period).cos();
+            let cosine_of_double = 2.0 * cosine * cosine - 1.0;
+            mean - first * cosine + second * cosine_of_double
         };
         Value::from_floats(Dtype::F64, &[size], (0..size).map(weight))
     }
@@ -67,10 +68,12 @@ impl Run for call::MelWeightMatrix {
             "upper_edge_hertz is past half the sample rate of {sample_rate}."
         );
 
-        let weight = |at: usize| {
-            let (bin, filter) = (at / filters, at % filters);
-            triangle(bin as f64, [0, 1, 2].map(|side| corners[filter + side]))
-        };
-        Value::from_floats(Dtype::F64, &[bins, filters], (0..len).map(weight))
+        let mut weights: Vec<f64> = crate::memory::zeroed(len)?;
+        for (filter, &[left, peak, right]) in corners.array_windows().enumerate() {
+            for bin in left as usize..=right as usize {
+                weights[bin * filters + filter] = triangle(bin as f64, [left, peak, right]);
+            }
+        }
+        Ok(Value::from_vec(Dtype::F64, &[bins, filters], weights))
     }
 }

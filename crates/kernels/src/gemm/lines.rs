@@ -173,7 +173,10 @@ pub fn matmul(a: &Strided, b: &Strided) -> Result<Floats> {
         let (result, out) = Floats::uninit(&[matrices, rows, columns])?;
         let multiply = |index: usize| {
             let left = &left[index * rows * depth..][..rows * depth];
-            let (first, to) = (b.address(batch.len(), index), out.at(index * rows * columns));
+            let (first, to) = (
+                b.address(batch.len(), index),
+                out.at(index * rows * columns),
+            );
             if is_by_column {
                 let column = core::slice::from_raw_parts(first, depth);
                 return Lines::dense(left, depth).dot(column, to);

@@ -15,8 +15,8 @@ use core::ops::Range;
 
 pub use blocks::{BlockMatrix, BlockWeights};
 pub use coded::{CodeLayout, CodedMatrix, CodedWeights};
-pub(crate) use float::{FloatPanels, pack_panels};
 pub use float::Matrix;
+pub(crate) use float::{FloatPanels, pack_panels};
 pub(crate) use integer::Arrangement;
 pub use integer::{QuantizedMatrix, QuantizedWeights};
 pub(crate) use lines::fold_lines;

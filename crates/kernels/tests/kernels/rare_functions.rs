@@ -21,7 +21,10 @@ fn rare_functions_are_accurate_in_and_beyond_their_fast_range() {
         vec![0.0, 1.0, 1e30, f32::INFINITY, f32::NAN],
     ];
     for op in [Acos, Acosh, Asin, Asinh, Atan, Atanh, Cosh, Sinh, Tan] {
-        for (sweep, sign) in sweeps.iter().flat_map(|sweep| [(sweep, 1.0), (sweep, -1.0)]) {
+        for (sweep, sign) in sweeps
+            .iter()
+            .flat_map(|sweep| [(sweep, 1.0), (sweep, -1.0)])
+        {
             let x: Vec<f32> = sweep.iter().map(|x| x * sign).collect();
             let operands = [Operand::Tensor(Strided::dense(&x, &[x.len()]))];
             let actual = map(&[Step::Load(0), Step::Unary(op, 0)], &operands, x.len()).unwrap();

@@ -151,7 +151,10 @@ fn samples_are_compared_with_each_vector() {
     for_seeds(100, |draw| {
         let (count, len) = (draw.size(20), draw.size(50));
         let (sample, vectors) = (draw.floats(len), draw.floats(count * len));
-        let likeness = draw.pick(&[kernels::gemm::Likeness::Dot, kernels::gemm::Likeness::SquaredDistance]);
+        let likeness = draw.pick(&[
+            kernels::gemm::Likeness::Dot,
+            kernels::gemm::Likeness::SquaredDistance,
+        ]);
         let term = |(a, b): (&f32, &f32)| match likeness {
             kernels::gemm::Likeness::Dot => a * b,
             kernels::gemm::Likeness::SquaredDistance => (a - b) * (a - b),

@@ -3,11 +3,13 @@
 mod by_ids;
 mod by_positions;
 mod outputs;
+mod walk;
 
 use std::ops::Range;
 
 use onnx_kiln_plan::{Aggregate, Dtype};
 
+use self::walk::Woods;
 use super::{matrix_dims, pack};
 use crate::error::{bail, ensure};
 use crate::{Result, Value};
@@ -29,7 +31,7 @@ struct Branch {
     test: Test,
     feature: u32,
     threshold: f64,
-    /// Of `Forest::members`.
+    /// Of `Trees::members`.
     members: Range<u32>,
     is_true_if_missing: bool,
     if_true: u32,
@@ -39,7 +41,7 @@ struct Branch {
 #[derive(Clone)]
 enum Node {
     Branch(Branch),
-    /// With its part of `Forest::votes`.
+    /// With its part of `Trees::votes`.
     Leaf(Range<u32>),
 }
 
@@ -59,7 +61,7 @@ struct Trees {
 }
 
 struct Forest {
-    trees: Trees,
+    trees: Woods,
     /// How many features a row must have.
     feature_count: u64,
     /// Whether all votes are for the same target, as when a classifier has one score for two classes.
@@ -96,10 +98,6 @@ fn flags(list: &Value) -> impl Iterator<Item = bool> {
     list.integers()
         .map(|flag| flag != 0)
         .chain(std::iter::repeat(false))
-}
-
-fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
-    &list[range.start as usize..range.end as usize]
 }
 
 /// The next element of one of several lists that are read in step.
@@ -158,38 +156,8 @@ impl Trees {
                 .iter()
                 .all(|vote| vote.target == self.votes[0].target),
             has_negative_weights: self.votes.iter().any(|vote| vote.weight < 0.0),
-            trees: self,
+            trees: Woods::new(self),
         }))
-    }
-
-    fn holds(&self, branch: &Branch, feature: f64) -> bool {
-        let passes = match branch.test {
-            Test::LessOrEqual => feature <= branch.threshold,
-            Test::Less => feature < branch.threshold,
-            Test::GreaterOrEqual => feature >= branch.threshold,
-            Test::Greater => feature > branch.threshold,
-            Test::Equal => feature == branch.threshold,
-            Test::NotEqual => feature != branch.threshold,
-            Test::Member => part(&self.members, &branch.members).contains(&feature),
-        };
-        passes || branch.is_true_if_missing && feature.is_nan()
-    }
-
-    /// The votes of the leaf that a row reaches.
-    fn descend(&self, root: u32, row: &[f64]) -> &[Vote] {
-        let mut position = root;
-        loop {
-            let branch = match &self.nodes[position as usize] {
-                Node::Branch(branch) => branch,
-                Node::Leaf(votes) => return part(&self.votes, votes),
-            };
-            let holds = self.holds(branch, row[branch.feature as usize]);
-            position = if holds {
-                branch.if_true
-            } else {
-                branch.if_false
-            };
-        }
     }
 }
 
@@ -237,14 +205,12 @@ impl Forest {
             let count = block_rows.min(rows - first);
             let block: Vec<f64> = elements.by_ref().take(count * columns).collect();
             let mut tallies = vec![None; count * trees.targets];
-            for &root in &trees.roots {
-                for (row, tallies) in tallies.chunks_exact_mut(trees.targets).enumerate() {
-                    for &Vote { target, weight } in trees.descend(root, &block[row * columns..]) {
-                        let tally: &mut Tally = &mut tallies[target as usize];
-                        *tally = Some(tally.map_or(weight, |total| combine(total, weight)));
-                    }
+            trees.descend(&block, [count, columns], |row, votes| {
+                for &Vote { target, weight } in votes {
+                    let tally: &mut Tally = &mut tallies[row * trees.targets + target as usize];
+                    *tally = Some(tally.map_or(weight, |total| combine(total, weight)));
                 }
-            }
+            });
             for (row, tallies) in tallies.chunks_exact_mut(trees.targets).enumerate() {
                 finish(first + row, tallies);
             }

@@ -4,6 +4,7 @@ mod probabilities;
 
 use std::ops::Range;
 
+use onnx_kiln_kernels::gemm::{Likeness, compare};
 use onnx_kiln_plan::{Dtype, PostTransform, SvmKernel, call};
 
 use super::scores::{LoneScore, highest, logistic, transform_row, with_complement};
@@ -19,27 +20,21 @@ struct Kernel {
     degree: f64,
 }
 
-/// The sum of `term` over the pairs of elements. Independent partial sums let the processor overlap the additions.
-fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
-    const LANES: usize = 4;
-    let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in a_groups.iter().zip(b_groups) {
-        sums = std::array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]));
-    }
-    let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
-    sums.into_iter().chain(rest).map(f64::from).sum()
-}
-
 impl Kernel {
-    fn between(&self, a: &[f32], b: &[f32]) -> f64 {
-        let dot = || sum_of(a, b, |a, b| a * b);
+    fn likeness(&self) -> Likeness {
         match self.kind {
-            SvmKernel::Linear => dot(),
-            SvmKernel::Polynomial => (self.gamma * dot() + self.coef0).powf(self.degree),
-            SvmKernel::Sigmoid => (self.gamma * dot() + self.coef0).tanh(),
             // Expanding the square into products would cancel, on features that are far from zero.
-            SvmKernel::Radial => (-self.gamma * sum_of(a, b, |a, b| (a - b) * (a - b))).exp(),
+            SvmKernel::Radial => Likeness::SquaredDistance,
+            _ => Likeness::Dot,
+        }
+    }
+
+    fn of(&self, likeness: f64) -> f64 {
+        match self.kind {
+            SvmKernel::Linear => likeness,
+            SvmKernel::Polynomial => (self.gamma * likeness + self.coef0).powf(self.degree),
+            SvmKernel::Sigmoid => (self.gamma * likeness + self.coef0).tanh(),
+            SvmKernel::Radial => (-self.gamma * likeness).exp(),
         }
     }
 }
@@ -131,12 +126,19 @@ impl Machine {
         );
         let mut scores = Matrix::zeros(rows, width)?;
         let mut elements = features.floats().map(|element| element as f32);
+        let mut likenesses = vec![0.0; self.vectors.len() / columns];
+        let mut kernels = vec![0.0; likenesses.len()];
         for row in 0..rows {
             let sample: Vec<f32> = elements.by_ref().take(columns).collect();
-            let vectors = self.vectors.chunks_exact(columns);
-            let kernels: Vec<f64> = vectors
-                .map(|vector| self.kernel.between(&sample, vector))
-                .collect();
+            compare(
+                &sample,
+                &self.vectors,
+                self.kernel.likeness(),
+                &mut likenesses,
+            );
+            for (kernel, &likeness) in kernels.iter_mut().zip(&likenesses) {
+                *kernel = self.kernel.of(likeness.into());
+            }
             score(&kernels, scores.row(row));
         }
         scores.into_value(Dtype::F32)
