@@ -13,6 +13,9 @@ use crate::{Floats, Image, Result};
 /// Points whose corners are worked out together, and then serve every channel.
 const BLOCK: usize = 1024;
 
+/// In floats.
+const CACHE_LINE: usize = 16;
+
 /// Adding this to a whole float below it leaves the number in the lowest bits.
 const ANCHOR: f32 = (1 << 23) as f32;
 
@@ -191,6 +194,15 @@ unsafe fn blend_pixels(
     len: usize,
 ) {
     for (first, corners) in (0..len).step_by(LANES).zip(corners) {
+        // Scattered pixels come from memory, which serves them side by side if they are asked for together.
+        let mut touched = 0;
+        for at in (0..channels.min(4 * CACHE_LINE)).step_by(CACHE_LINE) {
+            for pixel in corners.iter().flat_map(|corner| corner.pixels) {
+                // SAFETY: the caller's promise.
+                touched ^= unsafe { *from.add(pixel as usize * channels + at) }.to_bits();
+            }
+        }
+        core::hint::black_box(touched);
         for lane in 0..LANES.min(len - first) {
             let (mut offsets, mut weights, mut used) = ([0; 4], [0.0; 4], 0);
             for corner in corners {

@@ -93,6 +93,28 @@ impl Fold for Greatest {
     }
 }
 
+#[derive(Clone, Copy)]
+struct GreatestNumber;
+
+impl Fold for GreatestNumber {
+    type State = F32s;
+
+    #[inline(always)]
+    fn start(self) -> F32s {
+        F32s::splat(f32::NEG_INFINITY)
+    }
+
+    #[inline(always)]
+    unsafe fn step(self, greatest: F32s, _: usize, value: F32s) -> F32s {
+        greatest.at_least(value)
+    }
+
+    #[inline(always)]
+    fn end(self, greatest: F32s) -> F32s {
+        greatest
+    }
+}
+
 /// A vector of elements that lie `STRIDE` apart, which is one or two.
 ///
 /// # Safety
@@ -141,6 +163,17 @@ impl<'a> Terms<'a> {
     pub unsafe fn greatest(&self, to: *mut f32, len: usize) {
         // SAFETY: the caller's promise.
         unsafe { self.fold::<4>(Greatest, to, len) }
+    }
+
+    /// Faster than `greatest`, for terms without NaN.
+    ///
+    /// # Safety
+    /// As `sum`.
+    #[inline(never)]
+    #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+    pub unsafe fn greatest_number(&self, to: *mut f32, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.fold::<8>(GreatestNumber, to, len) }
     }
 
     /// The registers hold the states of `WIDE` vectors.

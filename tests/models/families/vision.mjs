@@ -35,6 +35,19 @@ export const CASES = {
     outputs(g, [unpooled, g.op('RoiAlign', [features, rois, ints(1, 0)], { output_height: 2, output_width: 3 })]);
     return runs;
   },
+  'filters along long rows, in planes, and over the depth of a volume'(g) {
+    const { feed, runs } = feeder(g);
+    const sound = g.op('Conv', [feed(noise([1, 16, 150])), g.random([17, 16, 7], 0.1)], { dilations: [3], pads: [9, 9] });
+    const normalized = g.op('InstanceNormalization', [sound, g.random([17]), g.random([17])]);
+    const blurred = g.op('Conv', [feed(noise([1, 3, 6, 70])), g.random([6, 1, 3, 5]), g.random([6])], { group: 3, pads: [1, 2, 1, 2] });
+    const peaks = g.op('MaxPool', [blurred], { kernel_shape: [5, 5], pads: [2, 2, 2, 2] });
+    const filter = g.random([8, 6, 3, 2, 3], 0.1);
+    const volumes = [1, 2].map((batch) =>
+      g.op('Conv', [feed(noise([batch, 6, 7, 4, 5])), filter], { strides: [batch, 1, 1], pads: [1, 0, 1, 2, 0, 1] }),
+    );
+    outputs(g, [normalized, peaks, ...volumes]);
+    return runs;
+  },
   'dilated windows that miss the input, and windows larger than it'(g) {
     g.opset = 19;
     const { feed, runs } = feeder(g);

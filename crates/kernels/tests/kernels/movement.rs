@@ -172,7 +172,7 @@ fn remap() {
 #[case]
 fn resample() {
     for_seeds(150, |draw| {
-        let [outer, len, inner, outputs, taps] = [9, 20, 70, 40, 4].map(|most| draw.size(most));
+        let [outer, len, inner, outputs, taps] = [40, 20, 70, 40, 4].map(|most| draw.size(most));
         let (x, weights) = (draw.dense([outer, len, inner]), draw.floats(outputs * taps));
         let sources: Vec<u32> = weights.iter().map(|_| draw.0.u32(..len as u32)).collect();
         let naive = |[i, j, k]: [usize; 3]| {
