@@ -126,6 +126,11 @@ macro_rules! define_execute {
         /// Makes the instruction's call, and adds what it gives to `results`.
         async fn execute<'a>(cx: &'a Context<'a>, instruction: &Instruction, results: &mut Vec<Value>) -> Result<()> {
             let arguments = instruction.arguments.iter().map(|argument| fetch(cx, argument));
+            #[cfg(feature = "webgpu")]
+            if instruction.is_offered {
+                results.push(ops::offered::offer_any(cx, &instruction.call, arguments.collect()).await?);
+                return Ok(());
+            }
             match &instruction.call {$(
                 Call::$name(call) => finish!($effort, call.run(cx, NamedInputs::from_list(arguments)))?.add_to(results),
             )+}

@@ -244,6 +244,15 @@ macro_rules! call {
 pub(crate) use call;
 
 impl Engine {
+    #[cfg(feature = "webgpu")]
+    pub(crate) fn as_gpu(&self) -> Option<&gpu::Gpu> {
+        match self {
+            Self::Gpu(gpu) => Some(gpu),
+            #[cfg(any(feature = "cpu", feature = "ndarray"))]
+            _ => None,
+        }
+    }
+
     pub fn gpu_bytes(&self) -> u64 {
         call!(self, gpu_bytes())
     }

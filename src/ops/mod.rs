@@ -15,6 +15,8 @@ mod few;
 mod indexing;
 mod matrices;
 mod movement;
+#[cfg(feature = "webgpu")]
+pub mod offered;
 mod padding;
 mod products;
 mod quantized;
@@ -72,6 +74,15 @@ pub fn literal(literal: &Literal) -> Value {
     Value::from_bytes(literal.dtype, &literal.dims, literal.bytes.to_vec())
 }
 
+/// Makes a call that a GPU is offered. Without WebGPU, it is a call like any other.
+#[cfg(not(feature = "webgpu"))]
+#[macro_export]
+macro_rules! offer {
+    ($call:expr, $cx:expr, $inputs:expr) => {
+        $crate::ops::Run::run(&$call, $cx, $inputs)
+    };
+}
+
 impl Run for call::Identity {
     #[inline]
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
@@ -81,6 +92,10 @@ impl Run for call::Identity {
 
 impl RunAsync for call::Read {
     async fn run<'a>(&self, cx: &'a Context<'a>, inputs: Inputs<Self>) -> Result<Vec<Value>> {
+        #[cfg(feature = "webgpu")]
+        if let Some(gpu) = cx.engine.as_gpu() {
+            return Ok(vec![offered::read(cx, gpu, self, inputs).await?]);
+        }
         Ok(vec![read(cx, inputs.data).await?])
     }
 }

@@ -1,13 +1,16 @@
 //! The tensors that a plan's calls pass around.
 //!
 //! A device holds float32 alone, which also carries float16, bool and the 8-bit integers exactly. Every other type
-//! stays on the host, where 64-bit integers are exact and indices can be checked.
+//! stays on the host, where 64-bit integers are exact and indices can be checked. Only a GPU also carries wider
+//! integers, for as long as they are known to be small.
 
 mod cast;
 mod copy;
 mod host;
 mod lineage;
 mod memory;
+#[cfg(feature = "webgpu")]
+mod notes;
 mod sequence;
 mod strings;
 
@@ -21,6 +24,8 @@ use onnx_kiln_onnx::Dtype;
 use self::lineage::Lineage;
 pub(crate) use self::lineage::Room;
 use self::memory::{HostBuffer, Memory, Realigned};
+#[cfg(feature = "webgpu")]
+pub(crate) use self::notes::Bounds;
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::strings::{NewStrings, Strings};
 use crate::backend::{Buffer, Packed, View};
@@ -39,6 +44,8 @@ struct Inner {
     /// The name of the input or weight that this is, for messages.
     name: Option<Rc<str>>,
     lineage: Option<Rc<Lineage>>,
+    #[cfg(feature = "webgpu")]
+    notes: notes::Notes,
 }
 
 #[derive(Clone)]
@@ -63,6 +70,8 @@ impl Value {
             storage,
             name: None,
             lineage: None,
+            #[cfg(feature = "webgpu")]
+            notes: notes::Notes::default(),
         }))
     }
 

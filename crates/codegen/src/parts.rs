@@ -101,6 +101,7 @@ mod tests {
             arguments: vec![Argument::Move(7)],
             results: vec![Some(7)],
             ends_in_checkpoint: false,
+            is_offered: false,
         };
         let lines: Vec<Line> = cut(&vec![pass_on; PART_LINES + 2]).flatten().collect();
         let positions = |holds: fn(&Line) -> bool| {

@@ -12,7 +12,7 @@ fn call_is_awaited(line: &Line) -> bool {
 }
 
 pub fn awaits(line: &Line) -> bool {
-    line.instruction.ends_in_checkpoint || call_is_awaited(line)
+    line.instruction.ends_in_checkpoint || line.instruction.is_offered || call_is_awaited(line)
 }
 
 fn argument(argument: &Argument) -> TokenStream {
@@ -59,7 +59,12 @@ pub fn statement(line: &Line, variables: Vec<TokenStream>, results: &[Ident]) ->
         Some(node) => quote!(cx.at(#node)),
         None => quote!(cx),
     };
-    let call = quote!(call::#settings.run(#context, inputs::#name { #fields }));
+    let inputs = quote!(inputs::#name { #fields });
+    let call = if instruction.is_offered {
+        quote!(onnx_kiln::offer!(call::#settings, #context, #inputs))
+    } else {
+        quote!(call::#settings.run(#context, #inputs))
+    };
     let mut code = match results {
         _ if call_is_awaited(line) => quote!(let [#(#results),*] = ops::unpack(#call.await?);),
         [only] => quote!(let #only = #call?;),

@@ -204,6 +204,7 @@ impl Frame {
                     .map(|&output| self.result(output))
                     .collect(),
                 ends_in_checkpoint,
+                is_offered: node.is_offered,
             });
         }
         for (output, place) in handed_over {
@@ -236,6 +237,7 @@ fn store(argument: Argument, place: Place) -> Instruction {
         arguments: vec![argument],
         results: vec![Some(place)],
         ends_in_checkpoint: false,
+        is_offered: false,
     }
 }
 

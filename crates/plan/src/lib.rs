@@ -7,6 +7,7 @@ mod calls;
 mod declare;
 mod error_kind;
 mod exact;
+pub mod offers;
 pub mod placement;
 mod plan;
 pub mod program;

@@ -70,6 +70,8 @@ pub struct Instruction {
     pub results: Vec<Option<Place>>,
     /// Whether a run may pause after it.
     pub ends_in_checkpoint: bool,
+    /// Whether a GPU may make the call itself, as `offers` describes.
+    pub is_offered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,9 +8,11 @@ mod device;
 mod faults;
 mod features;
 mod fence;
+mod indexing;
 mod kernel;
 mod memory;
 mod movement;
+mod order;
 mod pace;
 mod pipelines;
 mod product;
@@ -38,6 +40,7 @@ use onnx_kiln_plan::program::Program;
 use self::device::Connection;
 use self::faults::Faults;
 use self::features::NativeHalves;
+pub(crate) use self::indexing::Addresses;
 use self::pace::Pace;
 use self::readback::Readback;
 use self::stream::{Current, Stream};
@@ -228,6 +231,10 @@ impl Backend for Gpu {
 
     fn remap(&self, x: &View, axes: &[Remap], fill: f32) -> Result<View> {
         movement::remap(self, x, axes, fill)
+    }
+
+    fn scatter(&self, target: View, rows: &[u32], updates: &View) -> Result<View> {
+        self.replace_rows(&target, rows, updates)
     }
 
     fn resample(&self, x: &View, axis: usize, taps: &Taps) -> Result<View> {

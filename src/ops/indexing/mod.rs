@@ -6,4 +6,6 @@ mod positions;
 mod scatter;
 
 pub(super) use self::gather::gather;
+#[cfg(feature = "webgpu")]
+pub(super) use self::positions::Rows;
 pub(super) use self::positions::checked_positions;

@@ -54,6 +54,7 @@ pub(super) struct StoredNode {
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
     pub cursor: Cursor,
+    pub is_offered: bool,
 }
 
 /// A node as it stands now.
@@ -63,6 +64,8 @@ pub struct Node<'g> {
     /// The values that it was made with, also those that a pass has replaced.
     pub outputs: Vec<Value<'g>>,
     pub cursor: Cursor,
+    /// Whether a GPU may make this call of the host's.
+    pub is_offered: bool,
 }
 
 #[derive(Clone, Default)]
@@ -142,6 +145,7 @@ impl<'m> Graph<'m> {
             inputs: self.values(&stored.inputs),
             outputs: stored.outputs.iter().map(output).collect(),
             cursor: stored.cursor,
+            is_offered: stored.is_offered,
         }
     }
 
@@ -212,6 +216,7 @@ impl<'m> Graph<'m> {
             inputs: ids(inputs),
             outputs: ids(&outputs),
             cursor: self.cursor.get(),
+            is_offered: false,
         });
         outputs
     }

@@ -57,6 +57,14 @@ impl Graph<'_> {
         self.nodes.borrow_mut()[node.0].inputs[position] = value.id;
     }
 
+    pub fn add_input(&self, node: NodeId, value: Value<'_>) {
+        self.nodes.borrow_mut()[node.0].inputs.push(value.id);
+    }
+
+    pub fn offer(&self, node: NodeId) {
+        self.nodes.borrow_mut()[node.0].is_offered = true;
+    }
+
     /// Whatever used `old` now uses `new`.
     pub fn replace(&self, old: Value<'_>, new: Value<'_>) {
         let producer = old.node_id();

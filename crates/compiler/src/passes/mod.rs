@@ -15,6 +15,7 @@ mod integer_bias;
 mod layer_norm;
 mod linear;
 mod missed;
+mod offers;
 mod packing;
 mod pattern;
 mod powers;

@@ -9,8 +9,9 @@ macro_rules! tensor_calls {
 
             /// Hands a value to the place where a function's caller expects it.
             Identity(data: Any) {}: View;
-            /// Brings a tensor to the host.
-            Read(data: Any) {}: Wait;
+            /// Brings a tensor to the host. A GPU fetches the `others` in the same wait, for later reads. It leaves the
+            /// tensor where it is if the read `is_optional`, which is ahead of a call that it is offered.
+            Read(data: Any; others: Any) { is_optional: bool }: Wait;
 
             Shape(data: Any) { start: i64, end: i64 }: View;
             Size(data: Any) {}: View;

@@ -1,0 +1,1 @@
+fn element(index: i32) { out[index] = x[address(index)]; }
