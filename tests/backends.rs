@@ -269,6 +269,12 @@ agree! {
         backend.remap(&draw.view(&dims), &axes, 7.0)
     }
 
+    scatter(draw, backend) {
+        let [height, count, width] = [20, 30, 20].map(|most| draw.size(most));
+        let rows: Vec<u32> = (0..count).map(|_| draw.rng.u32(..height as u32)).collect();
+        backend.scatter(draw.broadcast(&[height, width]), &rows, &draw.view(&[count, width]))
+    }
+
     resample(draw, backend) {
         let (dims, per_output) = (draw.dims(), draw.size(4));
         let (axis, len) = (draw.size(dims.len()) - 1, per_output * draw.size(9));

@@ -14,14 +14,14 @@ type Tile = [F32s; LANES];
 #[inline(always)]
 fn regroup<const N: usize>(words: Tile, source: impl Fn(usize) -> usize) -> Tile {
     let mut regrouped = [I32s::splat(0); LANES];
-    for word in 0..N {
+    for (word, sum) in regrouped.iter_mut().enumerate().take(N) {
         for place in 0..4 {
             let from = source(4 * word + place);
             let byte = words[from / 4]
                 .to_bits()
                 .shift_left(24 - 8 * (from as u32 % 4));
             let moved = byte.shift_right(24).shift_left(8 * place as u32);
-            regrouped[word] = regrouped[word].plus(moved);
+            *sum = sum.plus(moved);
         }
     }
     regrouped.map(I32s::as_float_bits)

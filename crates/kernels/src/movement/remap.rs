@@ -160,14 +160,20 @@ pub fn remap(x: &Elements, picks: &[Option<&[u32]>], padding: &[u8]) -> Result<B
         parallel::for_ranges(count(&dims[..rank])?, run.saturating_mul(TOUCH), &|runs| {
             let (mut next, mut first) = (runs.start, runs.start % len);
             let mut place = unravel(runs.start / len, outer);
+            // Where the line before came from, if all of it was written here. A nearest resize repeats its lines.
+            let mut previous = None;
             while next < runs.end {
                 let places = first..len.min(first + runs.end - next);
                 let to = out.byte(next * run * width);
                 (next, first) = (next + places.len(), 0);
-                match start_of_line(&place) {
+                let (start, bytes) = (start_of_line(&place), places.len() * run * width);
+                let is_whole = places.len() == len;
+                match start {
+                    Some(_) if is_whole && start == previous => copy_run(to.sub(bytes), to, bytes),
                     Some(from) => line.copy(from, places, to),
-                    None => line.padding.fill(to, places.len() * run * width),
+                    None => line.padding.fill(to, bytes),
                 }
+                previous = start.filter(|_| is_whole);
                 advance(&mut place, outer);
             }
             Ok(())

@@ -8,6 +8,7 @@ use crate::simd::{F32s, for_vectors};
 use crate::{Bytes, Result};
 
 /// The length of a row, given that there is one of `updates` for each of `rows`, and that `target` holds those rows.
+#[inline(never)]
 fn row_len(target: usize, rows: &[u32], updates: usize) -> usize {
     let len = updates / rows.len();
     let last = rows.iter().fold(0, |last, &row| row.max(last));

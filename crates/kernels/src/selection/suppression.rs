@@ -16,6 +16,9 @@ impl Extent {
             let (a, b) = (numbers[axis], numbers[axis + 2]);
             if centered {
                 [a - b / 2.0, a + b / 2.0]
+            } else if a < b {
+                // On wasm, `min` and `max` are calls.
+                [a, b]
             } else {
                 [a.min(b), a.max(b)]
             }
