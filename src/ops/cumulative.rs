@@ -41,7 +41,7 @@ impl Run for call::Cumulate {
             (Dtype::I32, _) => how.run(&x.elements()?, 0, i32::wrapping_add, identity),
             (Dtype::F64, true) => how.run(&x.elements()?, 0.0, |a, b: f64| a + b, identity),
             (Dtype::F64, false) => how.run(&x.elements()?, 1.0, |a, b: f64| a * b, identity),
-            (_, true) => how.run(&x.elements()?, 0, i64::wrapping_add, identity),
+            (_, true) => how.sum_integers(&x.elements()?),
             (_, false) => how.run(&x.elements()?, 1, i64::wrapping_mul, identity),
         }?;
         convert(&Value::from_memory(computed, layout, totals), data.dtype())

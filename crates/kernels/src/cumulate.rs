@@ -28,6 +28,11 @@ impl Cumulation {
         )
     }
 
+    /// They wrap around.
+    pub fn sum_integers(&self, x: &[i64]) -> Result<Bytes> {
+        self.run(x, 0, i64::wrapping_add, |total| total)
+    }
+
     /// `join` adds an element to a total that starts as `neutral`, and `finish` makes an element of a total.
     pub fn run<T: Pod + Sync, Total: Copy + Sync>(
         &self,

@@ -16,6 +16,12 @@ impl Ranked {
         Self((u64::from(key) << 32) | position as u64)
     }
 
+    /// The first of the two, then the other.
+    #[inline(always)]
+    pub fn in_order_with(self, other: Self) -> (Self, Self) {
+        (Self(self.0.min(other.0)), Self(self.0.max(other.0)))
+    }
+
     #[inline(always)]
     pub fn key(self) -> u32 {
         (self.0 >> 32) as u32

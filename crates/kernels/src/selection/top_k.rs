@@ -7,7 +7,7 @@ use crate::buffer::reserved;
 use crate::parallel::{self, TOUCH};
 use crate::{Bytes, Result};
 
-/// Up to this many leaders are kept in order all along. More pile up, and are thinned out from time to time.
+/// Up to this many leaders are kept in order all along.
 const FEW: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -37,39 +37,51 @@ impl Search {
         }
     }
 
+    #[inline(always)]
+    fn entry(self, row: &[f32], position: usize) -> Ranked {
+        Ranked::new(self.key(row[position]), position)
+    }
+
     /// Leaves the best of the row in `leaders`, in order. Once there are enough, few elements beat the last of them.
     #[inline(never)]
-    fn find(self, row: &[f32], leaders: &mut Vec<Ranked>) {
+    fn find_few(self, row: &[f32], leaders: &mut Vec<Ranked>) {
+        leaders.clear();
+        leaders.resize(self.count, Ranked::LAST);
+        let (mut ignored, mut start) = ([f32::NAN; 2], 0);
+        while let Some(marks) = next_outside(row, start, ignored) {
+            start = marks.end();
+            for position in marks {
+                // It passes all the leaders, which takes less time than a mispredicted branch.
+                let mut entry = self.entry(row, position);
+                for leader in leaders.iter_mut() {
+                    (*leader, entry) = entry.in_order_with(*leader);
+                }
+            }
+            // A block has more elements than there are leaders, or else it is the whole row.
+            ignored = self.behind(row[leaders[self.count - 1].position()]);
+        }
+    }
+
+    /// Like `find_few`. Candidates pile up, and are thinned out from time to time.
+    #[inline(never)]
+    fn find_many(self, row: &[f32], leaders: &mut Vec<Ranked>) {
         let count = self.count;
-        let (mut to_beat, mut ignored, mut start) = (Ranked::LAST, [f32::NAN; 2], 0);
+        let (mut ignored, mut start) = ([f32::NAN; 2], 0);
         leaders.clear();
         while let Some(marks) = next_outside(row, start, ignored) {
             start = marks.end();
             for position in marks {
-                let entry = Ranked::new(self.key(row[position]), position);
-                if entry > to_beat {
-                    continue;
-                }
-                leaders.push(entry);
-                if count <= FEW {
-                    sink_last(leaders);
-                } else if leaders.len() == 2 * count {
+                leaders.push(self.entry(row, position));
+                if leaders.len() == 2 * count {
                     bring_forward(leaders, count);
-                } else {
-                    continue;
-                }
-                if leaders.len() >= count {
                     leaders.truncate(count);
-                    to_beat = leaders[count - 1];
-                    ignored = self.behind(row[to_beat.position()]);
+                    ignored = self.behind(row[leaders[count - 1].position()]);
                 }
             }
         }
-        if count > FEW {
-            bring_forward(leaders, count);
-            leaders.truncate(count);
-            sort(leaders);
-        }
+        bring_forward(leaders, count);
+        leaders.truncate(count);
+        sort(leaders);
     }
 
     /// Orders the leaders by exact keys. Any element that is rounded to the last leader's float may take its place.
@@ -101,18 +113,6 @@ impl Search {
     }
 }
 
-/// Moves the last entry to its place among the others, which are in order.
-#[inline(always)]
-fn sink_last(entries: &mut [Ranked]) {
-    let mut place = entries.len() - 1;
-    let entry = entries[place];
-    while place > 0 && entries[place - 1] > entry {
-        entries[place] = entries[place - 1];
-        place -= 1;
-    }
-    entries[place] = entry;
-}
-
 /// The positions of the `count` best elements in each row of `len`, as int64, best first. Of equal ones the first comes
 /// first, and NaN is the largest. With `exact`, those are the elements, and `x` has them rounded.
 pub fn top_k(
@@ -136,7 +136,11 @@ pub fn top_k(
             let mut leaders = reserved(most_leaders)?;
             for number in range {
                 let row = &x[number * len..][..len];
-                search.find(row, &mut leaders);
+                if count <= FEW {
+                    search.find_few(row, &mut leaders);
+                } else {
+                    search.find_many(row, &mut leaders);
+                }
                 if let Some(exact) = exact {
                     search.settle(row, exact, number * len, &mut leaders)?;
                 }
