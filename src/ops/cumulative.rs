@@ -8,7 +8,7 @@ use super::*;
 use crate::Layout;
 
 impl Run for call::Cumulate {
-    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::Cumulate { data, axis } = inputs;
         let Self {
             op,
@@ -44,7 +44,8 @@ impl Run for call::Cumulate {
             (_, true) => how.sum_integers(&x.elements()?),
             (_, false) => how.run(&x.elements()?, 1, i64::wrapping_mul, identity),
         }?;
-        convert(&Value::from_memory(computed, layout, totals), data.dtype())
+        let totals = Value::from_result(cx.engine, computed, layout, totals)?;
+        convert(&totals, data.dtype())
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn remap(cx: &Context<'_>, x: &Value, axes: &[Remap], fill: &Value) -
         return broadcast(&Value::from_bytes(dtype, &[], fill), &dims);
     }
     let picked = kernels::remap(&x.host_elements(), &picks, &fill)?;
-    Ok(Value::from_memory(dtype, Layout::contiguous(&dims), picked))
+    Value::from_result(cx.engine, dtype, Layout::contiguous(&dims), picked)
 }
 
 /// Takes these elements of one axis.
@@ -86,11 +86,7 @@ pub(super) fn concat(cx: &Context<'_>, parts: Vec<Value>, axis: i64) -> Result<V
             .collect::<Result<Vec<_>>>()?;
         let sources: Vec<Elements> = parts.iter().map(Value::host_elements).collect();
         let joined = kernels::concat(&sources, axis)?;
-        return Ok(Value::from_memory(
-            first.dtype(),
-            Layout::contiguous(&dims),
-            joined,
-        ));
+        return Value::from_result(cx.engine, first.dtype(), Layout::contiguous(&dims), joined);
     }
     let views = parts
         .iter()

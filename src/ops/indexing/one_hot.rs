@@ -6,7 +6,7 @@ use crate::Layout;
 use crate::ops::*;
 
 impl Run for call::OneHot {
-    fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+    fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::OneHot {
             indices,
             depth,
@@ -23,6 +23,6 @@ impl Run for call::OneHot {
         let split = [outer.iter().product(), depth, inner.iter().product()];
         let (off, on) = (element(&off_value, dtype)?, element(&on_value, dtype)?);
         let marked = kernels::one_hot(&indices.elements()?, split, &off, &on)?;
-        Ok(Value::from_memory(dtype, Layout::contiguous(&dims), marked))
+        Value::from_result(cx.engine, dtype, Layout::contiguous(&dims), marked)
     }
 }

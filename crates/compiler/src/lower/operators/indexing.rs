@@ -150,7 +150,7 @@ fn compress<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {
 }
 
 /// Adds an axis with `depth` positions. It holds `on_value` where the position is the index, and else `off_value`.
-fn with_hot_axis<'g>(inputs: inputs::OneHot<Value<'g>>, axis: i64) -> Value<'g> {
+pub fn with_hot_axis<'g>(inputs: inputs::OneHot<Value<'g>>, axis: i64) -> Value<'g> {
     let size = inputs
         .depth
         .elements()
@@ -160,17 +160,6 @@ fn with_hot_axis<'g>(inputs: inputs::OneHot<Value<'g>>, axis: i64) -> Value<'g> 
     let dims = with_axis.with_dim(axis, size.unwrap_or(Dim::Unknown));
     let fact = Fact::new(inputs.on_value.dtype(), dims).on_host(true);
     with_axis.graph.call(call::OneHot { axis }, inputs, fact)
-}
-
-/// Adds an axis with `depth` positions. True where the position is the index.
-pub fn mark_indices<'g>(indices: Value<'g>, depth: Value<'g>, axis: i64) -> Value<'g> {
-    let inputs = inputs::OneHot {
-        indices,
-        depth: depth.reshape(&[]),
-        off_value: indices.graph.scalar(Dtype::BOOL, 0.0),
-        on_value: indices.graph.scalar(Dtype::BOOL, 1.0),
-    };
-    with_hot_axis(inputs, axis)
 }
 
 fn one_hot<'g>(site: &Site<'_, 'g>) -> Outcome<'g> {

@@ -1,10 +1,10 @@
 //! Softmax and its relatives.
 
 use onnx_kiln_onnx::Dtype;
-use onnx_kiln_plan::Reduction;
+use onnx_kiln_plan::{Reduction, inputs};
 
 use super::elementwise::log_1p;
-use super::indexing::mark_indices;
+use super::indexing::with_hot_axis;
 use super::search::arg_max;
 use crate::ir::Value;
 use crate::lower::{Outcome, Site, Table, operator, require};
@@ -55,6 +55,11 @@ pub fn log_softmax(x: Value<'_>, axis: i64) -> Value<'_> {
 }
 
 fn hardmax(x: Value<'_>, axis: i64) -> Value<'_> {
-    let positions = arg_max(x, axis, false);
-    mark_indices(positions, x.size_of(axis), axis).cast(x.dtype())
+    let inputs = inputs::OneHot {
+        indices: arg_max(x, axis, false),
+        depth: x.size_of(axis).reshape(&[]),
+        off_value: x.graph.scalar(x.dtype(), 0.0),
+        on_value: x.graph.scalar(x.dtype(), 1.0),
+    };
+    with_hot_axis(inputs, axis)
 }
