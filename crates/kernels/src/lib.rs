@@ -45,7 +45,7 @@ pub use fourier::{Fourier, PreparedFourier};
 pub use heap::Recycling;
 pub use movement::{
     Elements, FILL, Indices, combine_rows, concat, locate_tuples, one_hot, put_rows, remap,
-    spread_positions,
+    spread_positions, take_elements,
 };
 pub use per_axis::PerAxis;
 pub use pool::pool;

@@ -1,6 +1,9 @@
 //! Operators that take the elements which indices name.
 
+use onnx_kiln_kernels::{self as kernels, Indices};
+
 use super::positions::Rows;
+use crate::Layout;
 use crate::ops::selection::true_positions;
 use crate::ops::*;
 
@@ -32,8 +35,51 @@ impl Run for call::GatherElements {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::GatherElements { data, indices } = inputs;
         let Self { axis } = *self;
-        Rows::of_elements(&data, &indices, axis)?.gather(cx, &data)
+        match take_dense(cx, &data, &indices, resolve_axis(axis, data.rank())?)? {
+            Some(taken) => Ok(taken),
+            None => Rows::of_elements(&data, &indices, axis)?.gather(cx, &data),
+        }
     }
+}
+
+/// GatherElements of dense tensors in the host's memory, whose shapes differ on the axis alone. It needs no list of all
+/// positions. `None` for any others, and for a bad index.
+fn take_dense(
+    cx: &Context<'_>,
+    data: &Value,
+    indices: &Value,
+    axis: usize,
+) -> Result<Option<Value>> {
+    let shared = data.shared_with_host();
+    let table = shared.as_ref().unwrap_or(data);
+    let is_dense = |x: &Value| x.is_on_host() && !x.is_empty() && x.layout().is_contiguous();
+    let agrees = |other: usize| other == axis || indices.dims()[other] == data.dims()[other];
+    let fits = indices.rank() == data.rank() && (0..data.rank()).all(agrees);
+    if !(fits && is_dense(table) && is_dense(indices)) {
+        return Ok(None);
+    }
+    let list = match indices.dtype() {
+        Dtype::I32 => Indices::I32(bytemuck::cast_slice(indices.dense_bytes())),
+        Dtype::I64 => Indices::I64(bytemuck::cast_slice(indices.dense_bytes())),
+        _ => return Ok(None),
+    };
+    let (dtype, dims) = (data.dtype(), data.dims());
+    byte_count(dtype, indices.dims())?;
+    let split: [usize; 3] = [
+        dims[..axis].iter().product(),
+        dims[axis],
+        dims[axis + 1..].iter().product(),
+    ];
+    let Some(taken) = kernels::take_elements(table.dense_bytes(), table.width(), split, list)?
+    else {
+        return Ok(None);
+    };
+    let taken = Value::from_result(cx.engine, dtype, Layout::contiguous(indices.dims()), taken)?;
+    // The result lies where the data does.
+    Ok(Some(match shared {
+        Some(_) => Value::from_view(dtype, cx.view(&taken)?),
+        None => taken,
+    }))
 }
 
 impl Run for call::GatherNd {

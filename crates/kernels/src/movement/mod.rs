@@ -8,6 +8,7 @@ mod elements;
 mod positions;
 mod remap;
 mod scatter;
+mod take;
 
 pub(crate) use block::copy_elements;
 pub use copy::concat;
@@ -15,3 +16,4 @@ pub use elements::Elements;
 pub use positions::{Indices, locate_tuples, spread_positions};
 pub use remap::{FILL, remap};
 pub use scatter::{combine_rows, one_hot, put_rows};
+pub use take::take_elements;

@@ -1,6 +1,7 @@
 //! Turns a model's indices, which may count from the end or be out of range, into positions.
 
 use core::convert::identity;
+use core::ops::Range;
 
 use crate::Result;
 use crate::buffer::reserved;
@@ -15,6 +16,20 @@ pub enum Indices<'a> {
 }
 
 impl Indices<'_> {
+    pub(super) fn len(self) -> usize {
+        match self {
+            Self::I32(indices) => indices.len(),
+            Self::I64(indices) => indices.len(),
+        }
+    }
+
+    pub(super) fn part(self, range: Range<usize>) -> Self {
+        match self {
+            Self::I32(indices) => Self::I32(&indices[range]),
+            Self::I64(indices) => Self::I64(&indices[range]),
+        }
+    }
+
     /// The positions along an axis of this size, or `None` if an index is outside it.
     pub fn resolve(self, size: usize) -> Result<Option<Vec<u32>>> {
         let size = i32::try_from(size).expect("an axis is within a tensor's limit");

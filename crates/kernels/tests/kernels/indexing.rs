@@ -61,6 +61,31 @@ fn positions_spread_over_a_tensor() {
 }
 
 #[case]
+fn elements_are_taken() {
+    for_seeds(200, |draw| {
+        let [outer, size, count, inner] = [5, 50, 300, 20].map(|most| draw.size(most));
+        let width: usize = draw.pick(&[1, 2, 4, 8]);
+        let mut table = vec![0_u8; outer * size * inner * width];
+        draw.0.fill(&mut table);
+        let list = draw_indices(draw, outer * count * inner, size);
+        let naive = |([i, _, k], &index): ([usize; 3], &i64)| {
+            let row = i * size + position(index, size)? as usize;
+            Some(table[(row * inner + k) * width..][..width].to_vec())
+        };
+        let expected: Option<Vec<Vec<u8>>> = indices([outer, count, inner])
+            .zip(&list)
+            .map(naive)
+            .collect();
+        let taken =
+            kernels::take_elements(&table, width, [outer, size, inner], Indices::I64(&list));
+        match (taken.unwrap(), expected) {
+            (Some(taken), Some(expected)) => same(&taken, &expected.concat()),
+            (taken, expected) => same(&[taken.is_some()], &[expected.is_some()]),
+        }
+    });
+}
+
+#[case]
 fn tuples_are_checked() {
     for_seeds(100, |draw| {
         let [batch, per_batch, height, width] = [3, 20, 30, 30].map(|most| draw.size(most));
