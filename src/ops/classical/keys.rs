@@ -27,7 +27,7 @@ impl Key<'_> {
     }
 }
 
-fn float_key(number: f64) -> Key<'static> {
+fn float_key<'a>(number: f64) -> Key<'a> {
     // Adding zero takes the sign from a negative one.
     let canonical = if number.is_nan() {
         f64::NAN
