@@ -160,7 +160,7 @@ function convolutional(size) {
 const DECODERS = {
   full: {
     ...{ title: "SmolLM2-360M's layers, in 4 bits", layers: 32, heads: 15, keyHeads: 5, hidden: 2560, vocabulary: 32768 },
-    ...{ prompt: 128, contexts: [32, 1024], steps: 16 },
+    ...{ prompt: 128, contexts: [32, 1024], steps: 8 },
   },
   small: {
     ...{ title: 'a small 4-bit decoder', layers: 2, heads: 4, keyHeads: 2, hidden: 512, vocabulary: 1024 },
