@@ -53,6 +53,15 @@ const step = (keys) => ({
   mask: tensor('float32', [2, 1, 1, keys], (at) => (at < keys / 2 ? -Infinity : 0)),
 });
 
+/** float16 weights of 1, the infinities, NaN and the least subnormal number. */
+function extremeHalves() {
+  const g = new Graph();
+  const x = g.op('Cast', [g.input('x', 'float32', ['rows', 1])], { to: DTYPE.float16 });
+  const weights = tensor('float16', [1, 5], [0x3c00, 0x7c00, 0xfc00, 0x7e00, 1]);
+  g.output(g.op('Cast', [g.op('MatMul', [x, weights])], { to: DTYPE.float32, out: 'y' }), 'float32');
+  return g;
+}
+
 /** For each graph, the inputs of its runs. */
 export const FEATURE_RUNS = {
   teams: [[1, 1], [70, 5], [3, 37], [2, 300], [300, 3], [1, 2500]].map((dims, seed) => ({ x: noise(dims, { seed, low: -3, high: 3 }) })),
@@ -60,7 +69,7 @@ export const FEATURE_RUNS = {
   cached: [2, 131, 512, 700].map(step),
 };
 
-export const FEATURE_MODELS = { teams, blocks, cached };
+export const FEATURE_MODELS = { teams, blocks, cached, extremeHalves };
 
 const HALF_WIDTH = 256;
 
@@ -75,3 +84,6 @@ export function everyHalf() {
 }
 
 export const identityRows = (rows) => tensor('float32', [rows, HALF_WIDTH], (at) => Math.floor(at / HALF_WIDTH) % HALF_WIDTH === at % HALF_WIDTH);
+
+export const ONES = { x: tensor('float32', [300, 1], () => 1) };
+export const EXTREME_PRODUCTS = Array(300).fill([1, Infinity, -Infinity, NaN, 2 ** -24]).flat();

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { assertClose } from '../support/tensors.mjs';
-import { FEATURE_RUNS } from './features.mjs';
+import { EXTREME_PRODUCTS, FEATURE_RUNS, ONES } from './features.mjs';
 import { harness } from './harness.mjs';
 import { MODELS } from './models.mjs';
 
@@ -21,3 +21,9 @@ for (const [name, runs] of Object.entries(FEATURE_RUNS)) {
     assert.ok((await featured.watch()).subgroupShaders > 0, 'the adapter has no subgroups');
   });
 }
+
+test('float16 weights keep their infinities, NaN and subnormal numbers', async (t) => {
+  const worker = await h.worker(t);
+  await worker.load('extremeHalves');
+  assert.deepEqual([...(await worker.run('extremeHalves', ONES)).y.data], EXTREME_PRODUCTS);
+});

@@ -5,7 +5,7 @@ import { pathToFileURL } from 'node:url';
 import { poseAsWorker, useDawn } from '../support/dawn.mjs';
 import { assertClose, numbers } from '../support/tensors.mjs';
 import { tool } from '../support/tools.mjs';
-import { FEATURE_MODELS, FEATURE_RUNS, HALVES, everyHalf, identityRows } from './features.mjs';
+import { EXTREME_PRODUCTS, FEATURE_MODELS, FEATURE_RUNS, HALVES, ONES, everyHalf, identityRows } from './features.mjs';
 
 const importFrom = (folder) => import(pathToFileURL(path.join(folder, 'index.js')));
 useDawn(await importFrom(await tool('webgpu')));
@@ -48,6 +48,8 @@ for (const plain of [true, false]) {
   for (const { y } of await run(everyHalf, identities, { plain, mark: 'alias Weight = f16' })) {
     assert.equal(y.data.findIndex((value, at) => value !== weights[at % weights.length]), -1);
   }
+  const [{ y }] = await run(FEATURE_MODELS.extremeHalves, [ONES], { plain, mark: 'alias Weight = f16' });
+  assert.deepEqual([...y.data], EXTREME_PRODUCTS);
 }
 
 const { info } = await navigator.gpu.requestAdapter();

@@ -1,8 +1,11 @@
-// The bits of a number that float16 holds exactly. `pack2x16float` may flush subnormal ones.
+// The bits of a number that float16 holds exactly. `pack2x16float` may flush subnormal ones, and make NaN of infinities.
 fn half_bits(value: f32) -> u32 {
-  let size = abs(value);
-  let subnormal = u32(size * 0x1p24f) | ((bitcast<u32>(value) >> 16u) & 0x8000u);
-  return select(pack2x16float(vec2f(value, 0.0)), subnormal, (bitcast<u32>(size) >> 23u) < 113u);
+  let size = bitcast<u32>(value) & 0x7fffffffu;
+  let exponent = size >> 23u;
+  var bits = (size >> 13u) - (112u << 10u);
+  if exponent < 113u { bits = u32(abs(value) * 0x1p24f); }
+  if exponent == 255u { bits = select(0x7c00u, 0x7e00u, size > 0x7f800000u); }
+  return bits | ((bitcast<u32>(value) >> 16u) & 0x8000u);
 }
 
 // Puts two rows of a matrix into one row of words.
