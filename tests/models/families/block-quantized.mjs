@@ -75,6 +75,20 @@ export const CASES = {
     }
     return [...declare(g, { x: noise([7, K]) }), { x: noise([1, K]) }];
   },
+  'MatMulNBits that may round its input, and that may not'(g) {
+    const [K, N] = [72, 75];
+    for (const [block_size, accuracy_level] of [[32, 4], [64, 4], [32, 0], [128, 0]]) {
+      const blocks = Math.ceil(K / block_size);
+      for (const zero of ['', bytes('uint8', [N, Math.ceil(blocks / 2)], 2)]) {
+        const inputs = [accuracy_level ? 'steps' : 'x', bytes('uint8', [N, blocks, block_size / 2], 1), g.random([N, blocks]), zero];
+        outputs(g, g.op('MatMulNBits', inputs, { domain, K, N, bits: 4, block_size, accuracy_level }));
+      }
+    }
+    // Each block of `steps` is whole numbers up to 127, which rounding leaves as they are.
+    const step = (at) => (at % 8 === 0 ? 127 : ((at * 37) % 255) - 127);
+    const rows = (count) => ({ x: noise([count, K]), steps: tensor('float32', [count, K], step) });
+    return [...declare(g, rows(9)), rows(1), rows(3)];
+  },
   'MatMulNBits with g_idx'(g, { forReference }) {
     const [K, N] = [56, 6];
     const groupings = { shuffled: (row) => Math.floor(((row * 11) % K) / 16), uneven: (row) => [3, 0, 3, 3, 2][row % 5] };

@@ -1,6 +1,6 @@
 // What static quantisation writes, and what ONNX Runtime's optimiser makes of it.
 import { noise, tensor } from '../../support/tensors.mjs';
-import { bytes, declare, number, outputs, scalar } from '../builders.mjs';
+import { bytes, declare, ints, number, outputs, scalar } from '../builders.mjs';
 
 const domain = 'com.microsoft';
 
@@ -88,6 +88,12 @@ export const CASES = {
     const inputs = ['x', bytes('uint8', [4, 3, 2, 2, 3], 2), scalar('uint8', 99), scalar('uint8', 131)];
     outputs(g, g.op('ConvInteger', inputs, { group: 2, pads: [1, 0, 1, 2, 1, 0], strides: [2, 1, 1] }), 'int32');
     return declare(g, { x: bytes('uint8', [2, 6, 4, 3, 4], 1) });
+  },
+  'MatMulInteger with sums that a float cannot hold'(g) {
+    const large = (dims, seed) => noise(dims, { type: 'uint8', low: 200, high: 255, seed });
+    outputs(g, g.op('MatMulInteger', ['x', large([700, 9], 3), scalar('uint8', 3), noise([9], { type: 'uint8', low: 0, high: 9 })]), 'int32');
+    outputs(g, g.op('MatMulInteger', ['x', g.op('Reshape', ['y', ints(2, 700, 3)]), scalar('uint8', 1)]), 'int32');
+    return declare(g, { x: large([2, 5, 700], 1), y: large([2, 2100], 2) });
   },
   MatMulInteger16(g) {
     const shorts = (dims, seed) => noise(dims, { type: 'int16', low: -32768, high: 32767, seed });

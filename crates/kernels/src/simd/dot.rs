@@ -6,6 +6,7 @@ use super::{I32s, constants};
 pub const PER_WORD: usize = if cfg!(byte_products) { 4 } else { 2 };
 
 /// How a product reads the top bit of the bytes of its second operand. The first is always signed.
+#[cfg(byte_products)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sign {
     Signed,
@@ -17,42 +18,45 @@ pub enum Sign {
 pub struct Instructions {
     is_fused: bool,
     /// `None` if the second operand must be from 0 to 127.
-    sign: Option<Sign>,
+    #[cfg(byte_products)]
+    pub(crate) sign: Option<Sign>,
 }
 
 impl Instructions {
+    const ANYWHERE: Self = Self {
+        is_fused: false,
+        #[cfg(byte_products)]
+        sign: None,
+    };
+
     /// The fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         #[cfg(byte_products)]
-        let signs = [
-            if super::has_quads() {
-                Dot::<true>::probe()
-            } else {
-                None
-            },
-            Dot::<false>::probe(),
-        ];
+        let probed = [Self::probe::<true>(), Self::probe::<false>()];
         #[cfg(not(byte_products))]
-        let signs = [None; 2];
-        let found = [true, false].into_iter().zip(signs);
-        found
-            .filter(|(_, sign)| sign.is_some())
-            .chain([(false, None)])
-            .map(|(is_fused, sign)| Self { is_fused, sign })
+        let probed = [None; 2];
+        probed.into_iter().flatten().chain([Self::ANYWHERE])
+    }
+
+    #[cfg(byte_products)]
+    fn probe<const FUSED: bool>() -> Option<Self> {
+        if FUSED && !super::has_quads() {
+            return None;
+        }
+        Some(Self {
+            is_fused: FUSED,
+            sign: Some(Dot::<FUSED>::sign()?),
+        })
     }
 
     pub fn fastest() -> Self {
-        Self::available().next().expect("the last works anywhere")
+        Self::available().next().unwrap_or(Self::ANYWHERE)
     }
 
     /// Whether `Dot<true>` may be used.
     #[inline(always)]
     pub(crate) fn is_fused(self) -> bool {
         cfg!(byte_products) && self.is_fused
-    }
-
-    pub(crate) fn sign(self) -> Option<Sign> {
-        self.sign
     }
 }
 
@@ -115,7 +119,7 @@ impl<const FUSED: bool> Dot<FUSED> {
     /// keeps to its choice. One that passes through them has no such instruction, and is faster unfused.
     #[inline(never)]
     #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-    fn probe() -> Option<Sign> {
+    fn sign() -> Option<Sign> {
         let factors: [i8; 2] = if FUSED { [-128, 127] } else { [-64, 64] };
         let repeated = |byte: u8| I32s::splat(i32::from_ne_bytes([byte; 4]));
         let (mut is_signed, mut is_unsigned) = (true, true);
@@ -138,11 +142,11 @@ impl I32s {
     /// The lanes of two or four vectors, in order, as 16-bit values or as bytes. They must fit those, with their signs.
     #[inline(always)]
     pub fn pack<const N: usize>(parts: [Self; N]) -> Self {
-        let pairs = parts[0].narrow(parts[1]);
-        #[cfg(byte_products)]
-        if N == 4 {
-            return pairs.narrow_halves(parts[N - 2].narrow(parts[N - 1]));
+        match N {
+            2 => parts[0].narrow(parts[1]),
+            #[cfg(byte_products)]
+            4 => parts[0].narrow(parts[1]).narrow_halves(parts[N - 2].narrow(parts[N - 1])),
+            _ => unreachable!("a word holds two or four values"),
         }
-        pairs
     }
 }

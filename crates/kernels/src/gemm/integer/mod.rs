@@ -49,6 +49,20 @@ enum Form {
     Narrow(NarrowMatrix),
 }
 
+impl Form {
+    #[cfg_attr(
+        not(byte_products),
+        expect(unused_variables, reason = "there is only one form")
+    )]
+    fn pack(weights: QuantizedWeights, arrangement: Arrangement, instructions: Instructions) -> Result<Self> {
+        #[cfg(byte_products)]
+        if let Some(matrix) = NarrowMatrix::pack(weights, arrangement, instructions)? {
+            return Ok(Self::Narrow(matrix));
+        }
+        WideMatrix::pack(weights, arrangement).map(Self::Wide)
+    }
+}
+
 /// A product, given the left side in 32-bit words, how many of them a run of inputs takes, and the right side.
 type Multiply<'a> = &'a dyn Fn(&[f32], usize, &dyn Panels) -> Result<Floats>;
 
@@ -82,21 +96,10 @@ impl QuantizedMatrix {
             && !weights.values.is_empty()
             && columns.is_multiple_of(arrangement.groups);
         assert!(fits, "the weights do not fit each other");
-        let narrow = match instructions.sign() {
-            #[cfg(byte_products)]
-            Some(sign) => {
-                NarrowMatrix::pack(weights, arrangement, instructions, sign)?.map(Form::Narrow)
-            }
-            _ => None,
-        };
-        let form = match narrow {
-            Some(form) => form,
-            None => Form::Wide(WideMatrix::pack(weights, arrangement)?),
-        };
         Ok(Self {
             inputs,
             columns,
-            form,
+            form: Form::pack(weights, arrangement, instructions)?,
         })
     }
 

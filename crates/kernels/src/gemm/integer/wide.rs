@@ -4,7 +4,7 @@ use super::{Arrangement, QuantizedWeights};
 use crate::Result;
 use crate::buffer::{count, filled};
 use crate::gemm::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
-use crate::gemm::{is_short, load_pair, store_pair, store_tile};
+use crate::gemm::{down_the_run, is_short, load_pair, store_pair, store_tile};
 use crate::simd::{F32s, I32s, LANES};
 
 /// Bytes in one row of a panel: two weights for each column.
@@ -160,7 +160,7 @@ fn to_floats([left, right]: [I32s; 2], head: &Head, strip: &Strip) -> Pair {
 /// The sums of `N` rows against a panel. `SHIFTED` is needed unless all zero points are zero.
 ///
 /// # Safety
-/// `rows` must give pointers of the block's table, for each tap, and the panel must be as deep as the block.
+/// `rows` must give where the block's rows start under each tap, and the panel must be as deep as the block.
 #[inline(always)]
 unsafe fn sums<const N: usize, const SHIFTED: bool>(
     block: &Block,
@@ -169,29 +169,28 @@ unsafe fn sums<const N: usize, const SHIFTED: bool>(
     mut panel: *const i8,
     mut each_step: impl FnMut(),
 ) -> [[I32s; 2]; N] {
+    let (run, zero) = (block.run, core::hint::black_box(0));
     let mut sums = [[I32s::splat(0); 2]; N];
     // SAFETY: each tap reads `run` pairs of each row and as many rows of the panel.
     unsafe {
         let zero_points = load_row(head.zero_points.as_ptr());
         for entry in rows {
-            for at in block.offset..block.offset + block.run {
-                let [mut left, mut right] = load_row(panel);
-                panel = panel.add(ROW);
+            down_the_run!(run, zero, |done, at| {
+                let [mut left, mut right] = load_row(panel.add(done * ROW).add(at * ROW));
                 each_step();
                 if SHIFTED {
-                    (left, right) = (
-                        left.minus_pairs(zero_points[0]),
-                        right.minus_pairs(zero_points[1]),
-                    );
+                    left = left.minus_pairs(zero_points[0]);
+                    right = right.minus_pairs(zero_points[1]);
                 }
                 for (sum, row) in sums.iter_mut().zip(entry) {
-                    let pair = F32s::splat(*row.add(at)).to_bits();
+                    let pair = F32s::splat(*row.add(done).add(at)).to_bits();
                     *sum = [
                         sum[0].plus_pairs(pair, left),
                         sum[1].plus_pairs(pair, right),
                     ];
                 }
-            }
+            }, 0 1 2 3);
+            panel = panel.add(run * ROW);
         }
     }
     sums
@@ -219,7 +218,7 @@ unsafe fn tiles<const SHIFTED: bool>(
             if is_short(rows - first) {
                 let entries = entries
                     .iter()
-                    .map(|entry| core::array::from_fn(|row| entry[row]));
+                    .map(|entry| core::array::from_fn(|row| entry[row].add(block.offset)));
                 let sums = sums::<SHORT, SHIFTED>(block, entries, head, panel, || ahead.fetch());
                 let tile = sums.map(|sum| to_floats(sum, head, strip));
                 store_tile(
@@ -230,8 +229,8 @@ unsafe fn tiles<const SHIFTED: bool>(
                     strip.width,
                 );
             } else {
-                let sums =
-                    sums::<ROWS, SHIFTED>(block, entries.iter().copied(), head, panel, || {
+                let entries = entries.iter().map(|entry| entry.map(|row| row.add(block.offset)));
+let sums = sums::<ROWS, SHIFTED>(block, entries, head, panel, || {
                         ahead.fetch()
                     });
                 let tile = sums.map(|sum| to_floats(sum, head, strip));
@@ -251,9 +250,7 @@ unsafe fn tiles<const SHIFTED: bool>(
 /// As `tiles`.
 #[inline(never)]
 unsafe fn one_row(block: &Block, row: usize, strip: &Strip, head: &Head, panel: *const i8) {
-    let entries = block.table[row / ROWS * block.taps..][..block.taps]
-        .iter()
-        .map(|entry| [entry[row % ROWS]]);
+    let entries = block.taps_of(row).map(|words| [words]);
     // SAFETY: the caller's promise; the store stays in the strip.
     unsafe {
         let [sum] = sums::<1, true>(block, entries, head, panel, || ());

@@ -6,7 +6,7 @@ use super::{Head, NarrowMatrix, QUAD, Row};
 use crate::buffer::{count, filled};
 use crate::gemm::{Arrangement, COLUMNS, QuantizedWeights, load_words, store_pair};
 use crate::parallel::part;
-use crate::simd::{Dot, F32s, I32s, Instructions, Sign};
+use crate::simd::{Dot, F32s, I32s, Instructions};
 use crate::{OutOfMemory, Result};
 
 /// An unfused product sums in 16 bits. Times any bytes, weights fit those if the ones of each sign add up to no more.
@@ -25,13 +25,15 @@ const HALVES: i32 = 0x0001_0001;
 const SIGN_BITS: i32 = BYTES << 7;
 
 impl NarrowMatrix {
-    /// `None` if too many of the weights are too large for these instructions.
+    /// `None` if these instructions do not multiply whole bytes, or too many of the weights are too large for them.
     pub fn pack(
         weights: QuantizedWeights,
         arrangement: Arrangement,
         instructions: Instructions,
-        sign: Sign,
     ) -> Result<Option<Self>> {
+        let Some(sign) = instructions.sign else {
+            return Ok(None);
+        };
         let Arrangement {
             groups,
             taps,
