@@ -145,7 +145,9 @@ impl I32s {
         match N {
             2 => parts[0].narrow(parts[1]),
             #[cfg(byte_products)]
-            4 => parts[0].narrow(parts[1]).narrow_halves(parts[N - 2].narrow(parts[N - 1])),
+            4 => parts[0]
+                .narrow(parts[1])
+                .narrow_halves(parts[N - 2].narrow(parts[N - 1])),
             _ => unreachable!("a word holds two or four values"),
         }
     }

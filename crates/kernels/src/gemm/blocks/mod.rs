@@ -1,5 +1,6 @@
 //! Products of floats with 2-, 4- and 8-bit weights that have a scale for each block of the depth.
 
+mod digits;
 mod nibbles;
 
 use onnx_kiln_plan::Blocks;
@@ -51,7 +52,7 @@ pub struct BlockMatrix {
     lines_per_block: usize,
     /// `[panels, per_panel]`, or a single one if all are equal.
     zero_points: Vec<Line>,
-    /// Whether all zero points are `nibbles::CENTER`.
+    /// Whether all zero points are `digits::CENTER`.
     is_centered: bool,
     suits_nibbles: bool,
     instructions: Instructions,
@@ -160,16 +161,16 @@ impl BlockMatrix {
                 1,
             );
         }
-        let are_moderate = |values: &[f32]| values.iter().all(|each| each.abs() < nibbles::HUGE);
+        let are_moderate = |values: &[f32]| values.iter().all(|each| each.abs() < digits::HUGE);
         Ok(Self {
             blocks,
             lines,
             per_panel: per_column,
             lines_per_block,
             zero_points: packed_zero_points,
-            is_centered: is_uniform && zero_points[0] == nibbles::CENTER,
+            is_centered: is_uniform && zero_points[0] == digits::CENTER,
             suits_nibbles: bits == 4
-                && block >= nibbles::GROUP
+                && block >= digits::GROUP
                 && are_moderate(scales)
                 && are_moderate(zero_points),
             instructions,

@@ -1,162 +1,46 @@
 //! Products with 4-bit weights on the instructions for integers.
 //!
-//! Each group of activations is rounded to signed bytes, in steps of a 127th of its largest. That is all where the
-//! model allows it. Elsewhere what rounding left over is rounded twice more, in finer steps. Three such *digits* hold a
-//! group as exactly as a float holds its largest value, and for few rows they cost less than turning weights into floats.
+//! Activations have one digit where the model allows rounding them. Elsewhere they have three, which for few rows cost
+//! less than turning the weights into floats.
 
 use core::array::from_fn;
 use core::hint::black_box;
-use core::sync::atomic::{AtomicBool, Ordering};
 
+use super::digits::{self, CENTER, Digit, GROUP, WORDS};
 use super::{BlockMatrix, Line};
 use crate::gemm::patches::Patches;
 use crate::gemm::{Block, Pair, Panels, ROWS, SHORT, Strip};
 use crate::gemm::{is_short, load_words, product, store_pair, store_tile};
-use crate::math::ROUNDER;
-use crate::parallel::{self, TOUCH};
-use crate::simd::{Dot, F32s, I32s, LANES, PER_WORD, constants, prefetch};
+use crate::simd::{Dot, F32s, I32s, PER_WORD, prefetch};
 use crate::{Epilogue, Floats, OutOfMemory, Result};
-
-/// Activations that share a scale. Half of their products with weights up to 15 fit a partial sum of 16 bits.
-pub const GROUP: usize = 32;
-const WORDS: usize = GROUP / PER_WORD;
 
 /// The lines of weights that go with a group, and how many words of activations go with each.
 const LINES: usize = GROUP / 8;
 const FIELDS: usize = WORDS / LINES;
 
-/// The usual zero point, which the integer sums allow for.
-pub const CENTER: f32 = 8.0;
-
-const LARGEST_STEP: f32 = 127.0;
 const EXACT_DIGITS: usize = 3;
 
 /// With more rows, it is cheaper to turn the weights into floats once than to multiply three digits of each row.
 const MOST_EXACT_ROWS: usize = 4;
 
-/// No sum overflows while activations, scales and zero points are below this, whatever the order of the factors.
-pub const HUGE: f32 = 1e9;
-
-/// The steps of the last digit are normal floats while a group's largest value is above this.
-const TINY: f32 = 1e-20;
-
 /// How many panels a single row runs down at once.
 const ABREAST: usize = 8;
-
-/// One digit of a group.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Digit {
-    words: [i32; WORDS],
-    /// The partial sum that takes `CENTER` from every weight.
-    start: i32,
-    step: f32,
-    /// The sum of the values.
-    total: f32,
-}
-
-const DIGIT_WORDS: usize = size_of::<Digit>() / size_of::<f32>();
 
 /// `None` if these activations need the product of floats.
 pub fn linear(matrix: &BlockMatrix, x: &[f32], epilogue: &Epilogue) -> Result<Option<Floats>> {
     let depth = matrix.blocks.depth;
-    assert!(
-        x.len().is_multiple_of(depth),
-        "the rows do not fit the weights"
-    );
     let rows = x.len() / depth;
-    let digits = if matrix.blocks.may_round_input {
-        1
-    } else {
-        EXACT_DIGITS
+    let count = match matrix.blocks.may_round_input {
+        true => 1,
+        false if rows <= MOST_EXACT_ROWS => EXACT_DIGITS,
+        false => return Ok(None),
     };
-    if digits > 1 && rows > MOST_EXACT_ROWS {
+    let Some(rounded) = digits::round(x, depth, count, matrix.instructions)? else {
         return Ok(None);
-    }
-    let pitch = depth.div_ceil(GROUP) * digits * DIGIT_WORDS;
-    let is_extreme = AtomicBool::new(false);
-    // SAFETY: each row writes its own digits, and all are written unless one is extreme. They are as `Rounded` reads them.
-    unsafe {
-        let (rounded, out) = Floats::uninit(&[rows, pitch])?;
-        parallel::for_ranges(rows, depth.saturating_mul(TOUCH), &|rows| {
-            for row in rows {
-                let (values, to) = (&x[row * depth..][..depth], out.at(row * pitch).cast());
-                if !round_row(values, digits, matrix.instructions.is_fused(), to) {
-                    is_extreme.store(true, Ordering::Relaxed);
-                }
-            }
-            Ok(())
-        })?;
-        if is_extreme.into_inner() {
-            return Ok(None);
-        }
-        let patches = Patches::of_rows(&rounded, pitch)?;
-        product(&patches, &Rounded(matrix), [1, matrix.columns()], epilogue).map(Some)
-    }
-}
-
-/// Returns whether all groups were of a moderate size.
-///
-/// # Safety
-/// So many digits must be writable for each group.
-#[inline(never)]
-#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-unsafe fn round_row(row: &[f32], digits: usize, is_fused: bool, mut to: *mut Digit) -> bool {
-    let [rounder, finer] = constants(&[ROUNDER, 2.0 * LARGEST_STEP]);
-    let unbias = I32s::splat(black_box(ROUNDER.to_bits() as i32).wrapping_neg());
-    let start_mask = if is_fused { -1 } else { 0xffff };
-    let ((whole, rest), mut last) = (row.as_chunks(), [0.0; GROUP]);
-    last[..rest.len()].copy_from_slice(rest);
-    for group in whole.iter().chain((!rest.is_empty()).then_some(&last)) {
-        let values: [F32s; GROUP / LANES] = from_fn(|at| F32s::new(group.as_chunks().0[at]));
-        let mut largest = values[0].abs();
-        for value in &values[1..] {
-            largest = largest.at_least(value.abs());
-        }
-        let largest = largest
-            .across(
-                #[inline(always)]
-                |a, b| a.at_least(b),
-            )
-            .lanes()[0];
-        if largest != 0.0 && !(TINY..HUGE).contains(&largest) {
-            return false;
-        }
-        let mut step = largest.max(TINY) / LARGEST_STEP;
-        let inverse = F32s::splat(1.0 / step);
-        let mut steps = values.map(|value| value * inverse);
-        for _ in 0..digits {
-            let mut sums = F32s::zero();
-            let mut integers = [unbias; GROUP / LANES];
-            for (integer, steps) in integers.iter_mut().zip(&mut steps) {
-                let biased = *steps + rounder;
-                let rounded = biased - rounder;
-                *integer = biased.to_bits().plus(unbias);
-                *steps = (*steps - rounded) * finer;
-                sums = sums + rounded;
-            }
-            // A NaN may have slipped past the search for the largest.
-            let sum = sums.sum();
-            if sum.is_nan() {
-                return false;
-            }
-            // SAFETY: the caller's promise; the vectors fill the words.
-            unsafe {
-                let words = (&raw mut (*to).words).cast::<f32>();
-                for (at, &parts) in integers.as_chunks::<PER_WORD>().0.iter().enumerate() {
-                    I32s::pack(parts)
-                        .as_float_bits()
-                        .store(words.add(at * LANES));
-                }
-                (*to).start = (sum * -CENTER) as i32 & start_mask;
-                (*to).step = step;
-                (*to).total = sum * step;
-                to = to.add(1);
-            }
-            step /= 2.0 * LARGEST_STEP;
-        }
-    }
-    true
+    };
+    let patches = Patches::of_rows(&rounded, rounded.len() / rows)?;
+    // SAFETY: each row has the digits that `Rounded` reads.
+    unsafe { product(&patches, &Rounded(matrix), [1, matrix.columns()], epilogue) }.map(Some)
 }
 
 /// The weights, for rows that hold the digits of each group.

@@ -54,7 +54,11 @@ impl Form {
         not(byte_products),
         expect(unused_variables, reason = "there is only one form")
     )]
-    fn pack(weights: QuantizedWeights, arrangement: Arrangement, instructions: Instructions) -> Result<Self> {
+    fn pack(
+        weights: QuantizedWeights,
+        arrangement: Arrangement,
+        instructions: Instructions,
+    ) -> Result<Self> {
         #[cfg(byte_products)]
         if let Some(matrix) = NarrowMatrix::pack(weights, arrangement, instructions)? {
             return Ok(Self::Narrow(matrix));

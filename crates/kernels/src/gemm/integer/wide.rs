@@ -229,10 +229,10 @@ unsafe fn tiles<const SHIFTED: bool>(
                     strip.width,
                 );
             } else {
-                let entries = entries.iter().map(|entry| entry.map(|row| row.add(block.offset)));
-let sums = sums::<ROWS, SHIFTED>(block, entries, head, panel, || {
-                        ahead.fetch()
-                    });
+                let entries = entries
+                    .iter()
+                    .map(|entry| entry.map(|row| row.add(block.offset)));
+                let sums = sums::<ROWS, SHIFTED>(block, entries, head, panel, || ahead.fetch());
                 let tile = sums.map(|sum| to_floats(sum, head, strip));
                 store_tile(
                     tile,
