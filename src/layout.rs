@@ -219,9 +219,15 @@ impl Layout {
             },
         ] = Self::coalesce([self]);
         let mut index = PerAxis::filled(dims.len(), 0);
+        // Along a single axis there is no index to keep.
+        let (carried_axes, step) = match strides[..] {
+            [stride] => (0, stride),
+            _ => (dims.len(), 0),
+        };
         (0..self.len()).map(move |_| {
             let position = offset;
-            for axis in (0..dims.len()).rev() {
+            offset = offset.wrapping_add_signed(step);
+            for axis in (0..carried_axes).rev() {
                 index[axis] += 1;
                 offset = offset.wrapping_add_signed(strides[axis]);
                 if index[axis] < dims[axis] {

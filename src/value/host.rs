@@ -19,6 +19,8 @@ fn integer_at(dtype: Dtype, bytes: &[u8], at: usize) -> i128 {
     match dtype {
         Dtype::I64 => i64::from_le_bytes(word(bytes, at)).into(),
         Dtype::U64 => u64::from_le_bytes(word(bytes, at)).into(),
+        Dtype::I32 => i32::from_le_bytes(word(bytes, at)).into(),
+        Dtype::STRING => u32::from_le_bytes(word(bytes, at)).into(),
         Dtype::F16 | Dtype::F32 | Dtype::F64 => float_at(dtype, bytes, at) as i128,
         _ => dtype.integer_at(bytes, at).into(),
     }
@@ -112,10 +114,13 @@ impl Value {
         let width = dtype.bits() / 8;
         let mut bytes: Vec<u8> = zeroed(byte_count(dtype, dims)?)?;
         for (element, word) in bytes.chunks_exact_mut(width).zip(words) {
-            element
-                .iter_mut()
-                .zip(word.to_le_bytes())
-                .for_each(|(to, from)| *to = from);
+            let word = word.to_le_bytes();
+            // A copy of a known length is one store.
+            match width {
+                4 => element.copy_from_slice(&word[..4]),
+                8 => element.copy_from_slice(&word),
+                _ => element.copy_from_slice(&word[..width]),
+            }
         }
         Ok(Self::from_bytes(dtype, dims, bytes))
     }

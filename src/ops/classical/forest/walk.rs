@@ -1,73 +1,73 @@
 //! Takes rows down the trees.
 //!
-//! Which way a row turns cannot be predicted, so a step chooses without a jump, and several walks go side by side.
+//! Which way a row turns cannot be predicted, so a step chooses without a jump, and many walks go side by side.
 
 use std::ops::Range;
 
-use super::{Node, Test, Trees, Vote};
-
-/// How a feature can stand to a threshold, as bits.
-const LESS: u8 = 1;
-const EQUAL: u8 = 2;
-const GREATER: u8 = 4;
-const MISSING: u8 = 8;
+use super::{Branch, Node, Test, Trees, Vote};
 
 /// How many walks go side by side.
-const ABREAST: usize = 8;
+const ABREAST: usize = 128;
 
-/// A node. A leaf leads to itself.
+/// Marks the position of a leaf.
+const LEAF: u32 = 1 << 31;
+
+/// A node. Every comparison of order becomes `feature <= threshold`.
+#[derive(Default)]
 struct Fork {
     threshold: f64,
     feature: u32,
-    /// The second is taken if the feature stands as one of the bits in `outcomes` says.
+    /// Where to go if the test fails, and if it holds.
     next: [u32; 2],
-    outcomes: u8,
-    /// Then the feature counts as equal if it is one of `Woods::members[part]`.
-    tests_membership: bool,
-    /// For a leaf, of `Woods::votes`.
+    if_missing: u32,
+    question: Question,
+    /// A branch's part of `Woods::members`, or a leaf's of `Woods::votes`.
     part: Range<u32>,
 }
 
+#[derive(Clone, Copy, Default)]
+enum Question {
+    #[default]
+    AtMost,
+    Equal,
+    Member,
+}
+
+/// The greatest number below `threshold`, or one that nothing is at most.
+fn below(threshold: f64) -> f64 {
+    if threshold == f64::NEG_INFINITY {
+        f64::NAN
+    } else {
+        threshold.next_down()
+    }
+}
+
 impl Fork {
-    fn new(position: u32, node: Node) -> Self {
-        let branch = match node {
-            Node::Branch(branch) => branch,
-            Node::Leaf(votes) => {
-                return Self {
-                    threshold: 0.0,
-                    feature: 0,
-                    next: [position; 2],
-                    outcomes: 0,
-                    tests_membership: false,
-                    part: votes,
-                };
+    /// `marked` adds `LEAF` to the position of a leaf.
+    fn of_branch(branch: &Branch, marked: impl Fn(u32) -> u32) -> Self {
+        let (if_false, if_true) = (marked(branch.if_false), marked(branch.if_true));
+        let (as_asked, reversed) = ([if_false, if_true], [if_true, if_false]);
+        let threshold = branch.threshold;
+        let (question, threshold, next) = match branch.test {
+            Test::Greater | Test::GreaterOrEqual if threshold.is_nan() => {
+                (Question::AtMost, threshold, as_asked)
             }
+            Test::LessOrEqual => (Question::AtMost, threshold, as_asked),
+            Test::Less => (Question::AtMost, below(threshold), as_asked),
+            Test::Greater => (Question::AtMost, threshold, reversed),
+            Test::GreaterOrEqual => (Question::AtMost, below(threshold), reversed),
+            Test::Equal => (Question::Equal, threshold, as_asked),
+            Test::NotEqual => (Question::Equal, threshold, reversed),
+            Test::Member => (Question::Member, threshold, as_asked),
         };
-        let missing = if branch.is_true_if_missing {
-            MISSING
-        } else {
-            0
-        };
-        let mut next = [branch.if_false, branch.if_true];
-        let outcomes = match branch.test {
-            Test::LessOrEqual => LESS | EQUAL | missing,
-            Test::Less => LESS | missing,
-            Test::GreaterOrEqual => GREATER | EQUAL | missing,
-            Test::Greater => GREATER | missing,
-            Test::Equal | Test::Member => EQUAL | missing,
-            // This holds for NaN on either side.
-            Test::NotEqual => {
-                next.reverse();
-                EQUAL
-            }
-        };
+        let holds_if_missing = branch.is_true_if_missing || branch.test == Test::NotEqual;
         Self {
-            threshold: branch.threshold,
+            threshold,
             feature: branch.feature,
             next,
-            outcomes,
-            tests_membership: branch.test == Test::Member,
-            part: branch.members,
+            if_missing: as_asked[usize::from(holds_if_missing)],
+            question,
+            part: branch.members.clone(),
         }
     }
 }
@@ -94,41 +94,55 @@ fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
 
 impl Woods {
     pub fn new(trees: Trees) -> Self {
-        let forks = (0..).zip(trees.nodes).map(|(at, node)| Fork::new(at, node));
+        let marked = |position: u32| match trees.nodes[position as usize] {
+            Node::Leaf(_) => position | LEAF,
+            Node::Branch(_) => position,
+        };
+        let fork = |node: &Node| match node {
+            Node::Branch(branch) => Fork::of_branch(branch, marked),
+            Node::Leaf(votes) => Fork {
+                part: votes.clone(),
+                ..Fork::default()
+            },
+        };
         Self {
-            roots: trees.roots,
+            roots: trees.roots.iter().copied().map(marked).collect(),
+            forks: trees.nodes.iter().map(fork).collect(),
             targets: trees.targets,
-            forks: forks.collect(),
             votes: trees.votes,
             members: trees.members,
         }
     }
 
     #[inline(always)]
-    fn step(&self, position: u32, row: &[f64]) -> u32 {
-        let fork = &self.forks[position as usize];
-        // Trees that are only leaves take rows without features.
-        let feature = row.get(fork.feature as usize).copied().unwrap_or(0.0);
-        let standing = if fork.tests_membership {
-            u8::from(part(&self.members, &fork.part).contains(&feature)) * EQUAL
-        } else {
-            (u8::from(feature < fork.threshold) * LESS)
-                | (u8::from(feature == fork.threshold) * EQUAL)
-                | (u8::from(feature > fork.threshold) * GREATER)
+    fn step(&self, fork: &Fork, feature: f64) -> u32 {
+        let holds = match fork.question {
+            _ if feature.is_nan() => return fork.if_missing,
+            Question::AtMost => feature <= fork.threshold,
+            Question::Equal => feature == fork.threshold,
+            Question::Member => part(&self.members, &fork.part).contains(&feature),
         };
-        let outcome = standing | (u8::from(feature.is_nan()) * MISSING);
-        fork.next[usize::from(outcome & fork.outcomes != 0)]
+        fork.next[usize::from(holds)]
     }
 
     #[inline(never)]
     fn reach_leaves(&self, walks: &mut [Walk], features: &[f64], columns: usize) {
-        let mut has_moved = true;
-        while has_moved {
-            has_moved = false;
-            for walk in &mut *walks {
-                let next = self.step(walk.position, &features[walk.row * columns..]);
-                has_moved |= next != walk.position;
-                walk.position = next;
+        // The numbers of the walks that are at a branch come first.
+        let mut going = [0_u8; ABREAST];
+        let mut count = 0;
+        for (number, walk) in walks.iter().enumerate() {
+            going[count] = number as u8;
+            count += usize::from(walk.position < LEAF);
+        }
+        while count > 0 {
+            for at in 0..std::mem::take(&mut count) {
+                let number = going[at];
+                let walk = &mut walks[usize::from(number)];
+                let fork = &self.forks[walk.position as usize];
+                let feature = features[walk.row * columns + fork.feature as usize];
+                walk.position = self.step(fork, feature);
+                going[count] = number;
+                count += usize::from(walk.position < LEAF);
             }
         }
     }
@@ -140,22 +154,87 @@ impl Woods {
         [rows, columns]: [usize; 2],
         mut count: impl FnMut(usize, &[Vote]),
     ) {
+        let mut finish = |walks: &mut [Walk]| {
+            self.reach_leaves(walks, features, columns);
+            for walk in walks {
+                let leaf = &self.forks[(walk.position - LEAF) as usize];
+                count(walk.row, part(&self.votes, &leaf.part));
+            }
+        };
         let mut walks = [Walk::default(); ABREAST];
         let mut waiting = 0;
-        for (tree, &position) in self.roots.iter().enumerate() {
+        for &position in &self.roots {
             for row in 0..rows {
                 walks[waiting] = Walk { row, position };
                 waiting += 1;
-                let is_last = tree + 1 == self.roots.len() && row + 1 == rows;
-                if waiting < ABREAST && !is_last {
-                    continue;
+                if waiting == ABREAST {
+                    finish(&mut walks);
+                    waiting = 0;
                 }
-                self.reach_leaves(&mut walks[..waiting], features, columns);
-                for walk in &walks[..waiting] {
-                    let leaf = &self.forks[walk.position as usize];
-                    count(walk.row, part(&self.votes, &leaf.part));
-                }
-                waiting = 0;
+            }
+        }
+        finish(&mut walks[..waiting]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NUMBERS: [f64; 7] = [
+        f64::NEG_INFINITY,
+        -1.0,
+        -0.0,
+        0.0,
+        1.0,
+        f64::INFINITY,
+        f64::NAN,
+    ];
+
+    fn stump(test: Test, threshold: f64, is_true_if_missing: bool) -> Woods {
+        let branch = Branch {
+            test,
+            feature: 0,
+            threshold,
+            members: 0..1,
+            is_true_if_missing,
+            if_false: 1,
+            if_true: 2,
+        };
+        let vote = |target| Vote {
+            target,
+            weight: 1.0,
+        };
+        Woods::new(Trees {
+            roots: vec![0],
+            nodes: vec![Node::Branch(branch), Node::Leaf(0..1), Node::Leaf(1..2)],
+            votes: vec![vote(0), vote(1)],
+            members: vec![threshold],
+            targets: 2,
+        })
+    }
+
+    #[test]
+    fn each_test_turns_as_it_is_written() {
+        type Comparison = fn(&f64, &f64) -> bool;
+        let definitions: [(Test, Comparison); 7] = [
+            (Test::LessOrEqual, f64::le),
+            (Test::Less, f64::lt),
+            (Test::GreaterOrEqual, f64::ge),
+            (Test::Greater, f64::gt),
+            (Test::Equal, f64::eq),
+            (Test::NotEqual, f64::ne),
+            (Test::Member, f64::eq),
+        ];
+        for (test, holds) in definitions {
+            for (threshold, if_missing) in NUMBERS.iter().flat_map(|t| [(t, false), (t, true)]) {
+                let mut turns = Vec::new();
+                let woods = stump(test, *threshold, if_missing);
+                woods.descend(&NUMBERS, [NUMBERS.len(), 1], |_, votes| {
+                    turns.push(votes[0].target == 1);
+                });
+                let expected = NUMBERS.map(|x| holds(&x, threshold) || if_missing && x.is_nan());
+                assert_eq!(turns, expected, "test {} of {threshold}", test as u8);
             }
         }
     }
