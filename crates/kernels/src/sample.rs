@@ -4,17 +4,18 @@ use core::array::from_fn;
 use core::ops::Range;
 use core::slice::ChunksExact;
 
-use crate::buffer::filled;
+use crate::buffer::{Out, filled};
 use crate::parallel::{self, TOUCH, part};
 use crate::simd::{F32s, I32s, LANES, constants};
+use crate::strided::copy_block;
 use crate::terms::{Sum, Terms};
 use crate::{Floats, Image, Result};
 
 /// Points whose corners are worked out together, and then serve every channel.
 const BLOCK: usize = 1024;
 
-/// In floats.
-const CACHE_LINE: usize = 16;
+/// The channels of a *slab*: a channels-last copy of a few planes, which is small enough to stay in the cache.
+const SLAB: usize = 2 * LANES;
 
 /// Adding this to a whole float below it leaves the number in the lowest bits.
 const ANCHOR: f32 = (1 << 23) as f32;
@@ -166,6 +167,9 @@ impl Points<'_> {
         );
         let batch = planes.batch / channels;
         let per_image = self.per_image(batch);
+        if channels >= SLAB && per_image >= planes.steps[0] / 2 {
+            return self.sample_slabs(planes, [batch, channels]);
+        }
         // SAFETY: as in `sample`, for each plane.
         unsafe {
             let (result, out) = Floats::uninit(&[planes.batch, per_image])?;
@@ -177,6 +181,71 @@ impl Points<'_> {
                 }
             })?;
             Ok(result)
+        }
+    }
+
+    /// As `sample_planes`, for at least a slab of channels.
+    fn sample_slabs(&self, planes: Image, [batch, channels]: [usize; 2]) -> Result<Floats> {
+        let (pixels, per_image) = (planes.steps[0], self.per_image(batch));
+        // One more pixel stays zero.
+        let mut memory = Floats::zeros(&[pixels + 1, SLAB])?;
+        let slab = Out(memory.as_mut_ptr());
+        // SAFETY: the slabs cover each image's planes, and the blocks its points. Each is written before the next.
+        unsafe {
+            let (result, out) = Floats::uninit(&[planes.batch, per_image])?;
+            for image in 0..batch {
+                let [rows, columns] =
+                    [self.rows, self.columns].map(|all| &all[image * per_image..][..per_image]);
+                let own = Points { rows, columns };
+                for first in (0..channels).step_by(SLAB) {
+                    // The last slab overlaps the one before it.
+                    let plane = image * channels + first.min(channels - SLAB);
+                    parallel::for_ranges(pixels, SLAB * TOUCH, &|range| {
+                        let from = planes.data.as_ptr().add(plane * pixels + range.start);
+                        let to = slab.at(range.start * SLAB);
+                        copy_block(from, [1, pixels as isize], to, SLAB, [range.len(), SLAB]);
+                        Ok(())
+                    })?;
+                    own.for_blocks(&planes, [1, SLAB], &|_, points, corners| {
+                        let to = out.at(plane * per_image + points.start);
+                        blend_in_slab((slab, pixels), corners, (to, per_image), points.len());
+                    })?;
+                }
+            }
+            Ok(result)
+        }
+    }
+}
+
+/// A slab's channels of `len` points, as rows that start `pitch` apart.
+///
+/// # Safety
+/// Each corner must be a pixel of the slab, `blank` one that holds zeros, and the rows must be writable.
+#[inline(never)]
+#[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
+unsafe fn blend_in_slab(
+    (slab, blank): (Out, usize),
+    corners: ChunksExact<Corner>,
+    (to, pitch): (*mut f32, usize),
+    len: usize,
+) {
+    for (first, corners) in (0..len).step_by(LANES).zip(corners) {
+        let (mut left, mut right) = ([F32s::zero(); LANES], [F32s::zero(); LANES]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            for corner in corners {
+                for (lane, (left, right)) in left.iter_mut().zip(&mut right).enumerate() {
+                    let (pixel, weight) = (corner.pixels[lane] as usize, corner.weights[lane]);
+                    let from = slab.at(SLAB * if weight > 0.0 { pixel } else { blank });
+                    *left = F32s::load(from).mul_add(F32s::splat(weight), *left);
+                    *right = F32s::load(from.add(LANES)).mul_add(F32s::splat(weight), *right);
+                }
+            }
+            let (left, right) = (F32s::transpose(left), F32s::transpose(right));
+            for (channel, (left, right)) in left.into_iter().zip(right).enumerate() {
+                left.store_some(to.add(channel * pitch + first), len - first);
+                right.store_some(to.add((LANES + channel) * pitch + first), len - first);
+            }
         }
     }
 }
@@ -194,15 +263,6 @@ unsafe fn blend_pixels(
     len: usize,
 ) {
     for (first, corners) in (0..len).step_by(LANES).zip(corners) {
-        // Scattered pixels come from memory, which serves them side by side if they are asked for together.
-        let mut touched = 0;
-        for at in (0..channels.min(4 * CACHE_LINE)).step_by(CACHE_LINE) {
-            for pixel in corners.iter().flat_map(|corner| corner.pixels) {
-                // SAFETY: the caller's promise.
-                touched ^= unsafe { *from.add(pixel as usize * channels + at) }.to_bits();
-            }
-        }
-        core::hint::black_box(touched);
         for lane in 0..LANES.min(len - first) {
             let (mut offsets, mut weights, mut used) = ([0; 4], [0.0; 4], 0);
             for corner in corners {

@@ -40,10 +40,8 @@ pub fn pool(x: &View, pooling: Pooling, window: &Window) -> Result<View> {
 }
 
 pub fn sample(x: &View, rows: &View, columns: &View) -> Result<View> {
-    let dims @ [_, channels, count] = [x.dims()[0], x.dims()[1], rows.dims()[1]];
-    // Whole pixels are read faster than single elements, which can pay for putting the channels last.
-    let pays = channels >= 2 * MANY_CHANNELS && count >= x.dims()[2] * x.dims()[3] / 2;
-    let stays_in_planes = channels < MANY_CHANNELS || x.layout.is_contiguous() && !pays;
+    let dims @ [_, channels, _] = [x.dims()[0], x.dims()[1], rows.dims()[1]];
+    let stays_in_planes = channels < MANY_CHANNELS || x.layout.is_contiguous();
     let [mut x, mut rows, mut columns] = [x, rows, columns].map(Held::new);
     let points = Points {
         rows: rows.row_major()?,
