@@ -9,8 +9,8 @@ use crate::simd::{F32s, LANES};
 use crate::strided::fill;
 use crate::{Floats, Result, Strided};
 
-/// The keys that all teams take before any goes on. A growing cache holds each token's heads side by side, and is then
-/// read from front to back.
+/// The keys that all teams take before any goes on. A growing cache holds each token's heads side by side, so these
+/// are one block of memory.
 const KEYS_AT_ONCE: usize = 48;
 
 /// The steps in one turn of a loop.
@@ -22,6 +22,32 @@ struct Rows {
     pitch: isize,
     count: usize,
     columns: usize,
+}
+
+impl Rows {
+    /// Brings the rows that are next into the processor's cache, by reading one float of each of its lines. A model's
+    /// weights have pushed them out since the last token, and memory serves several runs at once faster than one.
+    ///
+    /// # Safety
+    /// The rows must be readable, and `start` one of them.
+    #[inline(never)]
+    unsafe fn fetch(&self, start: usize) {
+        const RUNS: usize = 8;
+        const LINE: usize = 64 / size_of::<f32>();
+        let run = KEYS_AT_ONCE.min(self.count - start) / RUNS;
+        let run_pitch = run as isize * self.pitch;
+        for row in start..start + run {
+            for &first in &self.firsts {
+                let line = first.wrapping_offset(row as isize * self.pitch);
+                for column in (0..self.columns).step_by(LINE) {
+                    for at in 0..RUNS as isize {
+                        // SAFETY: the last run ends within the rows.
+                        _ = unsafe { line.add(column).offset(at * run_pitch).read_volatile() };
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// A row for each head.
@@ -143,6 +169,8 @@ unsafe fn dot_rows<const HEADS: usize, const KEYS: usize>(
     // While the compiler cannot see through it, the places within a turn stay in the loads' offsets.
     let zero = core::hint::black_box(0);
     for start in (0..count).step_by(KEYS_AT_ONCE) {
+        // SAFETY: the caller's promise.
+        unsafe { rows.fetch(start) };
         for (team, &first_row) in rows.firsts.iter().enumerate() {
             let (vectors, products) = (
                 vectors.of_team::<HEADS>(team),
@@ -213,6 +241,8 @@ unsafe fn mix_rows<const HEADS: usize, const VECTORS: usize>(
     let zero = core::hint::black_box(0);
     for start in (0..count).step_by(KEYS_AT_ONCE) {
         let end = count.min(start + KEYS_AT_ONCE);
+        // SAFETY: the caller's promise.
+        unsafe { rows.fetch(start) };
         for (team, &first_row) in rows.firsts.iter().enumerate() {
             let (weights, totals) = (
                 weights.of_team::<HEADS>(team),
