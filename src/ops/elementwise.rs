@@ -42,6 +42,11 @@ fn operands(cx: &Context<'_>, values: &[Value], dims: &[usize]) -> Result<Vec<Op
 
 impl Run for call::Map {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
+        if self.dtype.bits() == 8
+            && let Some(found) = map_by_table(cx, &inputs.operands, &self.program, self.dtype)?
+        {
+            return Ok(found);
+        }
         map(cx, inputs.operands, &self.program, self.dtype)
     }
 }

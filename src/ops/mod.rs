@@ -37,7 +37,7 @@ use onnx_kiln_plan::{
     Binary, Dtype, Geometry, Literal, Reducing, Reduction, Step, TypedCall, call, inputs,
 };
 
-use self::exact::convert;
+use self::exact::{convert, map_by_table};
 pub(crate) use self::random::Generator;
 use self::{
     convolution::*, elementwise::*, indexing::*, movement::*, products::*, reduction::*, shape::*,

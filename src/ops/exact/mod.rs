@@ -6,7 +6,9 @@ mod map;
 mod product;
 mod range;
 mod reduction;
+mod table;
 
+pub(super) use self::table::map_by_table;
 use super::*;
 
 pub(super) fn convert(x: &Value, to: Dtype) -> Result<Value> {

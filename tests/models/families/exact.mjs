@@ -28,6 +28,16 @@ export const CASES = {
     return runs;
   },
 
+  'a function from bytes to bytes has a table'(g) {
+    const { feed, runs } = feeder(g);
+    for (const type of ['uint8', 'int8']) {
+      const x = g.op('Transpose', [feed(bytes(type, [70, 90], 5))]);
+      const floats = g.op('Relu', [g.op('DequantizeLinear', [x, number(0.75), scalar(type, 9)])]);
+      outputs(g, g.op('QuantizeLinear', [g.op('Neg', [floats]), number(0.25), scalar(type, 100)]), type);
+    }
+    return runs;
+  },
+
   'reductions and products of integers and float64'(g) {
     const { feed, runs } = feeder(g);
     for (const type of ['int64', 'float64']) {

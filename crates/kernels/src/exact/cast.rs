@@ -2,7 +2,7 @@
 
 use onnx_kiln_plan::Dtype;
 
-use super::chunk::{CHUNK_BYTES, Chunk, Slot, held};
+use super::chunk::{CHUNK_BYTES, Chunk, Slot, held, keep_rolled};
 use super::{count_in, half, width};
 use crate::parallel::{self, TOUCH};
 use crate::{Bytes, Result};
@@ -25,6 +25,27 @@ pub fn cast(elements: &[u8], from: Dtype, to: Dtype) -> Result<Bytes> {
             let (start, end) = (parts.start * PART, len.min(parts.end * PART));
             let input = elements.as_ptr().add(start * width(from));
             convert(input, from, out.byte(start * width(to)), to, end - start);
+            Ok(())
+        })?;
+        Ok(result)
+    }
+}
+
+/// Each byte's entry of a table.
+pub fn look_up(bytes: &[u8], table: &[u8; 256]) -> Result<Bytes> {
+    // SAFETY: the ranges are disjoint and cover both arrays.
+    unsafe {
+        let (result, out) = Bytes::uninit(bytes.len(), 1)?;
+        parallel::for_ranges(bytes.len(), TOUCH / 2, &|range| {
+            let chunk = Chunk {
+                inputs: [bytes.as_ptr().add(range.start); 3],
+                out: out.byte(range.start),
+                len: range.len(),
+            };
+            chunk.map(|byte: u8| {
+                keep_rolled();
+                table[usize::from(byte)]
+            });
             Ok(())
         })?;
         Ok(result)

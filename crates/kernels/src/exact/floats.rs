@@ -4,7 +4,7 @@ use core::f64::consts::FRAC_1_SQRT_2;
 
 use onnx_kiln_plan::{Binary, Unary};
 
-use super::{Chunk, Function};
+use super::{Chunk, Function, power};
 
 /// # Safety
 /// As `Passes::run`.
@@ -46,6 +46,11 @@ unsafe fn unary(op: Unary, chunk: &Chunk) {
         match op {
             Unary::Abs => chunk.map(f64::abs),
             Unary::Ceil => chunk.map(f64::ceil),
+            Unary::Exp => chunk.map(power::exp()),
+            Unary::Sigmoid => {
+                let exp = power::exp();
+                chunk.map(move |x: f64| 1.0 / (1.0 + exp(-x)))
+            }
             Unary::Floor => chunk.map(f64::floor),
             Unary::Neg => chunk.map(|x: f64| -x),
             Unary::Relu => chunk.map(|x: f64| if x < 0.0 { 0.0 } else { x }),
@@ -69,14 +74,12 @@ fn by_element(op: Unary) -> fn(f64) -> f64 {
         Unary::Cos => f64::cos,
         Unary::Cosh => f64::cosh,
         Unary::Erf => libm::erf,
-        Unary::Exp => f64::exp,
         Unary::Gelu => |x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
         Unary::GeluTanh => {
             |x| 0.5 * x * (1.0 + (0.797_884_560_802_865_4 * (x + 0.044_715 * x * x * x)).tanh())
         }
         Unary::Log => f64::ln,
         Unary::RoundToHalf => |x| ::half::f16::from_f64(x).into(),
-        Unary::Sigmoid => |x| 1.0 / (1.0 + (-x).exp()),
         Unary::Sin => f64::sin,
         Unary::Sinh => f64::sinh,
         Unary::Softplus => |x| x.max(0.0) + (-x.abs()).exp().ln_1p(),
@@ -84,11 +87,13 @@ fn by_element(op: Unary) -> fn(f64) -> f64 {
         Unary::Tanh => f64::tanh,
         Unary::Abs
         | Unary::Ceil
+        | Unary::Exp
         | Unary::Floor
         | Unary::IsNan
         | Unary::Neg
         | Unary::Relu
         | Unary::Round
+        | Unary::Sigmoid
         | Unary::Sign
         | Unary::Sqrt => unreachable!("these have passes of their own"),
     }

@@ -15,7 +15,7 @@ mod reduce;
 
 use onnx_kiln_plan::{Binary, BitOp, Dtype, Lanes, Unary};
 
-pub use self::cast::{cast, make_truth_values};
+pub use self::cast::{cast, look_up, make_truth_values};
 pub use self::chain::{Chain, Fault, Merged, Operand};
 use self::chunk::Chunk;
 pub use self::product::{Matrices, Product};

@@ -1,4 +1,5 @@
-//! Powers of float32, computed in float64 so that those which a float32 holds come out exactly.
+//! Exponentials of float64, and powers of float32. Those are computed in float64, so that the ones which a float32 holds
+//! come out exactly.
 
 use core::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -19,20 +20,50 @@ const LOG_SERIES: [f64; 6] = {
     series
 };
 
-/// Of `x`, in `2ˣ`.
-const EXP_SERIES: [f64; 9] = {
-    let (mut series, mut at) = ([1.0; 9], 1);
-    while at < series.len() {
-        series[at] = series[at - 1] * LN_2 / at as f64;
+/// Of `x`, in `exp(rate · x)`.
+const fn exp_series<const N: usize>(rate: f64) -> [f64; N] {
+    let (mut series, mut at) = ([1.0; N], 1);
+    while at < N {
+        series[at] = series[at - 1] * rate / at as f64;
         at += 1;
     }
     series
-};
+}
 
 #[inline(always)]
 fn sum<const N: usize>(series: &[f64; N], x: f64) -> f64 {
     let terms = series[..N - 1].iter().rev();
     terms.fold(series[N - 1], |sum, coefficient| sum * x + coefficient)
+}
+
+/// Within about one unit of the last place.
+#[inline(always)]
+pub fn exp() -> impl Fn(f64) -> f64 {
+    // The first part has so few bits that its product with any exponent is exact.
+    const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() >> 16 << 16);
+    const LN_2_LOW: f64 = LN_2 - LN_2_HIGH + 2.319_046_813_846_299_6e-17;
+    let series = held(const { exp_series::<14>(1.0) });
+    let [rounder, low, high, half] = held([ROUNDER, -750.0, 750.0, 0.5]);
+    let [log2_e, ln_2_high, ln_2_low] = held([LOG2_E, LN_2_HIGH, LN_2_LOW]);
+    // Two short chains of products run side by side.
+    let even: [f64; 6] = core::array::from_fn(|at| series[2 + 2 * at]);
+    let odd: [f64; 6] = core::array::from_fn(|at| series[3 + 2 * at]);
+    let one = series[0];
+    let two_to = move |whole: f64| {
+        let exponent = (whole + rounder).to_bits() << FRACTION_BITS;
+        f64::from_bits(exponent.wrapping_add(one.to_bits()))
+    };
+    move |x| {
+        let x = if x < low { low } else { x };
+        let x = if high < x { high } else { x };
+        let whole = x * log2_e + rounder - rounder;
+        let rest = x - whole * ln_2_high - whole * ln_2_low;
+        let square = rest * rest;
+        let of_rest = one + (rest + square * (sum(&even, square) + rest * sum(&odd, square)));
+        // The whole power may lie past the range of a float64.
+        let part = whole * half + rounder - rounder;
+        of_rest * two_to(part) * two_to(whole - part)
+    }
 }
 
 /// Each stage is a loop of its own, whose constants fit the registers.
@@ -55,7 +86,7 @@ fn logarithms(bases: &[f32], out: &mut [f64]) {
 
 #[inline(never)]
 fn exponentials(logarithms: &[f64], exponents: &[f32], out: &mut [f32]) {
-    let (series, rounder, [low, high]) = held((EXP_SERIES, ROUNDER, [-200.0, 200.0]));
+    let (series, rounder, [low, high]) = held((const { exp_series::<9>(LN_2) }, ROUNDER, [-200.0, 200.0]));
     for ((out, &logarithm), &exponent) in out.iter_mut().zip(logarithms).zip(exponents) {
         let x = logarithm * f64::from(exponent);
         let x = if x < low { low } else { x };

@@ -24,6 +24,9 @@ pub fn fold(
         "the elements do not fit the reduction"
     );
     let width = width(dtype);
+    if let Some(of_run) = run_fold(dtype, op).filter(|_| inner == 1 && rows <= LONGEST_RUN) {
+        return fold_runs(elements, dtype, rows, of_run);
+    }
     let columns = inner.min(CHUNK_BYTES / width);
     let blocks = inner.div_ceil(columns);
     // Short rows go several at a time, as one long row.
@@ -55,6 +58,51 @@ pub fn fold(
                 }
                 out.byte((matrix * inner + part.start) * width)
                     .copy_from(totals.rows, part.len() * width);
+            }
+            Ok(())
+        })?;
+        Ok(result)
+    }
+}
+
+/// Past this, the passes that finish a row cost little beside the others.
+const LONGEST_RUN: usize = 1 << 14;
+
+/// Joins the integers of a run, and gives the result in the low bits.
+type RunFold = fn(&[u8]) -> u64;
+
+fn run_fold(dtype: Dtype, op: Binary) -> Option<RunFold> {
+    macro_rules! of {
+        ($integer:ty, $join:expr) => {
+            Some((|run: &[u8]| {
+                let elements: &[$integer] = bytemuck::cast_slice(run);
+                let total = elements.iter().copied().reduce($join);
+                i128::from(total.unwrap_or(0)) as u64
+            }) as RunFold)
+        };
+    }
+    match (dtype, op) {
+        (Dtype::BOOL | Dtype::U8, Binary::Max) => of!(u8, u8::max),
+        (Dtype::BOOL | Dtype::U8, Binary::Min) => of!(u8, u8::min),
+        (Dtype::I32, Binary::Add) => of!(i32, i32::wrapping_add),
+        (Dtype::I32, Binary::Max) => of!(i32, i32::max),
+        (Dtype::I32, Binary::Min) => of!(i32, i32::min),
+        (Dtype::I64, Binary::Add) => of!(i64, i64::wrapping_add),
+        _ => None,
+    }
+}
+
+fn fold_runs(elements: &[u8], dtype: Dtype, run_len: usize, of_run: RunFold) -> Result<Bytes> {
+    let width = width(dtype);
+    let runs = elements.len() / (run_len * width);
+    // SAFETY: each run's task writes its one element.
+    unsafe {
+        let (result, out) = Bytes::uninit(runs, width)?;
+        parallel::for_ranges(runs, run_len, &|runs| {
+            for run in runs {
+                let total = of_run(&elements[run * run_len * width..][..run_len * width]);
+                let total = total.to_le_bytes();
+                out.byte(run * width).copy_from(total.as_ptr(), width);
             }
             Ok(())
         })?;

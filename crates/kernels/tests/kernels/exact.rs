@@ -347,7 +347,7 @@ fn terms(draw: &mut Draw, dtype: Dtype, len: usize) -> Vec<Number> {
 fn folds_join_the_middle_axis() {
     for_seeds(400, |draw| {
         let dtype = numeric_type(draw);
-        let most = draw.pick(&[[3, 9000, 3], [3, 4, 5000], [9, 40, 40]]);
+        let most = draw.pick(&[[3, 9000, 3], [9, 900, 1], [3, 4, 5000], [9, 40, 40]]);
         let split @ [outer, rows, inner] = most.map(|most| draw.size(most));
         let op = match draw.pick(&[Binary::Add, Binary::Mul, Binary::Max, Binary::Min]) {
             Binary::Mul if dtype.is_float() && rows > 15 => Binary::Add,
@@ -458,4 +458,29 @@ fn products_are_exact_in_any_layout() {
         check_product::<u32>(draw, Dtype::I32, |product| product.of_integers().unwrap())?;
         check_product::<u64>(draw, Dtype::U64, |product| product.of_integers().unwrap())
     });
+}
+
+#[case]
+fn exponentials_of_float64_hold_to_their_last_bits() {
+    let special = [0.0, -0.0, 1e-300, 709.78, 709.79, -745.1, -745.2, 1e300, -1e300];
+    let sweep = (-8000..8000).map(|at| f64::from(at) * 0.094_7);
+    let not_finite = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    let x: Vec<f64> = sweep.chain(special).chain(not_finite).collect();
+    let sigmoid: fn(f64) -> f64 = |x| 1.0 / (1.0 + (-x).exp());
+    let exp: fn(f64) -> f64 = f64::exp;
+    for (op, definition) in [(Unary::Sigmoid, sigmoid), (Unary::Exp, exp)] {
+        let dtype = Dtype::F64;
+        let chain = Chain {
+            program: &[ExactOp::Load(0), ExactOp::Unary(op, 0)].map(|op| ExactStep { op, dtype }),
+            passes: Passes::of(Lanes::Doubles),
+            operands: &[Operand::Dense(bytemuck::cast_slice(&x))],
+            len: x.len(),
+        };
+        let actual = chain.run().unwrap();
+        for (&x, &actual) in x.iter().zip(bytemuck::cast_slice::<u8, f64>(&actual)) {
+            let expected = definition(x);
+            let is_near = actual.to_bits().abs_diff(expected.to_bits()) <= 4;
+            assert!(is_near || actual.is_nan() && x.is_nan(), "{op:?} of {x} is {actual}, not {expected}");
+        }
+    }
 }
