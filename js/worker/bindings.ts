@@ -84,7 +84,7 @@ export interface ModelRun {
 export interface Model {
   describe(): { inputMetadata: Metadata[]; outputMetadata: Metadata[] };
   run(
-    request: { inputs: unknown; keepOnGpu?: readonly string[] } & Pick<RunRequest, 'outputs' | 'profile' | 'keep'>,
+    request: { inputs: unknown; keepOnGpu?: readonly string[]; spare?: ArrayBuffer[] } & Pick<RunRequest, 'outputs' | 'profile' | 'keep'>,
     pause: Pause,
     onReading: (progress: number) => void,
   ): Promise<ModelRun>;

@@ -11,6 +11,17 @@ import type { Fields } from './validate.js';
 /** Gives an input as the engine takes it. */
 type Resolve = (instance: Instance) => unknown;
 
+/** From this size on, a new buffer gets new pages. */
+const LARGE_BYTES = 2 ** 16;
+
+/** The large, plain buffers that a message carried, each once. They are copies, so outputs can be written over them. */
+export function largeBuffers(inputs: object): ArrayBuffer[] {
+  const arrays = Object.values(inputs).map((input: Fields | null) => (input?.gpuBuffer ? undefined : input?.data));
+  const buffers = new Set(arrays.filter((data) => ArrayBuffer.isView(data)).map((data) => data.buffer));
+  const plain = [...buffers].filter((buffer) => buffer instanceof ArrayBuffer);
+  return plain.filter((buffer) => buffer.byteLength >= LARGE_BYTES && !Reflect.get(buffer, 'resizable'));
+}
+
 export class RunInputs {
   readonly #inputs: [string, Resolve][];
   readonly #cleanUps: (() => void)[] = [];

@@ -7,7 +7,7 @@ import type { Engines } from './engines.js';
 import type { Handles } from './handles.js';
 import type { Caller } from './instance.js';
 import { Load, type Loaded, type Report } from './load.js';
-import { RunInputs } from './run-inputs.js';
+import { largeBuffers, RunInputs } from './run-inputs.js';
 import { handlesOf, withHandles } from './run-outputs.js';
 
 const MAX_QUEUED_RUNS = 10_000;
@@ -253,6 +253,8 @@ export class Session {
         outputs: request.outputs ?? undefined,
         profile: request.profile ?? this.options.profile ?? false,
         keep: request.keep,
+        // A run that loses its GPU starts again, from the same inputs.
+        spare: provider === 'webgpu' ? undefined : largeBuffers(request.inputs),
         keepOnGpu: provider === 'webgpu' ? this.#keptOnGpu : undefined,
       },
       pause,

@@ -205,7 +205,8 @@ async fn run(
             JsValue::UNDEFINED
         } else {
             let elements = session.read(position, output).await?;
-            tensors::export(port.dtype, output.dims(), elements.as_bytes())?
+            let spare = get(request, "spare");
+            tensors::export(port.dtype, output.dims(), elements.as_bytes(), &spare)?
         };
         entries.push(&Array::of2(&port.name.as_str().into(), &tensor));
     }

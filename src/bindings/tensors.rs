@@ -122,17 +122,34 @@ struct Tensor<'a> {
     dims: &'a [usize],
 }
 
-/// The data is a copy in a buffer of its own, which can be transferred.
+/// A copy in a buffer of its own. One of `spare` is used up for it if it has that size, since the pages of a new buffer
+/// take longer to get than to fill.
+fn copy_out(bytes: &[u8], spare: &JsValue) -> ArrayBuffer {
+    let fits = |buffer: &ArrayBuffer| buffer.byte_length() as usize == bytes.len();
+    if let Some(spare) = spare.dyn_ref::<Array>() {
+        for position in 0..spare.length() {
+            if let Some(buffer) = spare.get(position).dyn_into().ok().filter(fits) {
+                spare.delete(position);
+                Uint8Array::new(&buffer).copy_from(bytes);
+                return buffer;
+            }
+        }
+    }
+    Uint8Array::from(bytes).buffer()
+}
+
+/// The data is a copy in a buffer of its own, which can be transferred. `spare` may list buffers to use for that.
 pub(super) fn export(
     dtype: Dtype,
     dims: &[usize],
     bytes: &[u8],
+    spare: &JsValue,
 ) -> std::result::Result<JsValue, JsValue> {
     let data = if dtype == Dtype::STRING {
         export_strings(bytes)
     } else {
         let array: Function = get(&js_sys::global(), array_names(dtype)[0]).unchecked_into();
-        Reflect::construct(&array, &Array::of1(&Uint8Array::from(bytes).buffer()))?
+        Reflect::construct(&array, &Array::of1(&copy_out(bytes, spare)))?
     };
     Ok(to_js(&Tensor {
         r#type: dtype.name(),

@@ -133,6 +133,32 @@ test('an element-wise graph of integers needs at most 1.5 times its input and ou
   }
 });
 
+test('outputs may take the buffers of large inputs, but never a caller\'s own', async (t) => {
+  const g = new Graph();
+  const [a, b] = ['a', 'b'].map((name) => g.input(name, 'int32', ['n']));
+  for (const op of ['Add', 'Mul', 'Sub']) g.output(g.op(op, [a, b], { out: op }), 'int32', ['n']);
+  g.save(h.model('three-results'));
+  const page = await h.page(t, { origin: servers.general.origin });
+  for (const worker of [true, false]) {
+    for (const isShared of [false, true]) {
+      const values = await page.evaluate(
+        async ([worker, isShared]) => {
+          const { loadSession } = await import('/pkg/index.js');
+          const { session } = await loadSession('/models/three-results.onnx', 'cpu', { worker });
+          const bytes = 2 ** 18;
+          const data = new Int32Array(isShared ? new SharedArrayBuffer(bytes) : new ArrayBuffer(bytes)).fill(3);
+          const input = { type: 'int32', data, dims: [data.length] };
+          const { Add, Mul, Sub } = await session.run({ a: input, b: input });
+          await session.release();
+          return [input, Add, Mul, Sub].map((tensor) => [...new Set(tensor.data)]);
+        },
+        [worker, isShared],
+      );
+      assert.deepEqual(values, [[3], [6], [9], [0]]);
+    }
+  }
+});
+
 test('a file whose pinned constant has another value goes to the general engine', async (t) => {
   const worker = await workerOf(t, 'pinned', 'cpu');
   const x = tensor('float32', [2], [2, -3]);

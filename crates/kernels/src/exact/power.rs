@@ -86,7 +86,8 @@ fn logarithms(bases: &[f32], out: &mut [f64]) {
 
 #[inline(never)]
 fn exponentials(logarithms: &[f64], exponents: &[f32], out: &mut [f32]) {
-    let (series, rounder, [low, high]) = held((const { exp_series::<9>(LN_2) }, ROUNDER, [-200.0, 200.0]));
+    let (series, rounder, [low, high]) =
+        held((const { exp_series::<9>(LN_2) }, ROUNDER, [-200.0, 200.0]));
     for ((out, &logarithm), &exponent) in out.iter_mut().zip(logarithms).zip(exponents) {
         let x = logarithm * f64::from(exponent);
         let x = if x < low { low } else { x };

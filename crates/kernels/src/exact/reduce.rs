@@ -74,11 +74,13 @@ type RunFold = fn(&[u8]) -> u64;
 fn run_fold(dtype: Dtype, op: Binary) -> Option<RunFold> {
     macro_rules! of {
         ($integer:ty, $join:expr) => {
-            Some((|run: &[u8]| {
-                let elements: &[$integer] = bytemuck::cast_slice(run);
-                let total = elements.iter().copied().reduce($join);
-                i128::from(total.unwrap_or(0)) as u64
-            }) as RunFold)
+            Some(
+                (|run: &[u8]| {
+                    let elements: &[$integer] = bytemuck::cast_slice(run);
+                    let total = elements.iter().copied().reduce($join);
+                    i128::from(total.unwrap_or(0)) as u64
+                }) as RunFold,
+            )
         };
     }
     match (dtype, op) {

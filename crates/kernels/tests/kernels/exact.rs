@@ -462,7 +462,9 @@ fn products_are_exact_in_any_layout() {
 
 #[case]
 fn exponentials_of_float64_hold_to_their_last_bits() {
-    let special = [0.0, -0.0, 1e-300, 709.78, 709.79, -745.1, -745.2, 1e300, -1e300];
+    let special = [
+        0.0, -0.0, 1e-300, 709.78, 709.79, -745.1, -745.2, 1e300, -1e300,
+    ];
     let sweep = (-8000..8000).map(|at| f64::from(at) * 0.094_7);
     let not_finite = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
     let x: Vec<f64> = sweep.chain(special).chain(not_finite).collect();
@@ -480,7 +482,10 @@ fn exponentials_of_float64_hold_to_their_last_bits() {
         for (&x, &actual) in x.iter().zip(bytemuck::cast_slice::<u8, f64>(&actual)) {
             let expected = definition(x);
             let is_near = actual.to_bits().abs_diff(expected.to_bits()) <= 4;
-            assert!(is_near || actual.is_nan() && x.is_nan(), "{op:?} of {x} is {actual}, not {expected}");
+            assert!(
+                is_near || actual.is_nan() && x.is_nan(),
+                "{op:?} of {x} is {actual}, not {expected}"
+            );
         }
     }
 }
