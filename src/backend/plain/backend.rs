@@ -30,7 +30,7 @@ impl Backend for Plain {
     }
 
     fn reserve(&self, _len: usize) -> Result<Buffer> {
-        self.upload(vec![0.0])
+        Ok(Buffer::Burn(upload(self, vec![0.0])))
     }
 
     /// Burn's tensors do not change, so this copies.
