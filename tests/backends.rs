@@ -100,7 +100,7 @@ impl<B: Backend> Draw<'_, B> {
 
     fn adjustment(&mut self, dims: &[usize]) -> (Adjustment, View) {
         let len = dims.iter().product();
-        let truths = (0..len).map(|_| f32::from(self.rng.bool())).collect();
+        let truths: Vec<f32> = (0..len).map(|_| f32::from(self.rng.bool())).collect();
         let truths = View::contiguous(
             self.backend
                 .upload(Floats::copy_of(&truths).unwrap())
