@@ -23,25 +23,29 @@ async function start() {
   await call('configure-runtime', { wasmThreads: 1 });
 }
 
-const run = () => call('run-session', { ...SESSION, inputs });
+/** A message carries copies, which a worker may write over. */
+const runRequest = () => ({ ...SESSION, inputs: structuredClone(inputs) });
 
 /** Loads a model, and returns the outputs of its first run. */
 async function load({ graphUrl, feeds }) {
   inputs = Object.fromEntries(Object.entries(feeds).map(([name, { dims, ...draw }]) => [name, noise(dims, draw)]));
   await call('dispose-session', SESSION);
   await call('load-session', { ...SESSION, manifest: { graphUrl }, options: { executionProvider: 'wasm' } });
-  return (await run()).outputs;
+  return (await call('run-session', runRequest())).outputs;
 }
 
 /** The mean time of as many runs as fill `turnMs`. */
 async function turn(turnMs) {
-  const begun = performance.now();
-  let runs = 0;
+  const end = performance.now() + turnMs;
+  let [runs, totalMs] = [0, 0];
   do {
-    await run();
+    const request = runRequest();
+    const begun = performance.now();
+    await call('run-session', request);
+    totalMs += performance.now() - begun;
     runs++;
-  } while (performance.now() - begun < turnMs);
-  return (performance.now() - begun) / runs;
+  } while (performance.now() < end);
+  return totalMs / runs;
 }
 
 const JOBS = { start, load, turn };
