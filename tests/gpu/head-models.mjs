@@ -75,7 +75,7 @@ const segmentation = graph({ logits: ['float32', 1, CLASSES, 'height', 'width'] 
 
 const causal = graph({ scores: ['float32', 1, 'length', 'length'], mask: ['int64', 1, 'length'] }, (op, { scores, mask }, { cast, countUp, size }) => {
   const positions = countUp(size(scores, 1));
-  const isPast = op.LessOrEqual([positions, op.Unsqueeze([positions, ints(1)])]);
+  const isPast = op.LessOrEqual([op.Unsqueeze([positions, ints(0)]), op.Unsqueeze([positions, ints(1)])]);
   const isSeen = op.And([isPast, cast(op.Unsqueeze([mask, ints(1)]), 'bool')]);
   return {
     weights: ['float32', op.Softmax([op.Where([isSeen, scores, real(-1e9)])])],

@@ -51,7 +51,7 @@ test('a causal mask is made on the GPU, from vectors', async (t) => {
   const sentence = (length) => ({ scores: noise([1, length, length]), mask: tensor('int64', [1, length], (at) => Number(at % 7 !== 3)) });
   const short = await checkedRun(worker, 'causal', sentence(9));
   const long = await checkedRun(worker, 'causal', sentence(150));
-  assert.deepEqual([short.waits, long.waits, long.createComputePipeline], [1, 1, 0]);
+  assert.deepEqual([short.waits, long.waits, long.createComputePipeline + long.createComputePipelineAsync], [1, 1, 0]);
   assert.ok(long.dispatchWorkgroups > short.dispatchWorkgroups, 'the host made the long mask');
 });
 
