@@ -191,7 +191,7 @@ fn a_long_chain_of_calls_needs_few_places() {
     let plan = compiled(&format!("input v0 f32 n 8; output v100; {chain}"), true).plan;
     assert_eq!(
         (plan.bodies[MAIN_BODY].len(), plan.header.frame_len),
-        (101, 2)
+        (100, 2)
     );
 }
 
