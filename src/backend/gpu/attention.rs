@@ -43,7 +43,7 @@ fn encode(adjustment: Option<Adjustment>) -> (usize, f32) {
 enum Spans {
     /// The first query's start and end, ahead of their clamping to the keys. Each further query's are one more.
     Banded([isize; 2]),
-    Listed(Buffer),
+    Listed(Box<Buffer>),
 }
 
 impl Spans {
@@ -68,7 +68,7 @@ impl Spans {
             .iter()
             .flat_map(|span| [span.start, span.end])
             .collect();
-        gpu.send(&edges).map(Self::Listed)
+        Ok(Self::Listed(Box::new(gpu.send(&edges)?)))
     }
 }
 
