@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::cargo::{self, Crate};
 use super::catalog::Catalog;
+use super::order;
 use super::settings::{Build, Settings};
 use crate::cache::{self, Cache};
 use crate::package::{BuiltEngine, EngineFiles};
@@ -91,7 +92,7 @@ impl Engine<'_> {
         } else {
             EngineFiles::Web {
                 glue: folder.join("engine.js"),
-                wasm: folder.join("engine_bg.wasm"),
+                wasm: folder.join(BOUND),
             }
         };
         BuiltEngine {
@@ -223,6 +224,8 @@ pub fn build(cache: &Cache, settings: &Settings, catalog: &Catalog<'_>) -> Resul
 
 /// rustc's output, before wasm-bindgen.
 const RAW: &str = "raw.wasm";
+/// And after it.
+const BOUND: &str = "engine_bg.wasm";
 
 fn bind(dir: &Path) -> Result<()> {
     let result = Command::new("wasm-bindgen")
@@ -230,7 +233,6 @@ fn bind(dir: &Path) -> Result<()> {
             "--target",
             "no-modules",
             "--no-typescript",
-            "--remove-name-section",
             "--remove-producers-section",
         ])
         .args([
@@ -251,6 +253,8 @@ fn bind(dir: &Path) -> Result<()> {
         result.status,
         cargo::first_lines(&complaint)
     );
+    let bound = dir.join(BOUND);
+    fs::write(&bound, order::by_name(&fs::read(&bound)?)?)?;
     Ok(fs::remove_file(dir.join(RAW))?)
 }
 

@@ -3,6 +3,7 @@
 mod cargo;
 mod catalog;
 mod engines;
+mod order;
 mod output;
 mod ready;
 mod settings;
