@@ -24,6 +24,8 @@ const assets = { worker: 'js/worker/main.ts', inline: 'js/worker/inline.ts', 'na
 await build({ ...common, entryPoints: assets, minify: true });
 await build({ ...common, entryPoints: ['js/index.ts', 'js/remote.ts'] });
 await build({ ...common, entryPoints: ['js/native.ts'], platform: 'node', banner: {} });
+// This becomes the end of a WebGPU engine's script, so that a page without a GPU does not fetch it.
+await build({ ...common, entryPoints: ['js/worker/gpu.ts'], outdir: path.join(root, 'dist/engine'), minify: true, banner: {} });
 // index.js holds the workers that sessions share, so ort.js imports it.
 const importIndex = {
   name: 'import-index',

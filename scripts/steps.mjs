@@ -7,7 +7,7 @@ import { ownArtifacts } from '../bin/cli-binary.js';
 import { ROOT, TARGET, run } from '../bin/system.js';
 import { WASM_TARGET } from '../bin/toolchain.js';
 
-/** @typedef {{name: string, features: string[], 'target-features'?: string[], 'link-args'?: string[], 'build-std'?: boolean}} Build */
+/** @typedef {{name: string, features: string[], 'target-features'?: string[], 'link-args'?: string[], 'build-std'?: boolean, lto?: boolean}} Build */
 /** @typedef {{name: string, run: () => Promise<number>}} Step */
 
 const BUILDS = /** @type {Build[]} */ (parse(readFileSync(path.join(ROOT, 'wasm-pack.toml'), 'utf8')).build);
@@ -42,7 +42,8 @@ function step(name, [program = '', ...args], env = {}) {
  */
 function engineEnv(build) {
   const features = build['target-features'] && (build.name !== 'native' || process.arch === 'x64') ? [`target-feature=+${build['target-features'].join(',+')}`] : [];
-  const options = [...features, ...(build['link-args'] ?? []).map((arg) => `link-arg=${arg}`)];
+  const bitcode = build.lto ? ['embed-bitcode=yes'] : [];
+  const options = [...features, ...bitcode, ...(build['link-args'] ?? []).map((arg) => `link-arg=${arg}`)];
   const threads = { RUSTC_BOOTSTRAP: '1', CARGO_TARGET_DIR: path.join(TARGET, 'build-std') };
   return { CARGO_ENCODED_RUSTFLAGS: options.flatMap((option) => ['-C', option]).join('\x1f'), ...(build['build-std'] && threads) };
 }

@@ -1,4 +1,5 @@
 // Moves tensors between GPU buffers and the rest of the browser. Only `readTensor` maps a buffer.
+// A WebGPU engine's script exports all of this, and the worker reaches it through `Instance.gpu`.
 import { failure, typeError } from '../errors.js';
 import { sizeOf } from '../dims.js';
 import type { DeviceTensor, DrawOptions } from '../protocol.js';

@@ -1,8 +1,9 @@
 // One instantiation of an engine. A trap leaves wasm memory in an unknown state, so it ends the instance for good.
 import { type CodedError, codeOf, failure, messageOf } from '../errors.js';
 import { nextTask } from '../platform.js';
-import type { Engine, Pause } from './bindings.js';
+import type { Engine, Glue, Pause } from './bindings.js';
 import type { EngineCode } from './engine-files.js';
+import type * as gpu from './gpu.js';
 import { type Pool, startPool } from './threads.js';
 import { Turns } from './turns.js';
 
@@ -22,6 +23,8 @@ export class Instance {
   engine: Engine | undefined;
   readonly onEnd = new Set<() => void>();
   device: GPUDevice | undefined;
+  /** There with a device. */
+  gpu: typeof gpu | undefined;
   /** Why the instance ended, once it has. */
   death: CodedError | undefined;
   #memory: WebAssembly.Memory | undefined;
@@ -63,6 +66,7 @@ export class Instance {
     }
     this.engine = await this.#watch(() => bindings.createEngine(onPanic));
     this.device = this.engine.gpuDevice?.();
+    if (this.device) this.gpu = glue as Glue & typeof gpu;
     void this.device?.lost.then(({ message }) =>
       this.end(failure('gpu-lost', `The GPU device was lost. ${message}`.trim())),
     );

@@ -14,6 +14,10 @@ use serde::{Deserialize, Serialize};
 use crate::build::{GENERAL_PREFIX, NATIVE};
 use crate::model::Translation;
 
+const WEBGPU: &str = "webgpu";
+/// What only an engine with a GPU needs of the worker's code.
+const GPU_SCRIPT: &str = "engine/gpu.js";
+
 /// What `check --package` compares with. The worker never fetches it.
 const OUTLINES: &str = "outlines.json";
 const OUTLINES_VERSION: u32 = 1;
@@ -81,10 +85,12 @@ pub fn files(contents: &Contents) -> Result<Vec<(String, Vec<u8>)>> {
                 let stamp = format!("{}/{}", contents.build_id, engine.name);
                 let glue = fs::read_to_string(glue).with_context(|| unreadable(glue))?;
                 let wasm = fs::read(wasm).with_context(|| unreadable(wasm))?;
-                files.push((
-                    format!("{}.js", engine.name),
-                    stamp::glue(&glue, &stamp).into_bytes(),
-                ));
+                let mut script = stamp::glue(&glue, &stamp).into_bytes();
+                if engine.name.ends_with(WEBGPU) {
+                    let path = contents.shell.join(GPU_SCRIPT);
+                    script.extend(fs::read(&path).with_context(|| unreadable(&path))?);
+                }
+                files.push((format!("{}.js", engine.name), script));
                 files.push((format!("{}.wasm", engine.name), stamp::wasm(wasm, &stamp)));
             }
             EngineFiles::InPackage(folder) => {

@@ -2,9 +2,9 @@
 
 use crate::parallel::{self, TOUCH, part};
 use crate::simd::{F32s, for_vectors};
-use crate::{Floats, Reduction, Result, reduce};
+use crate::{Floats, Result};
 
-/// Rows whose squares are summed together. They stay in the first-level cache, and a short sum is accurate.
+/// Rows that are summed together. They stay in the first-level cache, and a short sum is accurate.
 const BLOCK: usize = 32;
 
 /// Gets a block's number, its first element, its rows, and where its columns' statistics start.
@@ -13,7 +13,6 @@ type Visit<'a> = &'a (dyn Fn(usize, usize, &[f32], usize) + Sync);
 /// Subtracts each column's mean, and divides by the root of its variance plus `epsilon`.
 pub fn standardize_columns(x: &[f32], dims: [usize; 3], epsilon: f32) -> Result<Floats> {
     let [outer, len, inner] = dims;
-    let means = reduce(x, dims, Reduction::Mean)?;
     let blocks = len.div_ceil(BLOCK);
     let for_blocks = |visit: Visit| {
         parallel::for_ranges(
@@ -30,15 +29,21 @@ pub fn standardize_columns(x: &[f32], dims: [usize; 3], epsilon: f32) -> Result<
             },
         )
     };
-    // SAFETY: each block writes its own row of the squares, and its own rows of the result.
+    // SAFETY: each block writes its own row of the sums, and its own rows of the result.
     unsafe {
-        let (squares, out) = Floats::uninit(&[outer, blocks, inner])?;
-        for_blocks(&|block, _, rows, column| {
-            sum_squares(rows, &means[column..][..inner], out.at(block * inner))
-        })?;
-        let mut factors = reduce(&squares, [outer, blocks, inner], Reduction::Sum)?;
+        // Of the elements, or with the means, of their squared deviations.
+        let column_means = |means: Option<&[f32]>| {
+            let (sums, out) = Floats::uninit(&[outer, blocks, inner])?;
+            for_blocks(&|block, _, rows, column| {
+                let means = means.map(|means| &means[column..][..inner]);
+                sum_block(rows, inner, means, out.at(block * inner))
+            })?;
+            mean_of_blocks(&sums, [blocks, inner], len)
+        };
+        let means = column_means(None)?;
+        let mut factors = column_means(Some(&means))?;
         for factor in factors.iter_mut() {
-            *factor = 1.0 / (*factor / len as f32 + epsilon).sqrt();
+            *factor = 1.0 / (*factor + epsilon).sqrt();
         }
         let (result, out) = Floats::uninit(&dims)?;
         for_blocks(&|_, first, rows, column| {
@@ -49,17 +54,32 @@ pub fn standardize_columns(x: &[f32], dims: [usize; 3], epsilon: f32) -> Result<
     }
 }
 
+/// Takes `[outer, blocks, inner]`, which are sums of `len` terms in all.
+fn mean_of_blocks(sums: &[f32], [blocks, inner]: [usize; 2], len: usize) -> Result<Floats> {
+    let mut means = Floats::zeros(&[sums.len() / blocks])?;
+    for (at, mean) in means.iter_mut().enumerate() {
+        let of_column = &sums[at / inner * blocks * inner + at % inner..];
+        let total: f64 = (0..blocks)
+            .map(|block| f64::from(of_column[block * inner]))
+            .sum();
+        *mean = (total / len as f64) as f32;
+    }
+    Ok(means)
+}
+
+/// Sums each column, or its squared deviations from its mean.
+///
 /// # Safety
-/// `rows` must be whole rows as long as `means`, and one such row must be writable.
+/// `rows` must be whole rows of `inner` floats, as long as the means, and one such row must be writable.
 #[inline(never)]
-unsafe fn sum_squares(rows: &[f32], means: &[f32], to: *mut f32) {
+unsafe fn sum_block(rows: &[f32], inner: usize, means: Option<&[f32]>, to: *mut f32) {
     // SAFETY: every access is within a row.
-    for_vectors!(means.len(), |at, n| unsafe {
+    for_vectors!(inner, |at, n| unsafe {
         let load = |row: &[f32]| F32s::load_some(row.as_ptr().add(at), n, 0.0);
-        let (mean, mut sum) = (load(means), F32s::zero());
-        for row in rows.chunks(means.len()) {
-            let deviation = load(row) - mean;
-            sum = sum + deviation * deviation;
+        let (mean, mut sum) = (means.map(load), F32s::zero());
+        for row in rows.chunks(inner) {
+            let x = load(row);
+            sum = sum + mean.map_or(x, |mean| (x - mean) * (x - mean));
         }
         sum.store_some(to.add(at), n)
     });

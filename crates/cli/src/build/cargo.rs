@@ -129,6 +129,9 @@ impl Crate<'_> {
             .current_dir(self.dir);
         if build.is_native() && !build.is_unoptimised {
             command.args(["--", "-Cstrip=symbols"]);
+        } else if build.lto {
+            // Each crate is optimised already. At this level the last stage drops what is unused, and inlines little.
+            command.args(["--", "-Clto=fat", "-Copt-level=z"]);
         }
         command
             .stdin(Stdio::null())

@@ -33,6 +33,9 @@ pub struct Build {
     /// Compile the standard library too, as atomics require.
     #[serde(default)]
     pub build_std: bool,
+    /// Optimise across crates.
+    #[serde(default)]
+    pub lto: bool,
     #[serde(skip)]
     pub is_unoptimised: bool,
 }
@@ -93,8 +96,11 @@ impl Build {
         let features =
             has_features.then(|| format!("target-feature=+{}", self.target_features.join(",+")));
         let link_args = self.link_args.iter().map(|arg| format!("link-arg={arg}"));
+        // As a setting of the profile, LTO would put off vectorising the kernels until a stage that optimises for size.
+        let bitcode = self.lto.then(|| "embed-bitcode=yes".into());
         features
             .into_iter()
+            .chain(bitcode)
             .chain(link_args)
             .flat_map(|option| ["-C".into(), option])
             .collect()

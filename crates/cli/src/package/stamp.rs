@@ -8,6 +8,10 @@ const SECTION: &[u8] = b"onnx-kiln";
 /// The parameters shadow globals. The worker passes a `queueMicrotask` that catches traps, and no `document`.
 pub fn glue(script: &str, stamp: &str) -> String {
     let stamp = serde_json::Value::from(stamp);
+    // Each comment has its lines to itself, and no string spans two.
+    let is_code = |line: &&str| !["/**", "*", "//"].iter().any(|mark| line.starts_with(mark));
+    let lines: Vec<&str> = script.lines().map(str::trim).filter(is_code).collect();
+    let script = lines.join("\n");
     format!(
         "export const stamp = {stamp};\n\
          export default function (queueMicrotask, document) {{\n{script}\nreturn wasm_bindgen;\n}}\n"
