@@ -328,6 +328,7 @@ agree! {
             value: draw.view(&[batch, key_heads, keys, value_depth]),
             query_scale: [1.0, 0.5][draw.rng.usize(..2)],
             scale: 0.3,
+            clears_nan: draw.rng.bool(),
             adjustments: (0..draw.rng.usize(..3)).map(|_| draw.adjustment(&[batch, heads, queries, keys])).collect(),
             spans: draw.rng.bool().then(|| (0..batch * queries).map(|_| draw.size(keys) as u32).map(|end| end / 3..end).collect()),
         })

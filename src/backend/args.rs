@@ -109,6 +109,8 @@ pub struct Attention {
     pub value: View,
     pub query_scale: f32,
     pub scale: f32,
+    /// Whether a softmax that is NaN counts as zero.
+    pub clears_nan: bool,
     /// In order, and at most `MAX_ADJUSTMENTS`. Each operand is broadcast to `[batch, heads, queries, keys]`.
     pub adjustments: Vec<(Adjustment, View)>,
     /// For each of `[batch, queries]`: the keys that it sees, which are at least one. The others need not be read.

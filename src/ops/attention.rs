@@ -72,6 +72,7 @@ impl Run for call::Attention {
         ]
         .concat();
         let scores = common_dims(&operands, &scores)?;
+        let scores = common_dims(last_keys.present().cloned().as_slice(), &scores)?;
         let (batch, queries) = (&scores[..scores.len() - 2], scores[scores.len() - 2]);
         let mut dims = [batch, &[queries, value_depth]].concat();
         if is_vector {
@@ -116,6 +117,7 @@ impl Run for call::Attention {
             value: operand(&value, shared, [keys, value_depth])?,
             query_scale: self.query_scale,
             scale: self.scale,
+            clears_nan: self.clears_nan,
             adjustments: self
                 .adjustments
                 .iter()

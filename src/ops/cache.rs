@@ -98,6 +98,12 @@ impl Run for call::WriteCache {
             "seqlens_k has {} lengths for a batch of {batch}.",
             starts.len()
         );
+        if let Some(start) = starts.iter().find(|&&start| start > past_length) {
+            bail!(
+                InvalidValue,
+                "seqlens_k counts {start} earlier tokens, but the cache holds {past_length}."
+            );
+        }
         let stated_length = usize::try_from(total_length.int()?.max(0)).unwrap_or(usize::MAX);
         let length = past_length.max(stated_length);
         let all_tokens = past_length.saturating_add(new_length);

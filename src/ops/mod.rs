@@ -24,6 +24,7 @@ mod random;
 mod recurrent;
 mod reduction;
 mod resize;
+mod rotary;
 mod sampling;
 mod selection;
 mod sequences;

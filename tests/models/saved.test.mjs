@@ -23,8 +23,8 @@ const conv = (attributes) => node('FusedConv', [zeros(1, 1, 2, 2), stored(zeros(
 const linear = (inputs, attributes) => node('LinearAttention', inputs, { q_num_heads: 2, kv_num_heads: 2, update_rule: 'linear', ...attributes });
 const tokens = zeros(1, 2, 4);
 const cache = zeros(1, 1, 3, 8);
-const step = (last, attributes) =>
-  node('GroupQueryAttention', [zeros(1, 1, 8), zeros(1, 1, 8), zeros(1, 1, 8), cache, cache, lengths(last), scalar('int32', 4)], { num_heads: 1, kv_num_heads: 1, ...attributes });
+const step = (last, attributes, total = 4) =>
+  node('GroupQueryAttention', [zeros(1, 1, 8), zeros(1, 1, 8), zeros(1, 1, 8), cache, cache, lengths(last), scalar('int32', total)], { num_heads: 1, kv_num_heads: 1, ...attributes });
 const shared = (past, ...beams) => {
   const [token, buffer] = [zeros(2, 1, 8), zeros(2, 1, 3, 8)];
   return node('MultiHeadAttention', [token, token, token, '', '', '', buffer, buffer, lengths(past), ...beams], { num_heads: 1 });
@@ -48,7 +48,8 @@ const FAULTS = {
   'a shared buffer that is full': [shared(3), /past_sequence_length is 3, but must lie between 0 and 2/],
   'a negative past': [shared(-1), /past_sequence_length is -1/],
   'a beam that is not there': [shared(1, tensor('int32', [1, 2, 3], () => 2)), /a beam in cache_indirection is 2/],
-  'a sequence that is longer than its cache': [step(4), /seqlens_k is 4, but must lie between 0 and 3/],
+  'a sequence that is longer than all tokens': [step(4), /seqlens_k is 4, but must lie between 0 and 3/],
+  'a past that is longer than its cache': [step(5, {}, 6), /seqlens_k counts 5 earlier tokens, but the cache holds 3/],
   'a sequence of no tokens': [step(-1), /seqlens_k is -1/],
   'a sliding cache that cannot hold its window': [step(3, { sliding_window_cache: 1, local_window_size: 4 }), /capacity of a sliding cache is 3/],
   'a quantised cache without its scale': [step(3, { k_quant_type: 'PER_TENSOR' }), /'k_scale' is missing/],

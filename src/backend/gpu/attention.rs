@@ -72,6 +72,14 @@ impl Spans {
     }
 }
 
+/// Starts a kernel that may write the result.
+fn with_result<'a>(source: &'static str, attention: &Attention) -> Kernel<'a> {
+    Kernel::new(source, "f32")
+        .source(wgsl!("math"))
+        .source(wgsl!("attention_result"))
+        .int("clears_nan", attention.clears_nan.into())
+}
+
 /// What both forms need.
 fn operands<'a>(attention: &'a Attention, spans: &'a Spans) -> Kernel<'a> {
     let Attention {
@@ -85,8 +93,7 @@ fn operands<'a>(attention: &'a Attention, spans: &'a Spans) -> Kernel<'a> {
     } = attention;
     let [_, heads, queries, depth] = super::four(query.dims());
     let [_, key_heads, keys, value_depth] = super::four(value.dims());
-    let mut kernel = Kernel::new(wgsl!("attention"), "f32")
-        .source(wgsl!("math"))
+    let mut kernel = with_result(wgsl!("attention"), attention)
         .constant("THREADS", THREADS)
         .int("heads", heads)
         .int("heads_per_key", heads / key_heads)
@@ -146,7 +153,8 @@ fn in_tiles(kernel: Kernel<'_>, queries: usize, value_depth: usize) -> (Kernel<'
     (kernel, blocks * parts)
 }
 
-fn step(gpu: &Gpu, operands: Kernel, keys: usize, layout: Layout) -> Result<View> {
+fn step(gpu: &Gpu, attention: &Attention, operands: Kernel, layout: Layout) -> Result<View> {
+    let [_, _, keys, _] = super::four(attention.value.dims());
     let [batch, heads, _, value_depth] = super::four(&layout.dims);
     let piece_keys = if keys <= MOST_KEYS { keys } else { PIECE_KEYS };
     let pieces = keys.div_ceil(piece_keys);
@@ -169,8 +177,7 @@ fn step(gpu: &Gpu, operands: Kernel, keys: usize, layout: Layout) -> Result<View
     if pieces == 1 {
         return Ok(result);
     }
-    let join = Kernel::new(wgsl!("attention_join"), "f32")
-        .source(wgsl!("math"))
+    let join = with_result(wgsl!("attention_join"), attention)
         .input("records", "f32", &result.buffer)
         .int("pieces", pieces)
         .int("value_depth", value_depth);
@@ -187,7 +194,7 @@ pub fn attention(gpu: &Gpu, attention: &Attention) -> Result<View> {
     let kernel = operands(attention, &spans);
     // An encoder has as many keys as queries, and so needs only one pipeline.
     if queries == 1 && keys > 1 {
-        return step(gpu, kernel, keys, layout);
+        return step(gpu, attention, kernel, layout);
     }
     let (kernel, per_head) = in_tiles(kernel, queries, value_depth);
     let result = gpu.allocate(layout)?;

@@ -63,6 +63,7 @@ pub fn attention(backend: &Plain, attention: &Attention) -> Result<View> {
         value,
         query_scale,
         scale,
+        clears_nan,
         adjustments,
         spans,
     } = attention;
@@ -92,6 +93,10 @@ pub fn attention(backend: &Plain, attention: &Attention) -> Result<View> {
             .reshape([matrices, rows, keys]);
         scores = scores.mask_fill(is_hidden.not_equal_elem(0.0), f32::NEG_INFINITY);
     }
-    let mixed = activation::softmax(scores, 2).matmul(batched(backend, value));
+    let mut shares = activation::softmax(scores, 2);
+    if *clears_nan {
+        shares = shares.clone().mask_fill(shares.is_nan(), 0.0);
+    }
+    let mixed = shares.matmul(batched(backend, value));
     Ok(into_view(mixed, &[batch, heads, queries, value_depth]))
 }

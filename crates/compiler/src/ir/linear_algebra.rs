@@ -137,4 +137,24 @@ impl<'g> Value<'g> {
             fact,
         )
     }
+
+    /// A rotary embedding, which pairs the halves of the last axis. That must have a known, even size.
+    pub fn rotate(self, cos: Self, sin: Self, may_broadcast: bool) -> Self {
+        let pairs = self.dim(-1).known().unwrap_or_default() as usize / 2;
+        let inputs = inputs::Rotate {
+            x: self,
+            cos,
+            sin,
+            signs: self.graph.floats(&[-1.0, 1.0]).reshape(&[2, 1]),
+        };
+        let dims = match may_broadcast {
+            true => broadcast_dims(&[self, cos, sin]),
+            false => self.dims(),
+        };
+        let call = call::Rotate {
+            pairs,
+            may_broadcast,
+        };
+        self.graph.call(call, inputs, Fact::new(Dtype::F32, dims))
+    }
 }

@@ -1,6 +1,7 @@
 //! The graph that passes work on: primitives with what is known of their results, in no order until one is asked for.
 
 mod arithmetic;
+mod bounds;
 mod constants;
 mod containers;
 mod exact_program;
@@ -17,6 +18,7 @@ mod shapes;
 mod value;
 
 pub use self::arithmetic::Operand;
+pub use self::bounds::within;
 pub use self::exact_program::ExactProgram;
 pub use self::fact::{Dim, Fact, Form, Presence};
 pub use self::factors::{Factors, Quantizer};

@@ -3,12 +3,15 @@
 
 use std::ops::RangeInclusive;
 
-use onnx_kiln_plan::{Adjustment, Binary, MAX_ADJUSTMENTS, call, inputs};
+use onnx_kiln_plan::{Adjustment, Binary, MAX_ADJUSTMENTS, Unary, call, inputs};
 
 use crate::ir::{Op, Value};
 
 /// A key's factor of this size can go to the query, with no new overflow and no digits lost.
 const MODERATE: RangeInclusive<f64> = 1e-3..=1.0;
+
+/// Exporters work out a factor from the heads' depth in about four steps.
+const MAX_FORMULA_DEPTH: usize = 6;
 
 struct Scores<'g> {
     query: Value<'g>,
@@ -80,17 +83,47 @@ pub(super) fn softmax_of(value: Value<'_>) -> Option<Value<'_>> {
     value.is_last_axis(axis).then_some(data)
 }
 
+/// The softmax, if this is that with zeros in the place of NaN. PyTorch so treats a query that sees no key.
+fn before_clearing_nan(value: Value<'_>) -> Option<Value<'_>> {
+    let [is_nan, zero, softmax] = value.as_select()?;
+    let clears = is_nan.single_use()?.as_unary(Unary::IsNan)? == softmax
+        && zero.number_beside(softmax)? == 0.0;
+    (clears && softmax.uses() == 2 && softmax.is_nearby()).then_some(softmax)
+}
+
+/// The one element of a known tensor, or of a formula of such.
+fn number_of(value: Value<'_>, depth: usize) -> Option<f32> {
+    let Some(node) = value.producer() else {
+        return Some(*value.numbers()?.first()? as f32);
+    };
+    let input = |position: usize| number_of(node.inputs[position], depth.checked_sub(1)?);
+    match *node.op {
+        _ if value.float().is_none() => None,
+        Op::Unary(op @ Unary::Sqrt) => Some(op.apply(input(0)?)),
+        Op::Binary(op @ (Binary::Mul | Binary::Div)) => Some(op.apply(input(0)?, input(1)?)),
+        _ => value.as_cast_to_float().and_then(|_| input(0)),
+    }
+}
+
 /// Takes a moderate, known factor off a query or a key.
 fn unscaled(value: Value<'_>) -> (Value<'_>, f64) {
-    let scaled = value
-        .as_scaled()
-        .filter(|(_, factor)| MODERATE.contains(factor));
-    scaled.unwrap_or((value, 1.0))
+    let by_formula = || {
+        value.either_way(Binary::Mul, |x, factor| {
+            let is_scalar = factor.len()? == 1 && factor.rank()? <= x.rank()?;
+            let factor = Some(factor).filter(|_| is_scalar)?;
+            Some((x, number_of(factor, MAX_FORMULA_DEPTH)?.into()))
+        })
+    };
+    let scaled = value.as_scaled().or_else(by_formula);
+    let moderate = scaled.filter(|(_, factor)| MODERATE.contains(factor));
+    moderate.unwrap_or((value, 1.0))
 }
 
 pub fn fuse(result: Value<'_>) -> Option<Value<'_>> {
     let [shares, value] = result.as_matmul()?;
-    let scores = Scores::of(softmax_of(shares.single_use()?)?, MAX_ADJUSTMENTS)?;
+    let uncleared = before_clearing_nan(shares.single_use()?);
+    let softmax = uncleared.unwrap_or(shares);
+    let scores = Scores::of(softmax_of(softmax)?, MAX_ADJUSTMENTS)?;
     let has_vector = [scores.query, scores.key, value]
         .iter()
         .any(|factor| factor.rank() == Some(1));
@@ -105,6 +138,7 @@ pub fn fuse(result: Value<'_>) -> Option<Value<'_>> {
         scale: scores.scale,
         adjustments: scores.adjustments.into(),
         grouped: false,
+        clears_nan: uncleared.is_some(),
     };
     let inputs = inputs::Attention {
         query,
@@ -114,6 +148,6 @@ pub fn fuse(result: Value<'_>) -> Option<Value<'_>> {
         last_keys: result.graph.absent(),
         operands: scores.operands,
     };
-    shares.lend_name();
+    softmax.lend_name();
     Some(result.graph.call(attention, inputs, result.like()))
 }

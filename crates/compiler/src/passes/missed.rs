@@ -64,7 +64,11 @@ fn attention(value: Value<'_>) -> Option<&'static str> {
     let [shares, _] = value
         .as_matmul()
         .filter(|[_, values]| !values.is_constant())?;
-    softmax_of(shares)?;
+    if softmax_of(shares).is_none() {
+        let mut sources = shares.producer()?.inputs.into_iter();
+        sources.find_map(softmax_of)?;
+        return Some("no attention: its softmax is changed ahead of this product");
+    }
     Some(match shares.uses() {
         1 => "no attention: its scores are not one MatMul that is only scaled and masked",
         _ => "no attention: something else uses its softmax",

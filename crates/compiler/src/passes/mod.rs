@@ -6,6 +6,7 @@
 mod attention;
 mod bias;
 mod caches;
+mod causal;
 mod chain;
 mod common;
 mod epilogue;
@@ -24,7 +25,10 @@ mod quantization;
 mod quantized;
 mod reads;
 mod reshape;
+mod rotary;
+mod shared_heads;
 mod siblings;
+mod sizes;
 
 use std::collections::BTreeMap;
 
@@ -57,6 +61,7 @@ async fn apply<'g>(graph: &'g Graph<'g>, mut rewrite: Rewrite) -> usize {
 
 async fn simplify<'g>(graph: &'g Graph<'g>) {
     apply(graph, reshape::constant_shape).await;
+    sizes::share(graph).await;
     apply(graph, powers::multiply_out).await;
     common::merge(graph).await;
 }
@@ -70,12 +75,24 @@ async fn keep_weights_quantized<'g>(graph: &'g Graph<'g>, findings: &mut Finding
     findings.note("weights that stay quantised", weights_only);
 }
 
+async fn fuse_attention<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
+    findings.note("attention", apply(graph, attention::fuse).await);
+    let shared = apply(graph, shared_heads::read_in_place).await;
+    findings.note("attention whose heads share their keys", shared);
+    let causal = apply(graph, causal::skip_later_keys).await;
+    findings.note("causal attention without a mask", causal);
+    if causal > 0 {
+        common::merge(graph).await;
+    }
+}
+
 async fn fuse_formulas<'g>(graph: &'g Graph<'g>, findings: &mut Findings) {
     findings.note("GELU", apply(graph, gelu::fuse).await);
     let normalizations = apply(graph, layer_norm::fuse).await;
     findings.note("layer or RMS normalisation", normalizations);
     apply(graph, layer_norm::absorb_affine).await;
-    findings.note("attention", apply(graph, attention::fuse).await);
+    findings.note("rotary embedding", apply(graph, rotary::fuse).await);
+    fuse_attention(graph, findings).await;
     findings.missed.extend(missed::float_patterns(graph));
     let packed = apply(graph, linear::from_matmul).await;
     findings.note("MatMul with packed weights", packed);

@@ -31,6 +31,14 @@ impl<'g> Value<'g> {
         Some([a, b])
     }
 
+    /// What was sliced, and the start and the end, if this is a run of elements along the last axis.
+    pub(super) fn as_slice_of_last_axis(self) -> Option<(Self, Self, Self)> {
+        let (_, slice) = self.as_call::<call::Slice>()?;
+        let is_last = matches!(slice.axes.ints()?[..], [axis] if slice.data.is_last_axis(axis));
+        let is_run = slice.steps.is_absent() || slice.steps.ints()? == [1];
+        (is_last && is_run).then_some((slice.data, slice.starts, slice.ends))
+    }
+
     /// What was cast, if this is a cast to float32 on the host.
     pub(super) fn as_cast_to_float(self) -> Option<Self> {
         let (_, inputs::Cast { data }) = self.float()?.as_call::<call::Cast>()?;

@@ -41,6 +41,8 @@ pub struct Attention<'a> {
     pub value: Strided<'a>,
     pub query_scale: f32,
     pub scale: f32,
+    /// Whether a softmax that is NaN counts as zero.
+    pub clears_nan: bool,
     /// In order, each with an operand of `[batch, heads, queries, keys]`.
     pub adjustments: &'a [(Adjustment, Strided<'a>)],
     /// For each of `[batch, queries]`: the keys that it sees, which are at least one. Without them it sees all.
@@ -230,6 +232,9 @@ impl Attention<'_> {
                 }
             }
             let total = exponentials(scores, scale, mask.map(row_of), scores, keys);
+            if self.clears_nan && total.is_nan() {
+                return fill(scores, keys, 0.0);
+            }
             // Dividing the mixed values instead would let their sum overflow.
             divide(scores, keys, total);
         }

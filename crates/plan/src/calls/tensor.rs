@@ -90,6 +90,11 @@ macro_rules! tensor_calls {
             /// and `bias` may be absent, or broadcast.
             Normalize(data: Any, scale: Any, bias: Any) { axis: i64, epsilon: f32, centered: bool }: Pass;
 
+            /// Turns each of the first `pairs` elements of the last axis with its partner among the second. `cos` and `sin`
+            /// have an angle for each element, or for each pair. `signs` is `[[-1], [1]]`. Unless it `may_broadcast`, the
+            /// result must have the shape of `x`.
+            Rotate(x: Any, cos: Any, sin: Any, signs: Any) { pairs: usize, may_broadcast: bool }: Pass;
+
             MatMul(a: Any, b: Any) {}: Product;
             ExactMatMul(a: Host, b: Host) { arithmetic: Arithmetic }: Product;
             /// These two take square matrices in the last two axes.
@@ -98,9 +103,10 @@ macro_rules! tensor_calls {
             /// `softmax(scores) · value`, where the scores are `(query_scale · query) · key · scale`, each adjusted by
             /// the operands in turn. The key is as MatMul takes it. `grouped` lets runs of query heads share a key
             /// head. With `last_keys`, each query sees only the keys up to that one, and from `first_keys` on if it is
-            /// there too. Both broadcast to `[batch, 1, queries, 1]`.
+            /// there too. Both broadcast to `[batch, 1, queries, 1]`. With `clears_nan`, a softmax that is NaN counts as
+            /// zero.
             Attention(query: Any, key: Any, value: Any, first_keys: Host, last_keys: Host; operands: Any) {
-                query_scale: f32, scale: f32, adjustments: List<Adjustment>, grouped: bool
+                query_scale: f32, scale: f32, adjustments: List<Adjustment>, grouped: bool, clears_nan: bool
             }: Product;
             /// One direction of a recurrent layer, whose hidden state has `size` elements.
             ///

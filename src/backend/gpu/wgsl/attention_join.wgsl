@@ -12,5 +12,5 @@ fn element(index: i32) {
     total += records[at + 1] * shrink;
     sum += records[at + 2 + index % p.value_depth] * shrink;
   }
-  out[index] = sum / total;
+  out[index] = mean_of(sum, total);
 }

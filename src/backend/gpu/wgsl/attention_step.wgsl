@@ -22,7 +22,7 @@ fn score_of(batch: i32, head: i32, position: i32) -> f32 {
 // Of several pieces, each leaves a record for `attention_join.wgsl`.
 fn give(group: i32, depth: i32, sum: f32, total: f32, peak: f32) {
   if p.pieces == 1 {
-    out[group * p.value_depth + depth] = sum / total;
+    out[group * p.value_depth + depth] = mean_of(sum, total);
     return;
   }
   let record = group * (p.value_depth + 2);

@@ -85,6 +85,6 @@ fn run(group: i32, thread: i32) {
   let start = ((batch * p.queries + position) * p.heads + head) * p.value_depth;
   for (var chunk = 0; chunk < CHUNKS; chunk++) {
     let depth = (part * CHUNKS + chunk) * 32 + lane * 4;
-    for (var i = 0; i < min(4, p.value_depth - depth); i++) { out[start + depth + i] = sums[chunk][i] / total; }
+    for (var i = 0; i < min(4, p.value_depth - depth); i++) { out[start + depth + i] = mean_of(sums[chunk][i], total); }
   }
 }

@@ -311,6 +311,7 @@ impl<'g> Heads<'g> {
                 scale: scale as f32,
                 adjustments: vec![Adjustment::Add; biases.len()].into(),
                 grouped: true,
+                clears_nan: false,
             };
             let absent = site.graph.absent();
             let inputs = inputs::Attention {

@@ -1,10 +1,9 @@
 //! Rotary position embeddings.
 
-use onnx_kiln_plan::{Binary, Unary};
+use onnx_kiln_plan::Binary;
 
 use super::heads::{DEPTH, HEADS, JoinedOrSplit, join_heads, split_heads, swap_heads_and_length};
-use crate::ir::Value;
-use crate::lower::operators::contrib::bounds::within;
+use crate::ir::{Value, within};
 use crate::lower::operators::shape::pick;
 use crate::lower::{Outcome, Site};
 
@@ -59,31 +58,18 @@ impl<'g> Angles<'g> {
         self.cos.size_of(-1)
     }
 
-    /// Turns all features, of which the first half is paired with the second, in one element-wise pass: each half meets
-    /// the other in a view that has them exchanged.
-    fn rotate_halves(self, x: Value<'g>, pairs: i64) -> Value<'g> {
-        const HALVES: i64 = DEPTH;
-        let list = |number| x.graph.ints(&[number]);
-        let [cos, sin] = [self.cos, self.sin].map(|angles| angles.unsqueeze(&[HEADS, HALVES]));
-        let signed_sin = Value::concat(&[sin.unary(Unary::Neg), sin], HALVES);
-        let halves = x.reshape(&[0, 0, 0, 2, pairs]);
-        let exchanged = halves.slice_by(list(-1), list(i64::MIN), list(HALVES), list(-1));
-        (halves * cos + exchanged * signed_sin).reshape_like(x)
-    }
-
     /// Turns pairs of features of `[batch, heads, length, depth]` by angles of `[batch, length, pairs]`. Features past
     /// the pairs stay.
     pub fn rotate(self, x: Value<'g>, interleaved: bool) -> Value<'g> {
-        if let Some(pairs @ 1..) = self.cos.dim(-1).known()
-            && !interleaved
-            && self.cos.rank() == Some(3)
-            && x.dim(DEPTH).known() == pairs.checked_mul(2)
-        {
-            return self.rotate_halves(x, pairs);
-        }
-        let list = |number| x.graph.ints(&[number]);
         let cos = self.cos.unsqueeze(&[HEADS]);
         let sin = self.sin.unsqueeze(&[HEADS]);
+        if let Some(pairs @ 1..) = cos.dim(-1).known()
+            && !interleaved
+            && x.dim(DEPTH).known() == pairs.checked_mul(2)
+        {
+            return x.rotate(cos, sin, false);
+        }
+        let list = |number| x.graph.ints(&[number]);
         let turn = |real: Value<'g>, imaginary: Value<'g>| {
             [real * cos - imaginary * sin, real * sin + imaginary * cos]
         };

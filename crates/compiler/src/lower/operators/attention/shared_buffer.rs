@@ -4,9 +4,8 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Addressing, call, inputs};
 
 use super::heads::{BATCH, Cached, LENGTH, per_batch};
-use crate::ir::Value;
+use crate::ir::{Value, within};
 use crate::lower::Site;
-use crate::lower::operators::contrib::bounds::within;
 
 pub struct SharedBuffer<'g> {
     pub past_length: Value<'g>,

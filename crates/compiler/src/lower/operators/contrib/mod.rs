@@ -1,7 +1,6 @@
 //! ONNX Runtime's own operators.
 
 mod biased;
-pub mod bounds;
 mod distances;
 mod experts;
 mod fused_activation;

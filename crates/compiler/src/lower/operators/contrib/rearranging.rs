@@ -3,8 +3,7 @@
 use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{call, inputs};
 
-use super::bounds::within;
-use crate::ir::Fact;
+use crate::ir::{Fact, within};
 use crate::lower::operators::indexing::gather_tuples;
 use crate::lower::{Outcome, Site, Table, operator};
 

@@ -4,10 +4,9 @@ use onnx_kiln_plan::{call, inputs};
 
 use super::storage::Storage;
 use super::tokens::NewTokens;
-use crate::ir::{Dim, Fact, Value};
+use crate::ir::{Dim, Fact, Value, within};
 use crate::lower::Site;
 use crate::lower::operators::attention::heads::{Cached, LENGTH, swap_heads_and_length};
-use crate::lower::operators::contrib::bounds::within;
 use crate::lower::operators::indexing::gather_tuples;
 use crate::lower::operators::padding::padded;
 
@@ -80,7 +79,6 @@ impl<'g> Cache<'g> {
         NewTokens {
             starts,
             ends,
-            checked_ends: ends,
             total_length: sliding.capacity + tokens.count,
             ..tokens
         }
@@ -131,7 +129,7 @@ fn write<'g>(past: Value<'g>, new: Value<'g>, tokens: NewTokens<'g>) -> Value<'g
     let inputs = inputs::WriteCache {
         past,
         new,
-        starts: has_no_keys.select(tokens.checked_ends, tokens.starts),
+        starts: has_no_keys.select(tokens.ends, tokens.starts),
         total_length: tokens.total_length,
     };
     let fact = Fact::new(new.dtype(), new.with_dim(LENGTH, Dim::Unknown));

@@ -2,10 +2,9 @@
 
 use onnx_kiln_onnx::Dtype;
 
-use crate::ir::Value;
+use crate::ir::{Value, within};
 use crate::lower::Site;
-use crate::lower::operators::attention::heads::{LENGTH, token_count};
-use crate::lower::operators::contrib::bounds::within;
+use crate::lower::operators::attention::heads::token_count;
 
 /// Where this run's tokens lie in their sequences.
 #[derive(Clone, Copy)]
@@ -20,9 +19,6 @@ pub struct NewTokens<'g> {
     /// These two are `[batch, 1]`.
     pub starts: Value<'g>,
     pub ends: Value<'g>,
-    /// The same as `ends`, once a run has checked that this node's cache reaches them. The others are equal in all
-    /// layers, and so are computed once.
-    pub checked_ends: Value<'g>,
 }
 
 impl<'g> NewTokens<'g> {
@@ -34,24 +30,13 @@ impl<'g> NewTokens<'g> {
             .reshape(&[1]);
         let last_positions = site.input("seqlens_k")?.cast(Dtype::I64).reshape(&[-1, 1]);
         let is_first_prompt = count.equal(total_length);
-        let past_length = match site.optional_input("past_key") {
-            Some(_) if site.flag("sliding_window_cache", false) => total_length,
-            Some(past_key) => past_key.size_of(LENGTH),
-            None => site.graph.ints(&[0]),
+        // A cache checks its own length, so that all layers share what is computed here.
+        let longest = match site.optional_input("past_key") {
+            Some(_) => total_length,
+            None => total_length.min(key_count),
         };
-        let longest = total_length.min(past_length + key_count);
         let shortest = is_first_prompt.is_zero().select(count, count.min(1.0));
-        let ends_up_to = |length: Value<'g>| {
-            within("seqlens_k", last_positions, shortest - 1.0, length - 1.0) + 1.0
-        };
-        let checked_ends = ends_up_to(longest);
-        let is_shared =
-            site.optional_input("past_key").is_some() && !site.flag("sliding_window_cache", false);
-        let ends = if is_shared {
-            ends_up_to(total_length)
-        } else {
-            checked_ends
-        };
+        let ends = within("seqlens_k", last_positions, shortest - 1.0, longest - 1.0) + 1.0;
         // Each sequence's new tokens start where its own past ends, except in a prompt, which is padded behind.
         let starts = is_first_prompt.is_zero().select(ends - count, 0.0);
         Ok(Self {
@@ -61,7 +46,6 @@ impl<'g> NewTokens<'g> {
             is_first_prompt,
             starts,
             ends,
-            checked_ends,
         })
     }
 

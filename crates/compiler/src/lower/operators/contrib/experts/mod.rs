@@ -6,8 +6,7 @@ use onnx_kiln_onnx::Dtype;
 use onnx_kiln_plan::{Reduction, Unary, call, inputs};
 
 use self::layer::Layer;
-use super::bounds::within;
-use crate::ir::{Dim, Fact, Value};
+use crate::ir::{Dim, Fact, Value, within};
 use crate::lower::operators::activations::swish;
 use crate::lower::operators::reduction::sum_along;
 use crate::lower::operators::shape::halves;

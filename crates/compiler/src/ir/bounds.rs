@@ -2,7 +2,7 @@
 
 use onnx_kiln_plan::{call, inputs};
 
-use crate::ir::{Operand, Value};
+use super::{Operand, Value};
 
 /// The integers `x`, each of which must lie from `least` to `most`. `what` is their name in the error.
 pub fn within<'g>(
