@@ -166,6 +166,8 @@ export interface RunRequest {
   profile?: boolean;
   /** Leaves a decoder's caches in the engine, and with them the float inputs that it names. */
   keep?: readonly string[];
+  /** Spares the statuses of the run's own stages, each of which wakes the page. */
+  quiet?: boolean;
 }
 
 export interface Timings {

@@ -2,7 +2,8 @@
 import { sizeOf } from './dims.js';
 import { failure, typeError } from './errors.js';
 import { packStrings, unpackStrings } from './packed-strings.js';
-import { ARRAYS, isStrings, kindOf, TYPES } from './page/tensor.js';
+import { ARRAYS } from './page/arrays.js';
+import { isStrings, kindOf, TYPES } from './page/tensor.js';
 import type { Tensor, TensorType } from './protocol.js';
 
 /**

@@ -21,7 +21,8 @@ type Send = (request: Pick<wire.RunRequest, 'inputs' | 'keep'>) => Promise<wire.
 function contentOf(feed: unknown): Content | undefined {
   const { type, dims, [WRAPPED]: wrapped } = (feed ?? {}) as Partial<wire.Tensor> & { [WRAPPED]?: OutputTensor };
   const content = ((wrapped ?? feed) as { [CONTENT]?: Content } | undefined)?.[CONTENT];
-  return content && content.type === type && String(content.dims) === String(dims) ? content : undefined;
+  const isUnchanged = content && content.type === type && dims?.length === content.dims.length;
+  return isUnchanged && content.dims.every((size, axis) => size === dims[axis]) ? content : undefined;
 }
 
 const whole = ({ type, dims, elements }: Content): wire.Tensor => ({ type, dims, data: elements });

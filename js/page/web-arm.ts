@@ -74,7 +74,7 @@ function runnerOf(loaded: wire.LoadResult, client: WorkerClient, giveBack: () =>
     device: () => client.host?.sessions.get(sessionId)?.device,
     async run(feeds, { signal, transfer, ...request }) {
       const result = await kept.run(feeds, !!transfer, (tensors) =>
-        client.runSession({ sessionId, ...tensors, ...request }, { signal, transfer }),
+        client.runSession({ sessionId, ...tensors, ...request, quiet: true }, { signal, transfer }),
       );
       const outputs = Object.entries(result.outputs).map(([name, output]) => [
         name,

@@ -1,7 +1,8 @@
 // The bodies of the Open Inference Protocol (KServe v2), with its binary tensor extension. No reply is trusted.
 import { type CodedError, failure } from '../errors.js';
 import { packStrings } from '../packed-strings.js';
-import { ARRAYS, isStrings, TYPES } from '../page/tensor.js';
+import { ARRAYS } from '../page/arrays.js';
+import { isStrings, TYPES } from '../page/tensor.js';
 import type { Metadata, Tensor, TensorType } from '../protocol.js';
 import { fromRaw, viewInput } from '../raw-tensor.js';
 import { parseObject, type Reply, type Request } from './http.js';

@@ -1,5 +1,6 @@
 // What an engine exports. src/bindings implements it.
-import type { CheckResult, DeviceTensor, ExampleSizes, LoadOptions, Metadata, ProfileEntry, RunRequest, Tensor } from '../protocol.js';
+import type { CheckResult, DeviceTensor, ExampleSizes, LoadOptions, Metadata, RunRequest } from '../protocol.js';
+import type { RunOutputs } from './run-outputs.js';
 
 export interface Bindings {
   (options: {
@@ -55,38 +56,19 @@ export interface CacheOnGpu extends Omit<DeviceTensor, 'gpuBuffer'> {
   offset: number;
 }
 
-/** An output that the engine keeps. A later run takes it as the input `{slot}`. */
-export interface StoredCache {
-  /** Among the model's outputs. */
-  position: number;
-  slot: number;
-  dims: number[];
-  axis: number;
-  /** The position of the input that it begins with. */
-  past?: number;
-  /** The bytes of the rows that follow those. */
-  start: number;
-  end: number;
-}
-
-export interface ModelRun {
-  /** A cache that does not stay on the GPU is in `caches` alone. */
-  outputs: Record<string, Tensor | DeviceTensor | CacheOnGpu | undefined>;
-  caches?: { list: StoredCache[]; bytes: ArrayBuffer };
-  /** The slots of the inputs that `keep` named. */
-  keptInputs: number[];
-  inferenceMs: number;
-  readbackMs: number;
-  profile?: ProfileEntry[];
+export interface Signature {
+  inputMetadata: Metadata[];
+  outputMetadata: Metadata[];
 }
 
 /** The engine's `Session`: one graph with its weights. */
 export interface Model {
-  describe(): { inputMetadata: Metadata[]; outputMetadata: Metadata[] };
+  describe(): Signature;
+  /** An input `{slot}` is a tensor that an earlier run has kept. */
   run(
-    request: { inputs: unknown; keepOnGpu?: readonly string[]; spare?: ArrayBuffer[] } & Pick<RunRequest, 'outputs' | 'profile' | 'keep'>,
+    request: { inputs: unknown; keepOnGpu?: readonly string[] } & Pick<RunRequest, 'outputs' | 'profile' | 'keep'>,
     pause: Pause,
-    onReading: (progress: number) => void,
-  ): Promise<ModelRun>;
+    outputs: RunOutputs,
+  ): Promise<void>;
   free(): void;
 }

@@ -2,7 +2,6 @@
 import { failure, ignore, typeError } from '../errors.js';
 import type { DeviceTensor } from '../protocol.js';
 import type { CacheOnGpu } from './bindings.js';
-import { inRowMajorOrder } from './gpu.js';
 import type { Instance } from './instance.js';
 
 export interface Held {
@@ -32,7 +31,7 @@ export function assertAlive(held: Held, handle: unknown): void {
 export function bufferOf(held: Held): DeviceTensor {
   if (held.tensor) return held.tensor;
   if (!held.cache) throw typeError('This handle is not of a tensor on the GPU. The runs that made it gave its rows.');
-  const { tensor, written } = inRowMajorOrder(held.instance.device!, held.cache);
+  const { tensor, written } = held.instance.gpu!.inRowMajorOrder(held.instance.device!, held.cache);
   written.catch(ignore);
   held.written = written;
   return (held.tensor = tensor);

@@ -5,7 +5,6 @@ import type { EngineLocations, Locate, Operation, Request, RequestId, Result, Ru
 import { checkModel, exampleSizes } from './check.js';
 import { EngineFiles } from './engine-files.js';
 import { Engines } from './engines.js';
-import { drawTensor, readTensor } from './gpu.js';
 import { bufferOf, Handles } from './handles.js';
 import { type Job, Session } from './session.js';
 import { normaliseSettings } from './settings.js';
@@ -162,7 +161,8 @@ export class Host {
     'read-tensor': async (payload) => {
       const held = this.handles.get(check.fields(payload, 'payload').handle);
       const tensor = bufferOf(held);
-      const [data] = await Promise.all([readTensor(held.instance.device!, tensor), held.written]).catch(gpuFailure);
+      const { gpu, device } = held.instance;
+      const [data] = await Promise.all([gpu!.readTensor(device!, tensor), held.written]).catch(gpuFailure);
       return { type: tensor.type, dims: tensor.dims, data };
     },
 
@@ -193,7 +193,8 @@ export class Host {
       check.expect(canvas !== undefined, 'canvasId', 'the id of an attached canvas', canvasId);
       const held = this.handles.get(handle);
       const options = { range: check.numbers(range, 'range', 2) as [number, number] };
-      await Promise.all([drawTensor(held.instance.device!, bufferOf(held), canvas, options), held.written]).catch(gpuFailure);
+      const [tensor, { gpu, device }] = [bufferOf(held), held.instance];
+      await Promise.all([gpu!.drawTensor(device!, tensor, canvas, options), held.written]).catch(gpuFailure);
       return { canvasId: canvasId as string };
     },
   };

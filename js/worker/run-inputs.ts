@@ -2,7 +2,6 @@
 // is secured here, before the caller can change or dispose of it.
 import { codeOf, typeError } from '../errors.js';
 import type { DeviceTensor } from '../protocol.js';
-import { imageToTensor } from './gpu.js';
 import { assertAlive, bufferOf, type Handles, isOnGpu } from './handles.js';
 import { checkImage, imageToPlanes } from './image.js';
 import type { Instance } from './instance.js';
@@ -10,17 +9,6 @@ import type { Fields } from './validate.js';
 
 /** Gives an input as the engine takes it. */
 type Resolve = (instance: Instance) => unknown;
-
-/** From this size on, a new buffer gets new pages. */
-const LARGE_BYTES = 2 ** 16;
-
-/** The large, plain buffers that a message carried, each once. They are copies, so outputs can be written over them. */
-export function largeBuffers(inputs: object): ArrayBuffer[] {
-  const arrays = Object.values(inputs).map((input: Fields | null) => (input?.gpuBuffer ? undefined : input?.data));
-  const buffers = new Set(arrays.filter((data) => ArrayBuffer.isView(data)).map((data) => data.buffer));
-  const plain = [...buffers].filter((buffer) => buffer instanceof ArrayBuffer);
-  return plain.filter((buffer) => buffer.byteLength >= LARGE_BYTES && !Reflect.get(buffer, 'resizable'));
-}
 
 export class RunInputs {
   readonly #inputs: [string, Resolve][];
@@ -42,7 +30,10 @@ export class RunInputs {
 
   async resolve(instance: Instance): Promise<Record<string, unknown>> {
     const resolved: [string, unknown][] = [];
-    for (const [name, resolve] of this.#inputs) resolved.push([name, await resolve(instance)]);
+    for (const [name, resolve] of this.#inputs) {
+      const input = resolve(instance);
+      resolved.push([name, input instanceof Promise ? await input : input]);
+    }
     return Object.fromEntries(resolved);
   }
 
@@ -80,11 +71,11 @@ export class RunInputs {
     return async () => ((await failed) ? input : { ...input, gpuBuffer: copy });
   }
 
-  async #fromImage(name: string, input: Fields, { device }: Instance): Promise<unknown> {
+  async #fromImage(name: string, input: Fields, { device, gpu }: Instance): Promise<unknown> {
     const { image, ...normalisation } = checkImage(input, name);
     try {
       if (!device) return imageToPlanes(image, normalisation);
-      const tensor: DeviceTensor = await imageToTensor(device, image, normalisation);
+      const tensor: DeviceTensor = await gpu!.imageToTensor(device, image, normalisation);
       this.#cleanUps.push(() => tensor.gpuBuffer.destroy());
       return tensor;
     } catch (error) {

@@ -2,13 +2,14 @@
 import { abortError, codeOf, failure, ignore, unlessAborted } from '../errors.js';
 import { nextTask } from '../platform.js';
 import type { LoadOptions, LoadResult, Manifest, RunRequest, RunResult } from '../protocol.js';
-import type { ModelRun, Pause } from './bindings.js';
+import type { Pause } from './bindings.js';
 import type { Engines } from './engines.js';
 import type { Handles } from './handles.js';
 import type { Caller } from './instance.js';
 import { Load, type Loaded, type Report } from './load.js';
-import { largeBuffers, RunInputs } from './run-inputs.js';
-import { handlesOf, withHandles } from './run-outputs.js';
+import { OutputBuffers } from './output-buffers.js';
+import { RunInputs } from './run-inputs.js';
+import { handlesOf, RunOutputs } from './run-outputs.js';
 
 const MAX_QUEUED_RUNS = 10_000;
 
@@ -25,6 +26,8 @@ interface QueuedRun {
   request: RunRequest;
   inputs: RunInputs;
   job: Job;
+  /** For the run's own stages. */
+  report: Report;
   stop: AbortController;
   resolve(result: RunResult): void;
   reject(error: unknown): void;
@@ -43,6 +46,7 @@ export class Session {
   /** The load requests that wait for `#loading`. */
   readonly #waiting = new Set<Job>();
   readonly #queue = new Set<QueuedRun>();
+  readonly #buffers = new OutputBuffers();
   #running: QueuedRun | undefined;
   #loaded: Loaded | undefined;
   /** Of the first load's files. A reload must find the same. */
@@ -155,9 +159,10 @@ export class Session {
     }
     const inputs = new RunInputs(request.inputs, this.services.handles, this.device);
     return new Promise((resolve, reject) => {
-      const run = { request, inputs, job, stop: new AbortController(), resolve, reject };
+      const report = request.quiet ? ignore : job.report;
+      const run = { request, inputs, job, report, stop: new AbortController(), resolve, reject };
       job.cancel = () => (run === this.#running ? run.stop.abort(abortError()) : this.#refuse(run, abortError()));
-      job.report({
+      report({
         stage: 'inference-queued',
         message: 'The run is queued.',
         executionProvider: this.#loaded?.provider,
@@ -186,18 +191,19 @@ export class Session {
       // A short run on the CPU never pauses. This lets in a `cancel` or a `dispose` for the runs behind it, and
       // costs a caller who awaits each run nothing, since it passes while the reply travels.
       await nextTask();
+      if (this.#queue.size === 0) this.#buffers.prepare();
     }
     this.#draining = undefined;
   }
 
   async #execute(run: QueuedRun): Promise<RunResult> {
-    const { request, job, stop } = run;
+    const { request, job, report, stop } = run;
     const start = performance.now();
     try {
       const { loaded, ran } = await this.#computeOnLiveEngine(run);
-      const { inferenceMs, readbackMs, profile } = ran;
+      const { inferenceMs, readbackMs } = ran;
       const { handles } = this.services;
-      const results = withHandles(ran, loaded.signature, request.keep ?? [], (held) =>
+      const results = ran.withHandles(request.outputs, (held) =>
         handles.add(Object.assign(held, { instance: loaded.instance, owner: this })),
       );
       // `cancel` has promised an AbortError, even where it came after the last pause.
@@ -208,15 +214,16 @@ export class Session {
       const timings = { inferenceMs, readbackMs, totalMs: performance.now() - start };
       const message = `Run${request.tag ? ` '${request.tag}'` : ''} took ${timings.totalMs.toFixed(1)} ms.`;
       this.#log(0, message);
-      job.report({ stage: 'inference-complete', message, executionProvider: loaded.provider, progress: 1 });
-      return { sessionId: this.id, ...results, timings, ...(profile && { profile }) };
+      report({ stage: 'inference-complete', message, executionProvider: loaded.provider, progress: 1 });
+      return { sessionId: this.id, ...results, timings, ...(this.#isProfiled(request) && { profile: ran.profile }) };
     } finally {
       job.cancel = undefined;
       run.inputs.release();
+      this.#buffers.end();
     }
   }
 
-  async #computeOnLiveEngine(run: QueuedRun): Promise<{ loaded: Loaded; ran: ModelRun }> {
+  async #computeOnLiveEngine(run: QueuedRun): Promise<{ loaded: Loaded; ran: RunOutputs }> {
     const caller: Caller = { signal: run.stop.signal, isInside: false };
     for (let losses = 0; ;) {
       const loaded = this.#loaded && !this.#loaded.instance.death ? this.#loaded : await this.#recover(run);
@@ -245,22 +252,28 @@ export class Session {
     return loaded;
   }
 
-  async #infer({ instance, model, provider }: Loaded, { request, inputs, job }: QueuedRun, pause: Pause): Promise<ModelRun> {
-    job.report({ stage: 'inference-running', message: 'The run has begun.', executionProvider: provider });
-    return model.run(
-      {
-        inputs: await inputs.resolve(instance),
-        outputs: request.outputs ?? undefined,
-        profile: request.profile ?? this.options.profile ?? false,
-        keep: request.keep,
-        // A run that loses its GPU starts again, from the same inputs.
-        spare: provider === 'webgpu' ? undefined : largeBuffers(request.inputs),
-        keepOnGpu: provider === 'webgpu' ? this.#keptOnGpu : undefined,
-      },
-      pause,
-      (progress) =>
-        job.report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider: provider, progress }),
+  #isProfiled(request: RunRequest): boolean {
+    return request.profile ?? this.options.profile ?? false;
+  }
+
+  async #infer(loaded: Loaded, { request, inputs, report }: QueuedRun, pause: Pause): Promise<RunOutputs> {
+    const { instance, model, signature, provider: executionProvider } = loaded;
+    const isOnGpu = executionProvider === 'webgpu';
+    report({ stage: 'inference-running', message: 'The run has begun.', executionProvider });
+    // A run that loses its GPU starts again, from the same inputs.
+    this.#buffers.begin(isOnGpu ? {} : request.inputs);
+    const outputs = new RunOutputs(signature, this.#buffers, (progress) =>
+      report({ stage: 'outputs-reading', message: 'Reading the outputs.', executionProvider, progress }),
     );
+    const work = {
+      inputs: await inputs.resolve(instance),
+      outputs: request.outputs ?? undefined,
+      profile: this.#isProfiled(request),
+      keep: request.keep,
+      keepOnGpu: isOnGpu ? this.#keptOnGpu : undefined,
+    };
+    await model.run(work, pause, outputs);
+    return outputs;
   }
 
   /** Resolves when the load and the queued runs have ended. */

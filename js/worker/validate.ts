@@ -130,7 +130,8 @@ export function runRequest(value: unknown): RunRequest {
   const request = fields(value, 'payload');
   sessionId(request.sessionId);
   tensorRequest(request);
-  const { keep } = request;
+  const { keep, quiet } = request;
+  expect(quiet == null || typeof quiet === 'boolean', 'quiet', 'a boolean', quiet);
   const isNames = Array.isArray(keep) && keep.every((name) => typeof name === 'string') && new Set(keep).size === keep.length;
   expect(keep == null || isNames, 'keep', 'an array of distinct names', keep);
   return request as unknown as RunRequest;

@@ -2,10 +2,9 @@
 
 use js_sys::Array;
 use onnx_kiln_onnx::{Dtype, Port};
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
-use super::{JsEngine, get, tensors, to_js};
+use super::{JsEngine, get, list, object, tensors};
 use crate::backend::gpu::Gpu;
 use crate::backend::{Backend as _, Engine, View};
 use crate::error::{bail, ensure};
@@ -64,25 +63,6 @@ pub(super) struct Buffers {
     copies: Vec<Pending<'static>>,
     /// Destroyed unless the run succeeds.
     outputs: Vec<wgpu::Buffer>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct DeviceTensor<'a> {
-    r#type: &'a str,
-    dims: &'a [usize],
-    #[serde(with = "serde_wasm_bindgen::preserve")]
-    gpu_buffer: JsValue,
-}
-
-/// A cache, which stays where it is. js/worker/gpu.ts copies it if a buffer of its own is asked for.
-#[derive(Serialize)]
-struct CacheOnGpu<'a> {
-    r#type: &'a str,
-    dims: &'a [usize],
-    #[serde(with = "serde_wasm_bindgen::preserve")]
-    room: JsValue,
-    offset: f64,
 }
 
 impl Buffers {
@@ -184,25 +164,19 @@ impl Buffers {
                 layout: output.layout().clone(),
             },
         };
+        let dtype = ("type", port.dtype.name().into());
+        let dims = ("dims", list(output.dims(), |&size| size.into()));
+        // A cache stays where it is. js/worker/gpu.ts copies it if a buffer of its own is asked for.
         if output.growing_axis().is_some() {
             let (room, offset) = gpu.place_of(&view.buffer)?;
-            let cache = CacheOnGpu {
-                r#type: port.dtype.name(),
-                dims: output.dims(),
-                room: room.as_webgpu().cloned().into(),
-                offset: offset as f64,
-            };
-            return to_js(&cache).map(Some);
+            let room = ("room", room.as_webgpu().cloned().into());
+            let offset = ("offset", (offset as f64).into());
+            return Ok(Some(object(&[dtype, dims, room, offset])));
         }
         let buffer = gpu.export(&view)?;
-        let gpu_buffer = buffer.as_webgpu().cloned().into();
+        let gpu_buffer = ("gpuBuffer", buffer.as_webgpu().cloned().into());
         self.outputs.push(buffer);
-        to_js(&DeviceTensor {
-            r#type: port.dtype.name(),
-            dims: output.dims(),
-            gpu_buffer,
-        })
-        .map(Some)
+        Ok(Some(object(&[dtype, dims, gpu_buffer])))
     }
 
     /// Waits until the outputs are written, after which they are the caller's.

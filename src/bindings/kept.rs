@@ -2,11 +2,10 @@
 
 use std::cell::RefCell;
 
-use js_sys::Uint8Array;
 use onnx_kiln_onnx::{Dtype, Port};
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
+use super::results::Results;
 use super::{JsEngine, get};
 use crate::error::bail;
 use crate::{Elements, Result, Session, Signature, Value};
@@ -143,50 +142,25 @@ impl Cache {
     }
 }
 
-#[derive(Serialize)]
-struct StoredCache {
-    position: usize,
-    slot: usize,
-    dims: Vec<usize>,
-    axis: usize,
-    past: Option<usize>,
-    /// Where its rows lie among the bytes of all.
-    start: usize,
-    end: usize,
-}
-
-/// A decoder has dozens of caches, and each buffer that crosses to a page costs more than a token's rows. So they share one.
-#[derive(Serialize)]
-pub(super) struct StoredCaches {
-    list: Vec<StoredCache>,
-    #[serde(with = "serde_wasm_bindgen::preserve")]
-    bytes: JsValue,
-}
-
-impl StoredCaches {
-    pub fn of(caches: Vec<Cache>) -> Self {
-        let padded = |cache: &Cache| cache.bytes().len().next_multiple_of(size_of::<f32>());
-        let bytes = Uint8Array::new_with_length(caches.iter().map(padded).sum::<usize>() as u32);
-        let (mut list, mut start) = (Vec::new(), 0);
-        for cache in caches {
-            let (end, next) = (start + cache.bytes().len(), start + padded(&cache));
-            bytes
-                .subarray(start as u32, end as u32)
-                .copy_from(cache.bytes());
-            list.push(StoredCache {
-                position: cache.position,
-                dims: cache.whole.value.dims().to_vec(),
-                axis: cache.whole.value.growing_axis().unwrap_or(0),
-                past: cache.past,
-                slot: cache.whole.store(),
-                start,
-                end,
-            });
-            start = next;
-        }
-        Self {
-            list,
-            bytes: bytes.buffer().into(),
-        }
+pub(super) fn store_caches(caches: Vec<Cache>, results: &Results) {
+    if caches.is_empty() {
+        return;
+    }
+    let bytes = caches.iter().map(|cache| cache.bytes().len()).sum();
+    results.expect_rows(caches.len(), bytes);
+    for cache in caches {
+        let whole = &cache.whole.value;
+        let (slot, axis) = (
+            cache.whole.clone().store(),
+            whole.growing_axis().unwrap_or(0),
+        );
+        results.add_cache(
+            cache.position,
+            whole.dims(),
+            slot,
+            axis,
+            cache.past,
+            cache.bytes(),
+        );
     }
 }

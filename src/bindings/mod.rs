@@ -5,6 +5,7 @@ mod gpu;
 mod kept;
 mod loader;
 mod pause;
+mod results;
 mod session;
 mod tensors;
 #[cfg(feature = "threads")]
@@ -12,7 +13,7 @@ mod threads;
 
 use std::cell::RefCell;
 
-use js_sys::{Function, Reflect};
+use js_sys::{Array, Function, Object, Reflect};
 use wasm_bindgen::prelude::*;
 
 use self::loader::JsLoader;
@@ -110,7 +111,7 @@ impl JsEngine {
 
 /// A name as a JavaScript string. Each run uses the same few, and to decode one takes as long as a small call.
 fn name(text: &str) -> JsValue {
-    const PLACES: usize = 256;
+    const PLACES: usize = 1024;
     thread_local! {
         static RECENT: RefCell<Vec<(String, JsValue)>> = RefCell::new(vec![(String::new(), "".into()); PLACES]);
     }
@@ -135,9 +136,16 @@ fn get(object: &JsValue, key: &str) -> JsValue {
     }
 }
 
-fn to_js(value: &impl serde::Serialize) -> Result<JsValue> {
-    serde_wasm_bindgen::to_value(value)
-        .map_err(|cause| Error::new(ErrorKind::InvalidValue, cause.to_string()))
+fn object(fields: &[(&str, JsValue)]) -> JsValue {
+    let object = Object::new();
+    for (key, value) in fields {
+        _ = Reflect::set(&object, &name(key), value);
+    }
+    object.into()
+}
+
+fn list<T>(items: &[T], convert: impl Fn(&T) -> JsValue) -> JsValue {
+    items.iter().map(convert).collect::<Array>().into()
 }
 
 impl From<Error> for JsValue {

@@ -2,73 +2,32 @@ use std::rc::Rc;
 
 use js_sys::{Array, Function, Object, Promise};
 use onnx_kiln_onnx::{Dim, Port};
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 use web_time::Instant;
 
 use super::gpu::Buffers;
-use super::kept::{Cache, Kept, Known, StoredCaches, can_be_kept};
+use super::kept::{self, Cache, Kept, Known, can_be_kept};
 use super::pause::pause_with;
-use super::{get, tensors, to_js};
+use super::results::Results;
+use super::{get, list, name, object, tensors};
 use crate::error::{bail, ensure};
 use crate::{Pause, Result, Run, Session, Value};
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Size<'a> {
-    Fixed(f64),
-    Free(&'a str),
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata<'a> {
-    name: &'a str,
-    is_tensor: bool,
-    r#type: &'a str,
-    shape: Vec<Size<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Description<'a> {
-    input_metadata: Vec<Metadata<'a>>,
-    output_metadata: Vec<Metadata<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ProfileEntry<'a> {
-    node: &'a str,
-    op: &'a str,
-    start_ms: f64,
-    duration_ms: f64,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct RunResult<'a> {
-    #[serde(with = "serde_wasm_bindgen::preserve")]
-    outputs: JsValue,
-    caches: Option<StoredCaches>,
-    kept_inputs: Vec<usize>,
-    inference_ms: f64,
-    readback_ms: f64,
-    profile: Option<Vec<ProfileEntry<'a>>>,
-}
-
-fn metadata(port: &Port) -> Metadata<'_> {
-    let shape = port.shape.iter().flatten().map(|dim| match dim {
-        Dim::Fixed(size) => Size::Fixed(*size as f64),
-        Dim::Free(name) => Size::Free(name),
-    });
-    Metadata {
-        name: &port.name,
-        is_tensor: true,
-        r#type: port.dtype.name(),
-        shape: shape.collect(),
-    }
+fn metadata(port: &Port) -> JsValue {
+    let size = |dim: &Dim| match dim {
+        Dim::Fixed(size) => JsValue::from(*size as f64),
+        Dim::Free(name) => JsValue::from(name),
+    };
+    object(&[
+        ("name", (&port.name).into()),
+        ("isTensor", true.into()),
+        ("type", port.dtype.name().into()),
+        (
+            "shape",
+            list(port.shape.as_deref().unwrap_or_default(), size),
+        ),
+    ])
 }
 
 fn strings(array: &Array) -> Vec<String> {
@@ -107,15 +66,14 @@ impl Keeping {
         let on_gpu = positions(session, &get(request, "keepOnGpu"))?.unwrap_or_default();
         Ok(Self { inputs, on_gpu })
     }
+
+    fn keeps(&self, input: &Port) -> bool {
+        self.inputs.iter().flatten().any(|name| *name == input.name)
+    }
 }
 
-/// Gives them in the model's order, and those of them whose elements a caller who keeps caches has.
-fn inputs<'a>(
-    session: &'a Session,
-    given: &JsValue,
-    keeping: &Keeping,
-    buffers: &mut Buffers,
-) -> Result<(Vec<Value>, Vec<Known<'a>>)> {
+/// The tensors of a request, in the model's order.
+fn in_order(session: &Session, given: &JsValue) -> Result<Vec<JsValue>> {
     let Some(object) = given
         .dyn_ref::<Object>()
         .filter(|_| !Array::is_array(given))
@@ -125,13 +83,31 @@ fn inputs<'a>(
             "The inputs must be an object of tensors, by name."
         )
     };
-    session
-        .signature()
-        .check_names(&strings(&Object::keys(object)))?;
+    let (signature, keys) = (session.signature(), Object::keys(object));
+    let mut tensors = Vec::new();
+    for port in &signature.inputs {
+        if Object::has_own(object, &name(&port.name)) {
+            tensors.push(get(given, &port.name));
+        }
+    }
+    // Reading the keys takes long, so it is left to a request that is wrong.
+    if [tensors.len(), keys.length() as usize] != [signature.inputs.len(); 2] {
+        signature.check_names(&strings(&keys))?;
+    }
+    Ok(tensors)
+}
+
+/// Gives them in the model's order, and those of them whose elements a caller who keeps caches has.
+fn inputs<'a>(
+    session: &'a Session,
+    given: &JsValue,
+    keeping: &Keeping,
+    buffers: &mut Buffers,
+) -> Result<(Vec<Value>, Vec<Known<'a>>)> {
+    let (engine, ports) = (session.engine(), &session.signature().inputs);
     let keeps_caches = keeping.inputs.is_some() || !keeping.on_gpu.is_empty();
     let (mut values, mut known) = (Vec::new(), Vec::new());
-    for (position, port) in session.signature().inputs.iter().enumerate() {
-        let (engine, tensor) = (session.engine(), get(given, &port.name));
+    for (position, (port, tensor)) in ports.iter().zip(in_order(session, given)?).enumerate() {
         let (value, is_mirrored) = match Kept::of_input(port, &tensor)? {
             Some(kept) => (kept.value, kept.is_mirrored),
             None => {
@@ -144,9 +120,7 @@ fn inputs<'a>(
                 (value, false)
             }
         };
-        if let Some(names) = &keeping.inputs
-            && (is_mirrored || names.contains(&port.name))
-        {
+        if keeping.inputs.is_some() && is_mirrored || keeping.keeps(port) {
             let value = value.clone();
             known.push(Known {
                 position,
@@ -163,8 +137,8 @@ async fn run(
     session: &Session,
     request: &JsValue,
     pause: Pause<'_>,
-    on_reading: &Function,
-) -> std::result::Result<JsValue, JsValue> {
+    results: &Results,
+) -> Result<()> {
     let (signature, started) = (session.signature(), Instant::now());
     let wanted = positions(session, &get(request, "outputs"))?
         .unwrap_or_else(|| (0..signature.outputs.len()).collect());
@@ -189,66 +163,41 @@ async fn run(
     let computed = computed?;
     let inference_ms = started.elapsed().as_secs_f64() * 1e3;
 
-    let (entries, mut caches) = (Array::new(), Vec::new());
-    on_reading.call1(&JsValue::NULL, &0.0.into())?;
+    let mut caches = Vec::new();
+    results.note_reading(0.0);
     for &position in &wanted {
         let (port, output) = (&signature.outputs[position], &computed.outputs[position]);
-        let tensor = if keeping.on_gpu.contains(&position)
+        if keeping.on_gpu.contains(&position)
             && let Some(tensor) = buffers.export(session, port, output)?
         {
             caches.extend(Cache::on_gpu(position, output));
-            tensor
+            results.add_on_gpu(position, tensor);
         } else if keeping.inputs.is_some()
             && let Some(cache) = Cache::read(session, position, output, &known).await?
         {
             caches.push(cache);
-            JsValue::UNDEFINED
         } else {
             let elements = session.read(position, output).await?;
-            let spare = get(request, "spare");
-            tensors::export(port.dtype, output.dims(), elements.as_bytes(), &spare)?
-        };
-        entries.push(&Array::of2(&port.name.as_str().into(), &tensor));
+            results.add_elements(position, output.dims(), elements.as_bytes());
+        }
     }
-    on_reading.call1(&JsValue::NULL, &1.0.into())?;
+    results.note_reading(1.0);
     buffers.hand_over(session.engine()).await?;
 
     // Only now, since nothing would free the slots of a run that failed.
-    let caches = (!caches.is_empty()).then(|| StoredCaches::of(caches));
-    let store = |name: &String| {
-        known
-            .iter()
-            .find(|input| input.port.name == *name)
-            .map(Known::store)
-    };
-    let kept_inputs = keeping.inputs.iter().flatten().filter_map(store).collect();
-
-    let profile = computed.profile.map(|timings| {
-        let entries = timings.into_iter().map(
-            |crate::Timing {
-                 node,
-                 start_ms,
-                 duration_ms,
-             }| ProfileEntry {
-                node: &node.name,
-                op: &node.op,
-                start_ms,
-                duration_ms,
-            },
-        );
-        entries.collect()
-    });
-    // From entries, so that an output named `__proto__` is a property like any other.
-    let outputs = Object::from_entries(&entries)?.into();
+    kept::store_caches(caches, results);
+    for input in &known {
+        if keeping.keeps(input.port) {
+            results.add_kept_input(input.position, input.store());
+        }
+    }
+    for timing in computed.profile.iter().flatten() {
+        let node = timing.node;
+        results.add_timing(&node.name, &node.op, timing.start_ms, timing.duration_ms);
+    }
     let readback_ms = started.elapsed().as_secs_f64() * 1e3 - inference_ms;
-    Ok(to_js(&RunResult {
-        outputs,
-        caches,
-        kept_inputs,
-        inference_ms,
-        readback_ms,
-        profile,
-    })?)
+    results.set_times(inference_ms, readback_ms);
+    Ok(())
 }
 
 #[wasm_bindgen(js_name = Session)]
@@ -256,20 +205,19 @@ pub struct JsSession(pub(super) Rc<Session>);
 
 #[wasm_bindgen(js_class = Session)]
 impl JsSession {
-    pub fn describe(&self) -> Result<JsValue> {
+    pub fn describe(&self) -> JsValue {
         let signature = self.0.signature();
-        let [input_metadata, output_metadata] = [&signature.inputs, &signature.outputs]
-            .map(|ports| ports.iter().map(metadata).collect());
-        to_js(&Description {
-            input_metadata,
-            output_metadata,
-        })
+        object(&[
+            ("inputMetadata", list(&signature.inputs, metadata)),
+            ("outputMetadata", list(&signature.outputs, metadata)),
+        ])
     }
 
-    pub fn run(&self, request: JsValue, pause: Function, on_reading: Function) -> Promise {
+    pub fn run(&self, request: JsValue, pause: Function, results: Results) -> Promise {
         let session = self.0.clone();
         future_to_promise(async move {
-            run(&session, &request, &|| pause_with(&pause), &on_reading).await
+            run(&session, &request, &|| pause_with(&pause), &results).await?;
+            Ok(JsValue::UNDEFINED)
         })
     }
 }

@@ -1,11 +1,10 @@
-//! Tensors as the protocol has them: `{type, data, dims}`, with the data in a typed array or an array of strings.
+//! Inputs as the protocol has them: `{type, data, dims}`, with the data in a typed array or an array of strings.
 
-use js_sys::{Array, ArrayBuffer, Function, Reflect, Symbol, Uint8Array};
+use js_sys::{Array, ArrayBuffer, Reflect, Symbol, Uint8Array};
 use onnx_kiln_onnx::{Dtype, Port, strings};
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 
-use super::{get, to_js};
+use super::get;
 use crate::backend::Engine;
 use crate::error::{bail, ensure};
 
@@ -104,56 +103,4 @@ fn import_strings(name: &str, dims: &[usize], data: &JsValue) -> Result<Value> {
         );
     }
     Ok(Value::from_packed_strings(dims, packed))
-}
-
-fn export_strings(packed: &[u8]) -> JsValue {
-    let array = Array::new();
-    for string in strings::unpack(packed) {
-        array.push(&JsValue::from_str(&String::from_utf8_lossy(string)));
-    }
-    array.into()
-}
-
-#[derive(Serialize)]
-struct Tensor<'a> {
-    r#type: &'a str,
-    #[serde(with = "serde_wasm_bindgen::preserve")]
-    data: JsValue,
-    dims: &'a [usize],
-}
-
-/// A copy in a buffer of its own. One of `spare` is used up for it if it has that size, since the pages of a new buffer
-/// take longer to get than to fill.
-fn copy_out(bytes: &[u8], spare: &JsValue) -> ArrayBuffer {
-    let fits = |buffer: &ArrayBuffer| buffer.byte_length() as usize == bytes.len();
-    if let Some(spare) = spare.dyn_ref::<Array>() {
-        for position in 0..spare.length() {
-            if let Some(buffer) = spare.get(position).dyn_into().ok().filter(fits) {
-                spare.delete(position);
-                Uint8Array::new(&buffer).copy_from(bytes);
-                return buffer;
-            }
-        }
-    }
-    Uint8Array::from(bytes).buffer()
-}
-
-/// The data is a copy in a buffer of its own, which can be transferred. `spare` may list buffers to use for that.
-pub(super) fn export(
-    dtype: Dtype,
-    dims: &[usize],
-    bytes: &[u8],
-    spare: &JsValue,
-) -> std::result::Result<JsValue, JsValue> {
-    let data = if dtype == Dtype::STRING {
-        export_strings(bytes)
-    } else {
-        let array: Function = get(&js_sys::global(), array_names(dtype)[0]).unchecked_into();
-        Reflect::construct(&array, &Array::of1(&copy_out(bytes, spare)))?
-    };
-    Ok(to_js(&Tensor {
-        r#type: dtype.name(),
-        data,
-        dims,
-    })?)
 }
