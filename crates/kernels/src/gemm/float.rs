@@ -1,8 +1,11 @@
 //! Products of 32-bit floats.
 
+use core::iter::StepBy;
+use core::ops::Range;
+
 use super::patches::Patches;
-use super::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
-use super::{down_the_run, is_short, load_pair, product, product_into, store_pair, store_tile};
+use super::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, Strip};
+use super::{down_the_run, for_tiles, load_pair, product, product_into, store_pair};
 use crate::buffer::Out;
 use crate::parallel::{self, TOUCH, part};
 use crate::simd::F32s;
@@ -141,41 +144,38 @@ impl FloatPanels {
         let tiled = block.tiled_rows();
         // SAFETY: the strips, the panels and the rows are the block's.
         unsafe {
-            for first in (0..block.panels()).step_by(ABREAST) {
-                if tiled > 0 {
-                    for index in first..block.panels().min(first + ABREAST) {
-                        let strip = block.strip(index);
-                        tiles(block, tiled, &strip, panel(&strip));
-                    }
+            if tiled > 0 {
+                for strip in block.strips() {
+                    tiles(block, tiled, &strip, panel(&strip));
                 }
+            }
+            for indices in block.far_apart(ABREAST) {
                 for row in tiled..block.rows {
-                    one_row(block, row, first, self);
+                    one_row(block, row, indices.clone(), self);
                 }
             }
         }
     }
 }
 
-/// The first `N` rows of the tile whose taps start at `entry`.
+/// `N` rows of a tile, from the block's row `first` on.
 ///
 /// # Safety
-/// The entries must be the block's, and the panel as deep as the block.
+/// The block must have that tile, and the panel be as deep as the block.
 #[inline(always)]
 unsafe fn sums<const N: usize>(
-    &Block {
-        taps, offset, run, ..
-    }: &Block,
-    entry: &mut *const [*const f32; ROWS],
+    block: &Block,
+    first: usize,
     strip: &Strip,
     mut panel: *const f32,
     (ahead, zero): (&mut Ahead, usize),
 ) -> [Pair; N] {
+    let run = block.run;
     // SAFETY: each tap reads `run` values of each row and as many rows of the panel.
     unsafe {
         let mut sums = [load_pair(strip.bias.as_ptr()); N];
-        for _ in 0..taps {
-            let from = (**entry).map(|row| row.add(offset));
-            *entry = entry.add(1);
+        for tap in 0..block.taps {
+            let from = block.tap_of_rows::<N>(first, tap);
             down_the_run!(run, zero, |done, at| {
                 if at.is_multiple_of(2) {
                     ahead.fetch();
@@ -199,55 +199,35 @@ unsafe fn sums<const N: usize>(
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 pub(super) unsafe fn tiles(block: &Block, rows: usize, strip: &Strip, panel: *const f32) {
-    let &Block {
-        table,
-        taps,
-        run,
-        pitch,
-        ..
-    } = block;
-    let mut ahead = Ahead::new(
-        panel.wrapping_add(taps * run * COLUMNS),
-        rows,
-        2 * size_of::<Pair>(),
-    );
-    let (mut entry, zero) = (table.as_ptr(), core::hint::black_box(0));
-    for first in (0..rows).step_by(ROWS) {
-        // SAFETY: the caller's promise; the stores stay in the strip.
-        unsafe {
-            if is_short(rows - first) {
-                let tile = sums::<SHORT>(block, &mut entry, strip, panel, (&mut ahead, zero));
-                store_tile(
-                    tile,
-                    strip.out.add(first * pitch),
-                    pitch,
-                    rows - first,
-                    strip.width,
-                );
-            } else {
-                let tile = sums::<ROWS>(block, &mut entry, strip, panel, (&mut ahead, zero));
-                store_tile(
-                    tile,
-                    strip.out.add(first * pitch),
-                    pitch,
-                    rows - first,
-                    strip.width,
-                );
-            }
-        }
+    let next = panel.wrapping_add(block.taps * block.run * COLUMNS);
+    let mut ahead = Ahead::new(next, rows, 2 * size_of::<Pair>());
+    let zero = core::hint::black_box(0);
+    // SAFETY: the caller's promise; the stores stay in the strip.
+    unsafe {
+        for_tiles!(block, rows, strip, ROWS, |first, N| {
+            sums::<N>(block, first, strip, panel, (&mut ahead, zero))
+        });
     }
 }
 
-/// Multiplies one row of a block by its panels from `first` on. Where fewer than `ABREAST` are left, the last repeats.
+/// Multiplies one row of a block by some of its panels. Where they are fewer than `ABREAST`, the last repeats.
 ///
 /// # Safety
-/// As `Panels::multiply`, and the row and the panel must be the block's.
+/// As `Panels::multiply`, and the row and the panels, of which there is at least one, must be the block's.
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
-unsafe fn one_row(block: &Block, row: usize, first: usize, weights: FloatPanels) {
+unsafe fn one_row(
+    block: &Block,
+    row: usize,
+    mut indices: StepBy<Range<usize>>,
+    weights: FloatPanels,
+) {
     let &Block { taps, run, .. } = block;
-    let (last, zero) = (block.panels() - 1, core::hint::black_box(0));
-    let starts: [usize; ABREAST] = core::array::from_fn(|at| last.min(first + at) * COLUMNS);
+    let (mut index, zero) = (0, core::hint::black_box(0));
+    let starts: [usize; ABREAST] = core::array::from_fn(|_| {
+        index = indices.next().unwrap_or(index);
+        index * COLUMNS
+    });
     // SAFETY: as in `tiles`.
     unsafe {
         let mut panels =

@@ -37,6 +37,9 @@ pub(crate) const COLUMNS: usize = 2 * LANES;
 /// The rows of a last tile that would otherwise be mostly empty.
 const SHORT: usize = 4;
 
+/// The rows of a tile whose products pass through registers of their own. They divide `ROWS`.
+const UNFUSED_ROWS: usize = if cfg!(relaxed) { ROWS / 2 } else { ROWS };
+
 /// How many values of the left side one task reads: with a panel and the results, they stay in the second-level cache.
 const BLOCK_VALUES: usize = 48 * 1024;
 const BLOCK_COLUMNS: usize = 16 * COLUMNS;
@@ -125,6 +128,18 @@ impl<'a> Block<'a> {
         self.table[row / ROWS * self.taps + tap][row % ROWS].wrapping_add(self.offset)
     }
 
+    /// Like `tap_of`, for `N` rows that lie in one tile.
+    ///
+    /// # Safety
+    /// The block must have that tile and that tap.
+    #[inline(always)]
+    unsafe fn tap_of_rows<const N: usize>(&self, first: usize, tap: usize) -> [*const f32; N] {
+        // SAFETY: the caller's promise.
+        let entry = unsafe { self.table.get_unchecked(first / ROWS * self.taps + tap) };
+        let skipped = if N > ROWS / 2 { 0 } else { first % ROWS };
+        core::array::from_fn(|row| entry[(skipped + row).min(ROWS - 1)].wrapping_add(self.offset))
+    }
+
     #[inline(always)]
     fn taps_of(&self, row: usize) -> impl Iterator<Item = *const f32> {
         (0..self.taps).map(move |tap| self.tap_of(row, tap))
@@ -160,11 +175,25 @@ impl<'a> Block<'a> {
     }
 }
 
-/// Whether a tile of `SHORT` rows should take the rows that are left.
-#[inline(always)]
-const fn is_short(left: usize) -> bool {
-    SHORT < ROWS && left <= SHORT
+/// Stores the body's result for each tile of `$height` rows among the first `$rows` of a block. The body gets the tile's
+/// first row, and its own number of rows as a constant.
+macro_rules! for_tiles {
+    ($block:ident, $rows:ident, $strip:expr, $height:expr, |$first:ident, $N:ident| $body:expr) => {
+        for $first in (0..$rows).step_by($height) {
+            use $crate::gemm::{SHORT, store_tile};
+            let (to, left) = ($strip.out.add($first * $block.pitch), $rows - $first);
+            if SHORT < $height && left <= SHORT {
+                const $N: usize = SHORT;
+                store_tile($body, to, $block.pitch, left, $strip.width);
+            } else {
+                const $N: usize = $height;
+                store_tile($body, to, $block.pitch, left, $strip.width);
+            }
+        }
+    };
 }
+
+use for_tiles;
 
 /// Runs the body for each position `done + at` of a run that is not empty, where `at` is a constant.
 ///
@@ -172,7 +201,7 @@ const fn is_short(left: usize) -> bool {
 /// `zero`, which the compiler must not see through, keeps `at` in the loads' offsets: a quarter fewer instructions.
 macro_rules! down_the_run {
     ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block) => {
-        down_the_run!($run, $zero, |$done, $at| $body, 0 1 2 3 4 5 6 7)
+        down_the_run!($run, $zero, |$done, $at| $body, 0 1 2 3)
     };
     ($run:ident, $zero:ident, |$done:ident, $at:ident| $body:block, $($step:literal)+) => {
         let mut $done: usize = 0;

@@ -5,8 +5,9 @@ use core::ops::{Add, Div, Mul, Sub};
 
 pub const LANES: usize = 4;
 
-/// V8 keeps about nine vectors of sums in registers on x86-64; a larger tile spills.
-pub const ROWS: usize = 4;
+/// V8 has 15 vector registers on x86-64. With a fused multiply-add, 12 sums, two vectors of weights and one of a row's
+/// value just fit.
+pub const ROWS: usize = if cfg!(relaxed) { 6 } else { 4 };
 
 #[derive(Clone, Copy)]
 pub struct F32s(v128);

@@ -411,6 +411,7 @@ fn attention() {
                 value,
                 query_scale,
                 scale: 0.3,
+                clears_nan: false,
                 adjustments,
                 spans: has_spans.then_some(&spans[..]),
             }

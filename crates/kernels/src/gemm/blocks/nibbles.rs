@@ -5,12 +5,15 @@
 
 use core::array::from_fn;
 use core::hint::black_box;
+use core::iter::StepBy;
+use core::ops::Range;
 
 use super::digits::{self, CENTER, Digit, GROUP, WORDS};
 use super::{BlockMatrix, Line};
 use crate::gemm::patches::Patches;
-use crate::gemm::{Block, Pair, Panels, ROWS, SHORT, Strip};
-use crate::gemm::{is_short, load_words, product, store_pair, store_tile};
+use crate::gemm::{Block, COLUMNS, Pair, Panels, ROWS, Strip, UNFUSED_ROWS};
+use crate::gemm::{for_tiles, load_words, product, store_pair};
+use crate::parallel::part;
 use crate::simd::{Dot, F32s, I32s, PER_WORD, prefetch};
 use crate::{Epilogue, Floats, OutOfMemory, Result};
 
@@ -196,17 +199,12 @@ impl Rounded<'_> {
                     self.tiles::<FUSED>(block, tiled, &strip, &panel);
                 }
             }
-            if tiled < block.rows {
-                let mut strips = Vec::with_capacity(ABREAST);
-                for indices in block.far_apart(ABREAST) {
-                    strips.clear();
-                    strips.extend(indices.map(|index| block.strip(index)));
-                    for row in tiled..block.rows {
-                        if is_rounded {
-                            self.one_row::<FUSED, 1>(block, row, &strips);
-                        } else {
-                            self.one_row::<FUSED, EXACT_DIGITS>(block, row, &strips);
-                        }
+            for indices in block.far_apart(ABREAST) {
+                for row in tiled..block.rows {
+                    if is_rounded {
+                        self.one_row::<FUSED, 1>(block, row, indices.clone());
+                    } else {
+                        self.one_row::<FUSED, EXACT_DIGITS>(block, row, indices.clone());
                     }
                 }
             }
@@ -229,14 +227,14 @@ impl Rounded<'_> {
         }));
     }
 
-    /// The results of the first `N` rows of a tile.
+    /// The results of `N` rows.
     ///
     /// # Safety
     /// Each row must hold a digit for each group of the panel.
     #[inline(always)]
     unsafe fn tile<const FUSED: bool, const N: usize>(
         &self,
-        rows: &[*const f32; ROWS],
+        rows: [*const f32; N],
         strip: &Strip,
         panel: &[Unpacked],
     ) -> [Pair; N] {
@@ -292,17 +290,16 @@ impl Rounded<'_> {
         strip: &Strip,
         panel: &[Unpacked],
     ) {
-        for (first, entry) in (0..rows).step_by(ROWS).zip(block.table) {
-            // SAFETY: the caller's promise; the stores stay in the strip.
-            unsafe {
-                let (to, left) = (strip.out.add(first * block.pitch), rows - first);
-                if is_short(left) {
-                    let tile = self.tile::<FUSED, SHORT>(entry, strip, panel);
-                    store_tile(tile, to, block.pitch, left, strip.width);
-                } else {
-                    let tile = self.tile::<FUSED, ROWS>(entry, strip, panel);
-                    store_tile(tile, to, block.pitch, left, strip.width);
-                }
+        // SAFETY: the caller's promise; the stores stay in the strip.
+        unsafe {
+            if FUSED {
+                for_tiles!(block, rows, strip, ROWS, |first, N| {
+                    self.tile::<FUSED, N>(block.tap_of_rows(first, 0), strip, panel)
+                });
+            } else {
+                for_tiles!(block, rows, strip, UNFUSED_ROWS, |first, N| {
+                    self.tile::<FUSED, N>(block.tap_of_rows(first, 0), strip, panel)
+                });
             }
         }
     }
@@ -310,24 +307,29 @@ impl Rounded<'_> {
     /// Multiplies one row of a block by several panels, which it unpacks in registers.
     ///
     /// # Safety
-    /// The block must be valid, with `DIGITS` for each group, and the row and the strips its own.
+    /// The block must be valid, with `DIGITS` for each group, and the row and the panels its own. They are at most
+    /// `ABREAST`.
     #[inline(never)]
     #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
     unsafe fn one_row<const FUSED: bool, const DIGITS: usize>(
         &self,
         block: &Block,
         row: usize,
-        strips: &[Strip],
+        indices: StepBy<Range<usize>>,
     ) {
         let (dot, mask, is_centered) = (Dot::<FUSED>::new(), field_mask(), self.0.is_centered);
         let (words, zero) = black_box((WORDS, 0));
         let groups = block.tap_of(row, 0).cast::<[Digit; DIGITS]>();
         let mut panels = [(core::ptr::null::<Line>(), Sums([F32s::zero(); 2])); ABREAST];
-        for (panel, strip) in panels.iter_mut().zip(strips) {
-            *panel = (self.0.panel(strip.panel).as_ptr(), Sums::of_bias(strip));
+        let first_panel = block.columns.start / COLUMNS;
+        for ((lines, sums), index) in panels.iter_mut().zip(indices.clone()) {
+            *lines = self.0.panel(first_panel + index).as_ptr();
+            if block.bias.is_some() {
+                *sums = Sums::of_bias(&block.strip(index));
+            }
         }
         // Their number is hidden, which keeps the loop over them rolled.
-        let panels = black_box(&mut panels[..strips.len()]);
+        let panels = black_box(&mut panels[..indices.len()]);
         // SAFETY: the caller's promise; each panel has the lines of each group, and the stores stay in the strips.
         unsafe {
             for group in 0..self.groups() {
@@ -357,14 +359,22 @@ impl Rounded<'_> {
                 }
                 if !is_centered {
                     let total = F32s::splat(digits.iter().map(|digit| digit.total).sum());
-                    for ((panel, sums), strip) in panels.iter_mut().zip(strips) {
+                    for ((panel, sums), index) in panels.iter_mut().zip(indices.clone()) {
                         let scales = (*panel.add(place.scales)).floats();
-                        sums.add([total; 2], self.offsets(strip.panel, place.block, scales));
+                        sums.add(
+                            [total; 2],
+                            self.offsets(first_panel + index, place.block, scales),
+                        );
                     }
                 }
             }
-            for ((_, sums), strip) in panels.iter().zip(strips) {
-                store_pair(sums.0, strip.out.add(row * block.pitch), strip.width);
+            for ((_, sums), index) in panels.iter().zip(indices) {
+                let columns = part(index, COLUMNS, block.columns.len());
+                store_pair(
+                    sums.0,
+                    block.out.add(row * block.pitch + columns.start),
+                    columns.len(),
+                );
             }
         }
     }

@@ -3,8 +3,8 @@
 use super::{Arrangement, QuantizedWeights};
 use crate::Result;
 use crate::buffer::{count, filled};
-use crate::gemm::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
-use crate::gemm::{down_the_run, is_short, load_pair, store_pair, store_tile};
+use crate::gemm::{Ahead, Block, COLUMNS, Pair, Panels, Strip, UNFUSED_ROWS};
+use crate::gemm::{down_the_run, for_tiles, load_pair, store_pair};
 use crate::simd::{F32s, I32s, LANES};
 
 /// Bytes in one row of a panel: two weights for each column.
@@ -189,7 +189,7 @@ unsafe fn sums<const N: usize, const SHIFTED: bool>(
                         sum[1].plus_pairs(pair, right),
                     ];
                 }
-            }, 0 1 2 3);
+            });
             panel = panel.add(run * ROW);
         }
     }
@@ -209,40 +209,13 @@ unsafe fn tiles<const SHIFTED: bool>(
     panel: *const i8,
 ) {
     let mut ahead = Ahead::new(panel.wrapping_add(block.taps * block.run * ROW), rows, ROW);
-    for (first, entries) in (0..rows)
-        .step_by(ROWS)
-        .zip(block.table.chunks_exact(block.taps))
-    {
-        // SAFETY: the caller's promise; the stores stay in the strip.
-        unsafe {
-            if is_short(rows - first) {
-                let entries = entries
-                    .iter()
-                    .map(|entry| core::array::from_fn(|row| entry[row].add(block.offset)));
-                let sums = sums::<SHORT, SHIFTED>(block, entries, head, panel, || ahead.fetch());
-                let tile = sums.map(|sum| to_floats(sum, head, strip));
-                store_tile(
-                    tile,
-                    strip.out.add(first * block.pitch),
-                    block.pitch,
-                    rows - first,
-                    strip.width,
-                );
-            } else {
-                let entries = entries
-                    .iter()
-                    .map(|entry| entry.map(|row| row.add(block.offset)));
-                let sums = sums::<ROWS, SHIFTED>(block, entries, head, panel, || ahead.fetch());
-                let tile = sums.map(|sum| to_floats(sum, head, strip));
-                store_tile(
-                    tile,
-                    strip.out.add(first * block.pitch),
-                    block.pitch,
-                    rows - first,
-                    strip.width,
-                );
-            }
-        }
+    // SAFETY: the caller's promise; the stores stay in the strip.
+    unsafe {
+        for_tiles!(block, rows, strip, UNFUSED_ROWS, |first, N| {
+            let entries = (0..block.taps).map(|tap| block.tap_of_rows(first, tap));
+            let sums = sums::<N, SHIFTED>(block, entries, head, panel, || ahead.fetch());
+            sums.map(|sum| to_floats(sum, head, strip))
+        });
     }
 }
 

@@ -9,8 +9,8 @@ use core::array::from_fn;
 
 use crate::Result;
 use crate::buffer::filled;
-use crate::gemm::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, SHORT, Strip};
-use crate::gemm::{down_the_run, is_short, load_pair, load_words, store_pair, store_tile};
+use crate::gemm::{Ahead, Block, COLUMNS, Pair, Panels, ROWS, Strip, UNFUSED_ROWS};
+use crate::gemm::{down_the_run, for_tiles, load_pair, load_words, store_pair};
 use crate::quantize::Grid;
 use crate::simd::{Dot, F32s, I32s, Instructions, Sign, for_vectors};
 
@@ -275,14 +275,10 @@ unsafe fn tile<const FUSED: bool, const CHAINED: bool, const N: usize>(
     steps: &[i32],
     (ahead, zero): (&mut Ahead, usize),
 ) -> [Pair; N] {
-    let &Block {
-        taps, offset, run, ..
-    } = block;
+    let &Block { taps, run, .. } = block;
     // SAFETY: each tap reads `run` words of each row and as many rows of the panel.
     unsafe {
-        let entries = block.table.as_ptr().add(first / ROWS * taps);
-        let rows =
-            |tap: usize| from_fn(|row| (*entries.add(tap))[(first + row) % ROWS].add(offset));
+        let rows = |tap: usize| block.tap_of_rows::<N>(first, tap);
         let steps = from_fn(|row| *steps.get_unchecked(first + row));
         let mut sums: [_; N] = panel.start(dot, block, rows, steps);
         for tap in 0..taps {
@@ -319,26 +315,16 @@ unsafe fn tile<const FUSED: bool, const CHAINED: bool, const N: usize>(
 unsafe fn tiles<const FUSED: bool>(block: &Block, rows: usize, panel: &Panel, steps: &[i32]) {
     let (dot, zero) = (Dot::<FUSED>::new(), core::hint::black_box(0));
     let mut ahead = panel.ahead(block, rows);
-    let Strip { out, width, .. } = panel.strip;
-    for first in (0..rows).step_by(ROWS) {
-        // SAFETY: the caller's promise; the stores stay in the strip.
-        unsafe {
-            let (to, left) = (out.add(first * block.pitch), rows - first);
-            if is_short(left) {
-                let tile = tile::<FUSED, false, SHORT>(
-                    dot,
-                    block,
-                    first,
-                    panel,
-                    steps,
-                    (&mut ahead, zero),
-                );
-                store_tile(tile, to, block.pitch, left, width);
-            } else {
-                let tile =
-                    tile::<FUSED, false, ROWS>(dot, block, first, panel, steps, (&mut ahead, zero));
-                store_tile(tile, to, block.pitch, left, width);
-            }
+    // SAFETY: the caller's promise; the stores stay in the strip.
+    unsafe {
+        if FUSED {
+            for_tiles!(block, rows, panel.strip, ROWS, |first, N| {
+                tile::<FUSED, false, N>(dot, block, first, panel, steps, (&mut ahead, zero))
+            });
+        } else {
+            for_tiles!(block, rows, panel.strip, UNFUSED_ROWS, |first, N| {
+                tile::<FUSED, false, N>(dot, block, first, panel, steps, (&mut ahead, zero))
+            });
         }
     }
 }
@@ -350,23 +336,13 @@ unsafe fn tiles<const FUSED: bool>(block: &Block, rows: usize, panel: &Panel, st
 #[inline(never)]
 #[cfg_attr(relaxed, target_feature(enable = "relaxed-simd"))]
 unsafe fn chained_tiles(block: &Block, rows: usize, panel: &Panel, steps: &[i32]) {
-    const HALF: usize = ROWS / 2;
     let (dot, zero) = (Dot::<false>::new(), core::hint::black_box(0));
     let mut ahead = panel.ahead(block, rows);
-    let Strip { out, width, .. } = panel.strip;
-    for first in (0..rows).step_by(HALF) {
-        // SAFETY: the caller's promise; the stores stay in the strip.
-        unsafe {
-            let tile =
-                tile::<false, true, HALF>(dot, block, first, panel, steps, (&mut ahead, zero));
-            store_tile(
-                tile,
-                out.add(first * block.pitch),
-                block.pitch,
-                rows - first,
-                width,
-            );
-        }
+    // SAFETY: the caller's promise; the stores stay in the strip.
+    unsafe {
+        for_tiles!(block, rows, panel.strip, ROWS / 2, |first, N| {
+            tile::<false, true, N>(dot, block, first, panel, steps, (&mut ahead, zero))
+        });
     }
 }
 
@@ -393,9 +369,14 @@ unsafe fn one_row<const FUSED: bool>(
             let weights = panels.map(|panel| panel.rows.add(tap * block.run));
             down_the_run!(run, zero, |done, at| {
                 for (sum, weights) in sums.iter_mut().zip(weights) {
-                    accumulate(dot, sum, [words.add(done).add(at)], &*weights.add(done).add(at));
+                    accumulate(
+                        dot,
+                        sum,
+                        [words.add(done).add(at)],
+                        &*weights.add(done).add(at),
+                    );
                 }
-            }, 0 1 2 3);
+            });
         }
         for ([sum], panel) in sums.into_iter().zip(panels) {
             let Strip { out, width, .. } = panel.strip;
