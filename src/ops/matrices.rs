@@ -53,11 +53,12 @@ fn eliminate(rows: &mut [Vec<f64>]) -> f64 {
     determinant
 }
 
-/// A singular matrix gives infinities or NaN.
-fn invert(mut rows: Vec<Vec<f64>>) -> impl Iterator<Item = f64> {
+/// Appends the inverse. A singular matrix gives infinities or NaN.
+fn invert(mut rows: Vec<Vec<f64>>, inverses: &mut Vec<f64>) {
     let size = rows.len();
     for (number, row) in rows.iter_mut().enumerate() {
-        row.extend((0..size).map(|column| f64::from(column == number)));
+        row.resize(2 * size, 0.0);
+        row[size + number] = 1.0;
     }
     eliminate(&mut rows);
     for column in (0..size).rev() {
@@ -70,26 +71,27 @@ fn invert(mut rows: Vec<Vec<f64>>) -> impl Iterator<Item = f64> {
             subtract_multiple(&mut row[size..], factor, solved);
         }
     }
-    rows.into_iter()
-        .flat_map(move |row| row.into_iter().skip(size))
+    for row in rows {
+        inverses.extend_from_slice(&row[size..]);
+    }
 }
 
 /// Each matrix in turn, as its rows.
-fn each_matrix(matrices: &Value, size: usize) -> impl Iterator<Item = Vec<Vec<f64>>> {
-    let mut elements = matrices.floats();
-    let count = matrices.dims()[..matrices.rank() - 2].iter().product();
-    (0..count).map(move |_| {
-        let row = |_| elements.by_ref().take(size).collect();
-        (0..size).map(row).collect()
-    })
+fn each_matrix(elements: &[f64], size: usize) -> impl Iterator<Item = Vec<Vec<f64>>> {
+    let rows_of = move |matrix: &[f64]| matrix.chunks(size).map(<[f64]>::to_vec).collect();
+    elements.chunks(size * size).map(rows_of)
 }
 
 impl Run for call::Determinant {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::Determinant { matrices } = inputs;
         let (batch, size) = batch_and_size(&matrices)?;
-        let determinants = each_matrix(&matrices, size).map(|mut rows| eliminate(&mut rows));
-        Value::from_floats(matrices.dtype(), batch, determinants)
+        if size == 0 {
+            return filled(matrices.dtype(), batch, 1.0);
+        }
+        let elements = matrices.to_doubles()?;
+        let determinants = each_matrix(&elements, size).map(|mut rows| eliminate(&mut rows));
+        Value::from_doubles(matrices.dtype(), batch, determinants.collect())
     }
 }
 
@@ -97,7 +99,13 @@ impl Run for call::Inverse {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let inputs::Inverse { matrices } = inputs;
         let (_, size) = batch_and_size(&matrices)?;
-        let elements = each_matrix(&matrices, size).flat_map(invert);
-        Value::from_floats(matrices.dtype(), matrices.dims(), elements)
+        if size == 0 {
+            return Ok(matrices);
+        }
+        let mut inverses = Vec::new();
+        for rows in each_matrix(&matrices.to_doubles()?, size) {
+            invert(rows, &mut inverses);
+        }
+        Value::from_doubles(matrices.dtype(), matrices.dims(), inverses)
     }
 }

@@ -1,8 +1,9 @@
 //! Random numbers, drawn on the host. With a seed they are those of onnxruntime-web, run after run.
 
 use std::cell::RefMut;
-use std::iter::repeat_with;
+use std::ops::{Add, Mul, Sub};
 
+use bytemuck::Pod;
 use onnx_kiln_plan::Distribution;
 
 use super::*;
@@ -44,64 +45,88 @@ impl Generator {
     }
 
     /// Below `RANGE`.
-    fn integer(&mut self) -> f64 {
+    #[inline(always)]
+    fn integer(&mut self) -> i32 {
         let product = u64::from(self.0) * Self::MULTIPLIER;
         // 2³¹ leaves a remainder of one, which spares a division.
         let folded = (product >> 31) as u32 + (product as u32 & Self::MODULUS);
         self.0 = folded.min(folded.wrapping_sub(Self::MODULUS));
-        f64::from(self.0 - 1)
-    }
-
-    /// At least zero, and less than one.
-    fn uniform(&mut self, width: Width) -> f64 {
-        match width {
-            Width::Single => {
-                let fraction = self.integer() as f32 / Self::RANGE as f32;
-                fraction.min(1.0_f32.next_down()).into()
-            }
-            Width::Double => {
-                let (low, high) = (self.integer(), self.integer());
-                let fraction = (low + high * Self::RANGE) / (Self::RANGE * Self::RANGE);
-                fraction.min(1.0_f64.next_down())
-            }
-        }
+        self.0 as i32 - 1
     }
 
     /// By Marsaglia's polar method.
-    fn normal_pair(&mut self, width: Width) -> [f64; 2] {
+    #[inline(always)]
+    fn normal_pair<T: Real>(&mut self) -> [T; 2] {
+        let [zero, one, two] = [0.0, 1.0, 2.0].map(T::from);
         loop {
-            let point = [(); 2].map(|()| width.round(2.0 * self.uniform(width) - 1.0));
-            let [x_squared, y_squared] =
-                point.map(|coordinate| width.round(coordinate * coordinate));
-            let square = width.round(x_squared + y_squared);
-            if square > 0.0 && square <= 1.0 {
-                let logarithm = width.round(square.ln());
-                let factor = width.round(width.round(-2.0 * logarithm / square).sqrt());
-                return point.map(|coordinate| width.round(coordinate * factor));
+            let x = two * T::uniform(self) - one;
+            let y = two * T::uniform(self) - one;
+            let square = x * x + y * y;
+            if square > zero && square <= one {
+                let factor = T::polar_factor(square);
+                return [x * factor, y * factor];
             }
         }
     }
+
+    fn draw<T: Real>(&mut self, distribution: Distribution, len: usize) -> Result<Vec<T>> {
+        let mut numbers: Vec<T> = zeroed(len)?;
+        match distribution {
+            Distribution::Uniform { low, high } => {
+                let span = T::from(high) - T::from(low);
+                for number in &mut numbers {
+                    *number = T::uniform(self) * span + T::from(low);
+                }
+            }
+            Distribution::Normal { mean, scale } => {
+                for pair in numbers.chunks_mut(2) {
+                    for (number, standard) in pair.iter_mut().zip(&self.normal_pair::<T>()) {
+                        *number = *standard * T::from(scale) + T::from(mean);
+                    }
+                }
+            }
+        }
+        Ok(numbers)
+    }
 }
 
-/// The float type in which numbers are drawn.
-#[derive(Clone, Copy)]
-enum Width {
-    Single,
-    Double,
+/// The type in which numbers are drawn. Each step is rounded as onnxruntime-web rounds it: one point that fell on the other
+/// side of the unit circle would shift all later numbers.
+trait Real:
+    Pod + PartialOrd + From<f32> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+{
+    /// At least zero, and less than one.
+    fn uniform(generator: &mut Generator) -> Self;
+
+    /// `√(-2 ln s / s)`
+    fn polar_factor(square: Self) -> Self;
 }
 
-impl Width {
-    /// Each step is rounded as onnxruntime-web rounds it. One point that fell on the other side of the unit circle
-    /// would shift all later numbers.
-    fn round(self, number: f64) -> f64 {
-        match self {
-            Self::Single => (number as f32).into(),
-            Self::Double => number,
+impl Real for f32 {
+    #[inline(always)]
+    fn uniform(generator: &mut Generator) -> Self {
+        let fraction = generator.integer() as f32 / Generator::RANGE as f32;
+        if fraction < 1.0 {
+            fraction
+        } else {
+            1.0_f32.next_down()
         }
     }
 
-    fn scale_and_shift(self, number: f64, scale: f64, shift: f32) -> f64 {
-        self.round(number * self.round(scale)) + f64::from(shift)
+    fn polar_factor(square: Self) -> Self {
+        (-2.0 * square.ln() / square).sqrt()
+    }
+}
+
+impl Real for f64 {
+    fn uniform(generator: &mut Generator) -> Self {
+        let [low, high] = [generator.integer(), generator.integer()].map(f64::from);
+        let fraction = (low + high * Generator::RANGE) / (Generator::RANGE * Generator::RANGE);
+        fraction.min(1.0_f64.next_down())
+    }
+
+    fn polar_factor(square: Self) -> Self {
+        (-2.0 * square.ln() / square).sqrt()
     }
 }
 
@@ -113,46 +138,37 @@ impl Run for call::Random {
             dtype,
         } = *self;
         let dims = inputs.shape.sizes("shape")?;
-        let width = if dtype == Dtype::F64 {
-            Width::Double
-        } else {
-            Width::Single
-        };
-        let mut generator = Generator::of_node(cx, seed)?;
-        match distribution {
-            Distribution::Uniform { low, high } => {
-                let span = f64::from(high) - f64::from(low);
-                let fractions = repeat_with(|| generator.uniform(width));
-                let numbers = fractions.map(|fraction| width.scale_and_shift(fraction, span, low));
-                Value::from_floats(dtype, &dims, numbers)
-            }
-            Distribution::Normal { mean, scale } => {
-                let standard = repeat_with(|| generator.normal_pair(width)).flatten();
-                let numbers =
-                    standard.map(|number| width.scale_and_shift(number, scale.into(), mean));
-                Value::from_floats(dtype, &dims, numbers)
-            }
-        }
+        byte_count(dtype, &dims)?;
+        let (len, mut generator) = (element_count(&dims)?, Generator::of_node(cx, seed)?);
+        Ok(match dtype {
+            Dtype::F64 => Value::from_vec(dtype, &dims, generator.draw::<f64>(distribution, len)?),
+            _ => Value::from_vec(Dtype::F32, &dims, generator.draw::<f32>(distribution, len)?)
+                .cast(dtype)?,
+        })
     }
 }
 
-/// The running sums of a row's unnormalised probabilities. A logit that is not finite counts for nothing.
-fn running_weights(logits: &[f64]) -> Result<Vec<f64>> {
-    let finite = logits.iter().copied().filter(|logit| logit.is_finite());
-    let Some(largest) = finite.reduce(f64::max) else {
-        bail!(
-            InvalidValue,
-            "a row has no class with a finite log-probability."
-        )
-    };
-    let mut total = 0.0;
-    let add = |logit: &f64| {
-        if logit.is_finite() {
-            total += (logit - largest).exp();
+/// Turns a row into the running sums of its unnormalised probabilities. A logit that is not finite counts for nothing.
+fn accumulate_weights(logits: &mut [f64]) -> Result<()> {
+    let mut largest = f64::NEG_INFINITY;
+    for &logit in &*logits {
+        if logit > largest && logit.is_finite() {
+            largest = logit;
         }
-        total
-    };
-    Ok(logits.iter().map(add).collect())
+    }
+    ensure!(
+        largest.is_finite(),
+        InvalidValue,
+        "a row has no class with a finite log-probability."
+    );
+    let mut total = 0.0;
+    for logit in logits {
+        if logit.is_finite() {
+            total += (*logit - largest).exp();
+        }
+        *logit = total;
+    }
+    Ok(())
 }
 
 impl Run for call::Multinomial {
@@ -168,12 +184,13 @@ impl Run for call::Multinomial {
         let dims = [batch, self.sample_size];
         let mut samples: Vec<u32> = zeroed(element_count(&dims)?)?;
         let mut generator = Generator::of_node(cx, self.seed)?;
-        let mut logits = logits.floats();
-        for row in samples.chunks_mut(self.sample_size) {
-            let bounds = running_weights(&logits.by_ref().take(classes).collect::<Vec<_>>())?;
+        let mut logits = logits.to_doubles()?;
+        for (number, row) in samples.chunks_mut(self.sample_size).enumerate() {
+            let bounds = &mut logits[number * classes..][..classes];
+            accumulate_weights(bounds)?;
             let total = bounds[classes - 1];
             for sample in row {
-                let drawn = generator.uniform(Width::Double) * total;
+                let drawn = f64::uniform(&mut generator) * total;
                 *sample = bounds.partition_point(|&bound| bound <= drawn) as u32;
             }
         }

@@ -5,7 +5,7 @@ use onnx_kiln_onnx::{Dtype, SMALL_BYTES};
 
 use super::Value;
 use crate::backend::{Engine, View, call};
-use crate::memory::byte_count;
+use crate::memory::{byte_count, zeroed};
 use crate::{Layout, Result};
 
 impl Value {
@@ -47,6 +47,18 @@ impl Value {
         }
         let (layout, bytes) = self.cast_elements(to)?;
         Ok(Self::from_memory(to, layout, bytes))
+    }
+
+    /// The elements in row-major order. For many, this is far quicker than `floats`.
+    pub(crate) fn to_doubles(&self) -> Result<Vec<f64>> {
+        let mut doubles = zeroed(byte_count(Dtype::F64, self.dims())? / size_of::<f64>())?;
+        self.cast(Dtype::F64)?
+            .copy_into(bytemuck::cast_slice_mut(&mut doubles))?;
+        Ok(doubles)
+    }
+
+    pub(crate) fn from_doubles(dtype: Dtype, dims: &[usize], doubles: Vec<f64>) -> Result<Self> {
+        Self::from_vec(Dtype::F64, dims, doubles).cast(dtype)
     }
 
     /// The whole buffer as a device holds it.

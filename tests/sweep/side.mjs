@@ -26,6 +26,13 @@ async function start() {
 /** A message carries copies, which a worker may write over. */
 const runRequest = () => ({ ...SESSION, inputs: structuredClone(inputs) });
 
+/** A message starts a task of its own, after whatever the last run and the garbage collector have left to do. */
+const channel = new MessageChannel();
+function nextTask() {
+  channel.port2.postMessage(null);
+  return new Promise((resolve) => (channel.port1.onmessage = resolve));
+}
+
 /** Loads a model, and returns the outputs of its first run. */
 async function load({ graphUrl, feeds }) {
   inputs = Object.fromEntries(Object.entries(feeds).map(([name, { dims, ...draw }]) => [name, noise(dims, draw)]));
@@ -40,6 +47,7 @@ async function turn(turnMs) {
   let [runs, totalMs] = [0, 0];
   do {
     const request = runRequest();
+    await nextTask();
     const begun = performance.now();
     await call('run-session', request);
     totalMs += performance.now() - begun;

@@ -14,6 +14,7 @@ pub mod exact;
 mod fourier;
 pub mod gemm;
 mod heap;
+pub mod linear_attention;
 mod math;
 mod movement;
 pub mod parallel;

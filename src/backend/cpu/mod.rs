@@ -192,6 +192,7 @@ impl Backend for Cpu {
             value: strided(&attention.value),
             query_scale: attention.query_scale,
             scale: attention.scale,
+            clears_nan: attention.clears_nan,
             adjustments: &adjustments,
             spans: attention.spans.as_deref(),
         };

@@ -51,12 +51,19 @@ impl Matrix {
         Ok(Self { dims, elements })
     }
 
+    fn read(scores: &Value) -> Result<Self> {
+        Ok(Self {
+            dims: matrix_dims(scores)?,
+            elements: scores.to_doubles()?,
+        })
+    }
+
     fn row(&mut self, number: usize) -> &mut [f64] {
         let [_, width] = self.dims;
         &mut self.elements[number * width..][..width]
     }
 
     fn into_value(self, dtype: Dtype) -> Result<Value> {
-        Value::from_floats(dtype, &self.dims, self.elements.into_iter())
+        Value::from_doubles(dtype, &self.dims, self.elements)
     }
 }

@@ -2,7 +2,7 @@
 
 use onnx_kiln_plan::{Dtype, NgramScore, call};
 
-use super::keys::{Key, Table, keys_of};
+use super::keys::{Key, Numbering, Table, keys_of};
 use super::{Matrix, pack, unpack};
 use crate::error::{bail, ensure};
 use crate::memory::MAX_ELEMENTS;
@@ -32,7 +32,7 @@ impl Ngram {
 
 /// A tree of the n-grams' prefixes. Tokens and prefixes go by numbers.
 struct Vocabulary {
-    tokens: Table<Vec<u8>>,
+    tokens: Numbering,
     /// From a prefix and a token to the prefix that they make.
     longer: Table<(usize, usize)>,
     /// For each prefix, the n-gram that it is.
@@ -44,8 +44,8 @@ impl Vocabulary {
     fn add<'a>(&mut self, keys: impl Iterator<Item = Key<'a>>, ngram: Ngram) -> Result<()> {
         let mut prefix = ROOT;
         for key in keys {
-            let unused = self.tokens.len();
-            let token = *self.tokens.entry(key.bytes().to_vec()).or_insert(unused);
+            let token = self.tokens.get(key).unwrap_or(self.tokens.len());
+            self.tokens.insert(key, token);
             prefix = *self
                 .longer
                 .entry((prefix, token))
@@ -146,7 +146,7 @@ impl Run for call::PackNgrams {
         }
 
         let mut vocabulary = Vocabulary {
-            tokens: Table::default(),
+            tokens: Numbering::default(),
             longer: Table::default(),
             ngrams: vec![None],
             width: columns.iter().max().map_or(0, |&last| last as usize + 1),
@@ -180,12 +180,11 @@ impl Run for call::CountNgrams {
         };
         let mut counts = Matrix::zeros(rows, width)?;
         let strings = cx.strings.borrow();
-        let mut tokens = keys_of(&strings, &inputs.tokens)
-            .map(|key| vocabulary.tokens.get(key.bytes()).copied());
+        let mut tokens = keys_of(&strings, &inputs.tokens).map(|key| vocabulary.tokens.get(key));
         for number in 0..rows {
             let row: Vec<Option<usize>> = tokens.by_ref().take(row_len).collect();
             vocabulary.count(&row, self, counts.row(number));
         }
-        Value::from_floats(Dtype::F32, &dims, counts.elements.into_iter())
+        Value::from_doubles(Dtype::F32, &dims, counts.elements)
     }
 }

@@ -77,15 +77,6 @@ pub fn highest(row: &[f64]) -> usize {
     )
 }
 
-fn read(scores: &Value) -> Result<Matrix> {
-    let [rows, width] = matrix_dims(scores)?;
-    let mut matrix = Matrix::zeros(rows, width)?;
-    for (element, score) in matrix.elements.iter_mut().zip(scores.floats()) {
-        *element = score;
-    }
-    Ok(matrix)
-}
-
 impl Run for call::TransformScores {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let [rows, _] = matrix_dims(&inputs.scores)?;
@@ -97,7 +88,7 @@ impl Run for call::TransformScores {
                 inputs.scores.floats().flat_map(both),
             );
         }
-        let mut scores = read(&inputs.scores)?;
+        let mut scores = Matrix::read(&inputs.scores)?;
         for row in 0..rows {
             transform_row(scores.row(row), self.transform);
         }
@@ -107,7 +98,7 @@ impl Run for call::TransformScores {
 
 impl Run for call::BestClass {
     fn run(&self, _: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
-        let mut scores = read(&inputs.scores)?;
+        let mut scores = Matrix::read(&inputs.scores)?;
         let [rows, _] = scores.dims;
         let best = |row| match scores.row(row) {
             [lone] => i128::from(*lone > 0.0),

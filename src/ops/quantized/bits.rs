@@ -49,7 +49,14 @@ fn unpack_row(packing: Packing, bytes: &[u8], codes: &mut [u8]) {
         width,
     } = packing
     {
-        for (position, code) in codes.iter_mut().enumerate() {
+        let mut done = 0;
+        if width == 4 {
+            for (pair, byte) in codes.as_chunks_mut().0.iter_mut().zip(bytes) {
+                *pair = [byte & 0xf, byte >> 4];
+                done += 2;
+            }
+        }
+        for (position, code) in codes.iter_mut().enumerate().skip(done) {
             *code = code_at(bytes, width, position);
         }
         return;

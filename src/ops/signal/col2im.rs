@@ -1,5 +1,6 @@
 //! Col2Im, which adds overlapping blocks up into an image. The spatial axes are independent, so it takes one at a time:
-//! a gather lines up the elements that meet at each position, and a reduction sums them.
+//! a gather lines up the elements that meet at each position, and a reduction sums them. The CPU adds
+//! floats where they belong instead.
 
 use onnx_kiln_plan::Arithmetic;
 
@@ -19,14 +20,15 @@ struct Axis {
 }
 
 impl Axis {
-    /// Calls `visit` with each element of `[taps, blocks]` that lies inside the image, and its position there.
-    fn for_each_element(&self, mut visit: impl FnMut(usize, usize)) {
+    /// Calls `visit` with each tap and block whose element lies inside the image, and its position there.
+    #[inline(always)]
+    fn for_each_element(&self, mut visit: impl FnMut(usize, usize, usize)) {
         for tap in 0..self.taps {
             let mut padded = tap as u64 * self.dilation;
             for block in 0..self.blocks {
                 let position = padded.wrapping_sub(self.pad_before);
                 if position < self.image as u64 {
-                    visit(tap * self.blocks + block, position as usize);
+                    visit(tap, block, position as usize);
                 }
                 padded += self.stride;
             }
@@ -36,14 +38,15 @@ impl Axis {
     /// The elements of `[taps, blocks]` that each position sums, as `[terms, image]`.
     fn sources(&self) -> Result<Vec<u32>> {
         let mut counts: Vec<u32> = zeroed(self.image)?;
-        self.for_each_element(|_, position| counts[position] += 1);
+        self.for_each_element(|_, _, position| counts[position] += 1);
         let terms = counts.iter().fold(1, |most, &count| count.max(most));
 
         let mut sources = zeroed(element_count(&[terms as usize, self.image])?)?;
         sources.fill(Remap::FILL);
-        self.for_each_element(|element, position| {
+        self.for_each_element(|tap, block, position| {
             counts[position] -= 1;
-            sources[counts[position] as usize * self.image + position] = element as u32;
+            sources[counts[position] as usize * self.image + position] =
+                (tap * self.blocks + block) as u32;
         });
         Ok(sources)
     }
@@ -99,6 +102,26 @@ fn axes(how: &call::Col2Im, image_shape: &Value, block_shape: &Value) -> Result<
     Ok(axes)
 }
 
+/// Adds one channel's `[taps, blocks]` to its image, for a backend whose floats lie in plain memory. `columns` starts at
+/// the first tap and block of these axes, and has its taps `pitch` apart.
+fn add_blocks(axes: &[Axis], columns: &[f32], pitch: usize, image: &mut [f32]) {
+    let Some((axis, inner)) = axes.split_first() else {
+        return;
+    };
+    let inner_taps: usize = inner.iter().map(|axis| axis.taps).product();
+    let inner_blocks: usize = inner.iter().map(|axis| axis.blocks).product();
+    let inner_len = image.len() / axis.image;
+    axis.for_each_element(|tap, block, position| {
+        let first = tap * inner_taps * pitch + block * inner_blocks;
+        if inner.is_empty() {
+            image[position] += columns[first];
+        } else {
+            let part = &mut image[position * inner_len..][..inner_len];
+            add_blocks(inner, &columns[first..], pitch, part);
+        }
+    });
+}
+
 impl Run for call::Col2Im {
     fn run(&self, cx: &Context<'_>, inputs: Inputs<Self>) -> Result<Value> {
         let axes = axes(self, &inputs.image_shape, &inputs.block_shape)?;
@@ -116,6 +139,19 @@ impl Run for call::Col2Im {
         let dims = [vec![batch, channels], each(|axis| axis.image)].concat();
         if byte_count(x.dtype(), &dims)? == 0 {
             return Ok(Value::empty(x.dtype(), &dims));
+        }
+        if self.arithmetic.is_none() && call!(cx.engine, computes_on_host()) {
+            let dense = float(cx.contiguous_view(&x)?);
+            let mut images: Vec<f32> = zeroed(element_count(&dims)?)?;
+            let columns = dense
+                .dense_floats()
+                .unwrap_or_default()
+                .chunks(taps * blocks);
+            let image_len = images.len() / (batch * channels);
+            for (image, columns) in images.chunks_mut(image_len).zip(columns) {
+                add_blocks(&axes, columns, blocks, image);
+            }
+            return Ok(Value::from_vec(Dtype::F32, &dims, images));
         }
         if self.arithmetic.is_none() {
             x = float(cx.view(&x)?);

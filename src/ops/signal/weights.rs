@@ -15,7 +15,18 @@ impl Run for call::CosineWindow {
             let cosine_of_double = 2.0 * cosine * cosine - 1.0;
             mean - first * cosine + second * cosine_of_double
         };
-        Value::from_floats(Dtype::F64, &[size], (0..size).map(weight))
+        let mut weights: Vec<f64> =
+            crate::memory::zeroed(byte_count(Dtype::F64, &[size])? / size_of::<f64>())?;
+        for at in 0..size {
+            // The second half mirrors the first.
+            let mirrored = period as usize - at;
+            weights[at] = if mirrored < at {
+                weights[mirrored]
+            } else {
+                weight(at)
+            };
+        }
+        Ok(Value::from_vec(Dtype::F64, &[size], weights))
     }
 }
 

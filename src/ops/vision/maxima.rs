@@ -110,7 +110,7 @@ impl Volume {
 
 /// The mask of MaxpoolWithMask, which only ONNX Runtime defines.
 struct Mask {
-    is_zero: Vec<bool>,
+    is_kept: Vec<u8>,
     channels: usize,
     /// In a plane or a volume, the first element of each channel always counts.
     first_maskable: usize,
@@ -127,11 +127,7 @@ impl Mask {
             x.dims()
         );
         Ok(Self {
-            is_zero: mask
-                .ints()
-                .into_iter()
-                .map(|element| element == 0)
-                .collect(),
+            is_kept: mask.cast(Dtype::BOOL)?.to_bytes()?,
             channels: mask.dims()[0] * mask.dims()[1],
             first_maskable: usize::from(x.rank() > 3),
         })
@@ -139,8 +135,8 @@ impl Mask {
 
     /// `start` is that of a channel in the input. ONNX Runtime wraps it around the mask's channels, not its elements.
     fn of_channel(&self, start: usize) -> impl Fn(usize) -> bool {
-        let is_zero = &self.is_zero[start % self.channels..];
-        move |position| position >= self.first_maskable && is_zero[position]
+        let is_kept = &self.is_kept[start % self.channels..];
+        move |position| position >= self.first_maskable && is_kept[position] == 0
     }
 }
 

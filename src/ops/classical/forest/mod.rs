@@ -199,11 +199,11 @@ impl Forest {
             Aggregate::Max => total.max(weight),
         };
 
-        let mut elements = features.floats();
         let block_rows = self.rows_per_block(columns);
         for first in (0..rows).step_by(block_rows) {
             let count = block_rows.min(rows - first);
-            let block: Vec<f64> = elements.by_ref().take(count * columns).collect();
+            let own_rows = features.with_layout(features.layout().slice(0, first, count, 1));
+            let block = own_rows.row_major()?.to_doubles()?;
             let mut tallies = vec![None; count * trees.targets];
             trees.descend(&block, [count, columns], |row, votes| {
                 for &Vote { target, weight } in votes {

@@ -1,5 +1,7 @@
 //! Linear attention, token by token, with all sequences and heads in each kernel.
 
+mod in_memory;
+
 use crate::ops::*;
 
 /// The axes of `[batch, length, state heads, rows, columns]`. Every tensor here has that shape, so that one token's
@@ -174,15 +176,14 @@ impl Tokens {
         })
     }
 
-    fn at(&self, position: usize) -> Self {
-        let one = |x: &Value| x.with_layout(x.layout().slice(LENGTH, position, 1, 1));
-        Self {
-            query: one(&self.query),
-            key: one(&self.key),
-            value: one(&self.value),
-            decay: self.decay.as_ref().map(one),
-            beta: self.beta.as_ref().map(one),
-        }
+    fn try_map(&self, change: &dyn Fn(&Value) -> Result<Value>) -> Result<Self> {
+        Ok(Self {
+            query: change(&self.query)?,
+            key: change(&self.key)?,
+            value: change(&self.value)?,
+            decay: self.decay.as_ref().map(change).transpose()?,
+            beta: self.beta.as_ref().map(change).transpose()?,
+        })
     }
 
     /// The state after this one token.
@@ -208,6 +209,41 @@ fn matmul(cx: &Context<'_>, a: &Value, b: &Value) -> Result<Value> {
             b: b.clone(),
         },
     )
+}
+
+/// What comes of all tokens. The outputs are not scaled yet.
+struct Steps {
+    outputs: Value,
+    state: Value,
+    /// After each token, if the node gives those.
+    states: Value,
+}
+
+async fn with_kernels(
+    cx: &Context<'_>,
+    tokens: &Tokens,
+    past_state: &Value,
+    sizes: Sizes,
+    gives_states: bool,
+) -> Result<Steps> {
+    let mut state = reshaped(cx, past_state, &sizes.states(1))?;
+    let mut outputs = Vec::new();
+    let mut states = vec![Value::empty(Dtype::F32, &sizes.states(0))];
+    for position in 0..sizes.length {
+        let one = |x: &Value| Ok(x.with_layout(x.layout().slice(LENGTH, position, 1, 1)));
+        let token = tokens.try_map(&one)?;
+        state = token.update(cx, state)?;
+        outputs.push(matmul(cx, &token.query, &state)?);
+        if gives_states {
+            states.push(state.clone());
+        }
+        cx.checkpoint(&state).await;
+    }
+    Ok(Steps {
+        outputs: reshaped(cx, &concat(cx, outputs, LENGTH as i64)?, &sizes.output()?)?,
+        state: reshaped(cx, &state, &sizes.state())?,
+        states: concat(cx, states, LENGTH as i64)?,
+    })
 }
 
 impl RunAsync for call::LinearAttention {
@@ -237,28 +273,16 @@ impl RunAsync for call::LinearAttention {
         }
 
         let tokens = Tokens::new(cx, &inputs, sizes)?;
-        let mut state = reshaped(cx, &past_state, &sizes.states(1))?;
-        let mut outputs = Vec::new();
-        let mut states = vec![Value::empty(Dtype::F32, &sizes.states(0))];
-        for position in 0..sizes.length {
-            let token = tokens.at(position);
-            state = token.update(cx, state)?;
-            outputs.push(matmul(cx, &token.query, &state)?);
-            if self.gives_states {
-                states.push(state.clone());
-            }
-            cx.checkpoint(&state).await;
-        }
-
+        let steps = if call!(cx.engine, computes_on_host()) && !self.gives_states {
+            in_memory::run(cx, &tokens, &past_state, sizes).await?
+        } else {
+            with_kernels(cx, &tokens, &past_state, sizes, self.gives_states).await?
+        };
         let scale = self
             .scale
             .unwrap_or((sizes.key_depth as f32).sqrt().recip());
-        let unscaled = reshaped(cx, &concat(cx, outputs, LENGTH as i64)?, &output_dims)?;
         let factor = filled(Dtype::F32, &[], scale.into())?;
-        Ok(vec![
-            map(cx, vec![unscaled, factor], PRODUCT, Dtype::F32)?,
-            reshaped(cx, &state, &sizes.state())?,
-            concat(cx, states, LENGTH as i64)?,
-        ])
+        let outputs = map(cx, vec![steps.outputs, factor], PRODUCT, Dtype::F32)?;
+        Ok(vec![outputs, steps.state, steps.states])
     }
 }
