@@ -47,6 +47,7 @@ async function start(): Promise<(operation: string, payload: never) => Promise<u
       const ort = server.publish(path.dirname(fileURLToPath(import.meta.resolve('onnxruntime-web/wasm'))));
       return `${harness}/peer-worker.js?ort=${encodeURIComponent(ort)}`;
     },
+    inPeersPlace: ({ library }: { library: string }) => `${harness}/peer-worker.js?library=${encodeURIComponent(library)}`,
     publish: ({ path, writable }: { path: string; writable: boolean }) => server.publish(path, writable),
     takeCodeBytes: () => server.takeCodeBytes(harness),
   };

@@ -1,6 +1,7 @@
 // The harness's page. Each export is an operation that crates/cli/src/harness calls; tensors cross as files.
 import type { EngineInfo, LoadOptions, Manifest, Operations, RuntimeSettings, Stats, Tensor, TensorType } from '../protocol.js';
 import { fromRaw, toRaw } from '../raw-tensor.js';
+import type { Cache, Conversation, Generated } from './generation.js';
 import type { GpuCounts } from './gpu-counts.js';
 
 export interface StoredTensor {
@@ -11,13 +12,28 @@ export interface StoredTensor {
   file: string;
 }
 
-type Calls = Operations & { 'gpu-counts': { payload: undefined; result: GpuCounts } };
+type Calls = Operations & {
+  'gpu-counts': { payload: undefined; result: GpuCounts };
+  generate: { payload: Conversation; result: Generated };
+};
+
+interface WithInputs {
+  id: number;
+  folder: string;
+  inputs: StoredTensor[];
+}
+
+interface Timed {
+  outputs: StoredTensor[];
+  ms: number;
+}
 
 const sessionId = 'model';
 
 /** A worker with one session: a package's, or the peer's. */
 class Subject {
   inputs: Record<string, Tensor> = {};
+  readonly steps: Conversation['steps'] = [];
   readonly worker: Worker;
   #pending?: { resolve(result: never): void; reject(error: Error): void };
   #requests = 0;
@@ -41,6 +57,10 @@ class Subject {
   async run(): Promise<Record<string, Tensor>> {
     return (await this.call('run-session', { sessionId, inputs: this.inputs })).outputs as Record<string, Tensor>;
   }
+
+  generate(caches: Cache[]): Promise<Generated> {
+    return this.call('generate', { caches, steps: this.steps });
+  }
 }
 
 const subjects = new Map<number, Subject>();
@@ -61,17 +81,17 @@ export async function open(request: {
   return { engine, fallbackReason, ms: performance.now() - start };
 }
 
-/** Runs once on these inputs, which `time` then reuses. */
-export async function run(request: { id: number; folder: string; inputs: StoredTensor[] }): Promise<{ outputs: StoredTensor[]; ms: number }> {
-  const { id, folder } = request;
-  const subject = subjects.get(id)!;
+async function readInputs({ folder, inputs }: WithInputs): Promise<Record<string, Tensor>> {
   const read = async ({ name, type, dims, file }: StoredTensor): Promise<[string, Tensor]> => {
     const bytes = await (await fetch(`${folder}/${file}`)).arrayBuffer();
     return [name, fromRaw(name, { type, dims, data: bytes })];
   };
-  subject.inputs = Object.fromEntries(await Promise.all(request.inputs.map(read)));
+  return Object.fromEntries(await Promise.all(inputs.map(read)));
+}
+
+async function storeOutputs(folder: string, produce: () => Promise<Record<string, Tensor>>): Promise<Timed> {
   const start = performance.now();
-  const results = await subject.run();
+  const results = await produce();
   const ms = performance.now() - start;
   const outputs: StoredTensor[] = [];
   for (const [name, result] of Object.entries(results)) {
@@ -83,6 +103,24 @@ export async function run(request: { id: number; folder: string; inputs: StoredT
   }
   return { outputs, ms };
 }
+
+/** Runs once on these inputs, which `time` then reuses. */
+export async function run(request: WithInputs): Promise<Timed> {
+  const subject = subjects.get(request.id)!;
+  subject.inputs = await readInputs(request);
+  return storeOutputs(request.folder, () => subject.run());
+}
+
+/** Adds a run to the conversation that `generate` and `timeGeneration` go through. */
+export async function addStep(request: WithInputs): Promise<void> {
+  subjects.get(request.id)!.steps.push(await readInputs(request));
+}
+
+export const generate = ({ id, folder, caches }: { id: number; folder: string; caches: Cache[] }): Promise<Timed> =>
+  storeOutputs(folder, async () => (await subjects.get(id)!.generate(caches)).outputs);
+
+export const timeGeneration = async ({ id, caches }: { id: number; caches: Cache[] }): Promise<number[]> =>
+  (await subjects.get(id)!.generate(caches)).times;
 
 /** Each run's round trip in milliseconds, for at least one run and `ms` in all. */
 export async function time({ id, ms }: { id: number; ms: number }): Promise<number[]> {

@@ -122,6 +122,22 @@ describe('downloads', { concurrency: true }, () => {
     }
   });
 
+  test('a repository and a dtype stand for its files, also when the hub has gone down', async () => {
+    const repository = `me/${crypto.randomUUID()}`;
+    const stems = ['encoder_model', 'encoder_model_q4', 'decoder_model_q4', 'decoder_model_merged_q4'];
+    const listing = `/api/models/${repository}/revision/v2`;
+    server.routes.set(listing, send(JSON.stringify({ siblings: stems.map((stem) => ({ rfilename: `onnx/${stem}.onnx` })) })));
+    // The files themselves are missing, so the errors say which were wanted, and nothing is compiled.
+    const build = async (...flags) => (await kiln(['build', `hf:${repository}@v2`, '--out', scratch(), ...flags], { HF_ENDPOINT: server.origin })).stderr;
+    const wanted = (stderr) => [...stderr.matchAll(/resolve\/v2\/onnx\/(\w+)\.onnx answered 404/g)].map(([, stem]) => stem);
+
+    assert.match(await build(), /Add --dtype with one of fp32, q4\./);
+    assert.match(await build('--dtype', 'q8'), /no model for the dtype q8\. It has fp32, q4\./);
+    assert.deepEqual(wanted(await build('--dtype', 'q4')), ['decoder_model_merged_q4', 'encoder_model_q4']);
+    server.routes.set(listing, refuse(500));
+    assert.deepEqual(wanted(await build('--dtype', 'fp32')), ['encoder_model']);
+  });
+
   test("external data gets the model's query, unless that signs the model alone", async () => {
     for (const needsQuery of [true, false]) {
       const data = (request, response) => (request.url.endsWith('?sig=a%2Fb') === needsQuery ? send(FIRST.data) : refuse(403))(request, response);

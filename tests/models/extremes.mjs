@@ -38,6 +38,39 @@ export const EXTREME_CASES = {
     const lowestValues = { ...inputs, v: tensor('float32', heads.v.dims, () => LOWEST / 2) };
     return [...spoiling(g, inputs), huge, lowestValues, { ...inputs, q: scaled(heads.q, 1e20), k: scaled(heads.k, 1e-30), divisor: number(1e-20) }];
   },
+  'a decoder as Optimum exports it, with padding, a cache and rows that see nothing'(g) {
+    const whole = (value) => scalar('int64', value);
+    const size = (name, axis) => g.op('Gather', [g.op('Shape', [name]), whole(axis)]);
+    const list = (...sizes) => g.op('Concat', sizes.map((it) => (typeof it === 'number' ? ints(it) : g.op('Unsqueeze', [it, ints(0)]))), { axis: 0 });
+    const half = (start) => g.op('Slice', ['q', ints(start), ints(start + 4), ints(-1)]);
+    const turned = g.op('Concat', [g.op('Neg', [half(4)]), half(0)], { axis: -1 });
+    const query = g.op('Add', [g.op('Mul', ['q', 'cos']), g.op('Mul', [turned, 'sin'])]);
+    const [key, value] = ['k', 'v'].map((name) => {
+      const joined = g.op('Concat', [`past_${name}`, name], { axis: 2 });
+      const [batch, length] = [size(joined, 0), size(joined, 2)];
+      const spread = g.op('Expand', [g.op('Unsqueeze', [joined, ints(2)]), list(batch, 2, 2, length, 8)]);
+      return g.op('Reshape', [spread, list(batch, 4, length, 8)]);
+    });
+    const positions = (start, axes) => g.op('Unsqueeze', [g.op('Range', [start, size(key, 2), whole(1)]), ints(...axes)]);
+    const isEarlier = g.op('LessOrEqual', [positions(whole(0), [0, 1, 2]), positions(size('past_k', 2), [0, 1, 3])]);
+    const isSeen = g.op('And', [isEarlier, g.op('Unsqueeze', ['present', ints(1, 2)])]);
+    const scores = g.op('MatMul', [query, g.op('Transpose', [key], { perm: [0, 1, 3, 2] })]);
+    const shares = g.op('Softmax', [g.op('Add', [scores, g.op('Where', [isSeen, number(0), number(-Infinity)])])]);
+    outputs(g, g.op('MatMul', [g.op('Where', [g.op('IsNaN', [shares]), number(0), shares]), value]));
+
+    const shapes = { q: [4, 'new'], cos: [1, 'new'], sin: [1, 'new'], k: [2, 'new'], v: [2, 'new'], past_k: [2, 'past'], past_v: [2, 'past'] };
+    for (const [name, shape] of Object.entries(shapes)) g.input(name, 'float32', ['batch', ...shape, 8]);
+    g.input('present', 'bool', ['batch', 'total']);
+    function run(lengths) {
+      const drawn = ([name, [count, length]], seed) => [name, noise([2, count, lengths[length], 8], { seed })];
+      // The first sequence begins with two tokens of padding.
+      const present = tensor('bool', [2, lengths.past + lengths.new], (at) => at > 1);
+      return { ...Object.fromEntries(Object.entries(shapes).map(drawn)), present };
+    }
+    const [prompt, ...later] = [{ past: 0, new: 5 }, { past: 5, new: 1 }, { past: 70, new: 67 }].map(run);
+    const spoilt = [NaN, Infinity].map((element) => ({ ...prompt, q: withElement(prompt.q, 29, element) }));
+    return [prompt, ...later, ...spoilt];
+  },
   'scales and biases after a product'(g) {
     const product = (size) => g.op('MatMul', ['x', g.random([8, 4], size)]);
     const channels = (...values) => tensor('float32', [4], values);

@@ -6,6 +6,7 @@ import { exec } from './build.mjs';
 
 const VERSIONS = {
   '@huggingface/transformers': '4.3.2',
+  '@ricky0123/vad-web': '0.0.31',
   bun: '1.5.0',
   publint: '0.3.25',
   vite: '8.4.5',

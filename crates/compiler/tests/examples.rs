@@ -3,7 +3,7 @@
 #[path = "../../../tests/support/sketch.rs"]
 mod sketch;
 
-use onnx_kiln_compiler::examples::{Draft, Examples, Given, Situation, Values};
+use onnx_kiln_compiler::examples::{Cache, Draft, Examples, Given, Situation, Values};
 use onnx_kiln_onnx::{Data, Dtype, Graph, Port, Reader, Slot, strings};
 
 fn situations_given(text: &str, sizes: &[(&str, usize)]) -> Vec<Situation> {
@@ -232,4 +232,37 @@ fn strings_come_from_those_that_the_graph_knows() {
     let drafts = &Examples::new(&graph).situations(&Given::default())[0].attempts[0];
     let expected = ["cat", "dog", "unknown word"].map(String::from);
     assert_eq!(drafts[0].values, Values::Words(expected.into()));
+}
+
+#[test]
+fn a_step_of_generation_has_the_lengths_that_are_asked_for() {
+    let graph = Reader::read(&sketch::sketch(DECODER)).unwrap();
+    let examples = Examples::new(&graph);
+    let lengths = |past, new| {
+        let drafts = examples.step(&Given::default(), past, new).unwrap();
+        drafts.iter().map(|draft| draft.dims[1]).collect::<Vec<_>>()
+    };
+    assert_eq!(lengths(0, 100), [100, 100, 100, 0]);
+    assert_eq!(lengths(100, 1), [1, 101, 1, 100]);
+}
+
+#[test]
+fn each_cache_comes_from_the_output_that_is_named_most_like_it() {
+    let pairs = [
+        ("past_key_values.1.key", "present.1.key"),
+        ("past_key_values.11.key", "present.11.key"),
+        ("past_key_values.1.value", "present.1.value"),
+        ("k_cache_in", "k_cache_out"),
+    ];
+    let layer = |(input, output)| {
+        format!("input {input} f32 b t 4; {output} = Concat {input} y axis=1; output {output};")
+    };
+    let layers: String = pairs.map(layer).concat();
+    let text = format!("input x f32 b s 4; y = Relu x; {layers} output y");
+    let graph = Reader::read(&sketch::sketch(&text)).unwrap();
+    let expected = pairs.map(|(input, output)| Cache {
+        input: input.into(),
+        output: output.into(),
+    });
+    assert_eq!(Examples::new(&graph).caches(), expected);
 }

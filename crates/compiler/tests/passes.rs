@@ -5,7 +5,7 @@ mod sketch;
 
 use onnx_kiln_compiler::{Compiled, Options, compile_graph};
 use onnx_kiln_onnx::Reader;
-use onnx_kiln_plan::{Call, Instruction, MAIN_BODY, Precision, Step, Unary};
+use onnx_kiln_plan::{Call, Instruction, MAIN_BODY, Precision, Step, Unary, call};
 
 fn compiled(text: &str, fuse: bool) -> Compiled {
     let graph = Reader::read(&sketch::sketch(text)).unwrap();
@@ -76,6 +76,8 @@ passes! {
         "MatMul Map Softmax MatMul" => "Attention";
     attention_with_a_factor_that_a_run_gives: HEADS + "input d f32; input m bool s t; input p f32 t; const low f32 = -1e4
         a = Div scores d; c = Where m low a; e = Add c p; s = Softmax e; y = MatMul s v", "MatMul Map Map Map Softmax MatMul" => "Attention";
+    attention_that_clears_rows_of_nan: HEADS + "const zero f32 = 0; p = Softmax scores; n = IsNaN p; c = Where n zero p; y = MatMul c v",
+        "MatMul Softmax Map Map MatMul" => "Attention";
     siblings_of_a_constant_stay_apart: ROWS + "weight l f32 8 8; i = MatMul l w; o = MatMul l i; y = Add o x", "Map" => "Map";
     recurrent_inputs_take_one_product: ROWS + "input s f32 t n 8; weight f f32 2 8 8; weight c f32 2 16
         a y = RNN s f f c direction=bidirectional", "MatMul Map Split Recur Split Recur Concat" => "Linear Split Recur Split Recur Concat";
@@ -270,4 +272,73 @@ fn layers_of_group_query_attention_share_their_positions_and_build_no_mask() {
         ["WriteCache", "Attention", "Gather", "Range"].map(|name| made.matches(name).count());
     // Both tables are one here. No range counts the keys.
     assert_eq!(counts, [4, 2, 1, 1], "{made}");
+}
+
+/// One layer of a decoder, as Optimum exports it: four query heads share two of keys and values.
+const DECODER: &str = "
+    input q f32 b 4 s 8; input k f32 b 2 t 8; input v f32 b 2 t 8; input cos f32 b 1 s 8; input sin f32 b 1 s 8; output y
+    const i0 i64 1 = 0; const i1 i64 1 = 1; const i2 i64 1 = 2; const i4 i64 1 = 4; const i8 i64 1 = 8; const last i64 1 = -1
+    const zero i64 = 0; const one i64 = 1; const two i64 = 2; const seen f32 = 0; const hidden f32 = -inf
+    const rows i64 3 = 0 1 3; const columns i64 3 = 0 1 2
+    low = Slice q i0 i4 last; high = Slice q i4 i8 last; negated = Neg high; turned = Concat negated low axis=-1
+    straight = Mul q cos; across = Mul turned sin; rotated = Add straight across
+    batch = Shape k end=1; length = Shape k start=2 end=3
+    five = Concat batch i2 i2 length i8 axis=0; four = Concat batch i4 length i8 axis=0
+    k1 = Unsqueeze k i2; k2 = Expand k1 five; keys = Reshape k2 four; kt = Transpose keys perm=0,1,3,2
+    v_batch = Shape v end=1; v_length = Shape v start=2 end=3
+    v_five = Concat v_batch i2 i2 v_length i8 axis=0; v_four = Concat v_batch i4 v_length i8 axis=0
+    v1 = Unsqueeze v i2; v2 = Expand v1 v_five; values = Reshape v2 v_four
+    qs = Shape q; new = Gather qs two; ks = Shape keys; total = Gather ks two
+    query_range = Range zero new one; query_at = Unsqueeze query_range rows
+    key_range = Range zero total one; key_at = Unsqueeze key_range columns
+    sees = LessOrEqual key_at query_at; mask = Where sees seen hidden
+    scores = MatMul rotated kt; masked = Add scores mask; shares = Softmax masked; y = MatMul shares values";
+
+fn attention_of(text: &str) -> call::Attention {
+    let mut made = forward(text, true).into_iter();
+    let found = made.find_map(|instruction| match instruction.call {
+        Call::Attention(attention) => Some(attention),
+        _ => None,
+    });
+    found.expect("attention is fused")
+}
+
+#[test]
+fn a_decoder_reads_shared_heads_in_place_and_builds_no_mask() {
+    let attention = attention_of(DECODER);
+    assert_eq!((attention.grouped, attention.adjustments.len()), (true, 0));
+    let made = calls(DECODER, true);
+    let counts = ["Rotate", "Expand", "Slice"].map(|name| made.matches(name).count());
+    assert_eq!(counts, [1, 0, 0], "{made}");
+}
+
+#[test]
+fn what_only_resembles_a_decoder_keeps_its_meaning() {
+    let changed = |from, to| DECODER.replace(from, to);
+    for other_mask in [
+        changed("LessOrEqual key_at query_at", "LessOrEqual query_at key_at"),
+        changed("Range zero total one", "Range one total one"),
+        changed("-inf", "-100"),
+    ] {
+        assert_eq!(attention_of(&other_mask).adjustments.len(), 1);
+    }
+    let alternating_heads = changed("Unsqueeze k i2", "Unsqueeze k i1");
+    assert!(!attention_of(&alternating_heads).grouped);
+    let other_turn = changed("Concat negated low", "Concat low negated");
+    assert!(!calls(&other_turn, true).contains("Rotate"));
+}
+
+#[test]
+fn a_tensor_is_not_computed_for_its_shape_alone() {
+    let text = format!("{ROWS}t = MatMul x w; y = Shape t");
+    assert!(!calls(&text, true).contains("Linear"));
+}
+
+#[test]
+fn attention_whose_softmax_is_changed_is_reported() {
+    let text = format!("{HEADS}p = Softmax scores; e = Sqrt p; y = MatMul e v");
+    assert_eq!(
+        compiled(&text, true).report.missed_fusions[0].reason,
+        "no attention: its softmax is changed ahead of this product"
+    );
 }

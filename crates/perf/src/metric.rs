@@ -19,9 +19,12 @@ impl Direction {
 pub const MEDIAN_MS: &str = "median_ms";
 /// The peer's time over ours.
 pub const SPEEDUP: &str = "speedup";
+pub const PROMPT_SPEEDUP: &str = "prompt_speedup";
+pub const PROMPT_RATE: &str = "prompt_tokens_per_second";
+pub const TOKEN_RATE: &str = "tokens_per_second";
 
 /// Each metric's name, its direction, and whether it is gated by default.
-pub const BENCH: [(&str, Direction, bool); 12] = [
+pub const BENCH: [(&str, Direction, bool); 15] = [
     (MEDIAN_MS, Direction::Minimize, true),
     ("p95_ms", Direction::Minimize, false),
     ("runs_per_second", Direction::Maximize, false),
@@ -34,4 +37,7 @@ pub const BENCH: [(&str, Direction, bool); 12] = [
     ("pipelines", Direction::Minimize, false),
     ("late_pipelines", Direction::Minimize, false),
     (SPEEDUP, Direction::Maximize, true),
+    (PROMPT_RATE, Direction::Maximize, false),
+    (TOKEN_RATE, Direction::Maximize, false),
+    (PROMPT_SPEEDUP, Direction::Maximize, true),
 ];

@@ -18,6 +18,8 @@ use anyhow::{Result, bail, ensure};
 use onnx_kiln_wire::host_path;
 
 use crate::cache::{self, Cache};
+use crate::download::Repository;
+use crate::download::repository::{self, Dtype};
 use crate::model::{CompileFlags, Model, Translation};
 use crate::package::{self, Contents, EngineFiles};
 use crate::progress::megabytes;
@@ -31,9 +33,12 @@ const LARGE_FILE: usize = 20 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// .onnx files, URLs, or hf:owner/repo/path.onnx
+    /// .onnx files, URLs, hf:owner/repo/path.onnx, or with --dtype hf:owner/repo
     #[arg(required_unless_present = "any", value_name = "MODEL")]
     models: Vec<String>,
+    /// Of each hf:owner/repo, take the files that transformers.js fetches for these dtypes
+    #[arg(long = "dtype", value_name = "DTYPE", value_delimiter = ',')]
+    dtypes: Vec<Dtype>,
     /// Add the general engines, which run any other graph
     #[arg(long)]
     any: bool,
@@ -156,12 +161,29 @@ pub fn host(models: &[Translation], general: General) -> Result<(PathBuf, File)>
     }
 }
 
+/// The models of the command line, with each repository's in its place.
+fn model_files(args: &Args) -> Result<Vec<String>> {
+    let is_repository = |given: &String| Repository::named(given).is_some();
+    ensure!(
+        args.dtypes.is_empty() || args.models.iter().any(is_repository),
+        "--dtype chooses among the files of a repository. Name one as hf:owner/repo."
+    );
+    let mut files = Vec::new();
+    for given in &args.models {
+        match Repository::named(given) {
+            Some(named) => files.extend(repository::models(&named, &args.dtypes)?),
+            None => files.push(given.clone()),
+        }
+    }
+    Ok(files)
+}
+
 /// Compiles every model, so that one run reports all that cannot be built. Each gets a name of its own.
 fn compile_all(args: &Args) -> Result<Vec<Translation>> {
     let options = args.flags.options();
     let mut models: Vec<Translation> = Vec::new();
     let mut failures = Vec::new();
-    for given in &args.models {
+    for given in &model_files(args)? {
         let model = match Model::locate(given).and_then(|model| model.translate(&options)) {
             Ok(model) => model,
             Err(error) => {

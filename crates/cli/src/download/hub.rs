@@ -1,9 +1,11 @@
 //! The Hugging Face hub: its names for files, and its token.
 
-use std::env;
+use std::{env, fmt};
 
 use anyhow::{Result, bail};
 use url::Url;
+
+const SCHEME: &str = "hf:";
 
 fn variable(name: &str) -> Option<String> {
     env::var(name)
@@ -20,26 +22,79 @@ fn endpoint() -> String {
         .to_owned()
 }
 
+/// What `hf:owner/repo` or `hf:owner/repo@revision` names.
+pub struct Repository<'a> {
+    owner: &'a str,
+    name: &'a str,
+    revision: Option<&'a str>,
+}
+
+impl<'a> Repository<'a> {
+    /// Also gives the path that follows, which may be empty.
+    fn at_start_of(given: &'a str) -> Option<(Self, &'a str)> {
+        let (owner, rest) = given
+            .strip_prefix(SCHEME)?
+            .trim_start_matches('/')
+            .split_once('/')?;
+        let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (name, revision) = match name.split_once('@') {
+            Some((name, revision)) => (name, Some(revision)),
+            None => (name, None),
+        };
+        let repository = Self {
+            owner,
+            name,
+            revision,
+        };
+        (!name.is_empty()).then_some((repository, path))
+    }
+
+    /// `None` unless `given` is a repository, and no file in one.
+    pub fn named(given: &'a str) -> Option<Self> {
+        let (repository, path) = Self::at_start_of(given)?;
+        path.is_empty().then_some(repository)
+    }
+
+    fn revision(&self) -> &str {
+        self.revision.unwrap_or("main")
+    }
+
+    fn file_url(&self, path: &str) -> String {
+        let Self { owner, name, .. } = self;
+        format!(
+            "{}/{owner}/{name}/resolve/{}/{path}",
+            endpoint(),
+            self.revision()
+        )
+    }
+
+    /// Of the JSON that lists its files.
+    pub fn description_url(&self) -> String {
+        let Self { owner, name, .. } = self;
+        format!(
+            "{}/api/models/{owner}/{name}/revision/{}",
+            endpoint(),
+            self.revision()
+        )
+    }
+}
+
+impl fmt::Display for Repository<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{SCHEME}{}/{}", self.owner, self.name)?;
+        self.revision
+            .map_or(Ok(()), |revision| write!(f, "@{revision}"))
+    }
+}
+
 /// The URL that `given` stands for, or `None` for a local path.
 pub fn url(given: &str) -> Result<Option<String>> {
-    let Some(rest) = given.strip_prefix("hf:") else {
-        return Ok(
-            (given.starts_with("https://") || given.starts_with("http://"))
-                .then(|| given.to_owned()),
-        );
-    };
-    match rest
-        .trim_start_matches('/')
-        .splitn(3, '/')
-        .collect::<Vec<_>>()[..]
-    {
-        [owner, repo, path] if !repo.is_empty() && !path.is_empty() => {
-            let (repo, revision) = repo.split_once('@').unwrap_or((repo, "main"));
-            Ok(Some(format!(
-                "{}/{owner}/{repo}/resolve/{revision}/{path}",
-                endpoint()
-            )))
-        }
+    if !given.starts_with(SCHEME) {
+        let is_url = given.starts_with("https://") || given.starts_with("http://");
+        return Ok(is_url.then(|| given.to_owned()));
+    }
+    match Repository::at_start_of(given) {
+        Some((repository, path)) if !path.is_empty() => Ok(Some(repository.file_url(path))),
         _ => bail!(
             "{given} names no file. Write hf:owner/repo/path.onnx, or hf:owner/repo@revision/path.onnx."
         ),

@@ -3,6 +3,7 @@
 
 mod fetch;
 mod hub;
+pub mod repository;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use onnx_kiln_onnx::{Data, Graph};
 use url::Url;
 
 use self::fetch::{Fetched, Outage, Refusal, fetch};
-pub use self::hub::url;
+pub use self::hub::{Repository, url};
 use crate::cache::{self, Cache};
 
 /// A model's place on a server, and in the cache.
@@ -61,8 +62,17 @@ impl Download {
 
     /// Brings the cached copy up to date, and returns its path. `read` must refuse data outside the model's folder.
     pub fn obtain(&self, read: impl Fn(&Path) -> Result<Graph>) -> Result<PathBuf> {
+        self.or_earlier_copy(self.update(read))
+    }
+
+    /// The same, for a file that is no model.
+    fn obtain_document(&self) -> Result<PathBuf> {
+        self.or_earlier_copy(self.part(&self.url, &self.name).and_then(Part::commit))
+    }
+
+    fn or_earlier_copy(&self, updated: Result<()>) -> Result<PathBuf> {
         let path = self.entry.join("files").join(&self.name);
-        match self.update(read) {
+        match updated {
             Err(error) if error.is::<Outage>() && path.exists() => {
                 eprintln!("warning: {error} The copy downloaded earlier is used.");
             }

@@ -5,10 +5,11 @@ use std::path::{self, Path};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::driver::Driver;
 use super::engine::Engine;
+use super::inputs::Conversation;
 use super::subject::{Files, Metrics, Subject};
 use super::tensor::Tensors;
 
@@ -34,6 +35,43 @@ pub struct Worker<'a> {
 pub enum Optimisation {
     On,
     Off,
+}
+
+/// A worker that holds a decoder and the inputs of one conversation.
+pub struct Generator<'a> {
+    worker: Worker<'a>,
+    caches: Value,
+}
+
+/// How a worker is to load its model.
+struct Settings {
+    is_on_gpu: bool,
+    threads: u32,
+    /// As the protocol's `wasmSimd`.
+    simd: Value,
+    optimisation: Optimisation,
+    output_locations: Map<String, Value>,
+}
+
+impl Settings {
+    fn of_peer(is_on_gpu: bool, threads: u32) -> Self {
+        Self {
+            is_on_gpu,
+            threads,
+            simd: true.into(),
+            optimisation: Optimisation::On,
+            output_locations: Map::new(),
+        }
+    }
+
+    fn of(engine: &Engine) -> Self {
+        let kind = engine.name.strip_prefix("cpu-");
+        let kind = kind.map(|rest| rest.trim_end_matches("-threads"));
+        Self {
+            simd: kind.map_or(false.into(), Value::from),
+            ..Self::of_peer(engine.is_gpu(), engine.threads)
+        }
+    }
 }
 
 /// Since the worker started.
@@ -90,18 +128,12 @@ impl Browser {
 
     /// Loads the model on exactly this engine build: a fallback to another is an error.
     pub fn open(&self, package: &Path, engine: &Engine, files: &Files) -> Result<Worker<'_>> {
-        let kind = engine
-            .name
-            .strip_prefix("cpu-")
-            .map(|rest| rest.trim_end_matches("-threads"));
-        let simd = kind.map_or(json!(false), Value::from);
-        let runtime = json!({ "wasmThreads": engine.threads, "wasmSimd": simd });
         let url = format!("{}/worker.js", self.publish(package)?);
-        let (worker, loaded) =
-            self.load(&url, engine.is_gpu(), Optimisation::On, runtime, files)?;
+        let settings = Settings::of(engine);
+        let (worker, loaded) = self.load(&url, &settings, files)?;
         let got = &loaded["engine"];
         let is_wanted =
-            engine.is_gpu() || (got["simd"] == simd && got["threads"] == engine.threads);
+            engine.is_gpu() || (got["simd"] == settings.simd && got["threads"] == engine.threads);
         ensure!(
             is_wanted,
             "The worker chose {got} instead. {}",
@@ -119,37 +151,66 @@ impl Browser {
         files: &Files,
     ) -> Result<Worker<'_>> {
         let url: String = self.driver.call("peer", Value::Null)?;
-        let (mut worker, _) = self.load(
-            &url,
-            is_on_gpu,
+        let settings = Settings {
             optimisation,
-            json!({ "wasmThreads": threads }),
-            files,
-        )?;
+            ..Settings::of_peer(is_on_gpu, threads)
+        };
+        let (mut worker, _) = self.load(&url, &settings, files)?;
         worker.is_peer = true;
         Ok(worker)
     }
 
-    fn load(
+    /// Loads a decoder through a package's `./ort`, or without one through onnxruntime-web.
+    pub fn open_generator(
         &self,
-        url: &str,
-        is_on_gpu: bool,
-        optimisation: Optimisation,
-        runtime: Value,
+        package: Option<&Path>,
+        engine: &Engine,
         files: &Files,
-    ) -> Result<(Worker<'_>, Value)> {
+        conversation: &Conversation,
+    ) -> Result<Generator<'_>> {
+        let (url, mut settings): (String, _) = match package {
+            Some(package) => {
+                let library = format!("{}/ort.js", self.publish(package)?);
+                let url = self
+                    .driver
+                    .call("inPeersPlace", json!({ "library": library }))?;
+                (url, Settings::of(engine))
+            }
+            None => {
+                let url = self.driver.call("peer", Value::Null)?;
+                (url, Settings::of_peer(engine.is_gpu(), engine.threads))
+            }
+        };
+        if engine.is_gpu() {
+            let caches = conversation.caches.iter();
+            let on_gpu = caches.map(|cache| (cache.output.clone(), "gpu-buffer".into()));
+            settings.output_locations = on_gpu.collect();
+        }
+        let (worker, _) = self.load(&url, &settings, files)?;
+        for inputs in &conversation.steps {
+            let payload = json!({ "id": worker.id, "folder": self.exchange_url });
+            let payload = self.driver.with_inputs(payload, inputs)?;
+            self.driver.call::<Value>("addStep", payload)?;
+        }
+        let caches = json!(conversation.caches);
+        Ok(Generator { worker, caches })
+    }
+
+    fn load(&self, url: &str, settings: &Settings, files: &Files) -> Result<(Worker<'_>, Value)> {
         let id = self.workers.replace(self.workers.get() + 1);
         let mut worker = Worker {
             browser: self,
             id,
             load_ms: 0.0,
-            is_on_gpu,
+            is_on_gpu: settings.is_on_gpu,
             is_peer: false,
             adapter: None,
         };
+        let runtime = json!({ "wasmThreads": settings.threads, "wasmSimd": settings.simd });
         let options = json!({
-            "executionProvider": if is_on_gpu { "webgpu" } else { "wasm" },
-            "graphOptimizationLevel": if optimisation == Optimisation::On { "all" } else { "disabled" },
+            "executionProvider": if settings.is_on_gpu { "webgpu" } else { "wasm" },
+            "graphOptimizationLevel": if settings.optimisation == Optimisation::On { "all" } else { "disabled" },
+            "preferredOutputLocation": settings.output_locations,
         });
         let manifest = self.manifest(files)?;
         let request = json!({ "id": id, "worker": url, "runtime": runtime, "manifest": manifest, "options": options });
@@ -170,6 +231,28 @@ impl Browser {
             )
         });
         Ok((worker, loaded))
+    }
+}
+
+impl Generator<'_> {
+    fn request(&self) -> Value {
+        let Worker { id, browser, .. } = &self.worker;
+        json!({ "id": id, "folder": browser.exchange_url, "caches": self.caches })
+    }
+
+    /// Goes through the conversation. The caches are left out.
+    pub fn last_outputs(&self) -> Result<Tensors> {
+        let driver = &self.worker.browser.driver;
+        let (outputs, _) = driver.run("generate", self.request(), &Tensors::new())?;
+        Ok(outputs)
+    }
+
+    /// Goes through the conversation, and gives the milliseconds of each run.
+    pub fn time(&self) -> Result<Vec<f64>> {
+        self.worker
+            .browser
+            .driver
+            .call("timeGeneration", self.request())
     }
 }
 

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use onnx_kiln_compiler::examples::{Draft, Examples, Given, Situation, Values, dimension_names};
+use onnx_kiln_compiler::examples::{
+    Cache, Draft, Examples, Given, Situation, Values, dimension_names,
+};
 use onnx_kiln_onnx::{Dtype, Graph, Port};
 
 use super::tensor::{Tensor, Tensors};
@@ -148,13 +150,25 @@ fn with_shape(
     Ok(given)
 }
 
+/// A prompt, and the tokens after it.
+pub struct Conversation {
+    /// The length of the prompt.
+    pub context: usize,
+    pub caches: Vec<Cache>,
+    /// The inputs of each run. Only the first has the caches.
+    pub steps: Vec<Tensors>,
+}
+
+const NO_SIZE: &str =
+    "The expressions in the inputs' shapes come to no size. Give sizes with --shape.";
+
 impl InputFlags {
-    /// `fixed` holds the dimensions that the build fixed.
-    pub fn candidates(
+    /// Candidates without any sets, and what is given for each `--shape`.
+    fn read(
         &self,
         graph: &Graph,
         fixed: &BTreeMap<String, usize>,
-    ) -> Result<Candidates<'_>> {
+    ) -> Result<(Candidates<'_>, Vec<Given>)> {
         for (name, _) in &self.ranges {
             port(graph, name)?;
         }
@@ -170,26 +184,67 @@ impl InputFlags {
         } else {
             &self.shapes
         };
-
-        let examples = Examples::new(graph);
-        let mut candidates = Candidates {
+        let givens = shapes
+            .iter()
+            .map(|shape| with_shape(given.clone(), shape, graph));
+        let candidates = Candidates {
             flags: self,
             files,
             sets: Vec::new(),
         };
-        for shape in shapes {
-            let situations = examples.situations(&with_shape(given.clone(), shape, graph)?);
+        Ok((candidates, givens.collect::<Result<_>>()?))
+    }
+
+    /// `fixed` holds the dimensions that the build fixed.
+    pub fn candidates(
+        &self,
+        graph: &Graph,
+        fixed: &BTreeMap<String, usize>,
+    ) -> Result<Candidates<'_>> {
+        let (mut candidates, givens) = self.read(graph, fixed)?;
+        let examples = Examples::new(graph);
+        for given in &givens {
+            let situations = examples.situations(given);
             let first = situations
                 .iter()
                 .find_map(|situation| situation.attempts.first());
-            let first = first.context(
-                "The expressions in the inputs' shapes come to no size. Give sizes with --shape.",
-            )?;
             // A mistake in the flags shows now, and not after the build.
-            candidates.draw(first)?;
+            candidates.draw(first.context(NO_SIZE)?)?;
             candidates.sets.push(situations);
         }
         Ok(candidates)
+    }
+
+    /// A prompt of `context` tokens, and then `tokens` runs of one each.
+    pub fn conversation(
+        &self,
+        graph: &Graph,
+        fixed: &BTreeMap<String, usize>,
+        context: usize,
+        tokens: usize,
+    ) -> Result<Conversation> {
+        let (candidates, givens) = self.read(graph, fixed)?;
+        let [given] = &givens[..] else {
+            bail!("--generate takes at most one --shape.");
+        };
+        let examples = Examples::new(graph);
+        let caches = examples.caches();
+        ensure!(
+            !caches.is_empty(),
+            "--generate needs a decoder with a cache, and no input of this model grows as one does."
+        );
+        let prompt = examples.step(given, 0, context).context(NO_SIZE)?;
+        let mut steps = vec![candidates.draw(&prompt)?];
+        for past in context..context + tokens {
+            let mut drafts = examples.step(given, past, 1).context(NO_SIZE)?;
+            drafts.retain(|draft| caches.iter().all(|cache| cache.input != draft.name));
+            steps.push(candidates.draw(&drafts)?);
+        }
+        Ok(Conversation {
+            context,
+            caches,
+            steps,
+        })
     }
 }
 

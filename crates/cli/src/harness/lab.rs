@@ -6,9 +6,10 @@ use anyhow::{Context, Result, bail};
 use onnx_kiln_onnx::Graph;
 use onnx_kiln_wire::{ErrorKind, Provider};
 
-use super::browser::{self, Browser, Optimisation};
+use super::browser::{self, Browser, Generator, Optimisation};
 use super::choice::{Package, PackageFlags};
 use super::engine::{Engine, Place};
+use super::inputs::Conversation;
 use super::native::{Host, Refusal};
 use super::remote::Remote;
 use super::subject::{Files, Subject};
@@ -157,6 +158,34 @@ impl Lab {
                     .open(provider)?,
             ),
         })
+    }
+
+    /// Loads a decoder through the package's `./ort`. Also names the hardware, where that is known.
+    pub fn open_generator(
+        &self,
+        engine: &Engine,
+        conversation: &Conversation,
+    ) -> Result<(Generator<'_>, Option<String>)> {
+        let package = self.package.as_ref().context("There is no package")?;
+        // `./ort` would fall back to another engine, where this refuses.
+        let device = self.open_in(Some(package), engine)?.device();
+        let generator = self.browser()?.open_generator(
+            Some(&package.dir),
+            engine,
+            &self.files,
+            conversation,
+        )?;
+        Ok((generator, device))
+    }
+
+    /// Loads a decoder on onnxruntime-web, with the threads and the kind of device of `like`.
+    pub fn open_peer_generator(
+        &self,
+        like: &Engine,
+        conversation: &Conversation,
+    ) -> Result<Generator<'_>> {
+        self.browser()?
+            .open_generator(None, like, &self.files, conversation)
     }
 
     /// Loads these files on onnxruntime-web's CPU, whose results are the reference.

@@ -1,6 +1,6 @@
 //! What `verify` and `bench` share: a model, a package that holds it, inputs, and places to run them in.
 
-mod browser;
+pub mod browser;
 pub mod choice;
 pub mod compare;
 mod driver;

@@ -5,6 +5,7 @@
 
 mod dimensions;
 mod expression;
+mod generation;
 mod guesses;
 mod names;
 mod sizes;
@@ -17,6 +18,7 @@ use onnx_kiln_onnx::{self as onnx, Dim, Dtype};
 use serde::Serialize;
 
 use self::dimensions::{Dimensions, Kind};
+pub use self::generation::Cache;
 use self::guesses::DEFAULT_SIZE;
 use self::names::Role;
 use self::sizes::{Constraints, Sizes};
