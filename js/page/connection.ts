@@ -8,9 +8,12 @@ export interface Connection extends Thread {
   host?: Host;
 }
 
+/** In a worker that was started from a blob, nothing is relative to it. */
+const pageUrl = (): string => globalThis.document?.baseURI ?? location.href;
+
 /** Under Node, a string that is not a URL is a path. Elsewhere it is relative to the page. */
 export async function absoluteUrl(place: string | URL): Promise<string> {
-  if (!isNode) return new URL(place, globalThis.document?.baseURI ?? location.href).href;
+  if (!isNode) return new URL(place, pageUrl()).href;
   // A scheme of one letter is a Windows drive.
   if (place instanceof URL || /^[a-z][a-z\d+.-]+:/i.test(place)) return String(place);
   return (await importUnbundled<typeof import('node:url')>('node:url')).pathToFileURL(place).href;
@@ -40,6 +43,7 @@ export async function connect(
   const connection = await (worker
     ? startThread(new URL('./worker.js', import.meta.url).href, events)
     : inline(events));
-  connection.post({ type: 'locate', engines: KILN_PACKAGE.engines(), base: await absoluteUrl('./') } satisfies Locate);
+  const base = isNode ? await absoluteUrl('./') : pageUrl();
+  connection.post({ type: 'locate', engines: KILN_PACKAGE.engines(), base } satisfies Locate);
   return connection;
 }

@@ -11,7 +11,7 @@ import { exportedModels } from './exports.mjs';
 
 const EMBEDDER = 'Xenova/all-MiniLM-L6-v2';
 const PEER = '/modules/onnxruntime-web/dist/ort.webgpu.bundle.min.mjs';
-const CHAT = [{ role: 'user', content: 'What is a kiln for?' }];
+const CHAT = '<|im_start|>user\nWhat is a kiln for?<|im_end|>\n<|im_start|>assistant\n';
 /** For scores and embeddings, which lie between -1 and 1. */
 const TOLERANCE = 1e-3;
 
@@ -73,19 +73,20 @@ test('feature extraction, with the code that `build --dtype` compiles', async ()
 test('speech recognition', async () => {
   const options = { language: 'en', return_timestamps: true };
   const { text } = await agreed({ task: 'automatic-speech-recognition', model: 'whisper', sound: '/exported/speech.f32', args: [options] });
-  assert.match(text, /weather is very good/i);
+  assert.match(text, /long walk in the park/);
 });
 
 test('translation, of two sentences at once', async () => {
-  const texts = ['The house is small.', 'We will go for a long walk in the park tomorrow.'];
-  const [house] = await agreed({ task: 'translation_en_to_de', model: 't5', args: [texts, { max_new_tokens: 24 }] });
+  const texts = ['The house is small.', 'We will go for a long walk in the park tomorrow.'].map((text) => `translate English to German: ${text}`);
+  const [house] = await agreed({ task: 'translation', model: 't5', args: [texts, { max_new_tokens: 24 }] });
   assert.match(house.translation_text, /Haus/);
 });
 
 test('greedy and sampled chat', async () => {
   const reply = async (options) => {
-    const [{ generated_text: turns }] = await agreed({ task: 'text-generation', model: 'chat', args: [CHAT, { max_new_tokens: 24, ...options }] });
-    return turns.at(-1).content;
+    const args = [CHAT, { max_new_tokens: 24, return_full_text: false, ...options }];
+    const [answer] = await agreed({ task: 'text-generation', model: 'chat', args });
+    return answer.generated_text;
   };
   const greedy = await reply({ do_sample: false });
   assert.match(greedy, /kiln/i);

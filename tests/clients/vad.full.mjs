@@ -1,6 +1,6 @@
 // @ricky0123/vad-web, which is CommonJS, bundled by Vite with and without the alias of docs/migrating.md.
 import assert from 'node:assert/strict';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, symlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -15,14 +15,13 @@ const MODELS = ['legacy', 'v5', 'v6'];
 const PAGE = `<!doctype html><script type="module">import * as vad from '${VAD}'; globalThis.vad = vad;</script>`;
 
 /** Returns the folder of the built site. */
-async function bundle(packages, alias) {
+async function bundle(runtime, alias) {
   const root = scratch();
   writeFileSync(path.join(root, 'index.html'), PAGE);
-  for (const [name, folder] of Object.entries(packages)) {
-    const link = path.join(root, 'node_modules', name);
-    mkdirSync(path.dirname(link), { recursive: true });
-    symlinkSync(folder, link, 'junction');
-  }
+  const installed = (name) => path.join(root, 'node_modules', name);
+  // Through a link, it would look for the runtime beside its real folder.
+  cpSync(await tool(VAD), installed(VAD), { recursive: true });
+  symlinkSync(runtime.folder, installed(runtime.name), 'junction');
   const vite = await import(pathToFileURL(path.join(await tool('vite'), 'dist/node/index.js')));
   await vite.build({ root, base: './', logLevel: 'error', resolve: { alias } });
   return path.join(root, 'dist');
@@ -56,11 +55,12 @@ async function listen({ models, wasmPaths }) {
 
 test(`${VAD} hears the same speech, with each of its models`, async (t) => {
   const vad = await tool(VAD);
+  const peer = path.join(vad, '../../onnxruntime-web');
   const pkg = await buildPackage([], { engines: 'cpu-relaxed', args: ['--any'] });
   const server = await serve({
-    ours: await bundle({ [VAD]: vad, 'onnx-kiln': pkg }, { 'onnxruntime-web': 'onnx-kiln/ort' }),
-    peer: await bundle({ [VAD]: vad }, {}),
-    ort: path.join(vad, '../../onnxruntime-web/dist'),
+    ours: await bundle({ name: 'onnx-kiln', folder: pkg }, { 'onnxruntime-web': 'onnx-kiln/ort' }),
+    peer: await bundle({ name: 'onnxruntime-web', folder: peer }, {}),
+    ort: path.join(peer, 'dist'),
     assets: path.join(vad, 'dist'),
     exported: await exportedModels(),
   });
