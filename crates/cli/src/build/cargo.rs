@@ -17,6 +17,16 @@ use super::unoptimised;
 use crate::cache::Cache;
 use crate::progress::Step;
 
+/// Under LTO, loops are vectorised only as the engine is linked, and only from level 2 on. Each crate has done its own
+/// inlining by then, so the other flags hold back what that level would add in size.
+const LTO_FLAGS: [&str; 5] = [
+    "-Clto=fat",
+    "-Copt-level=2",
+    "-Cllvm-args=-inline-threshold=5",
+    "-Cllvm-args=-unroll-runtime=false",
+    "-Cllvm-args=-unroll-allow-partial=false",
+];
+
 pub struct Crate<'a> {
     /// Of the engine.
     pub name: &'a str,
@@ -130,8 +140,7 @@ impl Crate<'_> {
         if build.is_native() && !build.is_unoptimised {
             command.args(["--", "-Cstrip=symbols"]);
         } else if build.lto {
-            // Each crate is optimised already. At this level the last stage drops what is unused, and inlines little.
-            command.args(["--", "-Clto=fat", "-Copt-level=z"]);
+            command.arg("--").args(LTO_FLAGS);
         }
         command
             .stdin(Stdio::null())

@@ -96,7 +96,7 @@ impl Build {
         let features =
             has_features.then(|| format!("target-feature=+{}", self.target_features.join(",+")));
         let link_args = self.link_args.iter().map(|arg| format!("link-arg={arg}"));
-        // As a setting of the profile, LTO would put off vectorising the kernels until a stage that optimises for size.
+        // A flag, since the builds share their profile.
         let bitcode = self.lto.then(|| "embed-bitcode=yes".into());
         features
             .into_iter()
