@@ -49,7 +49,8 @@ fn expression_of(name: &str, plain: &BTreeSet<&str>) -> Expression {
 }
 
 fn shapes_of(ports: &[Port]) -> Vec<Vec<Expression>> {
-    let plain = free_names(ports).collect();
+    let mut plain = BTreeSet::new();
+    plain.extend(free_names(ports));
     let shape_of = |port: &Port| {
         let expression = |(axis, dim): (usize, &Dim)| match dim {
             Dim::Fixed(size) => Expression::Number(*size as f64),
@@ -207,7 +208,7 @@ impl Dimensions {
         let shared = others
             .iter()
             .flat_map(|&input| self.in_input(input, Kind::Open));
-        let shared: BTreeSet<String> = shared.map(String::from).collect();
+        let shared: Vec<String> = shared.map(String::from).collect();
         for input in masks {
             let spans = match self.shapes[input].last() {
                 Some(Expression::Variable(length)) => {

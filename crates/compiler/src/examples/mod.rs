@@ -152,7 +152,9 @@ impl<'a> Examples<'a> {
                 attempts.extend(attempt.filter(|attempt| !attempts.contains(attempt)));
             }
             // `floor(n/64)` is 0 for a small n, and then little is compared.
-            attempts.sort_by_key(|attempt| self.lacks_data(attempt));
+            let lacking = attempts.extract_if(.., |attempt| self.lacks_data(attempt));
+            let lacking: Vec<_> = lacking.collect();
+            attempts.extend(lacking);
             let label = self.label(setting);
             situations.push(Situation { label, attempts });
         }

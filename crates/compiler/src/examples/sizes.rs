@@ -21,7 +21,8 @@ pub struct Constraints<'a> {
 impl<'a> Constraints<'a> {
     pub fn new(ports: &[Port], dimensions: &'a Dimensions, uses: &Uses, given: &'a Given) -> Self {
         let sizes = given.sizes.iter();
-        let mut pinned: BTreeMap<_, _> = sizes.map(|(name, &size)| (name.as_str(), size)).collect();
+        let mut pinned = BTreeMap::new();
+        pinned.extend(sizes.map(|(name, &size)| (name.as_str(), size)));
         let mut equations = Vec::new();
         for (input, port) in ports.iter().enumerate() {
             for (axis, dim) in port.shape.iter().flatten().enumerate() {
@@ -63,8 +64,9 @@ impl<'a> Constraints<'a> {
             let mut unknowns = expression.variables();
             unknowns.retain(|&variable| !sizes.settled.contains_key(dimensions.leader(variable)));
             // A situation is better kept by changing the cache's length than that of the new tokens.
-            unknowns.sort_by_key(|variable| dimensions.kind(variable) != Kind::Past);
-            let solution = unknowns.into_iter().find_map(|unknown| {
+            let is_past = |variable: &&str| dimensions.kind(variable) == Kind::Past;
+            let (past, others): (Vec<_>, Vec<_>) = unknowns.into_iter().partition(is_past);
+            let solution = past.into_iter().chain(others).find_map(|unknown| {
                 let value = expression.solve(unknown, size, &|variable| sizes.of(variable))?;
                 Some((dimensions.leader(unknown), value))
             });
