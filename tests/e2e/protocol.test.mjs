@@ -77,6 +77,24 @@ test('a life goes through its stages in order', async (t) => {
   assert.equal(statuses.findLast(({ stage }) => stage === 'session-loading').progress, 1);
 });
 
+test('a quiet run has a result and no statuses', async (t) => {
+  const worker = await h.worker(t, 'cpu');
+  await worker.load('dense');
+  const before = await worker.stages();
+  const { outputs } = await worker.call('run-session', run({ quiet: true }));
+  assertClose(outputs, await h.expected('dense', rows(2)));
+  assert.deepEqual(await worker.stages(), before);
+});
+
+test('large outputs are right when their buffers were made ahead, and when the size then changes', async (t) => {
+  const worker = await h.worker(t, 'cpu');
+  await worker.load('dense');
+  for (const [seed, batch] of [4000, 4000, 4000, 4000, 4001].entries()) {
+    const inputs = rows(batch, seed);
+    assertClose(await worker.run('dense', inputs), await h.expected('dense', inputs));
+  }
+});
+
 test('equal loads share a session, a different one is refused, and a failed one frees its id', async (t) => {
   const worker = await h.worker(t, 'cpu');
   const replies = await burst(worker, [
