@@ -164,7 +164,7 @@ fn accumulate_weights(logits: &mut [f64]) -> Result<()> {
     let mut total = 0.0;
     for logit in logits {
         if logit.is_finite() {
-            total += f64::from(((*logit - largest) as f32).exp());
+            total += (*logit - largest).exp();
         }
         *logit = total;
     }
