@@ -44,7 +44,11 @@ test('a model is described, and agrees with onnxruntime-web on each engine, with
   assert.match(await page.innerText('#outcomes'), /input_ids \[3, 7\]/);
   assert.equal(await page.locator('#outcomes .bar').count(), 5);
   assert.equal(await page.locator('#outcomes .agrees', { hasText: 'Agrees with onnxruntime-web, CPU' }).count(), 4);
-  assert.match(await page.innerText('#operators'), /^Slowest operators on onnx-kiln, .*(\s+[A-Z]\w+\s+[\d.]+ ms){8}$/);
+  const slowest = await page.innerText('#operators');
+  assert.match(slowest, /^Slowest operators on onnx-kiln, /);
+  // The Shape is one call with the Slice that reads it.
+  const listed = [...slowest.matchAll(/(\w+)\s+[\d.]+ ms/g)].map(([, operator]) => operator);
+  assert.deepEqual(listed.sort(), ['Add', 'Cast', 'Gather', 'LayerNormalization', 'MatMul', 'Slice', 'Unsqueeze']);
   assert.deepEqual(server.requests.filter((request) => !request.startsWith('GET /site/')), []);
 
   await page.setViewportSize(NARROWEST);
