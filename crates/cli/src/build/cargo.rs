@@ -19,7 +19,7 @@ use crate::progress::Step;
 
 /// Under LTO, loops are vectorised only as the engine is linked, and fully only at level 3. Each crate has done its own
 /// inlining by then, so the other flags hold back what that level would add in size.
-const LTO_FLAGS: [&str; 6] = [
+pub const LTO_FLAGS: [&str; 6] = [
     "-Clto=fat",
     "-Copt-level=3",
     "-Cllvm-args=-inline-threshold=5",

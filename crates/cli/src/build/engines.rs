@@ -71,7 +71,7 @@ impl Toolchain {
     /// Where the cache holds an engine.
     fn folder(&self, cache: &Cache, catalog: &Catalog<'_>, build: &Build) -> Result<PathBuf> {
         let host = source_hash(&self.root, if build.is_native() { &HOST } else { &[] })?;
-        let key = cache::key([format!("{build:?}"), host]);
+        let key = cache::key([format!("{build:?}"), cargo::LTO_FLAGS.join(" "), host]);
         let entry = cache.entry("engines", &self.id(catalog)?)?;
         Ok(entry.join(format!("{}-{key}", build.name)))
     }
