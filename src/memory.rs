@@ -46,3 +46,8 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
         )
     })
 }
+
+/// The elements of a tensor whose `dtype` is `T`, all zero.
+pub fn zeroed_tensor<T: Zeroable>(dtype: Dtype, dims: &[usize]) -> Result<Vec<T>> {
+    zeroed(byte_count(dtype, dims)? / size_of::<T>())
+}

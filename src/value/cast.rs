@@ -5,7 +5,7 @@ use onnx_kiln_onnx::{Dtype, SMALL_BYTES};
 
 use super::Value;
 use crate::backend::{Engine, View, call};
-use crate::memory::{byte_count, zeroed};
+use crate::memory::{byte_count, zeroed_tensor};
 use crate::{Layout, Result};
 
 impl Value {
@@ -51,7 +51,7 @@ impl Value {
 
     /// The elements in row-major order. For many, this is far quicker than `floats`.
     pub(crate) fn to_doubles(&self) -> Result<Vec<f64>> {
-        let mut doubles = zeroed(byte_count(Dtype::F64, self.dims())? / size_of::<f64>())?;
+        let mut doubles = zeroed_tensor(Dtype::F64, self.dims())?;
         self.cast(Dtype::F64)?
             .copy_into(bytemuck::cast_slice_mut(&mut doubles))?;
         Ok(doubles)

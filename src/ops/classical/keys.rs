@@ -4,7 +4,7 @@ use onnx_kiln_plan::{Dtype, RepeatedKey, call};
 
 use super::{pack, unpack};
 use crate::error::bail;
-use crate::memory::{byte_count, zeroed};
+use crate::memory::{byte_count, zeroed, zeroed_tensor};
 use crate::ops::{Inputs, Run};
 use crate::value::Strings;
 use crate::{Context, Result, Value};
@@ -98,7 +98,7 @@ impl Run for call::FindKeys {
         let Keys { positions, count } = unpack(&inputs.keys);
         let strings = cx.strings.borrow();
         let data = &inputs.data;
-        let mut found: Vec<i64> = zeroed(byte_count(Dtype::I64, data.dims())? / size_of::<i64>())?;
+        let mut found: Vec<i64> = zeroed_tensor(Dtype::I64, data.dims())?;
         for (position, key) in found.iter_mut().zip(keys_of(&strings, data)) {
             *position = positions.get(key).unwrap_or(*count) as i64;
         }

@@ -15,8 +15,7 @@ impl Run for call::CosineWindow {
             let cosine_of_double = 2.0 * cosine * cosine - 1.0;
             mean - first * cosine + second * cosine_of_double
         };
-        let mut weights: Vec<f64> =
-            crate::memory::zeroed(byte_count(Dtype::F64, &[size])? / size_of::<f64>())?;
+        let mut weights: Vec<f64> = crate::memory::zeroed_tensor(Dtype::F64, &[size])?;
         for at in 0..size {
             // The second half mirrors the first.
             let mirrored = period as usize - at;

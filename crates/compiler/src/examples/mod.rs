@@ -2,6 +2,8 @@
 //!
 //! `uses` reads what the graph demands of each input, and `dimensions` relates the free dimensions to one another. That
 //! may not settle everything, so a situation has several attempts, and the caller takes the first that runs.
+//!
+//! The general engine links this. Each stable sort adds kilobytes to it, and `collect` into a B-tree is one.
 
 mod dimensions;
 mod expression;
